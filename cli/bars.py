@@ -1,0 +1,69 @@
+"""Progress bars with rate and time left. Where there is no terminal, only notes and outcomes are printed."""
+
+from typing import Self
+
+from rich import progress as rich_progress
+from rich.console import Console
+from rich.table import Column
+from rich.text import Text
+
+from shardline.core.progress import Progress
+
+
+class _Rate(rich_progress.ProgressColumn):
+    def render(self, task: rich_progress.Task) -> Text:
+        if task.total is None or task.fields.get("done"):
+            return Text()
+        parts = [f"{task.completed:.0f}/{task.total:.0f}"]
+        if task.speed and task.time_remaining is not None:
+            minutes, seconds = divmod(int(task.time_remaining), 60)
+            parts += [f"{task.speed:.1f} {task.fields['unit']}/s", f"{minutes}:{seconds:02d} left"]
+        return Text("  ".join(parts), style="cyan")
+
+
+class Bar(Progress):
+    def __init__(self, display: rich_progress.Progress, title: str) -> None:
+        self._display, self._title = display, title
+        self._task = display.add_task(title, total=None, activity="starting", unit="")
+        self._activity = ""
+
+    def start(self, activity: str, total: int, unit: str = "images") -> None:
+        self._activity = activity
+        self._display.reset(self._task, total=total, activity=activity, unit=unit)
+
+    def advance(self, amount: int = 1, detail: str = "") -> None:
+        self._display.update(self._task, advance=amount, activity=f"{self._activity}  {detail}".strip())
+
+    def note(self, message: str) -> None:
+        self._display.console.print(Text(f"{self._title:<11} {message}", style="dim"))
+
+    def finish(self, outcome: str) -> None:
+        self._display.update(self._task, total=1, completed=1, activity=outcome, done=True)
+        if self._display.disable:
+            self.note(outcome)
+
+
+class Bars:
+    def __init__(self, console: Console, keep: bool = False) -> None:
+        self._display = rich_progress.Progress(
+            rich_progress.TextColumn("{task.description:<11}", style="bold", markup=False),
+            rich_progress.BarColumn(bar_width=20),
+            _Rate(table_column=Column(no_wrap=True)),
+            rich_progress.TextColumn("{task.fields[activity]}", markup=False, table_column=Column()),
+            console=console,
+            transient=not keep,
+            disable=not console.is_terminal,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+
+    def __enter__(self) -> Self:
+        self._display.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._display.disable:
+            self._display.stop()
+
+    def watch(self, title: str) -> Bar:
+        return Bar(self._display, title)

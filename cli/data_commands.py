@@ -1,0 +1,7 @@
+"""The commands that work on data alone."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""The five stages, one folder each."""

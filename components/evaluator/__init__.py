@@ -1,0 +1,1 @@
+"""Evaluator: score the exported model, apply the gate and write the report."""

@@ -1,0 +1,1 @@
+"""Pusher: publish a blessed model as the next serving version."""

@@ -1,0 +1,1 @@
+"""Trainer: fit a network to the records and export it."""

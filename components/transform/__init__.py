@@ -1,0 +1,1 @@
+"""Transform: decode and resize once, shuffle, and write balanced TFRecord shards."""

@@ -1,0 +1,87 @@
+"""Every setting, with its default and meaning. `None` means that the data or the preset decides."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from shardline.core.data_settings import DataSettings, Section
+
+SIZE_STEP = 32  # the stride of a backbone's last level
+MAX_IMAGE_SIDE = 4096
+
+
+def _height_and_width(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\s*\d+\s*([x×X,]\s*\d+\s*)?", value):
+        value = [int(side) for side in re.findall(r"\d+", value)]
+    if isinstance(value, int):
+        value = [value]
+    if not isinstance(value, list | tuple) or len(value) not in (1, 2):
+        raise ValueError("should be one side, such as 320, or height and width, such as 256x320")
+    return value[0], value[-1]
+
+
+_Side = Annotated[int, Field(ge=SIZE_STEP, le=MAX_IMAGE_SIDE)]
+ImageSize = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
+
+
+class ModelSettings(Section):
+    name: str = "resnet18"
+    """The network; `shardline models` lists them."""
+    weights: str = "imagenet"
+    """`imagenet`, `none`, a file of ImageNet weights, an earlier Shardline model, or a Model Garden checkpoint."""
+    image_size: ImageSize | None = None
+    """The network's input: one side, or height x width. By default it follows from the data."""
+
+
+class TrainSettings(Section):
+    steps: int | None = Field(None, ge=1)
+    """Optimiser steps in all. By default they follow from the size of the data."""
+    batch_size: int | None = Field(None, ge=1, le=4096)
+    """Images per step on each replica."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The peak learning rate of the first phase on one replica."""
+    optimizer: Literal["adam", "sgd"] = "adam"
+    """Adam with decoupled weight decay, or SGD with momentum 0.9."""
+    backbone: Literal["auto", "frozen", "fine-tune", "train"] = "auto"
+    """Keep it `frozen`, `fine-tune` it after the heads, or `train` it from step one. `auto` follows the preset."""
+    patience: int = Field(4, ge=0)
+    """End a phase after this many evaluations without a better score; 0 never ends early."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds the shuffle, the augmentation and the initial weights."""
+    accelerator: Literal["auto", "cpu", "gpu", "tpu"] = "auto"
+    """Where to train. `auto` decides from the environment and device files."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The type of the arithmetic in training. `auto` is bfloat16 where the hardware has it. Exports are float32."""
+    memory_budget_mb: int | None = Field(None, ge=0)
+    """Memory for cached images and features. By default 40% of what the process may use."""
+    disk_budget_mb: int = Field(20_000, ge=0)
+    """Disk for the cached features of a frozen backbone."""
+
+
+class AugmentSettings(Section):
+    flip: bool = True
+    """Mirror half of the images. Turn it off where left and right differ, as in text and some signs."""
+    zoom: float = Field(0.2, ge=0, le=0.9)
+    """Scale by up to this share either way; 0 turns it off."""
+    shift: float = Field(0.1, ge=0, le=0.5)
+    """Move by up to this share of the side; 0 turns it off."""
+    rotation: float = Field(5.0, ge=0, le=180)
+    """Turn by up to this many degrees either way; 0 turns it off."""
+    contrast: float = Field(0.2, ge=0, le=0.9)
+    """Change the contrast by up to this share either way; 0 turns it off."""
+
+
+class GateSettings(Section):
+    min_score: float | None = Field(None, ge=0, le=1)
+    """The eval AP50 or accuracy that a model needs to be published. The default refuses one that learned nothing."""
+
+
+class Settings(Section):
+    preset: Literal["fast", "accurate"] = "fast"
+    """`fast` trains on the features of a frozen backbone; `accurate` goes on to fine-tune everything."""
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    augment: AugmentSettings = AugmentSettings()
+    gate: GateSettings = GateSettings()

@@ -1,0 +1,1 @@
+"""What several stages know about images and models."""
