@@ -115,4 +115,5 @@ def read_examples(location: str) -> Iterator[Example]:
     with storage.open_read(location) as file:
         for line in file:
             row: dict[str, Any] = json.loads(line)
-            yield Example(**row | {"source": Source(*row["source"]), "boxes": tuple(Box(*b) for b in row["boxes"])})
+            row.update(source=Source(*row["source"]), boxes=tuple(Box(*box) for box in row["boxes"]))
+            yield Example(**row)

@@ -9,7 +9,7 @@ JPEG_QUALITY = 95
 
 
 def decode_upright(encoded: bytes, at_least: Size | None = None) -> Image.Image:
-    """The picture in 8-bit RGB as a viewer shows it. A JPEG is decoded at a fraction of its size if `at_least` allows."""
+    """The picture in 8-bit RGB as a viewer shows it. `at_least` lets a JPEG decode at a fraction of its size."""
     image: Image.Image = Image.open(io.BytesIO(encoded))
     if at_least:
         height, width = at_least
