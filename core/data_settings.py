@@ -1,22 +1,80 @@
 """The `data` section of the settings: where the data is and how to read it."""
 
-from typing import Literal
+import os
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from shardline.core import storage
+from shardline.core.errors import bad_input
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+_Patterns = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+
+
 class DataSettings(Section):
-    format: Literal["auto", "voc", "csv", "coco", "yolo", "tfrecord", "folders"] = "auto"
-    """How the labels are stored."""
+    format: Literal["auto", "voc", "coco", "yolo", "csv", "tfrecord", "folders"] = "auto"
+    """How the labels are stored. `auto` takes the first of these that the data holds."""
+    task: Literal["auto", "detection", "classification"] = "auto"
+    """What to learn. `auto` is detection wherever there are boxes."""
+    images: str | None = None
+    """The folder to take images from, relative to DATA. By default all of DATA."""
+    annotations: str | None = None
+    """The annotation file or folder to read, relative to DATA. By default all of DATA."""
     label_map: str | None = None
-    """A label_map.pbtxt whose ids are kept. By default classes are numbered in name order."""
+    """A label_map.pbtxt whose ids are kept. By default the one in DATA, or classes are numbered in name order."""
+    group_by: str | None = None
+    """Keeps a video or a person in one split: `folder`, or a regular expression that finds the group in a path."""
     max_skipped: float = Field(0.1, ge=0, le=1)
     """The share of labelled images that may be skipped as damaged before the data set is refused."""
+    train_records: _Patterns = ()
+    """TFRecord files or patterns to train on, relative to DATA. By default file and folder names give the splits."""
+    eval_records: _Patterns = ()
+    """TFRecord files or patterns to evaluate on. Without them `data.train_records` is split."""
+    image_key: str = "image/encoded"
+    """The feature that holds the encoded picture in existing TFRecords."""
+    label_key: str = "image/class/label"
+    """The feature that holds the class, as a number or a name, in existing classification TFRecords."""
+    text_key: str = "image/class/text"
+    """The feature that holds the class name in existing classification TFRecords, if they have one."""
+
+    @field_validator("group_by")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"should be `folder` or a regular expression ({error})") from None
+        return pattern or None
 
     def with_absolute_paths(self) -> "DataSettings":
-        """Paths typed on this machine, checked and made to mean the same in every stage."""
-        return self
+        """Paths typed on this machine, checked and made to mean the same in every stage.
+
+        A relative path that may lie in DATA stays as it is. The reader checks it before it opens any image.
+        """
+        changes = {}
+        for key in ("images", "annotations", "label_map"):
+            path = getattr(self, key)
+            if not path:
+                continue
+            location = storage.absolute(path)
+            exists = storage.is_file(location) or storage.is_folder(location)
+            if is_anchored(path) and not exists:
+                raise bad_input(location, "there is no such file or folder", f"Correct data.{key}.")
+            if is_anchored(path) or (exists and key == "label_map"):
+                changes[key] = location
+        return self.model_copy(update=changes)
+
+
+def is_anchored(path: str) -> bool:
+    """Whether the path means the same from every folder."""
+    return os.path.isabs(path) or path.startswith("~") or "://" in path

@@ -1,0 +1,57 @@
+"""The split that a folder or file is named after."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+_WORDS = {
+    "train": "train",
+    "training": "train",
+    "trainval": "train",
+    "val": "eval",
+    "valid": "eval",
+    "validate": "eval",
+    "validation": "eval",
+    "eval": "eval",
+    "evaluation": "eval",
+    "test": "test",
+    "testing": "test",
+}
+_FILLER = r"split|set|data|dataset|images?|imgs?|labels?|annotations?|records?|instances|obj"
+_JOINED = re.compile(rf"({'|'.join(_WORDS)})(?:{_FILLER})?")
+
+
+@lru_cache(maxsize=4096)
+def split_named(name: str, strict: bool = False) -> str | None:
+    """`strict` takes `train2017` and `test_images`, but not `test_tube` or `seg_train`."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    matches = [_JOINED.fullmatch(word) for word in words]
+    if strict and not all(match or re.fullmatch(_FILLER, word) for word, match in zip(words, matches, strict=True)):
+        return None
+    splits = {_WORDS[match[1]] for match in matches if match}
+    if splits == {"train", "eval"}:  # train_val
+        return "train"
+    return splits.pop() if len(splits) == 1 else None
+
+
+def splits_of_paths(paths: Collection[str]) -> dict[str, str | None]:
+    """The split that each path's deepest telling part names. Wrapper folders, which all share, tell nothing."""
+    shared = len(posixpath.commonprefix([path.split("/") for path in paths]))
+    found: dict[str, str | None] = {}
+    for strict in (False, True):
+        for path in paths:
+            named = (split_named(part, strict) for part in reversed(path.split("/")[shared:]))
+            found[path] = next(filter(None, named), None)
+        # A loose name counts only beside its counterpart.
+        if "train" in found.values() and {"eval", "test"} & set(found.values()):
+            break
+    return found
+
+
+def splits_of_files(names: Collection[str]) -> dict[str, str | None]:
+    """The same for annotation or record files, whose own names count too."""
+    stems = {name: name.rpartition(".")[0] or name for name in names}
+    splits = splits_of_paths(set(stems.values()))
+    loose = {name: split_named(posixpath.basename(stem)) for name, stem in stems.items()}
+    return {name: splits[stem] or loose[name] for name, stem in stems.items()}
