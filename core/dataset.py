@@ -56,6 +56,14 @@ class Finding(BaseModel, frozen=True):
     message: str
 
 
+def group_findings(findings: list[Finding]) -> dict[tuple[str, str], list[Finding]]:
+    """By action and kind, the gravest first."""
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda f: (("skipped", "warning", "repaired").index(f.action), f.kind)):
+        groups.setdefault((finding.action, finding.kind), []).append(finding)
+    return groups
+
+
 class DataSummary(BaseModel):
     """What `check`, `records` and `run` all say about the data."""
 
@@ -82,6 +90,11 @@ class Dataset:
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]
+
+    def class_counts(self) -> dict[str, Counter[int]]:
+        """For each split that there is, the boxes or images of each class."""
+        found = {name: self.split(name) for name in SPLITS}
+        return {name: Counter(i for e in examples for i in e.class_ids) for name, examples in found.items() if examples}
 
     def summary(self) -> DataSummary:
         counts = Counter(example.split for example in self.examples)

@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 
 from shardline.components.example_gen.annotations import Findings
 from shardline.components.example_gen.duplicates import Lookalikes
-from shardline.core.dataset import SPLITS, Example
-from shardline.core.label_map import LabelMap
+from shardline.core.dataset import SPLITS, Dataset, Example
 from shardline.core.text import counted, quoted
 
 _RARE_COUNT = 10
@@ -46,10 +45,8 @@ def warn_of_copies(examples: list[Example], lookalikes: Lookalikes, findings: Fi
     return dict(+leaked)
 
 
-def warn_of_classes(examples: list[Example], labels: LabelMap, findings: Findings) -> None:
-    counts: dict[str, Counter[int]] = defaultdict(Counter)
-    for example in examples:
-        counts[example.split].update(example.class_ids)
+def warn_of_classes(dataset: Dataset, findings: Findings) -> None:
+    counts, labels = dataset.class_counts(), dataset.labels
     if unused := [name for class_id, name in labels.items() if not any(found[class_id] for found in counts.values())]:
         listed = ", ".join(map(quoted, unused[:5])) + (" and more" if len(unused) > 5 else "")
         findings.warn("unused_class", "", f"{counted(len(unused), 'class')} with no examples: {listed}")
@@ -57,8 +54,8 @@ def warn_of_classes(examples: list[Example], labels: LabelMap, findings: Finding
     for class_id, name in labels.items():
         if name in unused:
             continue
-        for split in SPLITS:
-            if split in counts and not counts[split][class_id]:
+        for split, found in counts.items():
+            if not found[class_id]:
                 effect = "learned" if split == "train" else "scored there"
                 findings.warn("class_missing", "", f"{quoted(name)} is not in {split}, so it cannot be {effect}")
         count = counts["train"][class_id]

@@ -30,7 +30,12 @@ class Checked:
 
 
 def check_files(
-    files: DataFiles, findings: Findings, progress: Progress, cache: str | None = None, known: LabelMap | None = None
+    files: DataFiles,
+    findings: Findings,
+    progress: Progress,
+    cache: str | None = None,
+    known: LabelMap | None = None,
+    find_splits: bool = True,
 ) -> Checked:
     user_map = find_label_map(files, findings)
     format_name, names = detect_format(files, findings)
@@ -43,11 +48,11 @@ def check_files(
                 findings.leave_out(
                     "unlabelled", name, "has no annotation" if reading.task == "detection" else "is in no class folder"
                 )
-        if format_name != "folders":
+        if find_splits and format_name != "folders":
             find_own_splits(files, reading, findings)
     # Whatever can be refused without opening a picture is refused now.
     total = len(reading.images) + len(findings.untrusted)
-    _refuse_if_many_skipped(files, findings, total)
+    refuse_if_many_skipped(files, findings, total)
     if user_map:
         assign_ids(reading, user_map, known, Findings())
     own_splits = {image.split for image in reading.images}
@@ -66,9 +71,9 @@ def check_files(
         kept.append(image)
         pictures.append(facts)
     reading.images = kept
-    _refuse_if_many_skipped(files, findings, total)
-    for split in sorted(filter(None, own_splits - {image.split for image in kept})):
-        raise bad_input(files.data, f"every image of the {split} split was skipped", "Repair or replace them.")
+    refuse_if_many_skipped(files, findings, total)
+    if emptied := sorted(filter(None, own_splits - {image.split for image in kept})):
+        raise bad_input(files.data, f"every image of the {emptied[0]} split was skipped", "Repair or replace them.")
 
     labels, ids = assign_ids(reading, user_map, known, findings)
     examples = []
@@ -107,7 +112,7 @@ def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Fi
     return [chosen[name] for name in sorted(chosen) if name not in findings.explained]
 
 
-def _refuse_if_many_skipped(files: DataFiles, findings: Findings, total: int) -> None:
+def refuse_if_many_skipped(files: DataFiles, findings: Findings, total: int) -> None:
     skipped, allowed = findings.untrusted, files.settings.max_skipped
     if not total:
         raise bad_input(files.data, "the annotation files describe no image", "Label some images first.")

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import zipfile
 from collections.abc import Collection
 from functools import cached_property
@@ -16,6 +17,7 @@ from shardline.core.sources import READ_ERRORS, Source, open_source, open_zip
 from shardline.vision.images import IMAGE_SUFFIXES
 
 ROOT_MARKER = "shardline-root.json"
+RECORD_NAME = re.compile(r"(?i)(\.(tf)?rec(ords?)?(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz)?$")
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -39,7 +41,12 @@ class DataFiles:
             raise bad_input(data, "this is not a folder, a .zip or an annotation file", "Give the unpacked folder.")
         else:
             self.folder, single = posixpath.split(data)
-            self._add_folder(self.folder, "")
+            if settings.format != "tfrecord" and not RECORD_NAME.search(single):
+                self._add_folder(self.folder, "")
+            else:  # records hold their own pictures, so only a lone label map beside them matters
+                beside = [name for name in storage.children(self.folder) if name.endswith(".pbtxt")]
+                if len(beside := _data_names(beside)) == 1:
+                    self.sizes[beside[0]] = storage.size(storage.join(self.folder, beside[0]))
             self.sizes[single] = storage.size(data)
         self._image_scope = self.locate(settings.images, "data.images") if settings.images else ""
         self.annotation_scope = (

@@ -5,12 +5,19 @@ from types import ModuleType
 
 from shardline.components.example_gen.annotations import Findings
 from shardline.components.example_gen.files import DataFiles
-from shardline.components.example_gen.formats import csv_table, folders, voc
+from shardline.components.example_gen.formats import coco, csv_table, folders, tfrecords, voc, yolo
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text import counted, printable
 
 # In order of preference: boxes before class folders.
-FORMATS: dict[str, ModuleType] = {"voc": voc, "csv": csv_table, "folders": folders}
+FORMATS: dict[str, ModuleType] = {
+    "voc": voc,
+    "coco": coco,
+    "yolo": yolo,
+    "csv": csv_table,
+    "tfrecord": tfrecords,
+    "folders": folders,
+}
 _LOOKED_FOR = {
     "voc": "Pascal VOC XML",
     "coco": "COCO JSON",
@@ -28,6 +35,8 @@ def detect_format(files: DataFiles, findings: Findings) -> tuple[str, list[str]]
     found = {name: names for name in allowed if name != "folders" and (names := FORMATS[name].find(files))}
     if found:
         chosen, *others = found
+        if chosen == "tfrecord" and "folders" in allowed and folders.find(files):
+            others.append("folders")
         if others:
             message = f"read as {chosen}; it also holds {' and '.join(others)}, which data.format would choose"
             findings.warn("several_formats", "", message)

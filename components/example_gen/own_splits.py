@@ -1,27 +1,21 @@
 """The splits that a data set brings along, in lists of images or in folder names."""
 
 import posixpath
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
 
-from shardline.components.example_gen.annotations import Annotated, Findings, Reading, Untrusted
+from shardline.components.example_gen.annotations import Findings, Reading
 from shardline.components.example_gen.files import DataFiles
 from shardline.components.example_gen.formats import csv_table
-from shardline.components.example_gen.split_names import split_named, splits_of_files, splits_of_paths
-from shardline.core.dataset import SPLITS
-from shardline.core.errors import bad_input
-from shardline.core.text import counted, quoted
-
-_Lists = dict[str, set[str]]  # the images of each split, with `trainval` apart since it overlaps `eval`
+from shardline.components.example_gen.split_lists import apply_lists, find_lists, listed_images, read_lists
+from shardline.components.example_gen.split_names import splits_of_files, splits_of_paths
 
 
 def find_own_splits(files: DataFiles, reading: Reading, findings: Findings) -> None:
     """Give the images their splits, unless the reader has: lists first, then folders, then CSV files."""
     if reading.split_origin and any(image.split for image in reading.images):
         return
-    lists = _list_files(files)
-    if lists and apply_lists(reading.images, _read_lists(files, lists, findings), findings):
+    lists = find_lists(files)
+    if lists and apply_lists(reading.images, read_lists(files, lists, findings), findings):
         folder = posixpath.dirname(min(lists))
         reading.split_origin = folder if "imagesets" in folder.lower() else ", ".join(sorted(lists))
         return
@@ -33,76 +27,8 @@ def find_own_splits(files: DataFiles, reading: Reading, findings: Findings) -> N
     reading.split_origin = "folder names"
     if not any(image.split in ("eval", "test") for image in reading.images):
         tables = {name: split for name, split in splits_of_files(files.ending_in(".csv")).items() if split}
-        members: _Lists = defaultdict(set)
+        members: dict[str, set[str]] = defaultdict(set)
         for name, split in tables.items():
             members[split] |= listed_images(files, name, csv_table.image_names(files, name), Findings())
         if apply_lists(reading.images, members, findings):
             reading.split_origin = ", ".join(tables)
-
-
-def _list_files(files: DataFiles) -> dict[str, str]:
-    """Whole lists such as val.txt where there are any, or else VOC's per-class lists such as cat_val.txt."""
-    texts = [name for name in files.ending_in(".txt") if not files.index.has(name[:-4])]
-    in_sets = [name for name in texts if re.search(r"(?i)(^|/)imagesets/(main/)?[^/]+$", name)]
-    for strict in (True, False) if in_sets else (True,):
-        named = {name: split_named(posixpath.basename(name)[:-4], strict) for name in in_sets or texts}
-        # VOC has a class called train, so only the last word of a per-class list counts.
-        per_class = {name: split_named(name[:-4].rpartition("_")[2], True) for name in in_sets if "_" in name}
-        found = {name: split for name, split in named.items() if split and not (strict and per_class.get(name))}
-        if not strict:
-            found |= {name: split for name, split in per_class.items() if split}
-        if found:
-            return found
-    return {}
-
-
-def _read_lists(files: DataFiles, lists: Mapping[str, str], findings: Findings) -> _Lists:
-    members: _Lists = defaultdict(set)
-    empty = {}
-    for name, split in lists.items():
-        lines = files.whole_set_text(name, findings).split("\n")
-        split = "trainval" if re.search(r"(?i)trainval[^/_]*$", name) else split
-        members[split] |= listed_images(files, name, lines, findings)
-        empty[split] = name
-    for split, name in empty.items():
-        if split == "eval" and members["train"] and not members[split] and not members.get("test"):
-            raise bad_input(files.where(name), "the list names none of the images", "Fill it in or delete it.")
-    both = members.pop("trainval", set())
-    members["train"] |= both - members["eval"]
-    return members
-
-
-def listed_images(files: DataFiles, origin: str, lines: Iterable[str], findings: Findings) -> set[str]:
-    """The images that a list names, one on each line, perhaps followed by VOC's 1, 0 or -1."""
-    found, unknown = set(), []
-    for line in filter(None, map(str.strip, lines)):
-        reference = line if files.index.has(line) else re.sub(r"\s+-?\d+$", "", line).strip("\"'")
-        try:
-            image = files.index.find(reference, origin)
-        except Untrusted:
-            image = None
-        if image:
-            found.add(image)
-        else:
-            unknown.append(reference)
-    if unknown:
-        message = f"{counted(len(unknown), 'line')} with no matching image, such as {quoted(unknown[0])}"
-        findings.warn("listed_but_absent", origin, message)
-    return found
-
-
-def apply_lists(images: list[Annotated], members: Mapping[str, set[str]], findings: Findings) -> bool:
-    """Whether the lists hold anything out. An image in two of them stays in the later split only."""
-    train = members.get("train", set())
-    # Small YOLO sets name the same images for training and validation, which holds nothing out.
-    distinct = {split: names for split, names in members.items() if split == "train" or (names and names != train)}
-    if not any(image.name in names for split, names in distinct.items() if split != "train" for image in images):
-        return False
-    if distinct.get("test") == distinct.get("eval"):
-        distinct.pop("test", None)
-    for image in images:
-        splits = [split for split in SPLITS if image.name in distinct.get(split, ())]
-        image.split = splits[-1] if splits else None
-        if len(splits) > 1:
-            findings.repaired("in_two_splits", image.name, f"listed in {' and '.join(splits)}; kept in {splits[-1]}")
-    return True

@@ -48,8 +48,9 @@ def read_dataset(
     for example in examples:
         if example.name in checked.unchecked:
             findings.warn("unchecked_prelabels", example.name, "nobody has checked its pre-labels; used in train only")
-    cautions.warn_of_classes(examples, checked.labels, findings)
+    dataset = Dataset(checked.task, checked.format, checked.labels, examples, origin, leaked=leaked)
+    cautions.warn_of_classes(dataset, findings)
     if not settings.group_by:
         cautions.suggest_grouping(examples, findings)
-    ordered = sorted(findings.all, key=lambda finding: (finding.kind, finding.file))
-    return Dataset(checked.task, checked.format, checked.labels, examples, origin, ordered, leaked)
+    dataset.findings = sorted(findings.all, key=lambda finding: (finding.kind, finding.file))
+    return dataset

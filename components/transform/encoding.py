@@ -9,7 +9,7 @@ from shardline.core import storage
 from shardline.core.dataset import Example
 from shardline.core.errors import bad_input
 from shardline.core.label_map import LabelMap
-from shardline.core.sources import read_source
+from shardline.core.sources import READ_ERRORS, read_source
 from shardline.core.tfrecord import Feature, bytes_feature, float_feature, int_feature, serialize_example
 from shardline.vision.images import decode_upright, encode_jpeg, for_tensorflow
 from shardline.vision.sizing import Resize
@@ -69,7 +69,12 @@ class Encoder:
 
 
 def _read_verified(example: Example) -> bytes:
-    content = read_source(example.source)
+    try:
+        content = read_source(example.source)
+    except READ_ERRORS:
+        content = b""
     if hashlib.md5(content, usedforsecurity=False).hexdigest() != example.md5:
-        raise bad_input(example.name, "the picture changed after it was checked", "Run again once the data is at rest.")
+        raise bad_input(
+            example.name, "the picture changed or vanished after it was checked", "Run again once the data is at rest."
+        )
     return content

@@ -37,7 +37,7 @@ def find(files: DataFiles) -> list[str]:
     return [name for name in names if files.index.has(name[:-4]) or _ROOT.search(files.head(name))]
 
 
-def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
+def read(files: DataFiles, names: list[str], findings: Findings, need_images: bool = True) -> Reading:
     images, taken = [], set()
     # An XML file with an image's own name outranks one that only mentions that image.
     for name in sorted(names, key=lambda name: not files.index.has(name[:-4])):
@@ -48,7 +48,9 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
             image = files.index.beside(name, stated)
             if image and stated and stem_of(stated) != stem_of(image):
                 findings.repaired("stale_filename", name, f"names {quoted(stated)}; paired with {image} by file name")
-            if not image:
+            if not need_images:
+                image = stated or f"{name[:-4]}.jpg"
+            elif not image:
                 image = files.index.find(stated or _text(root, "path"), name)
                 if not image or image in taken:
                     raise Untrusted("missing_image", "there is no image with this annotation's name")
