@@ -1,0 +1,16 @@
+"""The data commands, run in this process."""
+
+import typer
+from typer.testing import CliRunner
+
+from shardline.cli import data_commands
+
+_app = typer.Typer()
+data_commands.register(_app)
+
+
+def shardline(*arguments):
+    """Standard output of a command that succeeds. Input errors are raised."""
+    result = CliRunner().invoke(_app, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout

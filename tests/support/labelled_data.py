@@ -1,0 +1,210 @@
+"""Small labelled data sets, and writers that save one in each format."""
+
+import csv
+import io
+import json
+import zipfile
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+
+import numpy as np
+from PIL import Image
+
+from shardline.components.example_gen.reading import read_dataset
+from shardline.core import tfrecord
+from shardline.core.data_settings import DataSettings
+from shardline.core.progress import Progress
+
+WIDTH, HEIGHT = 64, 48
+
+
+class Sample(NamedTuple):
+    stem: str
+    seed: int
+    boxes: list  # of (label, xmin, ymin, xmax, ymax) in pixels
+    size: tuple = (WIDTH, HEIGHT)
+
+
+def samples(count=12, start=0, stem="img{}"):
+    return [
+        Sample(stem.format(i), i, [(("cat", "dog")[i % 2], 4 + i % 8, 6, 30 + i % 16, 40)])
+        for i in range(start, start + count)
+    ]
+
+
+def picture(seed, size=(WIDTH, HEIGHT)):
+    """Smooth colours that look like no other seed's."""
+    cells = np.random.default_rng(seed).integers(0, 256, (4, 5, 3), np.uint8)
+    return Image.fromarray(cells).resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(image, kind="JPEG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def write_images(folder, items):
+    for item in items:
+        put(folder / f"{item.stem}.jpg", encoded(picture(item.seed, item.size)))
+
+
+def voc_xml(item, attributes=""):
+    things = "".join(
+        f"<object><name>{escape(label)}</name><bndbox><xmin>{xmin}</xmin><ymin>{ymin}</ymin>"
+        f"<xmax>{xmax}</xmax><ymax>{ymax}</ymax></bndbox></object>"
+        for label, xmin, ymin, xmax, ymax in item.boxes
+    )
+    size = f"<size><width>{item.size[0]}</width><height>{item.size[1]}</height></size>"
+    return f"<annotation{attributes}><filename>{escape(item.stem)}.jpg</filename>{size}{things}</annotation>"
+
+
+def write_voc(folder, items, images="", annotations=""):
+    write_images(folder / images, items)
+    for item in items:
+        put(folder / annotations / f"{item.stem}.xml", voc_xml(item))
+
+
+def csv_text(items):
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(["filename", "width", "height", "class", "xmin", "ymin", "xmax", "ymax"])
+    for item in items:
+        writer.writerows([f"{item.stem}.jpg", *item.size, *box] for box in item.boxes or [[""] * 5])
+    return buffer.getvalue()
+
+
+def write_csv(folder, items):
+    write_images(folder, items)
+    put(folder / "labels.csv", csv_text(items))
+
+
+def _classes(items):
+    return sorted({box[0] for item in items for box in item.boxes})
+
+
+def coco_document(items):
+    ids = {label: 7 * position for position, label in enumerate(_classes(items))}
+    return {
+        "images": [
+            {"id": i, "file_name": f"{item.stem}.jpg", "width": item.size[0], "height": item.size[1]}
+            for i, item in enumerate(items)
+        ],
+        "categories": [{"id": category, "name": label} for label, category in ids.items()],
+        "annotations": [
+            {"id": i, "image_id": i, "category_id": ids[label], "bbox": [xmin, ymin, xmax - xmin, ymax - ymin]}
+            for i, item in enumerate(items)
+            for label, xmin, ymin, xmax, ymax in item.boxes
+        ],
+    }
+
+
+def write_coco(folder, items):
+    write_images(folder, items)
+    put(folder / "annotations.json", json.dumps(coco_document(items)))
+
+
+def write_yolo(folder, items, names="classes.txt"):
+    write_images(folder / "images", items)
+    classes = _classes(items)
+    if names:
+        put(folder / names, "\n".join(classes))
+    for item in items:
+        width, height = item.size
+        lines = [
+            f"{classes.index(label)} {(xmin + xmax) / 2 / width} {(ymin + ymax) / 2 / height} "
+            f"{(xmax - xmin) / width} {(ymax - ymin) / height}\n"
+            for label, xmin, ymin, xmax, ymax in item.boxes
+        ]
+        put(folder / "labels" / f"{item.stem}.txt", "".join(lines))
+
+
+def record_bytes(feature_sets):
+    return b"".join(tfrecord.frame(tfrecord.serialize_example(features)) for features in feature_sets)
+
+
+def detection_features(item, ids):
+    features = {
+        "image/encoded": tfrecord.bytes_feature([encoded(picture(item.seed, item.size))]),
+        "image/filename": tfrecord.bytes_feature([f"{item.stem}.jpg"]),
+        "image/object/class/text": tfrecord.bytes_feature(box[0] for box in item.boxes),
+        "image/object/class/label": tfrecord.int_feature(ids[box[0]] for box in item.boxes),
+    }
+    for position, corner in enumerate(("xmin", "ymin", "xmax", "ymax")):
+        values = (box[1 + position] / item.size[position % 2] for box in item.boxes)
+        features[f"image/object/bbox/{corner}"] = tfrecord.float_feature(values)
+    return features
+
+
+def write_records(folder, items, name="all.record", ids=None):
+    ids = ids or {label: position for position, label in enumerate(_classes(items), 1)}
+    return put(folder / name, record_bytes(detection_features(item, ids) for item in items))
+
+
+WRITERS = {"voc": write_voc, "csv": write_csv, "coco": write_coco, "yolo": write_yolo, "tfrecord": write_records}
+
+
+def zipped(folder, target):
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, f"wrapper/{path.relative_to(folder)}")
+    return target
+
+
+def read(data, cache=None, known_labels=None, **settings):
+    return read_dataset(
+        str(data), DataSettings(**settings), progress=Progress(), cache=cache and str(cache), known_labels=known_labels
+    )
+
+
+def _stem(name):
+    return name.rpartition("/")[2].rpartition(".")[0]
+
+
+def pixel_boxes(dataset):
+    """Each image's boxes by file stem, in the form of `Sample.boxes`."""
+    return {
+        _stem(example.name): [
+            (
+                dataset.labels[box.label],
+                round(box.xmin * example.width, 2),
+                round(box.ymin * example.height, 2),
+                round(box.xmax * example.width, 2),
+                round(box.ymax * example.height, 2),
+            )
+            for box in example.boxes
+        ]
+        for example in dataset.examples
+    }
+
+
+def boxes_of(items):
+    return {item.stem: item.boxes for item in items}
+
+
+def sides(dataset):
+    return {_stem(example.name): example.split for example in dataset.examples}
+
+
+def found(dataset, kind):
+    return [finding.file for finding in dataset.findings if finding.kind == kind]
+
+
+def records_in(paths):
+    examples = []
+    for path in sorted(paths):
+        with open(path, "rb") as file:
+            examples += map(tfrecord.parse_example, tfrecord.read_records(file))
+    return examples
