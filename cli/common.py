@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from shardline.cli.bars import Bars
+from shardline.core.bars import Bars
 from shardline.core.progress import Progress
 from shardline.core.settings import Settings
 from shardline.core.settings_file import load_settings, parse_assignments

@@ -26,8 +26,8 @@ ImageSize = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
 
 
 class ModelSettings(Section):
-    name: str = "resnet18"
-    """The network; `shardline models` lists them."""
+    name: str | None = None
+    """The network; `shardline models` lists them. By default resnet18, or that of the model in `model.weights`."""
     weights: str = "imagenet"
     """`imagenet`, `none`, a file of ImageNet weights, an earlier Shardline model, or a Model Garden checkpoint."""
     image_size: ImageSize | None = None
@@ -42,7 +42,7 @@ class TrainSettings(Section):
     learning_rate: float | None = Field(None, gt=0)
     """The peak learning rate of the first phase on one replica."""
     optimizer: Literal["adam", "sgd"] = "adam"
-    """Adam with decoupled weight decay, or SGD with momentum 0.9."""
+    """Adam, or SGD with momentum 0.9."""
     backbone: Literal["auto", "frozen", "fine-tune", "train"] = "auto"
     """Keep it `frozen`, `fine-tune` it after the heads, or `train` it from step one. `auto` follows the preset."""
     patience: int = Field(4, ge=0)
@@ -54,8 +54,8 @@ class TrainSettings(Section):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The type of the arithmetic in training. `auto` is bfloat16 where the hardware has it. Exports are float32."""
     memory_budget_mb: int | None = Field(None, ge=0)
-    """Memory for cached images and features. By default 40% of what the process may use."""
-    disk_budget_mb: int = Field(20_000, ge=0)
+    """Memory for cached images. By default 40% of what the process may use."""
+    disk_budget_mb: int = Field(10_000, ge=0)
     """Disk for the cached features of a frozen backbone."""
 
 

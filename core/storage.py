@@ -110,6 +110,26 @@ def copy_folder(source: str, target: str) -> None:
         copy_file(join(source, info.name), join(target, info.name))
 
 
+def publish_folder(source: str, target: str) -> None:
+    """Copy a folder so that no reader ever sees a part of it."""
+    staging = _temporary_name(os.path.dirname(target))  # not beside the target, where a server would notice it
+    try:
+        copy_folder(source, staging)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.rename(staging, target)
+    finally:
+        remove(staging)
+
+
+@contextmanager
+def lock(location: str) -> Iterator[None]:
+    """Wait until no other process holds this lock. The system releases it if its holder dies."""
+    from filelock import FileLock
+
+    with FileLock(f"{location}.lock"):
+        yield
+
+
 def remove(location: str) -> None:
     """Delete a file or a whole folder, if it is there."""
     if is_folder(location):

@@ -1,5 +1,7 @@
 """Progress bars with rate and time left. Where there is no terminal, only notes and outcomes are printed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from rich import progress as rich_progress
@@ -12,7 +14,7 @@ from shardline.core.progress import Progress
 
 class _Rate(rich_progress.ProgressColumn):
     def render(self, task: rich_progress.Task) -> Text:
-        if task.total is None or task.fields.get("done"):
+        if not task.started or task.total is None or task.fields.get("done"):
             return Text()
         parts = [f"{task.completed:.0f}/{task.total:.0f}"]
         if task.speed and task.time_remaining is not None:
@@ -29,18 +31,21 @@ class Bar(Progress):
 
     def start(self, activity: str, total: int, unit: str = "images") -> None:
         self._activity = activity
-        self._display.reset(self._task, total=total, activity=activity, unit=unit)
+        self._display.reset(self._task, start=bool(total), total=total or 1, visible=True, activity=activity, unit=unit)
 
     def advance(self, amount: int = 1, detail: str = "") -> None:
         self._display.update(self._task, advance=amount, activity=f"{self._activity}  {detail}".strip())
 
     def note(self, message: str) -> None:
-        self._display.console.print(Text(f"{self._title:<11} {message}", style="dim"))
+        self._display.console.print(Text(f"{self._title:<11} {message}", style="dim"), soft_wrap=True)
 
     def finish(self, outcome: str) -> None:
-        self._display.update(self._task, total=1, completed=1, activity=outcome, done=True)
+        self._display.reset(self._task, total=1, completed=1, activity=outcome, done=True)
         if self._display.disable:
             self.note(outcome)
+
+    def hide(self) -> None:
+        self._display.update(self._task, visible=False)
 
 
 class Bars:
@@ -67,3 +72,13 @@ class Bars:
 
     def watch(self, title: str) -> Bar:
         return Bar(self._display, title)
+
+    @contextmanager
+    def passing(self, title: str) -> Iterator[Bar]:
+        """A bar that shows only while it has something to count."""
+        bar = self.watch(title)
+        bar.hide()
+        try:
+            yield bar
+        finally:
+            bar.hide()

@@ -1,0 +1,40 @@
+"""JSON files that carry a format version, and keys made from content."""
+
+import hashlib
+import json
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from shardline.core import storage
+from shardline.core.errors import bad_input
+
+FORMAT_VERSION = 1
+
+
+class Stored(BaseModel):
+    format_version: int = FORMAT_VERSION
+
+    def write(self, location: str) -> None:
+        storage.write_bytes(location, json.dumps(self.model_dump(), indent=1).encode())
+
+    @classmethod
+    def read(cls, location: str) -> Self:
+        try:
+            values = json.loads(storage.read_bytes(location))
+            if (version := values["format_version"]) > FORMAT_VERSION:
+                cause = f"it has format version {version}, and this Shardline reads up to {FORMAT_VERSION}"
+                raise bad_input(location, cause, "Upgrade Shardline.")
+            return cls.model_validate(values)
+        except (ValueError, KeyError, TypeError, ValidationError) as error:
+            raise bad_input(location, "the file is damaged", "Restore it from a copy, or delete it.") from error
+
+    @classmethod
+    def read_if_there(cls, location: str) -> Self | None:
+        return cls.read(location) if storage.is_file(location) else None
+
+
+def content_key(*parts: Any) -> str:
+    text = json.dumps([FORMAT_VERSION, *parts], sort_keys=True, default=to_jsonable_python)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
