@@ -1,0 +1,98 @@
+"""What the Trainer and the exporters need from a network, whatever its task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from shardline.vision.catalog import BACKBONES, IMAGENET_SCALING
+from shardline.vision.networks.backbones import LEVELS, build_backbone
+from shardline.vision.runtime import keras, tf
+from shardline.vision.spec import NetworkSpec
+
+Tensors = dict[str, tf.Tensor]
+
+
+@contextmanager
+def _computing_in(precision: str) -> Iterator[None]:
+    before = keras.mixed_precision.global_policy()
+    keras.mixed_precision.set_global_policy("mixed_bfloat16" if precision == "bfloat16" else "float32")
+    try:
+        yield
+    finally:
+        keras.mixed_precision.set_global_policy(before)
+
+
+class Network(ABC):
+    """pixels ─features→ what a frozen backbone can cache ─outputs→ logits ─predictions→ what is served.
+
+    Up to the loss every shape is static, so that the same step compiles for a TPU.
+    """
+
+    record_features: dict[str, Any]  # the annotation keys of a record
+    repeat_edges: bool  # what augmentation uncovers is filled from the picture's edge instead of with grey
+
+    def __init__(self, spec: NetworkSpec, precision: str = "float32") -> None:
+        self.spec, self.dtype = spec, tf.as_dtype(precision)
+        self.class_ids = list(spec.labels)
+        with _computing_in(precision):
+            self.backbone, self.whole_backbone = build_backbone(spec)
+            self.top = self._build_top(self.backbone.compute_output_shape([None, *spec.image_size, 3]))
+
+    @property
+    def variables(self) -> dict[str, list[tf.Variable]]:
+        """In a fixed order, by which saved models are restored."""
+        return {
+            "backbone": list(self.backbone.weights),
+            "top": [variable for layer in self.top for variable in layer.weights],
+        }
+
+    def trainable_variables(self, with_backbone: bool) -> list[tf.Variable]:
+        layers = [self.backbone, *self.top] if with_backbone else self.top
+        return [variable for layer in layers for variable in layer.trainable_weights]
+
+    def features(self, images: tf.Tensor, training: bool = False) -> Tensors:
+        """`images` hold 0–255. `training` lets batch normalisation follow the batch."""
+        mean, deviation = IMAGENET_SCALING if self.spec.garden_layout else BACKBONES[self.spec.backbone].scaling
+        scaled = (tf.cast(images, tf.float32) - mean) * [1 / value for value in deviation]
+        maps = self.backbone(tf.cast(scaled, self.dtype), training=training)
+        return self._reduce({level: maps[level] for level in LEVELS})
+
+    def class_indices(self, class_ids: tf.Tensor) -> tf.Tensor:
+        """Label-map ids, which may have gaps, as positions among the network's outputs."""
+        return tf.searchsorted(tf.constant(self.class_ids, tf.int64), class_ids)
+
+    def copy_from(self, other: "Network") -> None:
+        for mine, theirs in zip(tf.nest.flatten(self.variables), tf.nest.flatten(other.variables), strict=True):
+            mine.assign(tf.convert_to_tensor(theirs))
+
+    @property
+    @abstractmethod
+    def class_variables(self) -> list[tf.Variable]:
+        """The variables whose last axis runs over the classes, possibly several times."""
+
+    @abstractmethod
+    def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]: ...
+
+    @abstractmethod
+    def _reduce(self, maps: Tensors) -> Tensors:
+        """No more of the feature maps than the top reads."""
+
+    @abstractmethod
+    def outputs(self, features: Tensors, training: bool = False) -> Tensors: ...
+
+    @abstractmethod
+    def targets(self, record: Tensors, extent: tf.Tensor, most_boxes: int) -> Tensors:
+        """One record's annotation at a fixed shape. `extent` is the picture's height and width on the canvas."""
+
+    @abstractmethod
+    def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
+        """A batch's annotations after its pictures were warped."""
+
+    @abstractmethod
+    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """The summed loss and the count to divide it by, kept apart so that replicas can add up both."""
+
+    @abstractmethod
+    def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
+        """The outputs of the serving signature."""

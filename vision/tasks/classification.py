@@ -1,0 +1,73 @@
+"""Image classification."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shardline.core.dataset import Example
+from shardline.core.label_map import LabelMap
+from shardline.vision.spec import NetworkSpec
+from shardline.vision.tasks.scores import Mistake, Prediction, Review, Scores
+from shardline.vision.tasks.task import Recipe, Task
+
+if TYPE_CHECKING:
+    from shardline.vision.networks.network import Network
+
+
+class Classification(Task):
+    metric = "accuracy"
+    counted = "images"
+    heads = Recipe(batch_size=64, learning_rate=1e-3, epochs=40, steps=(300, 10000))
+    fine_tuning = Recipe(batch_size=32, learning_rate=3e-4, epochs=12, steps=(200, 20000))
+    cached_views = 6
+
+    def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":
+        from shardline.vision.networks.classifier import Classifier
+
+        return Classifier(spec, precision)
+
+    def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
+        review = self.review(examples, predictions, labels, {})
+        accuracy = float(np.trace(review.confusion) / len(examples))
+        belief = np.mean([p["probabilities"][e.label] for e, p in zip(examples, predictions, strict=True)])
+        return Scores(
+            overall={"accuracy": accuracy},
+            per_class={class_id: review.precision_and_recall(index) for index, class_id in enumerate(labels)},
+            counts=dict(zip(labels, review.confusion.sum(axis=1).tolist(), strict=True)),
+            rank=accuracy + float(belief) / len(examples),  # belief only breaks ties
+        )
+
+    def least_score(self, examples: Sequence[Example]) -> float:
+        """A quarter of the way from always naming the commonest class to being always right."""
+        commonest = max(Counter(example.label for example in examples).values()) / len(examples)
+        return round(commonest + (1 - commonest) / 4, 4)
+
+    def thresholds(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
+    ) -> dict[int, float]:
+        return {}  # a classifier always names its best class
+
+    def answers(
+        self, prediction: Prediction, labels: LabelMap, thresholds: Mapping[int, float]
+    ) -> list[dict[str, Any]]:
+        best = int(prediction["probabilities"].argmax())
+        return [{"label": labels[best], "id": best, "score": float(prediction["probabilities"][best])}]
+
+    def review(
+        self,
+        examples: Sequence[Example],
+        predictions: Sequence[Prediction],
+        labels: LabelMap,
+        thresholds: Mapping[int, float],
+    ) -> Review:
+        place = {class_id: index for index, class_id in enumerate(labels)}
+        confusion, mistakes = np.zeros((len(labels), len(labels)), int), []
+        for example, prediction in zip(examples, predictions, strict=True):
+            [answer], [truth] = self.answers(prediction, labels, thresholds), example.class_ids
+            confusion[place[truth], place[answer["id"]]] += 1
+            if answer["id"] != truth:
+                caption = f"{labels[truth]}, taken for {answer['label']} at {answer['score']:.2f}"
+                mistakes.append(Mistake(example, caption, answer["score"]))
+        return Review(list(labels.values()), confusion, sorted(mistakes, key=lambda mistake: -mistake.severity))

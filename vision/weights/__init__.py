@@ -1,0 +1,1 @@
+"""Where initial weights come from, and how each kind is restored."""

@@ -1,0 +1,85 @@
+"""What `model.weights` points at. No TensorFlow here, so a mistake is found before any slow work."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from shardline.core import storage
+from shardline.core.errors import bad_input
+from shardline.core.progress import Progress
+from shardline.core.settings import ModelSettings
+from shardline.vision.card import model_in, read_card
+from shardline.vision.catalog import BACKBONES, DEFAULT_MODEL, find_model
+from shardline.vision.weights import download
+
+KEYWORDS = ("imagenet", "none")
+ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
+CHOICES = "Use imagenet, none, a .safetensors or .h5 file, a Shardline model, or a Model Garden checkpoint."
+
+
+@dataclass(frozen=True)
+class Weights:
+    kind: Literal["none", "timm", "keras", "shardline", "garden"]
+    model_name: str
+    location: str = ""  # a file, a SavedModel folder or a checkpoint prefix
+    origin: str = ""  # for people
+
+    def identity(self) -> str:
+        """A hash of the content. A checkpoint's index has a checksum of every tensor, so it can stand for them."""
+        if self.kind == "none":
+            return ""
+        suffix = {"shardline": "/variables/variables.index", "garden": ".index"}.get(self.kind, "")
+        with open(self.location + suffix, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_address(text: str) -> bool:
+    return text.startswith(("http://", "https://"))
+
+
+def with_absolute_weights(settings: ModelSettings) -> ModelSettings:
+    if settings.weights in KEYWORDS or is_address(settings.weights):
+        return settings
+    return settings.model_copy(update={"weights": storage.absolute(settings.weights)})
+
+
+def find_weights(settings: ModelSettings, progress: Progress) -> Weights:
+    """The weights on this machine, downloaded if need be."""
+    name, origin = settings.name or DEFAULT_MODEL, settings.weights
+    backbone = BACKBONES[find_model(name).backbone]
+    if origin == "none":
+        return Weights("none", name, origin="random weights")
+    if origin == "imagenet":
+        origin = backbone.weights
+        if not is_address(origin):
+            return Weights("timm", name, download.from_hub(origin, progress), origin)
+    location = download.from_web(origin, progress) if is_address(origin) else origin
+    if storage.is_file(location) and location.lower().endswith(ARCHIVES):
+        location = download.unpacked(location)
+    if storage.is_file(location) and location.endswith((".safetensors", ".h5")):
+        kind: Literal["timm", "keras"] = "keras" if location.endswith(".h5") else "timm"
+        if (kind == "timm") != bool(backbone.resnet_depth):
+            wanted = "timm's .safetensors" if backbone.resnet_depth else "Keras' .h5"
+            raise bad_input(origin, f"{name} takes its weights from {wanted} file", "Set model.name to match the file.")
+        return Weights(kind, name, location, origin)
+    if model := model_in(location):
+        return Weights("shardline", settings.name or read_card(model).spec.name, model, origin)
+    return Weights("garden", name, _checkpoint_prefix(location, origin), origin)
+
+
+def _checkpoint_prefix(location: str, origin: str) -> str:
+    prefix = re.sub(r"\.(index|data-\d+-of-\d+)$", "", location)
+    if not storage.is_file(f"{prefix}.index"):
+        if not storage.is_folder(location):
+            cause = (
+                "these are no weights that Shardline reads" if storage.is_file(location) else "there is no such file"
+            )
+            raise bad_input(f"model.weights={origin}", cause, CHOICES)
+        indices = [info.name for info in storage.list_files(location) if info.name.endswith(".index")]
+        if not indices:
+            raise bad_input(f"model.weights={origin}", "it holds no model and no checkpoint", CHOICES)
+        # The highest step, and a training checkpoint before a SavedModel's variables.
+        newest = max(indices, key=lambda name: ("variables/" not in name, [int(n) for n in re.findall(r"\d+", name)]))
+        prefix = storage.join(location, newest.removesuffix(".index"))
+    return prefix
