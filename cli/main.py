@@ -1,10 +1,11 @@
 """The `shardline` command."""
 
+import signal
 import sys
 
 import typer
 
-from shardline.cli import data_commands
+from shardline.cli import data_commands, model_commands, run_commands
 from shardline.cli.common import err, print_json
 from shardline.core.errors import ShardlineError
 
@@ -15,10 +16,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-data_commands.register(app)
+for commands in (run_commands, data_commands, model_commands):
+    commands.register(app)
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so that a run stops its stages
     try:
         app()
     except (ShardlineError, OSError) as error:

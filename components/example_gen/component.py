@@ -1,0 +1,17 @@
+from kfp import dsl
+
+from shardline.components.image import IMAGE
+
+
+@dsl.component(base_image=IMAGE, install_kfp_package=False)
+def example_gen(
+    data: str,
+    root: str,
+    name: str,
+    run_id: str,
+    settings: str,
+    examples: dsl.Output[dsl.Dataset],
+) -> None:
+    from shardline.components.execution import execute_task
+
+    execute_task("example_gen", (data, root, name, run_id, settings), {}, examples)

@@ -1,0 +1,18 @@
+from kfp import dsl
+
+from shardline.components.image import IMAGE
+
+
+@dsl.component(base_image=IMAGE, install_kfp_package=False)
+def pusher(
+    data: str,
+    root: str,
+    name: str,
+    run_id: str,
+    settings: str,
+    evaluation: dsl.Input[dsl.Artifact],
+    push: dsl.Output[dsl.Artifact],
+) -> None:
+    from shardline.components.execution import execute_task
+
+    execute_task("pusher", (data, root, name, run_id, settings), {"evaluator": evaluation}, push)

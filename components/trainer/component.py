@@ -1,0 +1,18 @@
+from kfp import dsl
+
+from shardline.components.image import IMAGE
+
+
+@dsl.component(base_image=IMAGE, install_kfp_package=False)
+def trainer(
+    data: str,
+    root: str,
+    name: str,
+    run_id: str,
+    settings: str,
+    records: dsl.Input[dsl.Dataset],
+    model: dsl.Output[dsl.Model],
+) -> None:
+    from shardline.components.execution import execute_task
+
+    execute_task("trainer", (data, root, name, run_id, settings), {"transform": records}, model)

@@ -1,0 +1,92 @@
+"""What a phase trains and is scored on: cached features where they pay, and pictures otherwise."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shardline.components.manifests import Records
+from shardline.components.trainer.feature_cache import FeatureCache, make_room
+from shardline.components.trainer.hardware import Hardware
+from shardline.components.trainer.inputs import Batch, Inputs, augmented_on_host, with_seeds
+from shardline.components.trainer.plan import Phase
+from shardline.core.progress import Progress
+from shardline.core.resources import usable_memory
+from shardline.core.root import Root
+from shardline.core.settings import Settings
+from shardline.core.stored import content_key
+from shardline.vision.networks.network import Network
+from shardline.vision.runtime import tf
+from shardline.vision.tasks import TASKS
+
+MB = 1_000_000
+MEMORY_SHARE = 0.4
+MOST_EVAL_IMAGES = 500  # while training; the records are shuffled, so these are a fair sample
+USES_PER_VIEW = 4  # a cached view has to be read about this often to be worth computing
+FORWARD_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Feed:
+    train: Iterable[Batch]
+    eval: Callable[[], Iterable[Batch]]
+
+
+class Feeds:
+    def __init__(
+        self, network: Network, hardware: Hardware, records: Records, root: Root, settings: Settings, progress: Progress
+    ) -> None:
+        self._network, self._hardware, self._settings, self._progress = network, hardware, settings, progress
+        self._records, self._cache_folder = records, Path(root.cache("features"))
+        megabytes = settings.train.memory_budget_mb
+        budget = int(usable_memory() * MEMORY_SHARE) if megabytes is None else megabytes * MB
+
+        def inputs(name: str) -> Inputs:
+            split, most_boxes = records.splits[name], max(records.statistics.most_boxes, 1)
+            return Inputs(network, records.shards(root, name), split.images, split.bytes, most_boxes, budget)
+
+        self.train, held_out = inputs("train"), inputs("eval")
+        self.eval = replace(held_out, images=min(held_out.images, MOST_EVAL_IMAGES))
+
+    def for_phase(self, phase: Phase, seed: int, weights_identity: str) -> Feed:
+        # An accelerator recomputes a frozen backbone faster than its host could send the features.
+        cacheable = weights_identity and not phase.trains_backbone and not self._hardware.accelerated
+        return (cacheable and self._cached_features(phase, seed, weights_identity)) or self._pictures(phase, seed)
+
+    def _pictures(self, phase: Phase, seed: int) -> Feed:
+        batches = with_seeds(self.train.shuffled(phase.batch_size, seed), seed)
+        if not self._hardware.accelerated:
+            batches = augmented_on_host(self._network, self._settings.augment, batches)
+        held_out = self.eval.in_order(FORWARD_BATCH).prefetch(2)
+        return Feed(self._distributed(batches), lambda: held_out)
+
+    def _distributed(self, batches: tf.data.Dataset) -> Iterable[Batch]:
+        spread: Iterable[Batch] = self._hardware.strategy.distribute_datasets_from_function(
+            lambda _: batches.prefetch(2 * self._hardware.replicas)
+        )
+        return spread
+
+    def _cached_features(self, phase: Phase, seed: int, weights_identity: str) -> Feed | None:
+        network, augment, images = self._network, self._settings.augment, self.train.images
+        epochs = phase.steps * phase.batch_size * self._hardware.replicas / images
+        if epochs < 2:
+            return None
+        views = min(math.ceil(epochs / USES_PER_VIEW), TASKS[network.spec.task].cached_views)
+        views = views if any(augment.model_dump().values()) else 1
+        spec = network.spec
+        shared = [self._records.key, weights_identity, spec.backbone, spec.anchors and spec.anchors.min_level]
+        shared.append(self._hardware.precision)
+        files = [
+            self._cache_folder / f"{content_key(shared, own)}.features" for own in ([augment, seed, views], "eval")
+        ]
+        batches = augmented_on_host(network, augment, with_seeds(self.train.in_order(FORWARD_BATCH, views), seed))
+        train = FeatureCache(network, batches, views * images, files[0])
+        held_out = FeatureCache(network, self.eval.in_order(FORWARD_BATCH), self.eval.images, files[1])
+        needed = train.bytes + held_out.bytes
+        if not make_room(self._cache_folder, files, needed, self._settings.train.disk_budget_mb * MB):
+            self._progress.note(f"{needed / MB:.0f} MB of features do not fit train.disk_budget_mb: recomputing them")
+            return None
+        self._progress.start(f"backbone features, {views} views", train.rows + held_out.rows)
+        train.open(self._progress)
+        held_out.open(self._progress)
+        return Feed(self._distributed(train.shuffled(phase.batch_size, seed)), lambda: held_out.in_order(FORWARD_BATCH))

@@ -1,0 +1,83 @@
+"""The input pipeline: read, decode once, cache, shuffle, batch, warp, prefetch. Pixels stay uint8 throughout."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from shardline.core.resources import usable_cores
+from shardline.core.settings import AugmentSettings
+from shardline.vision.augment import draw_warps, warp_in_step, warp_on_host
+from shardline.vision.networks.network import Network, Tensors
+from shardline.vision.runtime import tf
+from shardline.vision.serving import on_canvas
+
+Batch = dict[str, Any]  # "targets", "extents", and "images" or "features"; "seed" until it has been augmented
+Caching = Literal["images", "records", "nothing"]
+SHUFFLE_BUFFER = 4096  # Transform has shuffled globally, so this only has to vary the batches
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One split's records, as batches for one network."""
+
+    network: Network
+    shards: list[str]
+    images: int
+    record_bytes: int
+    most_boxes: int
+    memory_budget: int
+
+    @property
+    def caching(self) -> Caching:
+        if self.images * math.prod(self.network.spec.image_size) * 3 <= self.memory_budget:
+            return "images"
+        return "records" if self.record_bytes <= self.memory_budget else "nothing"
+
+    def _decode(self, record: tf.Tensor) -> Batch:
+        keys = self.network.record_features | {"image/encoded": tf.io.FixedLenFeature([], tf.string)}
+        parsed = tf.io.parse_single_example(record, keys)
+        image = tf.io.decode_jpeg(parsed["image/encoded"], channels=3, dct_method="INTEGER_ACCURATE")
+        extent = tf.cast(tf.shape(image)[:2], tf.float32)
+        targets = self.network.targets(parsed, extent, self.most_boxes)
+        return {"images": on_canvas(image, self.network.spec.image_size), "extents": extent, "targets": targets}
+
+    def _decoded(self, records: tf.data.Dataset) -> tf.data.Dataset:
+        return records.map(self._decode, usable_cores())
+
+    def in_order(self, batch_size: int, passes: int = 1) -> tf.data.Dataset:
+        """The first `images` records, `passes` times. The last batch is filled up from the start, to keep its shape."""
+        examples = self._decoded(tf.data.TFRecordDataset(self.shards).take(self.images))
+        if passes > 1 and self.caching == "images":
+            examples = examples.cache()
+        return (
+            examples.repeat().batch(batch_size, drop_remainder=True).take(math.ceil(passes * self.images / batch_size))
+        )
+
+    def shuffled(self, batch_size: int, seed: int) -> tf.data.Dataset:
+        """Endless batches, with every image once in each epoch."""
+        files = tf.data.Dataset.from_tensor_slices(self.shards).shuffle(len(self.shards), seed)
+        records = files.interleave(tf.data.TFRecordDataset, cycle_length=min(len(self.shards), 16))
+        if self.caching == "images":
+            examples = self._decoded(records).cache().shuffle(min(self.images, SHUFFLE_BUFFER), seed).repeat()
+        else:
+            records = records.cache() if self.caching == "records" else records
+            room = max(batch_size, self.memory_budget * self.images // self.record_bytes)
+            examples = self._decoded(records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat())
+        return examples.batch(batch_size, drop_remainder=True)
+
+
+def with_seeds(batches: tf.data.Dataset, seed: int) -> tf.data.Dataset:
+    """A batch's augmentation depends on its number alone, whichever thread or device computes it."""
+    return batches.enumerate().map(lambda number, batch: batch | {"seed": tf.stack([tf.cast(seed, tf.int64), number])})
+
+
+def augment(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
+    matrices, contrasts = draw_warps(settings, batch["extents"], batch["seed"])
+    warp = warp_on_host if on_host else warp_in_step
+    targets: Tensors = network.move_targets(batch["targets"], matrices)
+    images = warp(batch["images"], matrices, contrasts, network.repeat_edges)
+    return {"images": images, "extents": batch["extents"], "targets": targets}
+
+
+def augmented_on_host(network: Network, settings: AugmentSettings, batches: tf.data.Dataset) -> tf.data.Dataset:
+    return batches.map(lambda batch: augment(network, settings, batch, on_host=True), usable_cores())

@@ -1,0 +1,55 @@
+"""From records and initial weights to an exported model."""
+
+from functools import partial
+from itertools import islice
+
+from shardline.components.manifests import EXAMPLES_FILE, SERVING_FOLDER, Model, Records
+from shardline.components.stage import Stage
+from shardline.components.trainer.design import design_network
+from shardline.components.trainer.feeds import Feed, Feeds
+from shardline.components.trainer.hardware import find_hardware
+from shardline.components.trainer.loop import Loop, Score
+from shardline.components.trainer.plan import plan_phases
+from shardline.components.trainer.step import TrainStep, prediction_step
+from shardline.core import storage
+from shardline.core.dataset import read_examples
+from shardline.vision.card import ModelCard
+from shardline.vision.inference import by_image
+from shardline.vision.runtime import keras
+from shardline.vision.serving import save_model
+from shardline.vision.tasks import TASKS
+from shardline.vision.weights.restore import restore
+from shardline.vision.weights.source import Weights
+
+
+def train(stage: Stage, weights: Weights, weights_identity: str, folder: str) -> Model:
+    root, settings, progress, records = stage.request.root, stage.request.settings, stage.progress, stage.input(Records)
+    task, hardware, spec = TASKS[records.task], find_hardware(settings.train), design_network(records, weights)
+    keras.utils.set_random_seed(settings.train.seed)
+    with hardware.strategy.scope():
+        network = task.network(spec, hardware.precision)
+        restored = restore(network, weights)
+    height, width = spec.image_size
+    progress.note(f"{spec.name} at {height}×{width} on {hardware.replicas} {hardware.kind} in {hardware.precision}")
+    progress.note(restored)
+
+    feeds, predict = Feeds(network, hardware, records, root, settings, progress), prediction_step(network)
+    held_out = list(islice(read_examples(records.path(root, EXAMPLES_FILE)), feeds.eval.images))
+
+    def score(feed: Feed) -> Score:
+        predictions = [prediction for batch in feed.eval() for prediction in by_image(predict(batch))]
+        scores = task.score(held_out, predictions[: len(held_out)], spec.labels)
+        return scores.rank, scores.overall[task.metric]
+
+    loop = Loop(network, folder, task.metric, settings.train.patience, hardware.replicas, progress)
+    phases = plan_phases(task, settings, feeds.train.images, weights.kind != "none", hardware.replicas)
+    for number, phase in enumerate(phases):
+        feed = feeds.for_phase(phase, settings.train.seed + number, weights_identity)
+        loop.run_phase(phase, TrainStep(network, hardware, phase, settings).run, feed.train, partial(score, feed))
+
+    progress.start("exporting", 1, "models")
+    exported, model = task.network(spec), storage.join(folder, SERVING_FOLDER)  # in float32, outside the strategy
+    exported.copy_from(network)
+    save_model(exported, model)
+    ModelCard(spec=spec, settings=settings.model_dump(mode="json"), records=records.key).attach(model)
+    return Model(records=records.key, name=spec.name, weights=restored, best_step=loop.best_step, history=loop.history)

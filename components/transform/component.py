@@ -1,0 +1,18 @@
+from kfp import dsl
+
+from shardline.components.image import IMAGE
+
+
+@dsl.component(base_image=IMAGE, install_kfp_package=False)
+def transform(
+    data: str,
+    root: str,
+    name: str,
+    run_id: str,
+    settings: str,
+    examples: dsl.Input[dsl.Dataset],
+    records: dsl.Output[dsl.Dataset],
+) -> None:
+    from shardline.components.execution import execute_task
+
+    execute_task("transform", (data, root, name, run_id, settings), {"example_gen": examples}, records)

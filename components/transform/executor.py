@@ -1,0 +1,56 @@
+from shardline.components.manifests import EXAMPLES_FILE, Examples, Records, Split
+from shardline.components.names import ChosenSize
+from shardline.components.stage import Stage
+from shardline.components.transform.encoding import Encoder
+from shardline.components.transform.shards import plan_splits, write_shards
+from shardline.core import storage
+from shardline.core.dataset import Dataset, write_examples
+from shardline.core.label_map import format_label_map
+from shardline.core.stored import content_key
+from shardline.vision.images import Size
+from shardline.vision.size_findings import small_box_findings
+from shardline.vision.sizing import choose_image_size, resize_for
+from shardline.vision.statistics import statistics_of
+
+
+def execute(stage: Stage) -> Records:
+    root, examples = stage.request.root, stage.input(Examples)
+    dataset = examples.load(root)
+    size = _image_size(stage, dataset)
+
+    def build(folder: str) -> Records:
+        encoder = Encoder(dataset.labels, resize_for(dataset.task, size), root.cache("resized"))
+        shards = plan_splits(dataset, folder, encoder)
+        written = write_shards(shards, encoder, stage.progress)
+        splits = {name: Split(images=0, bytes=0, shards=[]) for name in examples.summary.splits}
+        for shard, result in zip(shards, written, strict=True):
+            split = splits[shard.examples[0].split]
+            split.images += result.images
+            split.bytes += result.bytes
+            split.shards.append(shard.location.removeprefix(f"{folder}/"))
+        held_out = [example for shard in shards for example in shard.examples if example.split == "eval"]
+        write_examples(storage.join(folder, EXAMPLES_FILE), held_out)
+        storage.write_bytes(storage.join(folder, "label_map.pbtxt"), format_label_map(dataset.labels).encode())
+        return Records(
+            task=dataset.task,
+            labels=examples.labels,
+            image_size=size,
+            statistics=statistics_of(dataset, size),
+            splits=splits,
+            resized=sum(result.images - result.from_cache for result in written),
+            findings=small_box_findings(dataset, size),
+        )
+
+    return stage.produce(Records, content_key(examples.fingerprint, size), build)
+
+
+def _image_size(stage: Stage, dataset: Dataset) -> Size:
+    """A size that the data chose stays fixed for the name and preset, so that new data reuses the resized pictures."""
+    request = stage.request
+    if request.settings.model.image_size:
+        return choose_image_size(dataset, request.settings)
+    location = request.root.name(request.name, f"image-size-{request.settings.preset}.json")
+    if not (chosen := ChosenSize.read_if_there(location)):
+        chosen = ChosenSize(image_size=choose_image_size(dataset, request.settings))
+        chosen.write(location)
+    return chosen.image_size

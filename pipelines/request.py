@@ -1,0 +1,38 @@
+"""A run's request, checked before any slow work."""
+
+import os
+import secrets
+from datetime import UTC, datetime
+
+from shardline.components.stage import Request
+from shardline.core import storage
+from shardline.core.errors import bad_input
+from shardline.core.root import Root, plain_name, require_plain_name
+from shardline.core.settings import Settings
+from shardline.vision.catalog import find_model
+from shardline.vision.weights.source import with_absolute_weights
+
+Location = str | os.PathLike[str]
+
+
+def make_request(
+    data: Location, root: Location, name: str | None, settings: Settings, run_id: str | None = None
+) -> Request:
+    location = storage.absolute(data)
+    if not (storage.is_folder(location) or storage.is_file(location)):
+        raise bad_input(data, "there is no such folder or file", "Give a folder or .zip of labelled images.")
+    if settings.model.name:
+        find_model(settings.model.name)
+    if name is None:
+        last = os.path.basename(location)
+        name = plain_name(last if storage.is_folder(location) else os.path.splitext(last)[0]) or "model"
+    request = Request(
+        data=location,
+        root=Root(storage.absolute(root)),
+        name=require_plain_name(name, "--name"),
+        run_id=require_plain_name(run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", "--run-id"),
+        settings=settings.model_copy(update={"model": with_absolute_weights(settings.model)}),
+    )
+    if request.root.location == location:
+        raise bad_input(root, "the root is the data folder itself", "Give --root a folder of its own.")
+    return request

@@ -1,0 +1,66 @@
+"""What a run returns, and prints with --json."""
+
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from shardline.components.execution import output_file, status_file
+from shardline.components.manifests import (
+    REPORT,
+    SERVING_FOLDER,
+    Evaluation,
+    Examples,
+    Figures,
+    Manifest,
+    Model,
+    Push,
+    Records,
+)
+from shardline.components.stage import Request
+from shardline.core.dataset import DataSummary
+from shardline.core.status import StageStatus
+
+Kind = TypeVar("Kind", bound=Manifest)
+
+
+class StageResult(BaseModel):
+    reused: bool
+    seconds: float
+    path: str
+
+
+class RunResult(DataSummary):
+    name: str
+    run_id: str
+    stages: dict[str, StageResult]
+    metric: str  # the figure that the gate reads
+    metrics: dict[str, Figures]  # by split
+    per_class: dict[str, dict[str, Figures]]  # by split and class
+    min_score: float
+    blessed: bool
+    version: int | None  # this model's serving version
+    serving_version: int | None  # the version that is being served
+    model: str
+    report: str
+
+
+def read_result(request: Request) -> RunResult:
+    def output(kind: type[Kind]) -> Kind:
+        return kind.read(output_file(request, kind.stage))
+
+    root, stages = request.root, {}
+    examples, records, evaluation, push = output(Examples), output(Records), output(Evaluation), output(Push)
+    for manifest in (examples, records, output(Model), evaluation):
+        status = StageStatus.read(status_file(request, manifest.stage))
+        stages[manifest.stage] = StageResult(reused=status.reused, seconds=status.seconds, path=manifest.path(root))
+    return RunResult(
+        **dict(examples.summary) | {"findings": examples.summary.findings + records.findings},
+        **evaluation.model_dump(include={"metric", "metrics", "per_class", "min_score", "blessed"}),
+        name=request.name,
+        run_id=request.run_id,
+        stages=stages,
+        version=push.version,
+        serving_version=push.serving_version,
+        model=root.serving(request.name, push.version) if push.version else evaluation.path(root, SERVING_FOLDER),
+        report=evaluation.path(root, REPORT),
+    )

@@ -1,0 +1,23 @@
+"""One stage alone, for other orchestrators. The stages of a run find each other through its folder."""
+
+from shardline.components.execution import execute, output_file, status_file
+from shardline.components.manifests import MANIFESTS, STAGES
+from shardline.components.stage import Request
+from shardline.core.errors import bad_input
+from shardline.core.status import StageStatus
+from shardline.pipelines.result import StageResult
+
+
+def run_stage(stage: str, request: Request) -> StageResult:
+    if stage not in STAGES:
+        raise bad_input(stage, "there is no such stage", f"The stages are {', '.join(STAGES)}.")
+    inputs = {}
+    for earlier in STAGES[: STAGES.index(stage)]:
+        status = StageStatus.read_if_there(status_file(request, earlier))
+        if not status or status.state != "done":
+            fix = f"Run `shardline stage {earlier}` first, with the same --root and --run-id."
+            raise bad_input(request.root.run(request.run_id), f"{earlier} has not finished in this run", fix)
+        inputs[earlier] = MANIFESTS[earlier].read(output_file(request, earlier))
+    manifest = execute(stage, request, inputs)
+    status = StageStatus.read(status_file(request, stage))
+    return StageResult(reused=status.reused, seconds=status.seconds, path=manifest.path(request.root))
