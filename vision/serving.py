@@ -16,11 +16,11 @@ def on_canvas(image: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
 def prepare(encoded: tf.Tensor, resize: Resize) -> tuple[tf.Tensor, tf.Tensor]:
     """The network's input and the picture's extent on it, as Transform and the Trainer make them."""
     image = tf.io.decode_image(encoded, channels=3, expand_animations=False)
-    extent = tf.constant(resize.size, tf.float64)
+    extent = tf.constant(resize.size)
     if resize.keep_aspect:
         shape = tf.cast(tf.shape(image)[:2], tf.float64)
-        extent = tf.maximum(tf.round(shape * tf.reduce_min(extent / shape)), 1)
-    resized = tf.image.resize(image, tf.cast(extent, tf.int32), antialias=True)
+        extent = tf.cast(tf.maximum(tf.round(shape * tf.reduce_min(resize.size / shape)), 1), tf.int32)
+    resized = tf.image.resize(image, extent, antialias=True)
     return on_canvas(resized, resize.size), tf.cast(extent, tf.float32)
 
 
