@@ -22,6 +22,7 @@ VARIANTS = {
     "index column": "".join(f"{i or ''}, {line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "other headings": f"Image,Image Width,Image Height,Label,x_min,y_min,x_max,y_max\n{ROWS}",
     "thousands": CLEAN.replace(",", ";").replace("1280", "1.280").replace(";11", ";1.1").replace("4.5", "4,5"),
+    "units and totals": f"{HEADER}\n,px,px,,px,px,px,px\n{ROWS}Total,3840,96,,13.5,18,3303,60\n",
     "joined": CLEAN.replace("img2", f"{HEADER}\nimg2"),
 }
 
@@ -41,12 +42,20 @@ def test_tables_as_spreadsheets_save_them(data, variant):
         (CLEAN.replace("4.5", "4,5"), "9 cells"),
         (CLEAN.replace("cão", '"cão', 1), "line 2 is not valid CSV"),
         (CLEAN.replace("4.5", "#REF!"), "xmin is '#REF!'"),
+        (CLEAN.replace("img1.jpg", ""), "line 3 has no file name"),
         (CLEAN.replace("cão", ""), "class is missing"),
     ],
 )
 def test_unclear_tables_are_refused_with_the_cause(data, content, cause):
     with pytest.raises(InputError, match=cause):
         read(put(data / "labels.csv", content))
+
+
+def test_a_damaged_table_beside_a_sound_one_is_not_passed_over(data):
+    put(data / "train_labels.csv", CLEAN)
+    put(data / "test_labels.csv", "")
+    with pytest.raises(InputError, match=r"test_labels\.csv: the table has no header"):
+        read(data)
 
 
 def test_tables_that_disagree_are_refused(data):

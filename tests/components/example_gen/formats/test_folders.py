@@ -1,5 +1,5 @@
 import pytest
-from labelled_data import found, read, samples, write_images, write_voc
+from labelled_data import found, put, read, samples, write_images, write_voc
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,16 @@ def test_layouts(tmp_path, folders, classes, splits, left_out):
     assert dataset.labels == dict(enumerate(classes.split()))
     assert dataset.summary().splits == splits if splits else dataset.split_origin == "80/20 by content hash"
     assert len(found(dataset, "unlabelled") + found(dataset, "in_no_split")) == left_out
+
+
+def test_lists_split_class_folders_and_unread_pictures_are_reported(tmp_path):
+    write_images(tmp_path / "images/cat", samples(3))
+    write_images(tmp_path / "images/dog", samples(3, 3))
+    put(tmp_path / "images/dog/phone.HEIC", b"")
+    put(tmp_path / "meta/test.txt", "cat/img0\ndog/img3\n")
+    dataset = read(tmp_path)
+    assert dataset.summary().splits == {"train": 4, "eval": 2}
+    assert found(dataset, "unsupported_image") == ["images/dog/phone.HEIC"]
 
 
 def test_boxes_come_before_class_folders_unless_the_task_is_set(tmp_path):

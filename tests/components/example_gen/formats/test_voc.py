@@ -60,6 +60,20 @@ def test_xml_under_another_name_finds_its_image_by_filename(tmp_path):
     assert [example.boxes[0].difficult for example in read(tmp_path).examples] == [True] * 4
 
 
+def test_frames_pair_within_their_own_video(tmp_path):
+    for video in range(3):
+        items = [item._replace(stem=f"{item.seed % 4}") for item in samples(4, 4 * video)]
+        write_voc(tmp_path, items, f"frames/video{video}", f"boxes/video{video}")
+    assert len(read(tmp_path, max_skipped=0).examples) == 12
+
+
+def test_xml_whose_image_is_gone_does_not_take_one_from_another_folder(tmp_path):
+    write_voc(tmp_path / "monday", samples())
+    write_images(tmp_path / "tuesday", samples(1))
+    (tmp_path / "monday/img0.jpg").unlink()
+    assert found(read(tmp_path), "missing_image") == ["monday/img0.xml"]
+
+
 def test_masks_with_the_same_names_are_not_the_images(tmp_path):
     write_voc(tmp_path, samples(4), "JPEGImages", "Annotations")
     write_images(tmp_path / "SegmentationClass", samples(4))
