@@ -1,5 +1,6 @@
 """Class names and their ids, and the Object Detection API's label_map.pbtxt."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -50,8 +51,13 @@ def _message_class() -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("LabelMap"))
 
 
+def _without_text(text: str) -> str:
+    """Without strings and comments. The parser passes over a misspelled `item` as it does over keypoints."""
+    return re.sub(r""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | \#.* """, "", text, flags=re.VERBOSE)
+
+
 def parse_label_map(text: str, where: str) -> list[LabelItem]:
-    """The items in id order. Several names may share an id, as the Object Detection API allows."""
+    """The items in id order."""
     from google.protobuf import text_format
 
     try:
@@ -59,9 +65,12 @@ def parse_label_map(text: str, where: str) -> list[LabelItem]:
     except (text_format.ParseError, ValueError, RecursionError) as error:
         cause = "it has curly quotes" if set(text) & set("‘’“”") else printable(str(error)[:200])
         raise bad_input(where, f"this is not a readable label map ({cause})", _EXAMPLE) from None
+    if stray := re.search(r"(?:\A|\})\s*(?!item\b)(\w+)\s*:?\s*\{\s*(?:id\W+\d+\W+name|name)\b", _without_text(text)):
+        raise bad_input(where, f"the label map has {quoted(stray[1])} in place of 'item'", _EXAMPLE)
     if not message.item:
         raise bad_input(where, "the label map has no items", _EXAMPLE)
     ids: dict[str, int] = {}
+    names: dict[int, str] = {}
     for number, item in enumerate(message.item, 1):
         name = item.name.strip() or item.display_name.strip()
         if not name or not item.HasField("id"):
@@ -70,5 +79,8 @@ def parse_label_map(text: str, where: str) -> list[LabelItem]:
             raise bad_input(where, f"{quoted(name)} has id {item.id}", f"Use ids up to {MAX_CLASS_ID:,}.")
         if ids.setdefault(name, item.id) != item.id:
             raise bad_input(where, f"{quoted(name)} has both id {ids[name]} and id {item.id}", "Keep one of them.")
+        if names.setdefault(item.id, name) != name:
+            cause = f"{quoted(names[item.id])} and {quoted(name)} share id {item.id}"
+            raise bad_input(where, cause, "Give each class its own id.")
     items = [LabelItem(item.id, item.name.strip() or item.display_name, item.display_name) for item in message.item]
     return sorted(items, key=lambda item: item.id)

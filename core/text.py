@@ -14,6 +14,10 @@ _MARKS = {
 }
 _WESTERN = ("cp1252", "mac_roman", "cp850")
 _OTHER_SCRIPTS = ["cp1251", "gb18030", "cp932", "cp949", "big5", "cp1253", "cp1255", "cp1256", "cp874"]
+_COMMON = {
+    "gb18030": rb"(?:[\x00-\x7f]|[\xb0-\xd7][\xa1-\xfe])+",
+    "cp932": rb"(?:[\x00-\x7f]|[\x81-\x98][\x40-\xfc])+",
+}
 _LATIN_LETTERS = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßºª°–—’“”€£×\xa0")
 
 
@@ -56,7 +60,10 @@ def _guess(content: bytes) -> str:
         from charset_normalizer import from_bytes
 
         if match := from_bytes(b" ".join([sample] * (1 + 200 // len(sample))), cp_isolation=_OTHER_SCRIPTS).best():
-            return match.encoding
+            if len(set(words)) >= 5 or match.encoding != "cp949":
+                return match.encoding
+            # Nearly any few Chinese or Japanese characters are also valid Korean, which is rarer in label files.
+            return next((name for name, common in _COMMON.items() if re.fullmatch(common, sample)), match.encoding)
     return max(_WESTERN, key=lambda page: sum(c.lower() in _LATIN_LETTERS for c in high.decode(page, "replace")))
 
 

@@ -17,12 +17,14 @@ class YamlFault(ValueError):
 
 def parse_yaml(text: str) -> Any:
     """Dictionaries, lists, strings and None."""
+    has_tabs = bool(re.search(r"(?m)^ *\t", text))
     text = text.replace("\xa0", " ").replace("\u200b", "").expandtabs(8)
     try:
         documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.value != ""]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "the file"
         hint = "; put a Windows path in single quotes" if "escape" in str(error.problem) else ""
+        hint += "; indent with spaces only, not tabs" if has_tabs else ""
         raise YamlFault(printable(f"{line} is not valid YAML ({error.problem}{hint})")) from None
     except (yaml.YAMLError, ValueError, OverflowError):
         raise YamlFault("this is not YAML text") from None

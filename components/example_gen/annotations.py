@@ -9,6 +9,8 @@ from shardline.core.dataset import Finding, TaskName
 from shardline.core.sources import Source
 from shardline.core.text import printable, quoted
 
+_NUMBER_SIGNS = str.maketrans(",．−", "..-")
+
 
 class Untrusted(Exception):
     """One image must be skipped. The message gives the cause."""
@@ -79,7 +81,7 @@ def unreadable(cause: str) -> Untrusted:
 
 def number(value: object, what: str) -> float:
     """A finite number, written with a decimal point or a decimal comma."""
-    text = value.strip().replace(",", ".").replace("−", "-") if isinstance(value, str) else value
+    text = value.translate(_NUMBER_SIGNS).strip() if isinstance(value, str) else value
     if text is None or text == "":
         raise unreadable(f"{what} is missing")
     try:

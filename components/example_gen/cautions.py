@@ -50,6 +50,11 @@ def warn_of_classes(dataset: Dataset, findings: Findings) -> None:
     if unused := [name for class_id, name in labels.items() if not any(found[class_id] for found in counts.values())]:
         listed = ", ".join(map(quoted, unused[:5])) + (" and more" if len(unused) > 5 else "")
         findings.warn("unused_class", "", f"{counted(len(unused), 'class')} with no examples: {listed}")
+    spellings: dict[str, str] = {}
+    for name in labels.values():
+        bare = re.sub(r"[\s.,;:_'\"-]", "", name.casefold())
+        if len(bare) > 1 and not bare.isdigit() and (first := spellings.setdefault(bare, name)) != name:
+            findings.warn("similar_classes", "", f"{quoted(first)} and {quoted(name)} are kept as two classes")
     commonest = max(counts["train"].values())
     for class_id, name in labels.items():
         if name in unused:

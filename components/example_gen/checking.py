@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shardline.components.example_gen import limits
 from shardline.components.example_gen.annotations import Annotated, Findings, Reading, Untrusted
 from shardline.components.example_gen.classes import assign_ids, find_label_map
-from shardline.components.example_gen.files import DataFiles
+from shardline.components.example_gen.files import UNSUPPORTED_IMAGES, DataFiles
 from shardline.components.example_gen.format_choice import FORMATS, detect_format
 from shardline.components.example_gen.inspection import inspect_images
 from shardline.components.example_gen.own_splits import find_own_splits
@@ -42,13 +42,8 @@ def check_files(
     reading: Reading = FORMATS[format_name].read(files, names, findings)
     reading.images = _one_annotation_each(reading.images, files, findings)
     if format_name != "tfrecord":
-        labelled = {image.name for image in reading.images} | findings.explained
-        for name in files.images:
-            if name not in labelled:
-                findings.leave_out(
-                    "unlabelled", name, "has no annotation" if reading.task == "detection" else "is in no class folder"
-                )
-        if find_splits and format_name != "folders":
+        _note_images_left_out(files, reading, findings)
+        if find_splits:
             find_own_splits(files, reading, findings)
     # Whatever can be refused without opening a picture is refused now.
     total = len(reading.images) + len(findings.untrusted)
@@ -56,6 +51,7 @@ def check_files(
     if user_map:
         assign_ids(reading, user_map, known, Findings())
     own_splits = {image.split for image in reading.images}
+    files.forget_listing()
 
     kept, pictures = [], []
     sources = [image.source for image in reading.images]
@@ -85,6 +81,16 @@ def check_files(
         examples.append(Example(image.name, image.source, facts.md5, *size, image.split or "", boxes, label))
     thumbnails, unchecked = [facts.thumbnail for facts in pictures], {image.name for image in kept if image.unchecked}
     return Checked(reading.task, format_name, labels, examples, reading.split_origin, thumbnails, unchecked)
+
+
+def _note_images_left_out(files: DataFiles, reading: Reading, findings: Findings) -> None:
+    labelled = {image.name for image in reading.images} | findings.explained
+    lack = "has no annotation" if reading.task == "detection" else "is in no class folder"
+    for name in files.images:
+        if name not in labelled:
+            findings.leave_out("unlabelled", name, lack)
+    for name in files.ending_in(*UNSUPPORTED_IMAGES):
+        findings.leave_out("unsupported_image", name, "this kind of picture is not read; convert it to JPEG or PNG")
 
 
 def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Findings) -> list[Annotated]:

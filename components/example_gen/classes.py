@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from shardline.components.example_gen import limits
 from shardline.components.example_gen.annotations import Annotated, Findings, Reading
@@ -23,11 +24,10 @@ class UserMap:
 
     def labels(self) -> dict[int, str]:
         """Display names, such as `person` for `/m/01g317`, wherever they tell the classes apart."""
-        first = {item.id: item for item in reversed(self.items)}
-        shown = Counter(item.display_name for item in first.values())
+        shown = Counter(item.display_name for item in self.items)
         return {
-            class_id: _tidy(item.display_name if item.display_name and shown[item.display_name] == 1 else item.name)
-            for class_id, item in sorted(first.items())
+            item.id: _tidy(item.display_name if item.display_name and shown[item.display_name] == 1 else item.name)
+            for item in self.items
         }
 
 
@@ -57,14 +57,16 @@ def find_label_map(files: DataFiles, findings: Findings) -> UserMap | None:
     return maps[0] if maps else None
 
 
+@lru_cache(maxsize=4096)
 def _tidy(label: str) -> str:
-    return printable(" ".join(unicodedata.normalize("NFC", label).replace("\u200b", "").replace("\ufeff", "").split()))
+    return printable(" ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", label)).split()))
 
 
+@lru_cache(maxsize=4096)
 def _key(label: str) -> str:
-    """The same for labels that differ only in case or spaces. In an alphabet, though, `a` is not `A`."""
+    """The same for labels that differ only in case, width or spaces. In an alphabet, though, `a` is not `A`."""
     tidy = _tidy(label)
-    return tidy if len(tidy) == 1 else tidy.replace(" ", "").casefold()
+    return tidy if len(tidy) == 1 else unicodedata.normalize("NFKC", tidy).replace(" ", "").casefold()
 
 
 def _labels_of(image: Annotated) -> Iterator[str]:

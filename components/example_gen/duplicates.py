@@ -15,7 +15,7 @@ _ROTATIONS = range(0, 64, 8)
 _MOST_HASH_BITS = 12
 # In levels of 255 between thumbnails. Saving again or resizing stays below both; a moved object passes the second.
 _MOST_MEAN_DIFFERENCE = 3.0
-_MOST_CELL_DIFFERENCE = 16
+_MOST_CELL_DIFFERENCE = 12
 _CHUNK = 2048
 
 

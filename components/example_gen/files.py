@@ -18,6 +18,7 @@ from shardline.vision.images import IMAGE_SUFFIXES
 
 ROOT_MARKER = "shardline-root.json"
 RECORD_NAME = re.compile(r"(?i)(\.(tf)?rec(ords?)?(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz)?$")
+UNSUPPORTED_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".nef")
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -114,6 +115,11 @@ class DataFiles:
     def index(self) -> ImageIndex:
         return ImageIndex(self.images)
 
+    def forget_listing(self) -> None:
+        """Frees memory once the annotations are read. No file can be found by name afterwards."""
+        self.sizes, self._members, self._outside = {}, {}, {}
+        self.images, self.index = [], ImageIndex([])
+
     def ending_in(self, *suffixes: str) -> list[str]:
         return sorted(name for name in self.sizes if name.lower().endswith(suffixes))
 
@@ -163,7 +169,9 @@ class DataFiles:
 def decode_noting(name: str, content: bytes, findings: Findings, declared: str = "") -> str:
     decoded = text.decode(content, declared)
     if decoded.guessed:
-        findings.repaired("encoding", name, f"not UTF-8; read as {decoded.guessed}")
+        findings.repaired(
+            "encoding", name, f"not UTF-8; read as {decoded.guessed}. If labels look wrong, save it as UTF-8"
+        )
     return decoded.text
 
 

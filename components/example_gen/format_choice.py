@@ -4,7 +4,7 @@ from collections import Counter
 from types import ModuleType
 
 from shardline.components.example_gen.annotations import Findings
-from shardline.components.example_gen.files import DataFiles
+from shardline.components.example_gen.files import UNSUPPORTED_IMAGES, DataFiles
 from shardline.components.example_gen.formats import coco, csv_table, folders, tfrecords, voc, yolo
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text import counted, printable
@@ -72,6 +72,8 @@ def _nothing_found(files: DataFiles, allowed: list[str]) -> InputError:
         [counted(len(files.images), "image"), *(counted(n, f".{kind} file") for kind, n in kinds.items())]
     )
     if unread := files.annotations(*_LABEL_SUFFIXES):
-        holds += f"; {printable(unread[0])} is in no known layout"
+        holds += f"; {printable(unread[0])} is {'in no known layout' if files.sizes[unread[0]] else 'empty'}"
+    if unsupported := files.ending_in(*UNSUPPORTED_IMAGES):
+        holds += f"; pictures such as {printable(unsupported[0])} must be converted to JPEG first"
     wanted = "; ".join(_LOOKED_FOR[name] for name in allowed)
     return bad_input(where, f"no labels were found ({holds})", f"Shardline looked for: {wanted}.")

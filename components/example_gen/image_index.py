@@ -39,11 +39,14 @@ class ImageIndex:
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         for name in images:
             self._by_stem[stem_of(name)].append(name)
-        # Every video has a frame 0001, so shared stems get a second index.
-        self._by_place: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._places = {_place(_fold(name)) for name in images} - {""}
+        # Every video has a frame 0001, so shared stems are also indexed by their folder.
+        self._by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
         for stem, names in self._by_stem.items():
             for name in names if len(names) > 1 else ():
-                self._by_place[stem, _place(_fold(name))].append(name)
+                place = _place(_fold(name))
+                for key in {place, "/" + posixpath.basename(place)}:
+                    self._by_folder[stem, key].append(name)
 
     def has(self, reference: str) -> bool:
         return stem_of(reference) in self._by_stem
@@ -51,9 +54,11 @@ class ImageIndex:
     def beside(self, annotation: str, stated: str = "") -> str | None:
         """The image with the annotation file's own name. `stated` is the file name written inside it."""
         base = posixpath.basename(annotation).rpartition(".")[0]
-        return self.find(
-            stated if stem_of(stated) == stem_of(base) and not set(stated) & set("/\\") else base, annotation
-        )
+        with_ending = stem_of(stated) == stem_of(base) and not set(stated) & set("/\\")
+        image, place = self.find(stated if with_ending else base, annotation), _place(_fold(annotation))
+        # monday/7.xml lies among images of its own, so it does not describe tuesday/7.jpg.
+        apart = image and place in self._places and not f"{_place(_fold(image))}/".startswith(f"{place}/")
+        return None if apart else image
 
     def find(self, reference: str, origin: str) -> str | None:
         """The image that the file `origin` calls `reference`: a name or any path, with or without its ending."""
@@ -66,19 +71,14 @@ class ImageIndex:
             return candidates[0] if candidates and not self._elsewhere(candidates[0], wanted, origin) else None
         if "/" in reference and reference in self._names:
             return reference
-        candidates = self._by_place.get((stem, _place(_fold(nearby)))) or self._in_stated_folder(stem, wanted)
+        place = _place(_fold(nearby))
+        keys = (place, _place(wanted) or place, "/" + posixpath.basename(place))
+        candidates = next(filter(None, (self._by_folder.get((stem, key)) for key in keys)), candidates)
         ranked = sorted((_closeness(name, reference, origin), name) for name in candidates)
         if len(ranked) > 1 and ranked[-1][0] == ranked[-2][0]:
             cause = f"{quoted(reference)} could be {ranked[-2][1]} or {ranked[-1][1]}; set data.images or rename one"
             raise Untrusted("ambiguous_image", cause)
         return None if self._elsewhere(ranked[-1][1], wanted, origin) else ranked[-1][1]
-
-    def _in_stated_folder(self, stem: str, wanted: str) -> list[str]:
-        parts = _place(wanted).split("/") if _place(wanted) else []
-        for start in range(len(parts)):
-            if found := self._by_place.get((stem, "/".join(parts[start:]))):
-                return found
-        return self._by_stem[stem]
 
     @staticmethod
     def _elsewhere(image: str, wanted: str, origin: str) -> bool:

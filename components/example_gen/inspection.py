@@ -98,7 +98,7 @@ def _inspect(source: Source) -> ImageFacts:
     orientation = 1 if upright is image else orientation_of(open_image(content))
     if orientation >= 5:
         height, width = width, height
-    thumbnail = upright.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BOX).tobytes()
+    thumbnail = upright.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.HAMMING).tobytes()
     return ImageFacts(_md5(content), "", height, width, orientation, image.format or "", mode, thumbnail)
 
 

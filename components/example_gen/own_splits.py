@@ -19,6 +19,8 @@ def find_own_splits(files: DataFiles, reading: Reading, findings: Findings) -> N
         folder = posixpath.dirname(min(lists))
         reading.split_origin = folder if "imagesets" in folder.lower() else ", ".join(sorted(lists))
         return
+    if reading.task == "classification":  # a folder called train is a class here
+        return
     by_folder = splits_of_paths({posixpath.dirname(image.name) for image in reading.images})
     if not any(by_folder.values()):
         by_folder = splits_of_paths({posixpath.dirname(image.origin) for image in reading.images})

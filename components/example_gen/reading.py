@@ -41,7 +41,9 @@ def read_dataset(
     checked.thumbnails.clear()
     splitter = Splitter(data, checked.examples, checked.unchecked, lookalikes, settings.group_by, findings)
     splits, origin = splitter.split(checked.split_origin)
-    examples = [example._replace(split=split) for example, split in zip(checked.examples, splits, strict=True)]
+    examples = checked.examples
+    for index, split in enumerate(splits):  # in place, since a second list would set the peak of memory
+        examples[index] = examples[index]._replace(split=split)
     leaked = cautions.warn_of_copies(examples, lookalikes, findings)
     examples = [example for example in examples if example.split]
 

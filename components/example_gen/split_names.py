@@ -49,6 +49,13 @@ def splits_of_paths(paths: Collection[str]) -> dict[str, str | None]:
     return found
 
 
+def with_siblings(found: Collection[str], names: Collection[str]) -> list[str]:
+    """`found`, and those of `names` that differ from one only in the split: a damaged test.csv beside train.csv."""
+    words = re.compile("|".join(sorted(_WORDS, key=len, reverse=True)))
+    shapes = {words.sub("*", name.lower()) for name in found}
+    return [name for name in names if words.sub("*", name.lower()) in shapes]
+
+
 def splits_of_files(names: Collection[str]) -> dict[str, str | None]:
     """The same for annotation or record files, whose own names count too."""
     stems = {name: name.rpartition(".")[0] or name for name in names}

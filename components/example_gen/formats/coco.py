@@ -18,11 +18,11 @@ from shardline.components.example_gen.annotations import (
     unreadable,
 )
 from shardline.components.example_gen.files import DataFiles
-from shardline.components.example_gen.split_names import splits_of_files
+from shardline.components.example_gen.split_names import splits_of_files, with_siblings
 from shardline.core.errors import bad_input
 from shardline.core.text import quoted
 
-_CONTENT = re.compile(r'\s*\{.*?"(images|annotations|categories|licenses)"\s*:\s*\[', re.IGNORECASE | re.DOTALL)
+_CONTENT = re.compile(r'[^{[]*\{.*?"(images|annotations|categories|licenses)"\s*:\s*\[', re.IGNORECASE | re.DOTALL)
 _NAME = re.compile(r"(?i)(\.coco|(^|/)instances_[^/]*)\.json$")  # counts even when too damaged to show its content
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 _FIX = "Export it again in COCO format."
@@ -35,7 +35,8 @@ def find(files: DataFiles) -> list[str]:
     if names == [files.annotation_scope]:
         return names
     # JSON with an image's name belongs to a format with one file for each image.
-    names = [n for n in names if _NAME.search(n) or (not files.index.has(n[:-5]) and _CONTENT.match(files.head(n)))]
+    found = [n for n in names if _NAME.search(n) or (not files.index.has(n[:-5]) and _CONTENT.match(files.head(n)))]
+    names = with_siblings(found, names)
     return [name for name in names if not posixpath.basename(name).startswith(_OTHER_TASKS)] or names
 
 
@@ -69,8 +70,9 @@ def _load(files: DataFiles, name: str, findings: Findings) -> _Object:
         raise bad_input(files.where(name), "the JSON is nested too deeply", _FIX) from None
     except ValueError as error:
         raise bad_input(files.where(name), f"the JSON is cut off or damaged ({error})", _FIX) from None
+    document = document if isinstance(document, dict) else {}
     for key in ("images", "annotations", "categories"):
-        entries = document.get(key) if isinstance(document, dict) else None
+        entries = document.get(key)
         if entries is None and key == "annotations" and "categories" in document:
             document[key] = []  # a test set, published without its labels
         elif not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):

@@ -20,9 +20,10 @@ from shardline.components.example_gen.annotations import (
     unreadable,
 )
 from shardline.components.example_gen.files import DataFiles
-from shardline.components.example_gen.split_names import split_named, splits_of_files
+from shardline.components.example_gen.split_names import split_named, splits_of_files, with_siblings
 from shardline.core.errors import bad_input
 from shardline.core.text import quoted
+from shardline.vision.images import IMAGE_SUFFIXES
 
 COLUMNS = ("filename", "width", "height", "class", "xmin", "ymin", "xmax", "ymax")
 _CORNERS = COLUMNS[4:]
@@ -74,10 +75,7 @@ def find(files: DataFiles) -> list[str]:
         return names
     headers = {name: _header(files.head(name)) for name in names}
     found = [name for name, header in headers.items() if header and header.columns.keys() & set(_CORNERS)]
-    # A damaged test_labels.csv must not go unnoticed beside a sound train_labels.csv.
-    siblings = {re.sub(r"(?i)train(ing)?|test(ing)?|e?val(id(ation)?)?", "*", name) for name in found}
-    similar = re.compile("|".join(re.escape(name).replace(r"\*", "[a-zA-Z]+") for name in siblings))
-    return [name for name in names if name in found or (split_named(name) and similar.fullmatch(name))]
+    return with_siblings(found, names)
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
@@ -86,8 +84,8 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
         by_reference = defaultdict(list)
         for row in _rows(files, name, files.whole_set_text(name, findings)):
             by_reference[row.cells["filename"]].append(row)
-        for row in by_reference.pop("", []):
-            findings.distrust(name, unreadable(f"line {row.line} has no file name"))
+        if nameless := by_reference.get(""):
+            raise bad_input(files.where(name), f"line {nameless[0].line} has no file name", "Fill in every row.")
         grouping = _thousands_mark(row for rows in by_reference.values() for row in rows)
         by_image: dict[str, list[_Row]] = defaultdict(list)
         for reference, rows in by_reference.items():
@@ -175,10 +173,16 @@ def _rows(files: DataFiles, name: str, text: str) -> Iterator[_Row]:
         if _plain(values["xmin"]) in _HEADINGS["xmin"]:  # the header again, in tables that were joined
             continue
         values["filename"], values["class"] = _unguard(values["filename"]), sys.intern(_unguard(values["class"]))
-        if sum(map(bool, cells)) <= 1 and not files.index.has(values["filename"]):  # an empty row or a note
+        if _is_remark(values) and not files.index.has(values["filename"]):
             continue
         misaligned = any(cells[len(header.cells) :]) or (len(cells) < needed and values["class"])
         yield _Row(line, values, f"it has {len(cells)} cells, the header {len(header.cells)}" if misaligned else "")
+
+
+def _is_remark(values: dict[str, str]) -> bool:
+    """An empty row, a note, units or totals: no picture's name, and no class together with a number."""
+    has_box = values["class"] and any(character.isdigit() for corner in _CORNERS for character in values[corner])
+    return not has_box and not values["filename"].lower().endswith(IMAGE_SUFFIXES)
 
 
 def _unguard(cell: str) -> str:

@@ -3,6 +3,7 @@
 import fnmatch
 import posixpath
 import re
+from collections import defaultdict
 from typing import Any
 
 from shardline.components.example_gen import limits
@@ -86,13 +87,17 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
 
 
 def _refuse_missing_shards(files: DataFiles, names: list[str]) -> None:
-    for name in names if not files.settings.train_records and files.annotation_scope not in names else ():
-        if match := re.fullmatch(r"(.*-)(\d+)(-of-(\d+).*)", name):
-            following = int(match[2]) + 1
-            sibling = f"{match[1]}{following:0{len(match[2])}d}{match[3]}"
-            if following < int(match[4]) and sibling not in files.sizes:
-                fix = "Restore it, or name the files to use in data.train_records."
-                raise bad_input(files.where(sibling), "this shard is missing", fix)
+    if files.settings.train_records or files.annotation_scope in names:
+        return
+    present = defaultdict(set)
+    for name in names:
+        if match := re.fullmatch(r"(.*-)(\d{1,6})(-of-(\d{1,6}).*)", name):
+            present[match[1], len(match[2]), match[3], int(match[4])].add(int(match[2]))
+    for (start, digits, end, total), numbers in present.items():
+        if len(numbers) < total:
+            missing = min(set(range(int(total in numbers), total)) - numbers)  # some tools count from 1
+            fix = "Restore it, or name the files to use in data.train_records."
+            raise bad_input(files.where(f"{start}{missing:0{digits}d}{end}"), "this shard is missing", fix)
 
 
 class _Records:

@@ -51,7 +51,8 @@ def read(files: DataFiles, names: list[str], findings: Findings, need_images: bo
             if not need_images:
                 image = stated or f"{name[:-4]}.jpg"
             elif not image:
-                image = files.index.find(stated or _text(root, "path"), name)
+                reference = stated or _text(root, "path")
+                image = files.index.find(reference, name) if stem_of(reference) != stem_of(name[:-4]) else None
                 if not image or image in taken:
                     raise Untrusted("missing_image", "there is no image with this annotation's name")
             taken.add(image)

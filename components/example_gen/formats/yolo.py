@@ -55,7 +55,7 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     configs = {name: _config(files, name, findings) for name in sources if name.lower().endswith((".yaml", ".yml"))}
     classes = _agreed_names(files, {name: _names(files, name, configs.get(name), findings) for name in sources})
     if not classes:
-        findings.warn("no_class_names", "", "there is no data.yaml or classes.txt, so classes are named by number")
+        findings.warn("no_class_names", "", "no data.yaml or classes.txt names the classes, so they go by number")
     keypoints = any("kpt_shape" in config for config in configs.values())
     images = []
     for name in names:
