@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -27,6 +28,15 @@ def _read(data: str, settings: Settings, exclude: Collection[str] = ()) -> Datas
 
     with progress_bar("check") as progress:
         return read_dataset(storage.absolute(data), settings.data, progress=progress, exclude=exclude)
+
+
+def _refuse_output_among_data(folder: str, data: str) -> None:
+    """The output folder is not read, so inside DATA it must be new or hold only earlier records."""
+    inside = Path(folder).resolve().is_relative_to(Path(data).resolve())
+    present = {name for name in storage.children(folder) if not name.startswith(".")}
+    splits = {name for name in present if name.startswith("Split-")}
+    if inside and present and not (splits and present <= splits | {"label_map.pbtxt"} and folder != data):
+        raise bad_input(folder, "this is part of the data folder, which is never changed", "Give --out a new folder.")
 
 
 def check(
@@ -84,8 +94,7 @@ def records(
     from shardline.vision.sizing import choose_image_size, resize_for
 
     settings, folder = settings_from(config, assignments), storage.absolute(folder)
-    if os.path.realpath(folder) == os.path.realpath(storage.absolute(data)):
-        raise bad_input(folder, "this is the data folder, which is never changed", "Give --out another folder.")
+    _refuse_output_among_data(folder, storage.absolute(data))
     classic_commands.require_creatable(folder, "--out")
     dataset = _read(data, settings, exclude=[folder])
     size = choose_image_size(dataset, settings) if settings.model.image_size else None

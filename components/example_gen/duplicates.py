@@ -16,15 +16,22 @@ _MOST_HASH_BITS = 12
 # In levels of 255 between thumbnails. Saving again or resizing stays below both; a moved object passes the second.
 _MOST_MEAN_DIFFERENCE = 3.0
 _MOST_CELL_DIFFERENCE = 12
-_CHUNK = 2048
+_CHUNK = 512
 
 
 class Lookalikes:
     def __init__(self, thumbnails: Sequence[bytes]) -> None:
-        self._pixels = np.frombuffer(b"".join(thumbnails), np.uint8).reshape(len(thumbnails), -1)
-        chunks = range(0, len(thumbnails), _CHUNK)
-        self._hashes = np.concatenate([_perceptual_hashes(self._pixels[start : start + _CHUNK]) for start in chunks])
-        self._brightness = self._pixels.sum(axis=1, dtype=np.uint64)
+        self._thumbnails = thumbnails
+        hashes, brightness = [], []
+        for start in range(0, len(thumbnails), _CHUNK):
+            pixels = self._pixels(range(start, min(start + _CHUNK, len(thumbnails))))
+            hashes.append(_perceptual_hashes(pixels))
+            brightness.append(pixels.sum(axis=1, dtype=np.uint64))
+        self._hashes, self._brightness = np.concatenate(hashes), np.concatenate(brightness)
+
+    def _pixels(self, indices: Sequence[int]) -> np.ndarray:
+        """A few at a time, so that the thumbnails are never in memory twice."""
+        return np.frombuffer(b"".join([self._thumbnails[i] for i in indices]), np.uint8).reshape(len(indices), -1)
 
     def clusters(self) -> list[int]:
         """For each picture, a number that it shares with all that a chain of near copies leads to."""
@@ -70,7 +77,7 @@ class Lookalikes:
     def _confirmed(self, left: np.ndarray, right: np.ndarray) -> Iterator[tuple[int, int]]:
         for start in range(0, len(left), _CHUNK):
             ones, others = left[start : start + _CHUNK], right[start : start + _CHUNK]
-            difference = np.abs(self._pixels[ones].astype(np.int16) - self._pixels[others])
+            difference = np.abs(self._pixels(ones.tolist()).astype(np.int16) - self._pixels(others.tolist()))
             same = (difference.mean(axis=1) <= _MOST_MEAN_DIFFERENCE) & (
                 difference.max(axis=1) <= _MOST_CELL_DIFFERENCE
             )

@@ -38,7 +38,6 @@ def read_dataset(
         raise bad_input(data, "all usable images are of one class", "A classifier needs two or more.")
 
     lookalikes = Lookalikes(checked.thumbnails)
-    checked.thumbnails.clear()
     splitter = Splitter(data, checked.examples, checked.unchecked, lookalikes, settings.group_by, findings)
     splits, origin = splitter.split(checked.split_origin)
     examples = checked.examples

@@ -64,6 +64,10 @@ def test_records_again_with_fewer_shards_removes_only_stale_shards(data):
 
 
 def test_records_refuse_the_data_folder_and_a_file_as_output(data):
-    for out, cause in ((data, "data folder"), (data / "val/img9.xml/records", "not a folder")):
+    for out, cause in (
+        (data, "data folder"),
+        (data / "val", "data folder"),
+        (data / "val/img9.xml/records", "not a folder"),
+    ):
         with pytest.raises(InputError, match=cause):
             shardline("records", data, "--out", out)
