@@ -1,29 +1,48 @@
-"""Every read and write of a data set or a root. Locations are strings, so that they can travel between stages."""
+"""Every read and write of a data set or a root, on disk or at gs://.
 
+Locations are strings, so that they can travel between stages.
+"""
+
+import importlib
 import os
+import posixpath
+import re
 import shutil
-import tempfile
-import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from typing import IO, Any
 
+from shardline.core import disk
 from shardline.core.errors import bad_input
+from shardline.core.file_info import FileInfo
+
+BUCKET_SCHEME = "gs://"
 
 
-@dataclass(frozen=True, slots=True)
-class FileInfo:
-    name: str  # relative to the listed folder, with forward slashes
-    size: int
+def is_remote(location: str) -> bool:
+    return location.startswith(BUCKET_SCHEME)
+
+
+def _cloud(module: str) -> Any:
+    """Google's client takes a third of a second to import, which a local run never pays."""
+    return importlib.import_module(f"shardline.core.cloud.{module}")
+
+
+def _store(location: str) -> Any:
+    return _cloud("objects") if is_remote(location) else disk
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
     """The form of a user's path that means the same in every stage's process."""
     location = os.fspath(location)
+    if found := re.fullmatch(r"(?is)gs://?([^/]*)(.*)", location):  # pathlib folds the two slashes into one
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]", found[1]):
+            fix = "Write gs://BUCKET/FOLDER; a bucket's name has lower-case letters, digits, '-', '_' and '.'."
+            raise bad_input(location, f"{found[1]!r} cannot name a bucket", fix)
+        return (BUCKET_SCHEME + found[1] + posixpath.normpath("/" + found[2].lstrip("/"))).rstrip("/")
     if "://" in location:
-        raise bad_input(location, "only local paths are supported", "Copy it to a local folder or a mounted volume.")
+        fix = "Copy it to a local folder, a mounted volume or a Cloud Storage bucket."
+        raise bad_input(location, "only local paths and gs:// are supported", fix)
     return os.path.abspath(os.path.expanduser(location))
 
 
@@ -32,116 +51,107 @@ def join(folder: str, *names: str) -> str:
 
 
 def is_file(location: str) -> bool:
-    return os.path.isfile(location)
+    return _store(location).is_file(location)
 
 
 def is_folder(location: str) -> bool:
-    return os.path.isdir(location)
+    return _store(location).is_folder(location)
 
 
 def size(location: str) -> int:
-    return os.path.getsize(location)
+    return _store(location).size(location)
 
 
 def children(folder: str) -> list[str]:
-    return sorted(os.listdir(folder)) if is_folder(folder) else []
+    return _store(folder).children(folder)
 
 
 def list_files(folder: str, exclude: Collection[str] = ()) -> list[FileInfo]:
-    """All files below `folder` in name order, following links but entering no folder twice."""
-    seen = {os.path.realpath(location) for location in exclude} | {os.path.realpath(folder)}
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        fresh = []
-        for name in sorted(folders):
-            real = os.path.realpath(os.path.join(parent, name))
-            if real not in seen:
-                seen.add(real)
-                fresh.append(name)
-        folders[:] = fresh
-        prefix = Path(parent).relative_to(folder).parts
-        for name in names:
-            path = os.path.join(parent, name)
-            if os.path.isfile(path):
-                found.append(FileInfo("/".join([*prefix, name]), os.path.getsize(path)))
-    return sorted(found, key=lambda info: info.name)
+    """All files below `folder` in name order, but for those in the folders `exclude`."""
+    return _store(folder).list_files(folder, exclude)
 
 
 def open_read(location: str) -> IO[bytes]:
-    return open(location, "rb")
+    return _store(location).open_read(location)
 
 
 def read_bytes(location: str) -> bytes:
-    with open_read(location) as file:
-        return file.read()
+    return _store(location).read_bytes(location)
 
 
-def _temporary_name(location: str) -> str:
-    folder = os.path.dirname(location) or "."
-    os.makedirs(folder, exist_ok=True)
-    return os.path.join(folder, f".{uuid.uuid4().hex}.partial")
-
-
-@contextmanager
-def open_write(location: str) -> Iterator[IO[bytes]]:
+def open_write(location: str) -> AbstractContextManager[IO[bytes]]:
     """A file that appears whole, or not at all."""
-    temporary = _temporary_name(location)
-    try:
-        with open(temporary, "wb") as file:
-            yield file
-        os.replace(temporary, location)
-    except BaseException:
-        Path(temporary).unlink(missing_ok=True)
-        raise
+    return _store(location).open_write(location)
 
 
 def write_bytes(location: str, content: bytes) -> None:
-    with open_write(location) as file:
-        file.write(content)
+    _store(location).write_bytes(location, content)
 
 
-def copy_file(source: str, target: str) -> None:
-    with open_read(source) as reader, open_write(target) as writer:
-        shutil.copyfileobj(reader, writer)
-
-
-def copy_folder(source: str, target: str) -> None:
-    for info in list_files(source):
-        copy_file(join(source, info.name), join(target, info.name))
-
-
-def publish_folder(source: str, target: str) -> None:
-    """Copy a folder so that no reader ever sees a part of it."""
-    staging = _temporary_name(os.path.dirname(target))  # not beside the target, where a server would notice it
-    try:
-        copy_folder(source, staging)
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.rename(staging, target)
-    finally:
-        remove(staging)
-
-
-@contextmanager
-def lock(location: str) -> Iterator[None]:
-    """Wait until no other process holds this lock. The system releases it if its holder dies."""
-    from filelock import FileLock
-
-    with FileLock(f"{location}.lock"):
-        yield
+def create(location: str, content: bytes) -> bool:
+    """Write a file unless there is one. Of several writers at once with different content, one gets True."""
+    return _store(location).create(location, content)
 
 
 def remove(location: str) -> None:
     """Delete a file or a whole folder, if it is there."""
-    if is_folder(location):
-        shutil.rmtree(location)
-    else:
-        Path(location).unlink(missing_ok=True)
+    _store(location).remove(location)
 
 
 def require_writable(folder: str, fix: str) -> None:
-    try:
-        os.makedirs(folder, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder):
-            pass
-    except OSError as error:
-        raise bad_input(folder, f"cannot write to this folder ({error.strerror})", fix) from error
+    _store(folder).require_writable(folder, fix)
+
+
+def lock(location: str) -> AbstractContextManager[None]:
+    """Wait until no other process holds this lock. If its holder dies, it comes free by itself."""
+    return _cloud("lease").lease(f"{location}.lock") if is_remote(location) else disk.lock(location)
+
+
+def copy_file(source: str, target: str) -> None:
+    if is_remote(source) and is_remote(target):
+        _cloud("objects").copy(source, target)
+        return
+    with open_write(target) as writer:
+        if is_remote(source):
+            _cloud("objects").download(source, writer)
+        else:
+            with open_read(source) as reader:
+                shutil.copyfileobj(reader, writer)
+
+
+def copy_folder(source: str, target: str) -> None:
+    def copy(info: FileInfo) -> None:
+        copy_file(join(source, info.name), join(target, info.name))
+
+    if is_remote(source) or is_remote(target):
+        _cloud("client").in_parallel(copy, list_files(source))
+    else:
+        for info in list_files(source):
+            copy(info)
+
+
+def publish_folder(source: str, target: str, last: str = "saved_model.pb") -> None:
+    """Copy a folder to a new place, so that a reader who finds the file `last` there finds all of it."""
+    if is_remote(target):
+        _cloud("objects").publish(source, [info.name for info in list_files(source)], target, last)
+    else:
+        with disk.new_folder(target) as staging:
+            copy_folder(source, staging)
+
+
+def local_copy(location: str) -> str:
+    """A path on this machine with the same content. A bucket's objects are cached, and fetched again when changed."""
+    return _cloud("mirror").local_copy(location) if is_remote(location) else location
+
+
+def local_cache(location: str) -> str:
+    """A folder on this machine that stands for a cache which is too large or too busy for a bucket."""
+    return _cloud("mirror").local_place("stand-ins", location) if is_remote(location) else location
+
+
+def staged(folder: str) -> AbstractContextManager[tuple[str, Callable[[], None]]]:
+    """A local folder to fill in place of `folder`, and a function that starts sending what changed, without waiting.
+
+    Leaving the context sends the rest and waits, also after an error.
+    """
+    return _cloud("mirror").staged(folder) if is_remote(folder) else nullcontext((folder, lambda: None))

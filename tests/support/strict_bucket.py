@@ -1,0 +1,131 @@
+"""gcp-storage-emulator behind a proxy that adds what it lacks: preconditions, paging, and faults on request."""
+
+import http.client
+import itertools
+import json
+import re
+import threading
+import uuid
+from contextlib import contextmanager
+from typing import NamedTuple
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import pytest
+from gcp_storage_emulator.server import create_server
+from loopback import free_port, serving
+
+
+class Call(NamedTuple):
+    kind: str  # list, describe, download, upload, copy, delete or other
+    name: str  # of the object
+    query: dict
+
+
+def _call(method, address, body):
+    parts = urlsplit(address)
+    query = dict(parse_qsl(parts.query))
+    name = unquote(parts.path.rpartition("/o/")[2]) if "/o/" in parts.path else query.get("name", "")
+    if parts.path.startswith("/upload/"):
+        stated = re.search(rb'"name": ("(?:[^"\\]|\\.)*")', body[:4096]) if method == "POST" else None
+        return Call("upload", json.loads(stated[1]) if stated else name, query)
+    if "/rewriteTo/" in parts.path:
+        return Call("copy", name, query)
+    if method == "GET" and parts.path.endswith("/o"):
+        return Call("list", query.get("prefix", ""), query)
+    kind = "download" if query.get("alt") == "media" else {"GET": "describe", "DELETE": "delete"}.get(method)
+    return Call(kind if kind and name else "other", name, query)
+
+
+class StrictBucket:
+    """`fault(call)` may return a status, "drop" (done, but the answer breaks off) or "corrupt"."""
+
+    def __init__(self, emulator_port):
+        self._port, self._lock = emulator_port, threading.Lock()
+        self._generations, self._counter = {}, itertools.count(1)
+        self.reset()
+
+    def reset(self):
+        self.calls, self.faults, self.page_size = [], [], 7
+        self.fault = lambda call: None
+        self.name = f"test-{uuid.uuid4().hex[:8]}"
+        self.location = f"gs://{self.name}"
+        body = json.dumps({"name": self.name}).encode()
+        assert self._forward("POST", "/storage/v1/b", body, {"Content-Type": "application/json"})[0] == 200
+
+    def names(self, kind):
+        return [call.name for call in self.calls if call.kind == kind]
+
+    def fail_once(self, kind, fault):
+        left = [fault]
+        self.fault = lambda call: left.pop() if left and call.kind == kind else None
+
+    def _forward(self, method, address, body, headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self._port)
+        connection.request(method, address, body, headers)
+        response = connection.getresponse()
+        kept = {name: value for name, value in response.getheaders() if name.lower() != "content-length"}
+        return response.status, response.read(), kept
+
+    def answer(self, handler, body):
+        call = _call(handler.command, handler.path, body)
+        with self._lock:
+            self.calls.append(call)
+            if fault := self.fault(call):
+                self.faults.append(fault)
+            if isinstance(fault, int):
+                status, content, headers = _refusal(fault, "Injected by the test.")
+            else:
+                status, content, headers = self._strictly(call, handler, body)
+        if fault == "corrupt":
+            content = bytes([content[0] ^ 1]) + content[1:]
+        handler.reply(status, content, headers, cut_off=fault == "drop")
+
+    def _strictly(self, call, handler, body):
+        key = self.name, call.name
+        current = self._generations.get(key, 0)
+        if "upload_id" not in call.query and int(call.query.get("ifGenerationMatch", current)) != current:
+            return _refusal(412, "The precondition does not hold.")
+        if call.kind == "download" and int(call.query.get("generation", current)) != current:
+            return _refusal(404, "No such generation.")
+        status, content, headers = self._forward(handler.command, handler.path, body, dict(handler.headers))
+        if call.kind == "delete":
+            self._generations.pop(key, None)
+        elif status == 200 and call.kind == "list":
+            return status, self._page(json.loads(content), call.query), headers
+        elif status == 200 and call.kind != "download" and content.startswith(b"{"):
+            answer = json.loads(content)
+            resource = answer.get("resource", answer)
+            key = self.name, resource.get("name")
+            if call.kind in ("upload", "copy"):
+                self._generations[key] = next(self._counter)
+            resource["generation"] = str(self._generations.get(key, 0))
+            resource.pop("mediaLink", None)  # it would name the emulator's own generation
+            return status, answer, headers
+        return status, content, headers
+
+    def _page(self, listing, query):
+        entries = {item["name"]: item for item in listing["items"]} | dict.fromkeys(listing["prefixes"])
+        rest = sorted(name for name in entries if name > query.get("pageToken", ""))
+        names = rest[: min(self.page_size, int(query.get("maxResults", 1000)))]
+        page = {"items": [entries[n] for n in names if entries[n]], "prefixes": [n for n in names if not entries[n]]}
+        return page | ({"nextPageToken": names[-1]} if len(rest) > len(names) else {})
+
+
+def _refusal(status, message):
+    return status, {"error": {"code": status, "message": message}}, {}
+
+
+@contextmanager
+def strict_bucket(cache):
+    """A new, empty bucket that this process and its children reach at gs://."""
+    port = free_port()
+    emulator = create_server("127.0.0.1", port, in_memory=True)
+    emulator._storage._write_config_to_file = lambda: None  # it would serialise every object's metadata on each write
+    emulator.start()
+    try:
+        with serving(bucket := StrictBucket(port)) as address, pytest.MonkeyPatch.context() as patch:
+            patch.setenv("STORAGE_EMULATOR_HOST", address)
+            patch.setenv("XDG_CACHE_HOME", str(cache))
+            yield bucket
+    finally:
+        emulator.stop()
