@@ -8,7 +8,10 @@ from collections.abc import Mapping
 from rich.text import Text
 
 from shardline.cli.common import out
-from shardline.components.manifests import Figures
+from shardline.components.manifests import EXAMPLES_FILE, Figures
+from shardline.core import storage
+from shardline.core.dataset import read_examples
+from shardline.core.text import printable
 from shardline.core.wording import duration, figure
 from shardline.pipelines import RunResult
 
@@ -19,7 +22,7 @@ def nearby(location: str) -> str:
 
 
 def print_row(title: str, text: str, style: str = "") -> None:
-    out.print(Text.assemble((f"  {title:<9}", "bold"), (text, style)))
+    out.print(Text.assemble((f"  {title:<9}", "bold"), (printable(text), style)))
 
 
 def print_scores(metrics: Mapping[str, Figures], metric: str, leaked: Mapping[str, int]) -> None:
@@ -28,6 +31,12 @@ def print_scores(metrics: Mapping[str, Figures], metric: str, leaked: Mapping[st
         if leaked.get(split):
             text += f"   (flattered: {leaked[split]} of its images nearly repeat a training image)"
         print_row(split.capitalize(), text)
+
+
+def _picture_to_try(result: RunResult) -> str:
+    examples = read_examples(storage.join(result.stages["example_gen"].path, EXAMPLES_FILE))
+    source = next(example.source for example in examples if example.split == "eval")
+    return "PICTURE" if source.member or source.feature else nearby(source.location)
 
 
 def print_summary(result: RunResult, data: str, seconds: float) -> None:
@@ -50,7 +59,7 @@ def print_summary(result: RunResult, data: str, seconds: float) -> None:
     print_row("Model", nearby(result.model))
     print_row("Report", nearby(result.report))
     if result.blessed:
-        command = ["shardline", "predict", nearby(result.model), nearby(data), "--draw", "predictions"]
+        command = ["shardline", "predict", nearby(result.model), _picture_to_try(result), "--draw", "predictions"]
     else:
         command = ["shardline", "check", nearby(data), "--sheet", "labels.html"]
     print_row("Next", shlex.join(command), "cyan")

@@ -10,6 +10,7 @@ from rich.table import Column
 from rich.text import Text
 
 from shardline.core.progress import Progress
+from shardline.core.text import printable
 
 
 class _Rate(rich_progress.ProgressColumn):
@@ -37,7 +38,7 @@ class Bar(Progress):
         self._display.update(self._task, advance=amount, activity=f"{self._activity}  {detail}".strip())
 
     def note(self, message: str) -> None:
-        self._display.console.print(Text(f"{self._title:<11} {message}", style="dim"), soft_wrap=True)
+        self._display.console.print(Text(f"{self._title:<11} {printable(message)}", style="dim"), soft_wrap=True)
 
     def finish(self, outcome: str) -> None:
         self._display.reset(self._task, total=1, completed=1, activity=outcome, done=True)

@@ -41,6 +41,10 @@ class TrainSettings(Section):
     """Images per step on each replica."""
     learning_rate: float | None = Field(None, gt=0)
     """The peak learning rate of the first phase on one replica."""
+    scale_with_replicas: bool = True
+    """False shares `batch_size` among the replicas and leaves the learning rate as it is."""
+    warmup_steps: int | None = Field(None, ge=1)
+    """Steps over which the learning rate rises at the start of a phase. By default 8% of the phase."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """Adam, or SGD with momentum 0.9."""
     backbone: Literal["auto", "frozen", "fine-tune", "train"] = "auto"
@@ -51,6 +55,8 @@ class TrainSettings(Section):
     """Seeds the shuffle, the augmentation and the initial weights."""
     accelerator: Literal["auto", "cpu", "gpu", "tpu"] = "auto"
     """Where to train. `auto` decides from the environment and device files."""
+    tpu: str | None = None
+    """The name or grpc:// address of a TPU slice. By default the TPU of this machine or pod."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The type of the arithmetic in training. `auto` is bfloat16 where the hardware has it. Exports are float32."""
     memory_budget_mb: int | None = Field(None, ge=0)
@@ -66,7 +72,7 @@ class AugmentSettings(Section):
     """Scale by up to this share either way; 0 turns it off."""
     shift: float = Field(0.1, ge=0, le=0.5)
     """Move by up to this share of the side; 0 turns it off."""
-    rotation: float = Field(5.0, ge=0, le=180)
+    rotation: float = Field(3.0, ge=0, le=180)
     """Turn by up to this many degrees either way; 0 turns it off."""
     contrast: float = Field(0.2, ge=0, le=0.9)
     """Change the contrast by up to this share either way; 0 turns it off."""

@@ -37,9 +37,14 @@ def model_in(location: str) -> str | None:
     return None
 
 
-def find_saved_model(typed: str) -> str:
+def locate_model(typed: str) -> str:
     location = storage.absolute(typed)
     if model := model_in(location):
         return model
     cause = "there is no Shardline model here" if storage.is_folder(location) else "there is no such folder"
     raise bad_input(typed, cause, "Give the model folder that `shardline run` printed, or ROOT/serving/NAME.")
+
+
+def find_saved_model(typed: str) -> str:
+    """The model on this machine's disk."""
+    return storage.local_copy(locate_model(typed))

@@ -24,7 +24,7 @@ def prepare(encoded: tf.Tensor, resize: Resize) -> tuple[tf.Tensor, tf.Tensor]:
     return on_canvas(resized, resize.size), tf.cast(extent, tf.float32)
 
 
-def save_model(network: Network, folder: str) -> None:
+def save_model(network: Network, folder: str, io_device: str | None = None) -> None:
     resize = resize_for(network.spec.task, network.spec.image_size)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="image_bytes")], autograph=False)
@@ -38,5 +38,5 @@ def save_model(network: Network, folder: str) -> None:
     # Only the variables are tracked: given Keras layers, TensorFlow would trace each of them several times over.
     module = tf.Module()
     module.network = network.variables
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False, experimental_io_device=io_device)
     tf.saved_model.save(module, folder, {"serving_default": serve.get_concrete_function()}, options)

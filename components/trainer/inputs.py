@@ -1,7 +1,7 @@
 """The input pipeline: read, decode once, cache, shuffle, batch, warp, prefetch. Pixels stay uint8 throughout."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from shardline.core.resources import usable_cores
@@ -26,6 +26,7 @@ class Inputs:
     record_bytes: int
     most_boxes: int
     memory_budget: int
+    every: tuple[int, int] = (1, 0)  # of each so many records, which one to keep
 
     @property
     def caching(self) -> Caching:
@@ -53,10 +54,21 @@ class Inputs:
             examples.repeat().batch(batch_size, drop_remainder=True).take(math.ceil(passes * self.images / batch_size))
         )
 
+    def for_host(self, host: int, hosts: int) -> "Inputs":
+        """This host's share: whole shards where they divide evenly, and otherwise every so many examples."""
+        if hosts == 1 or self.images < hosts:
+            return self
+        share = replace(self, images=math.ceil(self.images / hosts), record_bytes=self.record_bytes // hosts)
+        if len(self.shards) % hosts == 0:
+            return replace(share, shards=self.shards[host::hosts])
+        return replace(share, every=(hosts, host))
+
     def shuffled(self, batch_size: int, seed: int) -> tf.data.Dataset:
         """Endless batches, with every image once in each epoch."""
-        files = tf.data.Dataset.from_tensor_slices(self.shards).shuffle(len(self.shards), seed)
-        records = files.interleave(tf.data.TFRecordDataset, cycle_length=min(len(self.shards), 16))
+        files = tf.data.Dataset.from_tensor_slices(self.shards)
+        if self.every == (1, 0):  # hosts that split examples must all read them in one order
+            files = files.shuffle(len(self.shards), seed)
+        records = files.interleave(tf.data.TFRecordDataset, cycle_length=min(len(self.shards), 16)).shard(*self.every)
         if self.caching == "images":
             examples = self._decoded(records).cache().shuffle(min(self.images, SHUFFLE_BUFFER), seed).repeat()
         else:

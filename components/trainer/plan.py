@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from shardline.core.errors import bad_input
 from shardline.core.settings import Settings
 from shardline.vision.tasks.task import Recipe, Task
 
@@ -30,11 +31,20 @@ def plan_phases(task: Task, settings: Settings, images: int, pretrained: bool, r
     # A given rate is the first phase's; later phases keep their ratio to it.
     default_factor = SGD_OVER_ADAM if train.optimizer == "sgd" else 1
     rate_factor = train.learning_rate / recipes[0].learning_rate if train.learning_rate else default_factor
-    rate_factor *= replicas if train.optimizer == "sgd" else replicas**0.5
+    if train.scale_with_replicas:
+        rate_factor *= replicas if train.optimizer == "sgd" else replicas**0.5
+
+    def batch_size(recipe: Recipe) -> int:
+        size = train.batch_size or recipe.batch_size
+        if train.scale_with_replicas:
+            return size
+        if size % replicas:
+            raise bad_input("train.batch_size", f"{replicas} replicas cannot share {size} images", "Use a multiple.")
+        return size // replicas
 
     def steps(recipe: Recipe) -> int:
         if not train.steps:
-            batch = (train.batch_size or recipe.batch_size) * replicas
+            batch = batch_size(recipe) * replicas
             return min(max(round(recipe.epochs * images / batch), recipe.steps[0]), recipe.steps[1])
         first = round(train.steps * HEADS_SHARE) if len(recipes) > 1 else train.steps
         return first if recipe is recipes[0] else train.steps - first
@@ -43,7 +53,7 @@ def plan_phases(task: Task, settings: Settings, images: int, pretrained: bool, r
         Phase(
             name="heads" if recipe is task.heads else "fine-tuning" if pretrained else "from scratch",
             steps=steps(recipe),
-            batch_size=train.batch_size or recipe.batch_size,
+            batch_size=batch_size(recipe),
             learning_rate=recipe.learning_rate * rate_factor,
             trains_backbone=recipe is whole,
             trains_backbone_norm=recipe is whole and not pretrained,

@@ -1,6 +1,8 @@
 """One optimiser step, the same on every kind of hardware."""
 
 import math
+import time
+from collections.abc import Callable, Iterator
 
 from shardline.components.trainer.hardware import Hardware
 from shardline.components.trainer.inputs import Batch, augment
@@ -22,7 +24,7 @@ class TrainStep:
     def __init__(self, network: Network, hardware: Hardware, phase: Phase, settings: Settings) -> None:
         self._network, self._hardware, self._phase, self._augment = network, hardware, phase, settings.augment
         self._variables = network.trainable_variables(phase.trains_backbone)
-        warm_up = math.ceil(phase.steps * WARM_UP_SHARE)
+        warm_up = settings.train.warmup_steps or math.ceil(phase.steps * WARM_UP_SHARE)
         schedule = keras.optimizers.schedules.CosineDecay(
             phase.learning_rate / warm_up,
             max(phase.steps - warm_up, 1),
@@ -39,7 +41,20 @@ class TrainStep:
         # XLA cannot compile across replicas, so it takes the gradients and leaves the update alone.
         compiled = tf.function(self._gradients, jit_compile=True, autograph=False)
         self.gradients = compiled if hardware.accelerated else self._gradients
-        self.run = tf.function(self._on_all_replicas, autograph=False)
+        self._one_step = tf.function(self._on_all_replicas, autograph=False)
+        self._several_steps = tf.function(self._repeat, autograph=False)
+
+    def run(self, batches: Iterator[Batch], steps: int) -> tuple[int, float, float]:
+        """Up to `steps` steps in one call. Returns how many, their summed loss, and the seconds spent waiting."""
+        steps = min(steps, self._hardware.steps_per_call)
+        if self._hardware.steps_per_call == 1:
+            started = time.perf_counter()
+            batch = next(batches)
+            waited = time.perf_counter() - started
+            loss = self._one_step(batch)
+        else:
+            loss, waited = self._several_steps(batches, tf.constant(steps))
+        return steps, float(loss), float(waited)
 
     def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
         network = self._network
@@ -67,9 +82,28 @@ class TrainStep:
         strategy = self._hardware.strategy
         return strategy.experimental_local_results(strategy.run(self._on_one_replica, [batch]))[0]
 
+    def _repeat(self, batches: Iterator[Batch], steps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def add_step(done: tf.Tensor, loss: tf.Tensor, waited: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            with tf.control_dependencies([loss]):
+                started = tf.timestamp()
+            with tf.control_dependencies([started]):
+                batch = next(batches)
+            with tf.control_dependencies(tf.nest.flatten(batch, expand_composites=True)):
+                waited += tf.timestamp() - started
+            return done + 1, loss + self._on_all_replicas(batch), waited
 
-def prediction_step(network: Network) -> tf.types.experimental.PolymorphicFunction:
+        start = (0, 0.0, tf.constant(0, tf.float64))
+        _, loss, waited = tf.while_loop(lambda done, *_: done < steps, add_step, start, parallel_iterations=1)
+        return loss, waited
+
+
+def prediction_step(network: Network, hardware: Hardware) -> Callable[[Batch], Tensors]:
+    """The network runs on the device. Suppressing boxes has no static shape, so that stays on the host."""
+    strategy = hardware.strategy
+
     def predict(batch: Batch) -> Tensors:
-        return network.predictions(network.outputs(_features(network, batch)), batch["extents"])
+        outputs = strategy.run(lambda inputs: network.outputs(_features(network, inputs)), [batch])
+        return network.predictions(strategy.experimental_local_results(outputs)[0], batch["extents"])
 
-    return tf.function(predict, autograph=False)
+    step: Callable[[Batch], Tensors] = tf.function(predict, autograph=False)
+    return step

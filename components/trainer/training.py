@@ -1,5 +1,6 @@
 """From records and initial weights to an exported model."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
@@ -22,9 +23,10 @@ from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import Weights
 
 
-def train(stage: Stage, weights: Weights, weights_identity: str, folder: str) -> Model:
+def train(stage: Stage, weights: Weights, tpu: str | None, folder: str, sync: Callable[[], None]) -> Model:
+    """`folder` is on this machine's disk."""
     root, settings, progress, records = stage.request.root, stage.request.settings, stage.progress, stage.input(Records)
-    task, hardware, spec = TASKS[records.task], find_hardware(settings.train), design_network(records, weights)
+    task, hardware, spec = TASKS[records.task], find_hardware(settings.train, tpu), design_network(records, weights)
     keras.utils.set_random_seed(settings.train.seed)
     with hardware.strategy.scope():
         network = task.network(spec, hardware.precision)
@@ -33,7 +35,7 @@ def train(stage: Stage, weights: Weights, weights_identity: str, folder: str) ->
     progress.note(f"{spec.name} at {height}×{width} on {hardware.replicas} {hardware.kind} in {hardware.precision}")
     progress.note(restored)
 
-    feeds, predict = Feeds(network, hardware, records, root, settings, progress), prediction_step(network)
+    feeds, predict = Feeds(network, hardware, records, root, settings, progress), prediction_step(network, hardware)
     held_out = list(islice(read_examples(records.path(root, EXAMPLES_FILE)), feeds.eval.images))
 
     def score(feed: Feed) -> Score:
@@ -41,15 +43,15 @@ def train(stage: Stage, weights: Weights, weights_identity: str, folder: str) ->
         scores = task.score(held_out, predictions[: len(held_out)], spec.labels)
         return scores.rank, scores.overall[task.metric]
 
-    loop = Loop(network, folder, task.metric, settings.train.patience, hardware.replicas, progress)
+    loop = Loop(network, hardware, folder, sync, task.metric, settings.train.patience, progress)
     phases = plan_phases(task, settings, feeds.train.images, weights.kind != "none", hardware.replicas)
     for number, phase in enumerate(phases):
-        feed = feeds.for_phase(phase, settings.train.seed + number, weights_identity)
-        loop.run_phase(phase, TrainStep(network, hardware, phase, settings).run, feed.train, partial(score, feed))
+        feed = feeds.for_phase(phase, settings.train.seed + number, weights.identity)
+        loop.run_phase(phase, TrainStep(network, hardware, phase, settings), feed.train, partial(score, feed))
 
     progress.start("exporting", 1, "models")
     exported, model = task.network(spec), storage.join(folder, SERVING_FOLDER)  # in float32, outside the strategy
     exported.copy_from(network)
-    save_model(exported, model)
+    save_model(exported, model, hardware.io_device)
     ModelCard(spec=spec, settings=settings.model_dump(mode="json"), records=records.key).attach(model)
     return Model(records=records.key, name=spec.name, weights=restored, best_step=loop.best_step, history=loop.history)

@@ -1,4 +1,8 @@
-"""A classifier on the pooled features of three backbone levels."""
+"""A classifier on three backbone levels.
+
+The last level says what is in the picture, as ImageNet sees it. A few convolutions on the two before it learn shape
+and layout, which averaging loses and which signs, digits and defects depend on.
+"""
 
 from typing import Any, ClassVar
 
@@ -8,9 +12,8 @@ from shardline.vision.networks.backbones import NORM_MOMENTUM
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import keras, tf
 
-GRID = 2  # pooling by quarters keeps roughly where things are, which a plain average loses
-HIDDEN_UNITS = 256
-DROPOUT = 0.3
+CONVOLUTIONS = ((64, 1, 1), (64, 3, 1), (128, 3, 2))  # filters, kernel, stride
+DROPOUT = 0.2
 LABEL_SMOOTHING = 0.1
 
 
@@ -19,35 +22,29 @@ class Classifier(Network):
     repeat_edges = True
 
     def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]:
-        width = GRID * GRID * sum(shapes[level][-1] for level in ("3", "4", "5"))
-        self._logits = keras.layers.Dense(len(self.class_ids), dtype="float32")
-        layers = [
-            keras.Input([width]),
-            keras.layers.BatchNormalization(momentum=NORM_MOMENTUM, center=False, scale=False, dtype="float32"),
-            keras.layers.Dropout(DROPOUT),
-            keras.layers.Dense(HIDDEN_UNITS, activation="relu"),
-            self._logits,
-        ]
-        return [keras.Sequential(layers)]
+        layers = keras.layers
+        layout = x = keras.Input([*shapes["4"][1:3], shapes["3"][-1] + shapes["4"][-1]])
+        content = keras.Input([shapes["5"][-1]])
+        for filters, kernel, stride in CONVOLUTIONS:
+            x = layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)
+            x = layers.ReLU()(layers.BatchNormalization(momentum=NORM_MOMENTUM)(x))
+        scaled = layers.BatchNormalization(momentum=NORM_MOMENTUM)(content)
+        x = layers.Dropout(DROPOUT)(layers.Concatenate()([layers.GlobalAveragePooling2D()(x), scaled]))
+        self._logits = layers.Dense(len(self.class_ids), dtype="float32")
+        return [keras.Model([layout, content], self._logits(x))]
 
     @property
     def class_variables(self) -> list[tf.Variable]:
         return [self._logits.kernel, self._logits.bias]
 
     def _reduce(self, maps: Tensors) -> Tensors:
-        pooled = []
-        for feature_map in maps.values():
-            sides = feature_map.shape[1:3]
-            strides = [max(side // GRID, 1) for side in sides]
-            window = [max(side - stride * (GRID - 1), 1) for side, stride in zip(sides, strides, strict=True)]
-            cells = tf.nn.avg_pool2d(tf.cast(feature_map, tf.float32), window, strides, "VALID")
-            if min(sides) < GRID:
-                cells = tf.tile(cells, [1, GRID // cells.shape[1], GRID // cells.shape[2], 1])
-            pooled.append(tf.reshape(cells, [-1, GRID * GRID * feature_map.shape[-1]]))
-        return {"pooled": tf.concat(pooled, axis=-1)}
+        height, width = maps["4"].shape[1:3]
+        finer = tf.nn.avg_pool2d(maps["3"], 2, 2, "SAME")[:, :height, :width]
+        return {"layout": tf.concat([finer, maps["4"]], axis=-1), "content": tf.reduce_mean(maps["5"], axis=[1, 2])}
 
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:
-        return {"logits": self.top[0](tf.cast(features["pooled"], tf.float32), training=training)}
+        inputs = [tf.cast(features[name], self.dtype) for name in ("layout", "content")]
+        return {"logits": self.top[0](inputs, training=training)}
 
     def targets(self, record: Tensors, extent: tf.Tensor, most_boxes: int) -> Tensors:
         return {"classes": self.class_indices(record["image/class/label"])[0]}

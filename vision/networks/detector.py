@@ -136,6 +136,38 @@ class Detector(Network):
             "num_detections": counts,
         }
 
+    def lite_predictions(self, outputs: Tensors) -> Tensors:
+        """LiteRT's own op decodes and suppresses boxes, and stays in float32 when the network is quantised."""
+        most = self.spec.max_detections
+        attributes = {
+            "num_classes": f"i: {len(self.class_ids)}",
+            "max_detections": f"i: {most}",
+            "detections_per_class": f"i: {most}",
+            "max_classes_per_detection": "i: 1",
+            "use_regular_nms": "b: true",
+            "nms_score_threshold": f"f: {LEAST_SCORE}",
+            "nms_iou_threshold": f"f: {NMS_IOU}",
+        } | {f"{part}_scale": "f: 1" for part in "yxhw"}
+        described = " ".join(f'attr {{ key: "{key}" value {{ {value} }} }}' for key, value in attributes.items())
+
+        @tf.function(experimental_implements=f'name: "TFLite_Detection_PostProcess" {described}', autograph=False)
+        def post_process(offsets: tf.Tensor, scores: tf.Tensor, anchors: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            # Only the shapes matter: the converter puts the op in this function's place.
+            return tf.zeros([1, most, 4]), tf.zeros([1, most]), tf.zeros([1, most]), tf.zeros([1])
+
+        with tf.init_scope():
+            low, high = tf.split(self.anchor_boxes / [float(side) for side in self.spec.image_size * 2], 2, axis=-1)
+            anchors = tf.concat([(low + high) / 2, high - low], axis=-1).numpy()
+        boxes, indices, scores, count = post_process(
+            outputs["offsets"], tf.sigmoid(outputs["logits"]), tf.constant(anchors)
+        )
+        return {
+            "detection_boxes": boxes,
+            "detection_scores": scores,
+            "detection_classes": tf.gather(self.class_ids, tf.cast(indices, tf.int32)),
+            "num_detections": tf.cast(count, tf.int32),
+        }
+
 
 def _by_anchor(levels: Tensors, width: int) -> tf.Tensor:
     rows = [tf.reshape(level, [-1, level.shape[1:].num_elements() // width, width]) for level in levels.values()]

@@ -96,3 +96,7 @@ class Network(ABC):
     @abstractmethod
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
         """The outputs of the serving signature."""
+
+    def lite_predictions(self, outputs: Tensors) -> Tensors:
+        """The same for one picture that fills the input, in ops that LiteRT has."""
+        return self.predictions(outputs, tf.constant([self.spec.image_size], tf.float32))

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 class Classification(Task):
     metric = "accuracy"
     counted = "images"
-    heads = Recipe(batch_size=64, learning_rate=1e-3, epochs=40, steps=(300, 10000))
+    heads = Recipe(batch_size=64, learning_rate=5e-3, epochs=24, steps=(300, 10000))
     fine_tuning = Recipe(batch_size=32, learning_rate=3e-4, epochs=12, steps=(200, 20000))
-    cached_views = 6
+    cached_views = 4
 
     def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":
         from shardline.vision.networks.classifier import Classifier
@@ -31,7 +31,9 @@ class Classification(Task):
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
         review = self.review(examples, predictions, labels, {})
         accuracy = float(np.trace(review.confusion) / len(examples))
-        belief = np.mean([p["probabilities"][e.label] for e, p in zip(examples, predictions, strict=True)])
+        # A slice, since other data may hold classes that the model has no column for.
+        pairs = zip(examples, predictions, strict=True)
+        belief = np.mean([prediction["probabilities"][example.label :][:1].sum() for example, prediction in pairs])
         return Scores(
             overall={"accuracy": accuracy},
             per_class={class_id: review.precision_and_recall(index) for index, class_id in enumerate(labels)},

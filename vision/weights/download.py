@@ -1,5 +1,6 @@
 """Weights from the Hugging Face Hub or any web address, kept in the user's cache."""
 
+import contextlib
 import hashlib
 import http.client
 import logging
@@ -64,6 +65,16 @@ def from_web(address: str, progress: Progress) -> str:
     except (OSError, http.client.HTTPException) as error:
         raise bad_input(address, f"the weights could not be downloaded ({error})", _offline_fix("it")) from error
     return str(target)
+
+
+def side_by_side(files: dict[str, str], origin: str) -> str:
+    """A folder with links to `files` under the given names."""
+    folder = _cache_folder(repr([origin, files]))
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, file in files.items():
+        with contextlib.suppress(FileExistsError):
+            (folder / name).symlink_to(file)
+    return str(folder)
 
 
 def unpacked(archive: str) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from shardline.core import storage
@@ -15,6 +16,7 @@ from shardline.vision.weights import download
 
 KEYWORDS = ("imagenet", "none")
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
+CHECKPOINT_PART = re.compile(r"\.(index|data-\d+-of-\d+)$")
 CHOICES = "Use imagenet, none, a .safetensors or .h5 file, a Shardline model, or a Model Garden checkpoint."
 
 
@@ -25,6 +27,7 @@ class Weights:
     location: str = ""  # a file, a SavedModel folder or a checkpoint prefix
     origin: str = ""  # for people
 
+    @cached_property
     def identity(self) -> str:
         """A hash of the content. A checkpoint's index has a checksum of every tensor, so it can stand for them."""
         if self.kind == "none":
@@ -55,6 +58,8 @@ def find_weights(settings: ModelSettings, progress: Progress) -> Weights:
         if not is_address(origin):
             return Weights("timm", name, download.from_hub(origin, progress), origin)
     location = download.from_web(origin, progress) if is_address(origin) else origin
+    if storage.is_remote(location):
+        location = _from_bucket(location)
     if storage.is_file(location) and location.lower().endswith(ARCHIVES):
         location = download.unpacked(location)
     if storage.is_file(location) and location.endswith((".safetensors", ".h5")):
@@ -68,8 +73,19 @@ def find_weights(settings: ModelSettings, progress: Progress) -> Weights:
     return Weights("garden", name, _checkpoint_prefix(location, origin), origin)
 
 
+def _from_bucket(location: str) -> str:
+    """Only the model or the one checkpoint is copied, not all that lies around it."""
+    if storage.is_file(location) and not CHECKPOINT_PART.search(location):
+        return storage.local_copy(location)
+    if model := model_in(location):
+        return storage.local_copy(model)
+    folder, _, stem = _checkpoint_prefix(location, location).rpartition("/")
+    parts = [name for name in storage.children(folder) if name != stem and CHECKPOINT_PART.sub("", name) == stem]
+    return download.side_by_side({name: storage.local_copy(storage.join(folder, name)) for name in parts}, location)
+
+
 def _checkpoint_prefix(location: str, origin: str) -> str:
-    prefix = re.sub(r"\.(index|data-\d+-of-\d+)$", "", location)
+    prefix = CHECKPOINT_PART.sub("", location)
     if not storage.is_file(f"{prefix}.index"):
         if not storage.is_folder(location):
             cause = (

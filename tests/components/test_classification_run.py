@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from networks import run_stages, write_squares
+
+from shardline.core.progress import Progress
+from shardline.pipelines.export import export_tflite, samples_from_root
+from shardline.vision.card import read_card
+from shardline.vision.inference import load_predictor
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    home = tmp_path_factory.mktemp("classes")
+    data = write_squares(home / "colours", "classification", 60)
+    (home / "map.pbtxt").write_text('item { id: 1 name: "blue" } item { id: 4 name: "red" }')
+    settings = {
+        "preset": "accurate",
+        "train.steps": 75,
+        "train.batch_size": 8,
+        "data.label_map": str(home / "map.pbtxt"),
+    }
+    request, done = run_stages(data, home / "root", settings)
+    return data, request.root, done
+
+
+def test_a_classifier_learns_and_serves_a_column_for_each_id(run):
+    data, root, done = run
+    assert done["evaluator"].metrics == {"eval": {"accuracy": 1.0}}
+    assert done["evaluator"].per_class["eval"]["red"] == {"precision": 1.0, "recall": 1.0}
+    pictures = [next((data / name).iterdir()).read_bytes() for name in ("blue", "red")]
+    probabilities = np.array([row["probabilities"] for row in load_predictor(root.serving("colours", 1))(pictures)])
+    assert probabilities.argmax(axis=1).tolist() == [1, 4]
+    assert not probabilities[:, [0, 2, 3]].any()
+    assert "Confusion" in Path(done["evaluator"].path(root, "report.html")).read_text()
+
+
+def test_its_int8_export_agrees(run, tmp_path):
+    model = run[1].serving("colours", 1)
+    card = read_card(model)
+    results = export_tflite(model, card, str(tmp_path / "m.tflite"), "int8", samples_from_root(model, card), Progress())
+    assert results["tflite"].score == results["saved_model"].score == 1
+
+
+def test_a_new_class_starts_from_the_served_model_and_moves_no_id(run, tmp_path):
+    _, root, _ = run
+    data = write_squares(tmp_path / "colours", "classification", 60, names=("blue", "green", "red"))
+    settings = {"model.weights": root.serving("colours"), "train.steps": 50, "train.batch_size": 16}
+    _, done = run_stages(data, root.location, settings)
+    assert done["pusher"].version == 2
+    assert read_card(root.serving("colours", 2)).spec.labels == {1: "blue", 4: "red", 5: "green"}

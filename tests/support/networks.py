@@ -1,0 +1,50 @@
+"""Small networks, and the stages run in this process."""
+
+import random
+
+from PIL import Image, ImageDraw
+
+from shardline.components.execution import execute
+from shardline.components.manifests import STAGES
+from shardline.core.settings_file import load_settings
+from shardline.pipelines.request import make_request
+from shardline.vision.catalog import find_model
+from shardline.vision.labelimg import labelimg_xml
+from shardline.vision.spec import Anchors, NetworkSpec
+
+ANCHORS = Anchors(min_level=3, max_level=5, size=2.0, scales=3, shapes=(0.5, 1.0, 2.0))
+COLOURS = {"blue": (30, 60, 230), "green": (20, 200, 60), "red": (230, 30, 30)}
+
+
+def spec_of(task="detection", name="resnet18", size=(64, 96), labels=None, **changes):
+    model = find_model(name, task)
+    anchors = ANCHORS.model_copy(update={"max_level": 7}) if model.pyramid and model.pyramid.levels else ANCHORS
+    fields = {"backbone": model.backbone, "pyramid": model.pyramid, "anchors": model.pyramid and anchors} | changes
+    return NetworkSpec(task=task, name=name, labels=labels or {1: "a", 2: "b"}, image_size=size, **fields)
+
+
+def write_squares(folder, task="detection", count=40, names=("blue", "red"), seed=0):
+    """One coloured square on each grey picture: something that any network can learn in a few steps."""
+    dice = random.Random(seed)
+    for number in range(count):
+        name, side, stem = names[number % len(names)], dice.randint(30, 44), f"{dice.getrandbits(32):08x}"
+        left, top = dice.randrange(96 - side), dice.randrange(72 - side)
+        picture = Image.new("RGB", (96, 72), tuple(dice.randint(120, 160) for _ in range(3)))
+        colour = COLOURS.get(name) or list(COLOURS.values())[number % len(names)]
+        ImageDraw.Draw(picture).rectangle((left, top, left + side - 1, top + side - 1), colour)
+        place = folder / name if task == "classification" else folder
+        place.mkdir(parents=True, exist_ok=True)
+        picture.save(place / f"{stem}.jpg", quality=95)
+        if task == "detection":
+            box = (top / 72, left / 96, (top + side) / 72, (left + side) / 96)
+            (place / f"{stem}.xml").write_bytes(labelimg_xml(f"{stem}.jpg", (72, 96), [(name, box)]))
+    return folder
+
+
+def run_stages(data, root, settings, until="pusher", name=None):
+    """The request, and each stage's manifest."""
+    settings = settings if "model" in settings else {"model.image_size": 64} | settings
+    request, done = make_request(data, root, name, load_settings(None, settings)), {}
+    for stage in STAGES[: STAGES.index(until) + 1]:
+        done[stage] = execute(stage, request, dict(done))
+    return request, done

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from shardline.vision.networks import boxes as box_ops
+from shardline.vision.networks.matching import BACKGROUND, BOXES_AT_ONCE, IGNORED, PADDING, match_anchors
+from shardline.vision.runtime import tf
+
+
+@pytest.fixture(scope="module")
+def grid():
+    from official.vision.ops.anchor import Anchor
+
+    return Anchor(3, 5, 2, [0.5, 1.0, 2.0], 2.0, (64, 96)).multilevel_boxes
+
+
+def flat(levels, width):
+    return np.concatenate([np.reshape(level, (-1, width)) for level in levels.values()])
+
+
+@given(st.integers(0, 10**6), st.lists(st.integers(0, 6), min_size=1, max_size=3))
+@example(1, [0, 0])
+@example(2, [BOXES_AT_ONCE + 9, 3])
+def test_a_padded_batch_matches_model_gardens_labeler(grid, seed, counts):
+    from official.vision.ops.anchor import AnchorLabeler
+
+    dice, anchors, room = np.random.default_rng(seed), tf.constant(flat(grid, 4)), max(counts) + 2
+    corners = dice.uniform(0, 50, (len(counts), room, 2))
+    boxes = np.concatenate([corners, corners + dice.uniform(3, 45, corners.shape)], -1).astype(np.float32)
+    classes = np.where(np.arange(room) < np.array(counts)[:, None], dice.integers(0, 3, boxes.shape[:2]), PADDING)
+    found_classes, found_boxes = match_anchors(anchors, tf.constant(boxes), tf.constant(classes, tf.int32))
+
+    for image, count in enumerate(counts):
+        labels, offsets, _, class_weights, box_weights = AnchorLabeler(0.5, 0.4).label_anchors(
+            grid, tf.constant(boxes[image, :count]), tf.constant(classes[image, :count, None])
+        )
+        expected = np.where(np.ravel(class_weights) == 0, IGNORED, flat(labels, 1)[:, 0])
+        np.testing.assert_array_equal(found_classes[image], expected)
+        positive = np.ravel(box_weights) > 0
+        np.testing.assert_array_equal(positive, found_classes[image] >= 0)
+        decoded = box_ops.decode(flat(offsets, 4), anchors).numpy()
+        np.testing.assert_allclose(found_boxes[image].numpy()[positive], decoded[positive], atol=1e-3)
+
+
+def test_an_ignored_box_is_neither_object_nor_background(grid):
+    anchors = tf.constant(flat(grid, 4))
+    classes, _ = match_anchors(anchors, tf.constant([[[8.0, 8, 40, 40]]]), tf.constant([[IGNORED]]))
+    assert set(np.unique(classes)) == {IGNORED, BACKGROUND}
