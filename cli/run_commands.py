@@ -1,7 +1,7 @@
 """The commands that run the pipeline on this machine."""
 
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,11 +10,19 @@ from shardline.core import storage
 from shardline.core.root import DEFAULT_ROOT
 from shardline.core.settings_file import load_settings, parse_assignments
 
+if TYPE_CHECKING:
+    from shardline.pipelines import RunResult
+
 NOT_BLESSED = 3
 
 RootOption = Annotated[str, typer.Option("--root", metavar="ROOT", help="Where artifacts and models are kept.")]
 Name = Annotated[str | None, typer.Option(help="The name to serve the model under. By default DATA's folder name.")]
 Preset = Annotated[str | None, typer.Option(metavar="fast|accurate", help="How much training to do. [default: fast]")]
+Runner = Annotated[str, typer.Option(metavar="subprocess|docker", help="Run each stage as a process or a container.")]
+
+
+def overrides_from(assignments: list[str] | None, preset: str | None) -> dict[str, Any]:
+    return parse_assignments(assignments or []) | ({"preset": preset} if preset else {})
 
 
 def run(
@@ -25,17 +33,23 @@ def run(
     config: Config = None,
     assignments: Assignments = None,
     as_json: Json = False,
+    runner: Runner = "subprocess",
 ) -> None:
     """Train, evaluate and publish a model."""
     from shardline import pipelines
-    from shardline.cli.summary import print_summary
 
     started, settings = time.monotonic(), parse_assignments(assignments or [])
-    result = pipelines.run(data, root=root, name=name, preset=preset, config=config, settings=settings)
+    result = pipelines.run(data, root=root, name=name, preset=preset, config=config, settings=settings, runner=runner)
+    show_result(result, data, time.monotonic() - started, as_json)
+
+
+def show_result(result: "RunResult", data: str, seconds: float, as_json: bool, **more: str) -> None:
+    from shardline.cli.summary import print_summary
+
     if as_json:
-        print_json(result.model_dump())
+        print_json(result.model_dump() | more)
     else:
-        print_summary(result, data, time.monotonic() - started)
+        print_summary(result, data, seconds)
     if not result.blessed:
         raise typer.Exit(NOT_BLESSED)
 
@@ -71,8 +85,7 @@ def stage(
     from shardline.pipelines.request import make_request
     from shardline.pipelines.single_stage import run_stage
 
-    overrides = parse_assignments(assignments or []) | ({"preset": preset} if preset else {})
-    request = make_request(data, root, name, load_settings(config, overrides), run_id)
+    request = make_request(data, root, name, load_settings(config, overrides_from(assignments, preset)), run_id)
     result = run_stage(stage.replace("-", "_"), replace(request, run_id=run_id or request.name))
     if as_json:
         print_json(result.model_dump())

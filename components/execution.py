@@ -1,19 +1,16 @@
 """Run one stage in this process, recording its progress and outcome in the run's folder."""
 
-import base64
 import importlib
-import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from shardline.components.manifests import MANIFESTS, Manifest
+from shardline.components.manifests import Manifest, Model
 from shardline.components.stage import Request, Stage
+from shardline.core import beam
 from shardline.core.errors import ShardlineError
-from shardline.core.root import Root
-from shardline.core.settings import Settings
+from shardline.core.progress import Progress
 from shardline.core.status import StatusFile
-
-ENCODED = "base64:"
+from shardline.core.workers import worker_index
 
 
 def status_file(request: Request, stage: str) -> str:
@@ -24,40 +21,48 @@ def output_file(request: Request, stage: str) -> str:
     return request.root.run(request.run_id, f"{stage}.manifest.json")
 
 
-def execute(name: str, request: Request, inputs: dict[str, Manifest]) -> Manifest:
+def keeps_records(name: str) -> bool:
+    """Of the hosts that train together, only the first does."""
+    return name != Model.stage or worker_index() == 0
+
+
+@contextmanager
+def recorded(name: str, request: Request) -> Iterator[StatusFile]:
+    """The stage's status, which tells of any failure inside the context."""
     request.root.create()
     status = StatusFile(status_file(request, name))
-    stage = Stage(request, inputs, status)
     try:
-        manifest: Manifest = importlib.import_module(f"shardline.components.{name}.executor").execute(stage)
-        manifest.write(output_file(request, name))
+        yield status
     except Exception as error:
         explained = isinstance(error, ShardlineError | OSError)
         status.update(
             state="failed", error=str(error) if explained else "", exit_status=getattr(error, "exit_status", 1)
         )
         raise
+
+
+def execute(name: str, request: Request, inputs: dict[str, Manifest]) -> Manifest:
+    if not keeps_records(name):
+        return _execute(name, Stage(request, inputs, Progress()))
+    with recorded(name, request) as status:
+        stage = Stage(request, inputs, status)
+        manifest = _execute(name, stage)
+        manifest.write(output_file(request, name))
     status.update(state="done", key=manifest.key, reused=stage.reused)
     return manifest
 
 
-def encode_parameter(text: str) -> str:
-    """kfp.local rewrites "python3" and placeholders inside any argument, a user's path included."""
-    return ENCODED + base64.b64encode(text.encode(errors="surrogateescape")).decode()
+def _execute(name: str, stage: Stage) -> Manifest:
+    with _beam_runner(stage.request):
+        return importlib.import_module(f"shardline.components.{name}.executor").execute(stage)
 
 
-def _decoded(text: str) -> str:
-    if not text.startswith(ENCODED):
-        return text
-    return base64.b64decode(text.removeprefix(ENCODED)).decode(errors="surrogateescape")
+def _beam_runner(request: Request) -> AbstractContextManager[None]:
+    flags = request.settings.beam.options
+    if beam.runner_in(flags).startswith("dataflow"):
+        from shardline.components.image import image_name
 
-
-def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, Any], output: Any) -> Any:
-    """The body of every KFP component. Its artifacts hold manifests; the bulk stays under the root."""
-    data, root, model_name, run_id, settings = map(_decoded, parameters)
-    request = Request(data, Root(root), model_name, run_id, Settings.model_validate(json.loads(settings)))
-    manifests = {stage: MANIFESTS[stage].read(artifact.path) for stage, artifact in inputs.items()}
-    manifest = execute(name, request, manifests)
-    manifest.write(output.path)
-    output.metadata["folder"] = manifest.path(request.root)
-    return manifest, request
+        # The cpu image holds everything already. The user's own flags come later, and win.
+        image = image_name(request.settings.cluster.image)
+        flags = (f"--sdk_container_image={image}", "--sdk_location=container", *flags)
+    return beam.running_with(flags, request.root.run(request.run_id, "beam"))

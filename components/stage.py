@@ -45,11 +45,13 @@ class Stage:
     def produce(self, kind: type[Kind], key: str, build: Callable[[str], Kind]) -> Kind:
         """The artifact with this key. `build` fills its folder, unless that is already complete."""
         folder = self.request.root.artifact(kind.stage, key)
-        with storage.lock(folder):
-            if manifest := kind.read_if_there(storage.join(folder, MANIFEST)):
-                self.reused = True
-                return manifest
-            storage.remove(folder)
-            manifest = build(folder).model_copy(update={"key": key, "seconds": self.seconds})
-            manifest.write(storage.join(folder, MANIFEST))
-            return manifest
+        location = storage.join(folder, MANIFEST)
+        if not storage.is_file(location):  # a complete artifact never changes, so reusing it takes no lock
+            with storage.lock(folder):
+                if not storage.is_file(location):
+                    storage.remove(folder)
+                    manifest = build(folder).model_copy(update={"key": key, "seconds": self.seconds})
+                    manifest.write(location)
+                    return manifest
+        self.reused = True
+        return kind.read(location)

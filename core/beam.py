@@ -1,10 +1,13 @@
-"""Beam pipelines on the in-process engine."""
+"""Beam steps, on the in-process engine unless `running_with` names a runner."""
 
 import logging
+import re
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -16,10 +19,39 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on all usable cores, in order, holding only a few results at a time."""
+REQUESTS_AT_ONCE = 16
+
+_cluster: ContextVar[tuple[Sequence[str], str] | None] = ContextVar("cluster", default=None)
+
+
+def runner_in(flags: Sequence[str]) -> str:
+    """The runner that Beam's flags name, in lower case. Empty for the in-process engine."""
+    named = re.findall(r"(?:^| )--runner[= ](\S+)", " ".join(flags))
+    runner = named[-1].rpartition(".")[2].lower().removesuffix("runner") if named else ""
+    return "" if runner in ("direct", "fnapi") else runner
+
+
+@contextmanager
+def running_with(flags: Sequence[str], scratch: str) -> Iterator[None]:
+    """Beam steps in this context use these flags. Their workers must reach the folder `scratch`."""
+    token = _cluster.set((flags, scratch) if runner_in(flags) else None)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+
+
+def on_cluster() -> bool:
+    return _cluster.get() is not None
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bool = False) -> Iterator[Result]:
+    """`map` on all usable cores, in order, holding only a few results at a time.
+
+    `remote` work mostly waits for a bucket, and gets more threads than there are cores.
+    """
     cores = usable_cores()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(max(cores, REQUESTS_AT_ONCE) if remote else cores) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
@@ -61,6 +93,10 @@ def map_bundles(
     """
     if not bundles:
         return []
+    if cluster := _cluster.get():
+        from shardline.core.beam_cluster import map_on_cluster
+
+        return map_on_cluster(label, work, bundles, progress, *cluster)
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner

@@ -10,6 +10,7 @@ from shardline.core.stored import Stored
 
 DEFAULT_ROOT = "shardline-runs"
 MARKER = "shardline-root.json"  # keeps a root inside a data folder from being read as data
+_DATA_FILE = re.compile(r"(?i)\.(zip|json|csv|ya?ml|(tf)?records?)$")
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,13 @@ def root_around(location: str) -> Root | None:
 def plain_name(text: str) -> str:
     """`text` as a name that is safe in a path and in a serving address."""
     return re.sub(r"[^\w.-]+", "-", text).strip("-.")[:100]
+
+
+def default_name(data: str) -> str:
+    """The data's folder name, or its file's name without the ending. The data need not be in reach."""
+    last = os.path.basename(data)
+    is_file = os.path.isfile(data) or (not os.path.isdir(data) and _DATA_FILE.search(last))
+    return plain_name(os.path.splitext(last)[0] if is_file else last) or "model"
 
 
 def require_plain_name(text: str, option: str) -> str:

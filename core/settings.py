@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from shardline.core.cluster_settings import BeamSettings, ClusterSettings
 from shardline.core.data_settings import DataSettings, Section
 
 SIZE_STEP = 32  # the stride of a backbone's last level
@@ -91,3 +92,5 @@ class Settings(Section):
     train: TrainSettings = TrainSettings()
     augment: AugmentSettings = AugmentSettings()
     gate: GateSettings = GateSettings()
+    beam: BeamSettings = BeamSettings()
+    cluster: ClusterSettings = ClusterSettings()

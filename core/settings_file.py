@@ -17,8 +17,16 @@ from shardline.core.yaml_text import YamlFault, parse_yaml
 MAX_FILE_BYTES = 1_000_000
 
 
-def load_settings(config: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
-    """The file's settings with `overrides` on top. Keys may be nested or dotted, and None means the default."""
+def load_settings(
+    config: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    paths_are_here: bool = True,
+) -> Settings:
+    """The file's settings with `overrides` on top. Keys may be nested or dotted, and None means the default.
+
+    Paths that are meant for a cluster's pods are not looked for on this machine.
+    """
     from_file: dict[str, Any] = {}
     location = "" if config is None else storage.absolute(config)
     for key, value in _flatten(_read_file(location), location) if location else ():
@@ -45,9 +53,15 @@ def load_settings(config: str | os.PathLike[str] | None = None, overrides: Mappi
         path = ".".join(map(str, fault["loc"]))
         key = next((key for key in flat if f"{path}.".startswith(f"{key}.")), path)
         cause = re.sub(r"^(Input|Value error,) |, unable to parse.*", "", fault["msg"])
+        cause = cause.removeprefix("String ")
         cause = f"{quoted(flat[key])} {cause}" if key in flat and cause.startswith("should") else cause
         raise bad_input(where(key) or "settings", printable(cause), "Correct the value.") from None
-    return settings.model_copy(update={"data": settings.data.with_absolute_paths()})
+    return settings.model_copy(update={"data": settings.data.with_absolute_paths()}) if paths_are_here else settings
+
+
+def settings_from_text(text: str, origin: str) -> Settings:
+    """From YAML or JSON that came another way than in a file."""
+    return load_settings(overrides=_parse(text, origin))
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -76,10 +90,14 @@ def _read_file(location: str) -> Mapping[str, Any]:
         raise bad_input(
             location, "this is an Object Detection API config", "Convert it with `shardline import-config`."
         )
+    return _parse(text, location)
+
+
+def _parse(text: str, location: str) -> Mapping[str, Any]:
     try:
         values = parse_yaml(text)
     except YamlFault as fault:
-        raise bad_input(location, str(fault), "Correct the file.") from None
+        raise bad_input(location, str(fault), "Correct the YAML.") from None
     if values is not None and not isinstance(values, dict):
         raise bad_input(location, "it holds no keys with values", "Write lines such as `train.steps: 500`.")
     return values or {}

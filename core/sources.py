@@ -26,13 +26,18 @@ class Source(NamedTuple):
     feature: str = ""  # the key of the picture in that record
     gzipped: bool = False  # the record file is; `offset` counts unpacked bytes
 
+    @property
+    def remote(self) -> bool:
+        return storage.is_remote(self.location)
+
 
 _zip_lock = threading.Lock()  # ZipFile reads safely from many threads, but counts its open members without a lock
 
 
 @lru_cache(maxsize=4)
 def _archive(location: str, version: object) -> zipfile.ZipFile:
-    return zipfile.ZipFile(storage.open_read(location))
+    # Its members are read in any order and one at a time, which would be a request each in a bucket.
+    return zipfile.ZipFile(storage.open_read(storage.local_copy(location)))
 
 
 def _version(location: str) -> object:
@@ -138,6 +143,8 @@ def _next_features(file: IO[bytes]) -> dict[str, list[Any]]:
 
 
 def read_source(source: Source) -> bytes:
+    if not source.member and not source.feature:
+        return storage.read_bytes(source.location)
     if source.feature and (source.member or source.gzipped):
         return bytes(_spool.features(source)[source.feature][0])
     with open_source(source) as file:

@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any
 
@@ -142,6 +142,11 @@ def publish_folder(source: str, target: str, last: str = "saved_model.pb") -> No
 def local_copy(location: str) -> str:
     """A path on this machine with the same content. A bucket's objects are cached, and fetched again when changed."""
     return _cloud("mirror").local_copy(location) if is_remote(location) else location
+
+
+def local_selection(folder: str, files: Sequence[FileInfo]) -> str:
+    """Like `local_copy`, for only these files of the folder's listing."""
+    return _cloud("mirror").local_selection(folder, files) if is_remote(folder) else folder
 
 
 def local_cache(location: str) -> str:

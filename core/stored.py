@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
 
 from shardline.core import storage
@@ -14,10 +14,19 @@ FORMAT_VERSION = 1
 
 
 class Stored(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # each process uses only a few kinds
+
     format_version: int = FORMAT_VERSION
 
+    def _encoded(self) -> bytes:
+        return json.dumps(self.model_dump(), indent=1).encode()
+
     def write(self, location: str) -> None:
-        storage.write_bytes(location, json.dumps(self.model_dump(), indent=1).encode())
+        storage.write_bytes(location, self._encoded())
+
+    def create(self, location: str) -> bool:
+        """Write it, unless another has been written there."""
+        return storage.create(location, self._encoded())
 
     @classmethod
     def read(cls, location: str) -> Self:

@@ -8,10 +8,12 @@ from shardline.components.pusher.component import pusher
 from shardline.components.trainer.component import trainer
 from shardline.components.transform.component import transform
 
+NAME = "shardline"
+DESCRIPTION = "From labelled images to a published TensorFlow model."
 
-@dsl.pipeline(name="shardline", description="From labelled images to a published TensorFlow model.")
-def pipeline(data: str, root: str, name: str, run_id: str, settings: str) -> None:
-    run = {"data": data, "root": root, "name": name, "run_id": run_id, "settings": settings}
+
+def add_stages(**run: str) -> dict[str, dsl.PipelineTask]:
+    """Add the five tasks to the pipeline that is being defined. `run` holds the parameters that they share."""
     reading = example_gen(**run)
     examples = reading.outputs["examples"]
     writing = transform(**run, examples=examples)
@@ -19,5 +21,7 @@ def pipeline(data: str, root: str, name: str, run_id: str, settings: str) -> Non
     training = trainer(**run, records=records)
     scoring = evaluator(**run, examples=examples, records=records, model=training.outputs["model"])
     pushing = pusher(**run, evaluation=scoring.outputs["evaluation"])
-    for task in (reading, writing, training, scoring, pushing):
+    tasks = {"example_gen": reading, "transform": writing, "trainer": training, "evaluator": scoring, "pusher": pushing}
+    for task in tasks.values():
         task.set_caching_options(False)  # KFP's cache goes by URI and would never see new data; stages go by content
+    return tasks

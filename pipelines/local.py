@@ -6,24 +6,32 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import psutil
 from rich.console import Console
 
-from shardline.components.execution import encode_parameter
+from shardline.components.parameters import encode_parameter, needs_network
 from shardline.components.stage import Request
+from shardline.core import storage
 from shardline.core.bars import Bars
-from shardline.core.errors import InputError, ShardlineError
+from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.root import DEFAULT_ROOT
 from shardline.core.settings_file import load_settings
 from shardline.pipelines.request import Location, make_request
 from shardline.pipelines.result import RunResult, read_result
-from shardline.pipelines.watch import Watcher
+from shardline.pipelines.watch import Watcher, raise_failure
 from shardline.vision.weights.source import find_weights
 
 POLL_SECONDS = 0.2
+BUCKET_POLL_SECONDS = 1.0
+RUNNERS = ("subprocess", "docker")
+LOG = "pipeline.log"
+STAGE_ENVIRONMENT = {
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONSAFEPATH": "1",  # no file in the user's working folder shadows a module
+    "PYDANTIC_DISABLE_PLUGINS": "__all__",  # looking for them reads the metadata of every installed package
+}
 
 
 def run(
@@ -34,6 +42,7 @@ def run(
     preset: str | None = None,
     config: Location | None = None,
     settings: Mapping[str, Any] | None = None,
+    runner: str = "subprocess",
     quiet: bool = False,
 ) -> RunResult:
     """Train, evaluate and publish a model, as `shardline run` does.
@@ -41,17 +50,28 @@ def run(
     `settings` override the YAML file `config`, with keys such as "train.steps". A model that is not blessed is a
     result, not an error. Bad data or settings raise InputError, and any other failure ShardlineError.
     """
+    if runner not in RUNNERS:
+        raise bad_input("--runner", f"there is no runner {runner!r}", f"Choose {' or '.join(RUNNERS)}.")
     overrides = dict(settings or {}) | ({"preset": preset} if preset else {})
     request = make_request(data, root, name, load_settings(config, overrides))
     with Bars(Console(stderr=True, quiet=quiet), keep=True) as bars:
         with bars.passing("Weights") as progress:
             find_weights(request.settings.model, progress)
         request.root.create()
-        _run_dag(request, Watcher(request, bars))
+        with _runner_orders(runner, request) as orders:
+            _run_dag(request, orders, Watcher(request, bars))
     return read_result(request)
 
 
-def _run_dag(request: Request, watcher: Watcher) -> None:
+def _runner_orders(runner: str, request: Request) -> contextlib.AbstractContextManager[dict[str, Any]]:
+    if runner == "subprocess":
+        return contextlib.nullcontext({"images": {}, "docker": None})
+    from shardline.pipelines.containers import docker_orders
+
+    return docker_orders(request)
+
+
+def _run_dag(request: Request, orders: dict[str, Any], watcher: Watcher) -> None:
     parameters = {
         "data": request.data,
         "root": request.root.location,
@@ -59,32 +79,44 @@ def _run_dag(request: Request, watcher: Watcher) -> None:
         "run_id": request.run_id,
         "settings": request.settings.model_dump_json(),
     }
-    log = request.root.run(request.run_id, "pipeline.log")
-    os.makedirs(os.path.dirname(log), exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch, open(log, "ab") as output:
-        command = [sys.executable, "-P", "-m", "shardline.pipelines.driver", scratch]
-        environment = os.environ | {"NO_GCE_CHECK": "true", "PYTHONUNBUFFERED": "1"}
+    orders = orders | {"parameters": {key: encode_parameter(value) for key, value in parameters.items()}}
+    pause = BUCKET_POLL_SECONDS if storage.is_remote(request.root.location) else POLL_SECONDS
+    # On Google's machines the metadata server gives credentials. A run that needs none never asks for it.
+    environment = os.environ | STAGE_ENVIRONMENT | ({} if needs_network(request) else {"NO_GCE_CHECK": "true"})
+    with (
+        storage.staged(request.root.run(request.run_id)) as (folder, _),
+        _driver(orders, environment, folder) as driver,
+    ):
+        while driver.poll() is None:
+            watcher.refresh()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                driver.wait(pause)
+    raise_failure(watcher.refresh())
+    if driver.returncode or not watcher.finished:  # KFP can take a container that died for a success
+        log = request.root.run(request.run_id, LOG)
+        raise ShardlineError(f"A stage crashed or was killed, perhaps for lack of memory. Its output is in {log}")
+
+
+@contextlib.contextmanager
+def _driver(orders: dict[str, Any], environment: dict[str, str], log_folder: str) -> Iterator[subprocess.Popen[bytes]]:
+    os.makedirs(log_folder, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, open(os.path.join(log_folder, LOG), "ab") as output:
+        command = [sys.executable, "-m", "shardline.pipelines.driver", scratch]
         driver = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment)
         try:
             assert driver.stdin
             with driver.stdin as stdin:
-                stdin.write(json.dumps({key: encode_parameter(value) for key, value in parameters.items()}).encode())
-            while driver.poll() is None:
-                watcher.refresh()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    driver.wait(POLL_SECONDS)
+                stdin.write(json.dumps(orders).encode())
+            yield driver
         finally:
             _stop(driver)
-    status = watcher.refresh()
-    if status and status.error:
-        raise (InputError if status.exit_status == InputError.exit_status else ShardlineError)(status.error)
-    if driver.returncode:
-        raise ShardlineError(f"A stage crashed or was killed, perhaps for lack of memory. Its output is in {log}")
 
 
 def _stop(driver: subprocess.Popen[bytes]) -> None:
     """An interrupted run leaves no stage behind."""
     if driver.poll() is None:
+        import psutil
+
         with contextlib.suppress(psutil.NoSuchProcess):
             family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
             for process in family:

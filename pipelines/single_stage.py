@@ -1,6 +1,8 @@
 """One stage alone, for other orchestrators. The stages of a run find each other through its folder."""
 
-from shardline.components.execution import execute, output_file, status_file
+import time
+
+from shardline.components.execution import execute, keeps_records, output_file, status_file
 from shardline.components.manifests import MANIFESTS, STAGES
 from shardline.components.stage import Request
 from shardline.core.errors import bad_input
@@ -18,6 +20,9 @@ def run_stage(stage: str, request: Request) -> StageResult:
             fix = f"Run `shardline stage {earlier}` first, with the same --root and --run-id."
             raise bad_input(request.root.run(request.run_id), f"{earlier} has not finished in this run", fix)
         inputs[earlier] = MANIFESTS[earlier].read(output_file(request, earlier))
+    started = time.monotonic()
     manifest = execute(stage, request, inputs)
+    if not keeps_records(stage):
+        return StageResult(reused=False, seconds=round(time.monotonic() - started, 2), path=manifest.path(request.root))
     status = StageStatus.read(status_file(request, stage))
     return StageResult(reused=status.reused, seconds=status.seconds, path=manifest.path(request.root))

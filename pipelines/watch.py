@@ -4,6 +4,7 @@ from shardline.components.execution import status_file
 from shardline.components.manifests import STAGES
 from shardline.components.stage import Request
 from shardline.core.bars import Bar, Bars
+from shardline.core.errors import InputError, ShardlineError
 from shardline.core.status import StageStatus
 from shardline.core.wording import duration
 
@@ -16,6 +17,10 @@ class Watcher:
     def __init__(self, request: Request, bars: Bars) -> None:
         self._request, self._bars = request, bars
         self._shown: dict[str, tuple[Bar, StageStatus]] = {}
+
+    @property
+    def finished(self) -> bool:
+        return STAGES[-1] in self._shown and self._shown[STAGES[-1]][1].state == "done"
 
     def refresh(self) -> StageStatus | None:
         """Returns the status of the furthest stage."""
@@ -30,6 +35,12 @@ class Watcher:
             else:
                 break
         return status
+
+
+def raise_failure(status: StageStatus | None) -> None:
+    """Raise the error that a stage recorded, if it did."""
+    if status and status.error:
+        raise (InputError if status.exit_status == InputError.exit_status else ShardlineError)(status.error)
 
 
 def _draw(bar: Bar, before: StageStatus, now: StageStatus) -> None:

@@ -10,6 +10,7 @@ def evaluator(
     name: str,
     run_id: str,
     settings: str,
+    compiled: str,
     examples: dsl.Input[dsl.Dataset],
     records: dsl.Input[dsl.Dataset],
     model: dsl.Input[dsl.Model],
@@ -18,8 +19,8 @@ def evaluator(
     report: dsl.Output[dsl.HTML],
 ) -> None:
     from shardline.components.evaluator.executor import show_in_kfp
-    from shardline.components.execution import execute_task
+    from shardline.components.task import execute_task
 
     inputs = {"example_gen": examples, "transform": records, "trainer": model}
-    manifest, request = execute_task("evaluator", (data, root, name, run_id, settings), inputs, evaluation)
+    manifest, request = execute_task("evaluator", (data, root, name, run_id, settings, compiled), inputs, evaluation)
     show_in_kfp(manifest, request.root, metrics, report)

@@ -55,7 +55,7 @@ def check_files(
 
     kept, pictures = [], []
     sources = [image.source for image in reading.images]
-    for image, facts in zip(reading.images, inspect_images(sources, progress, cache), strict=True):
+    for image, facts in zip(reading.images, inspect_images(sources, progress, cache, files.md5s), strict=True):
         try:
             if facts.fault:
                 raise Untrusted("unreadable_image", facts.fault)

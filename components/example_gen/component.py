@@ -10,8 +10,9 @@ def example_gen(
     name: str,
     run_id: str,
     settings: str,
+    compiled: str,
     examples: dsl.Output[dsl.Dataset],
 ) -> None:
-    from shardline.components.execution import execute_task
+    from shardline.components.task import execute_task
 
-    execute_task("example_gen", (data, root, name, run_id, settings), {}, examples)
+    execute_task("example_gen", (data, root, name, run_id, settings, compiled), {}, examples)

@@ -5,7 +5,9 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from functools import cached_property
+from typing import IO
 
 from shardline.components.example_gen import limits
 from shardline.components.example_gen.annotations import Findings, unreadable
@@ -19,6 +21,7 @@ from shardline.vision.images import IMAGE_SUFFIXES
 ROOT_MARKER = "shardline-root.json"
 RECORD_NAME = re.compile(r"(?i)(\.(tf)?rec(ords?)?(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz)?$")
 UNSUPPORTED_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".nef")
+_TEXTS = (".xml", ".txt", ".json", ".csv", ".yaml", ".yml", ".pbtxt")
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -28,7 +31,9 @@ class DataFiles:
     def __init__(self, data: str, settings: DataSettings, exclude: Collection[str] = ()) -> None:
         self.data, self.settings = data, settings
         self.sizes: dict[str, int] = {}
+        self.md5s: dict[str, str] = {}  # by location, where a bucket's listing tells them
         self._exclude = exclude
+        self._fetched: dict[str, str] = {}
         self._members: dict[str, str] = {}
         self._outside: dict[str, str] = {}
         self.folder, single = data, None
@@ -56,11 +61,21 @@ class DataFiles:
 
     def _add_folder(self, folder: str, prefix: str) -> None:
         exclude = [location for location in self._exclude if location != folder]
-        listed = {info.name: info.size for info in storage.list_files(folder, exclude)}
-        for name in _data_names(listed):
-            self.sizes[posixpath.join(prefix, name)] = listed[name]
+        listed = {info.name: info for info in storage.list_files(folder, exclude)}
+        files = [listed[name] for name in _data_names(listed)]
+        for info in files:
+            self.sizes[posixpath.join(prefix, info.name)] = info.size
             if prefix:
-                self._outside[posixpath.join(prefix, name)] = storage.join(folder, name)
+                self._outside[posixpath.join(prefix, info.name)] = storage.join(folder, info.name)
+        if storage.is_remote(folder):
+            self.md5s |= {storage.join(folder, info.name): info.md5 for info in files if info.md5}
+            # Readers open annotations one by one, so they are fetched together first.
+            texts = [f for f in files if f.name.lower().endswith(_TEXTS) and f.size <= limits.MAX_TABLE_BYTES]
+            copy = storage.local_selection(folder, texts)
+            self._fetched |= {posixpath.join(prefix, info.name): storage.join(copy, info.name) for info in texts}
+
+    def _open(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        return open_source(Source(self._fetched[name]) if name in self._fetched else self.source(name))
 
     def _add_zip(self, location: str) -> None:
         try:
@@ -96,7 +111,9 @@ class DataFiles:
             return inside
         places = [] if is_anchored(path) else [storage.absolute(storage.join(self.folder, path))]
         for location in [*places, storage.absolute(path)]:
-            name = os.path.relpath(location, self.folder)
+            # Between a bucket and a disk no relative path exists, and one from the working folder would vary.
+            alike = storage.is_remote(location) == storage.is_remote(self.folder)
+            name = os.path.relpath(location, self.folder) if alike else f"../{posixpath.basename(location)}"
             if location == self.folder:
                 return ""
             if storage.is_file(location):
@@ -117,7 +134,7 @@ class DataFiles:
 
     def forget_listing(self) -> None:
         """Frees memory once the annotations are read. No file can be found by name afterwards."""
-        self.sizes, self._members, self._outside = {}, {}, {}
+        self.sizes, self._members, self._outside, self._fetched = {}, {}, {}, {}
         self.images, self.index = [], ImageIndex([])
 
     def ending_in(self, *suffixes: str) -> list[str]:
@@ -140,7 +157,7 @@ class DataFiles:
     def head(self, name: str, length: int = 16_384) -> str:
         """The start of a file, to tell its format by."""
         try:
-            with open_source(self.source(name)) as file:
+            with self._open(name) as file:
                 return text.decode(file.read(length)).text
         except READ_ERRORS:
             return ""
@@ -149,7 +166,7 @@ class DataFiles:
         if self.sizes[name] > limit:
             raise unreadable(f"the file is larger than the limit of {limit // limits.MB:,} MB")
         try:
-            with open_source(self.source(name)) as file:
+            with self._open(name) as file:
                 return file.read()
         except READ_ERRORS as error:
             raise unreadable(f"the file cannot be read ({getattr(error, 'strerror', None) or error})") from None
@@ -160,7 +177,7 @@ class DataFiles:
             cause = f"the file is larger than the limit of {limit // limits.MB:,} MB"
             raise bad_input(self.where(name), cause, "Divide it into several files.")
         try:
-            with open_source(self.source(name)) as file:
+            with self._open(name) as file:
                 return decode_noting(name, file.read(), findings)
         except READ_ERRORS as error:
             raise bad_input(self.where(name), f"the file cannot be read ({error})", "Restore it.") from None

@@ -4,13 +4,13 @@ import base64
 import hashlib
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from PIL import Image
 
 from shardline.core import storage
-from shardline.core.beam import in_threads, map_bundles
+from shardline.core.beam import in_threads, map_bundles, on_cluster
 from shardline.core.progress import Progress
 from shardline.core.sources import READ_ERRORS, Source, read_source
 from shardline.vision.images import UnreadableImage, load_upright, open_image, orientation_of
@@ -33,7 +33,10 @@ class ImageFacts(NamedTuple):
     thumbnail: bytes = b""  # RGB, for finding near copies
 
 
-def inspect_images(sources: Sequence[Source], progress: Progress, cache: str | None) -> list[ImageFacts]:
+def inspect_images(
+    sources: Sequence[Source], progress: Progress, cache: str | None, md5s: Mapping[str, str]
+) -> list[ImageFacts]:
+    """`md5s` has the hashes that are known without reading, by location."""
     packs = (
         [storage.join(cache, name) for name in storage.children(cache) if name.startswith(_PACK_PREFIX)]
         if cache
@@ -41,7 +44,7 @@ def inspect_images(sources: Sequence[Source], progress: Progress, cache: str | N
     )
     known: list[ImageFacts | None] = [None] * len(sources)
     if packs:
-        hashes = _hash_all(sources, progress)
+        hashes = _hash_all(sources, progress, md5s)
         wanted = set(hashes)
         cached = {facts.md5: facts for pack in packs for facts in _read_pack(pack) if facts.md5 in wanted}
         known = [cached.get(md5) for md5 in hashes]
@@ -60,12 +63,15 @@ def _md5(content: bytes) -> str:
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
-def _hash_all(sources: Sequence[Source], progress: Progress) -> list[str]:
+def _hash_all(sources: Sequence[Source], progress: Progress, md5s: Mapping[str, str]) -> list[str]:
+    read_here = not on_cluster()  # there, a picture with no listed hash is left to the workers, as if it were new
+
     def hash_batch(start: int) -> list[str]:
         hashes = []
         for source in sources[start : start + _HASH_BATCH]:
+            listed = "" if source.member or source.feature else md5s.get(source.location, "")
             try:
-                hashes.append(_md5(read_source(source)))
+                hashes.append(listed or (_md5(read_source(source)) if read_here else ""))
             except READ_ERRORS:
                 hashes.append("")  # the check meets the same error and reports it
         progress.advance(len(hashes))
@@ -77,7 +83,7 @@ def _hash_all(sources: Sequence[Source], progress: Progress) -> list[str]:
 
 def _inspect_bundle(sources: list[Source], progress: Progress) -> list[ImageFacts]:
     results = []
-    for facts in in_threads(_inspect, sources):
+    for facts in in_threads(_inspect, sources, sources[0].remote):
         results.append(facts)
         progress.advance()
     return results

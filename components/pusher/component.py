@@ -10,9 +10,10 @@ def pusher(
     name: str,
     run_id: str,
     settings: str,
+    compiled: str,
     evaluation: dsl.Input[dsl.Artifact],
     push: dsl.Output[dsl.Artifact],
 ) -> None:
-    from shardline.components.execution import execute_task
+    from shardline.components.task import execute_task
 
-    execute_task("pusher", (data, root, name, run_id, settings), {"evaluator": evaluation}, push)
+    execute_task("pusher", (data, root, name, run_id, settings, compiled), {"evaluator": evaluation}, push)

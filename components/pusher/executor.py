@@ -2,7 +2,6 @@ from shardline.components.manifests import SERVING_FOLDER, Evaluation, Push
 from shardline.components.names import Version, claimed_versions, published_versions, version_file
 from shardline.components.stage import Stage
 from shardline.core import storage
-from shardline.vision.card import read_card
 
 
 def execute(stage: Stage) -> Push:
@@ -18,6 +17,8 @@ def execute(stage: Stage) -> Push:
 
 
 def _publish(stage: Stage, evaluation: Evaluation) -> int:
+    from shardline.vision.card import read_card
+
     request, root, name = stage.request, stage.request.root, stage.request.name
     model = evaluation.path(root, SERVING_FOLDER)
     # Versions that someone copied in by hand count too: a server loads the highest number.
@@ -25,6 +26,7 @@ def _publish(stage: Stage, evaluation: Evaluation) -> int:
     number = max([0, *claimed_versions(root, name), *present]) + 1
     labels = read_card(model).spec.labels
     claim = Version(model=evaluation.model, evaluation=evaluation.key, run_id=request.run_id, labels=labels)
-    claim.write(version_file(root, name, number))
+    while not claim.create(version_file(root, name, number)):  # a lock in a bucket can expire under its holder
+        number += 1
     storage.publish_folder(model, root.serving(name, number))
     return number

@@ -10,9 +10,10 @@ def trainer(
     name: str,
     run_id: str,
     settings: str,
+    compiled: str,
     records: dsl.Input[dsl.Dataset],
     model: dsl.Output[dsl.Model],
 ) -> None:
-    from shardline.components.execution import execute_task
+    from shardline.components.task import execute_task
 
-    execute_task("trainer", (data, root, name, run_id, settings), {"transform": records}, model)
+    execute_task("trainer", (data, root, name, run_id, settings, compiled), {"transform": records}, model)

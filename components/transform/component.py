@@ -10,9 +10,10 @@ def transform(
     name: str,
     run_id: str,
     settings: str,
+    compiled: str,
     examples: dsl.Input[dsl.Dataset],
     records: dsl.Output[dsl.Dataset],
 ) -> None:
-    from shardline.components.execution import execute_task
+    from shardline.components.task import execute_task
 
-    execute_task("transform", (data, root, name, run_id, settings), {"example_gen": examples}, records)
+    execute_task("transform", (data, root, name, run_id, settings, compiled), {"example_gen": examples}, records)

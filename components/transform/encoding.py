@@ -1,6 +1,7 @@
 """One example as a tf.train.Example, with the Object Detection API's keys."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 
 from PIL import Image
@@ -44,8 +45,9 @@ class Encoder:
             return for_tensorflow(_read_verified(example)), False
         height, width = self.size_of(example)
         kept = self.cache and storage.join(self.cache, example.md5[:2], f"{example.md5}-{height}x{width}.jpg")
-        if kept and storage.is_file(kept) and (picture := storage.read_bytes(kept)).endswith(b"\xff\xd9"):
-            return picture, True
+        with suppress(FileNotFoundError):
+            if kept and (picture := storage.read_bytes(kept)).endswith(b"\xff\xd9"):
+                return picture, True
         image = decode_upright(_read_verified(example), at_least=(height, width))
         picture = encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
         if kept:

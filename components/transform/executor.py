@@ -1,16 +1,11 @@
 from shardline.components.manifests import EXAMPLES_FILE, Examples, Records, Split
 from shardline.components.names import ChosenSize
 from shardline.components.stage import Stage
-from shardline.components.transform.encoding import Encoder
-from shardline.components.transform.shards import plan_splits, write_shards
 from shardline.core import storage
 from shardline.core.dataset import Dataset, write_examples
 from shardline.core.label_map import format_label_map
 from shardline.core.stored import content_key
-from shardline.vision.images import Size
-from shardline.vision.size_findings import small_box_findings
 from shardline.vision.sizing import choose_image_size, resize_for
-from shardline.vision.statistics import statistics_of
 
 
 def execute(stage: Stage) -> Records:
@@ -19,6 +14,12 @@ def execute(stage: Stage) -> Records:
     size = _image_size(stage, dataset)
 
     def build(folder: str) -> Records:
+        # Not at the top: a run that reuses the records needs none of them.
+        from shardline.components.transform.encoding import Encoder
+        from shardline.components.transform.shards import plan_splits, write_shards
+        from shardline.vision.size_findings import small_box_findings
+        from shardline.vision.statistics import statistics_of
+
         encoder = Encoder(dataset.labels, resize_for(dataset.task, size), root.cache("resized"))
         shards = plan_splits(dataset, folder, encoder)
         written = write_shards(shards, encoder, stage.progress)
@@ -44,7 +45,7 @@ def execute(stage: Stage) -> Records:
     return stage.produce(Records, content_key(examples.fingerprint, size), build)
 
 
-def _image_size(stage: Stage, dataset: Dataset) -> Size:
+def _image_size(stage: Stage, dataset: Dataset) -> tuple[int, int]:
     """A size that the data chose stays fixed for the name and preset, so that new data reuses the resized pictures."""
     request = stage.request
     if request.settings.model.image_size:

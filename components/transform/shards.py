@@ -43,8 +43,9 @@ def deal(examples: list[Example], locations: list[str]) -> list[Shard]:
 
 def _write_shard(encoder: Encoder, shard: Shard, progress: Progress) -> Written:
     from_cache = size = 0
+    remote = storage.is_remote(shard.location) or any(example.source.remote for example in shard.examples[:1])
     with storage.open_write(shard.location) as file:
-        for record, cached in in_threads(encoder.encode, shard.examples):
+        for record, cached in in_threads(encoder.encode, shard.examples, remote):
             size += file.write(frame(record))
             from_cache += cached
             progress.advance()

@@ -1,0 +1,99 @@
+"""The commands for a cluster and its bucket."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from shardline.cli.common import Assignments, Config, Data, Json, err, out, print_json, progress_bar
+from shardline.cli.run_commands import Name, Preset, overrides_from, show_result
+from shardline.core import storage
+from shardline.core.bars import Bars
+from shardline.core.errors import bad_input
+from shardline.core.root import DEFAULT_ROOT
+from shardline.core.settings import Settings
+from shardline.core.settings_file import load_settings
+from shardline.core.text import printable
+
+ClusterRoot = Annotated[str, typer.Option("--root", metavar="ROOT", help="At gs:// or on the shared volume.")]
+Host = Annotated[str, typer.Option(metavar="URL", help="The address of Kubeflow Pipelines.")]
+Namespace = Annotated[str | None, typer.Option(help="Your namespace, on a multi-user Kubeflow.")]
+
+
+def _cluster_settings(config: str | None, preset: str | None, assignments: list[str] | None) -> Settings:
+    return load_settings(config, overrides_from(assignments, preset), paths_are_here=False)
+
+
+def compile_command(
+    target: Annotated[str, typer.Option("--out", metavar="FILE", help="The YAML file to write.")],
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Write the pipeline as Kubeflow Pipelines YAML."""
+    settings, location = _cluster_settings(config, preset, assignments), storage.absolute(target)
+    if storage.is_folder(location):
+        raise bad_input(target, "this is a folder", "Give --out a file name, such as pipeline.yaml.")
+    from shardline.pipelines.compiling import compile_pipeline
+
+    try:
+        storage.write_bytes(location, compile_pipeline(settings))
+    except OSError as error:
+        raise bad_input(target, f"it cannot be written ({error.strerror})", "Give --out another file.") from error
+    out.print(printable(f"Wrote {target}"))
+
+
+def submit(
+    data: Data,
+    host: Host,
+    root: ClusterRoot = DEFAULT_ROOT,
+    name: Name = None,
+    namespace: Namespace = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the run, and exit as `run` would.")] = False,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Start a run on a Kubeflow Pipelines cluster."""
+    from shardline.pipelines import submitting
+    from shardline.pipelines.kfp_server import KfpServer
+
+    request = submitting.plan_run(data, root, name, _cluster_settings(config, preset, assignments))
+    started, server = time.monotonic(), KfpServer(host, namespace)
+    request = submitting.submit(server, request)
+    link = server.link(request.run_id)
+    (err if as_json else out).print(f"Started {link}")
+    if wait:
+        with Bars(err, keep=True) as bars:
+            result = submitting.follow(server, request, bars)
+        if result:
+            show_result(result, data, time.monotonic() - started, as_json, link=link)
+            return
+        err.print(f"The run succeeded. {root} cannot be read from here: see the Evaluator's metric `blessed`.")
+    if as_json:
+        print_json({"run_id": request.run_id, "link": link})
+
+
+def upload(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A folder on this machine.")],
+    target: Annotated[str, typer.Argument(metavar="gs://BUCKET/FOLDER", help="Where its files go.")],
+    as_json: Json = False,
+) -> None:
+    """Copy a folder to Cloud Storage, but only the files that changed."""
+    from shardline.pipelines.uploading import upload_folder
+
+    with progress_bar("Upload") as progress:
+        result = upload_folder(folder, target, progress)
+    if as_json:
+        print_json(result._asdict())
+        return
+    out.print(f"Copied {result.copied} files ({result.bytes / 1e6:.1f} MB); {result.unchanged} were there already")
+    if extra := result.only_in_bucket:
+        out.print(printable(f"{len(extra)} more are only in the bucket and stay part of the data, such as {extra[0]}"))
+
+
+def register(app: typer.Typer) -> None:
+    app.command("compile")(compile_command)
+    for command in (submit, upload):
+        app.command()(command)

@@ -1,0 +1,57 @@
+"""The body of every KFP component: from a task's parameters and artifacts to its stage, and back."""
+
+import atexit
+import gc
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from shardline.components.execution import execute, recorded
+from shardline.components.manifests import MANIFESTS
+from shardline.components.parameters import cluster_request, decode_parameter
+from shardline.components.stage import Request
+from shardline.core import storage
+from shardline.core.errors import ShardlineError
+from shardline.core.root import Root
+from shardline.core.settings import Settings
+
+_succeeded = threading.Event()
+
+
+def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, Any], output: Any) -> Any:
+    """KFP's artifacts hold manifests; the bulk stays under the root."""
+    atexit.register(_skip_teardown)  # before any library's own, so it runs after them
+    gc.set_threshold(50_000)  # importing TensorFlow makes millions of objects, and hardly any garbage
+    try:
+        request = _request(name, *map(decode_parameter, parameters))
+        manifests = {stage: MANIFESTS[stage].read(artifact.path) for stage, artifact in inputs.items()}
+        manifest = execute(name, request, manifests)
+    except ShardlineError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    manifest.write(output.path)
+    output.metadata["folder"] = manifest.path(request.root)
+    _succeeded.set()
+    return manifest, request
+
+
+def _request(stage: str, data: str, root: str, name: str, run_id: str, settings: str, compiled: str) -> Request:
+    request = Request(data, Root(storage.absolute(root)), name, run_id, Settings())
+    if not compiled:  # a local run, which has checked everything
+        return replace(request, settings=Settings.model_validate_json(settings))
+    try:
+        return cluster_request(request, settings, Settings.model_validate_json(compiled))
+    except ShardlineError:
+        with recorded(stage, request):
+            raise
+
+
+def _skip_teardown() -> None:
+    """Freeing every object one by one takes seconds once TensorFlow is loaded. All files are closed by now."""
+    if _succeeded.is_set() and not hasattr(sys, "last_value"):  # Python sets that after an uncaught exception
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
