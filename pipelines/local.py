@@ -25,6 +25,7 @@ from shardline.vision.weights.source import find_weights
 
 POLL_SECONDS = 0.2
 BUCKET_POLL_SECONDS = 1.0
+STOP_SECONDS = 10
 RUNNERS = ("subprocess", "docker")
 LOG = "pipeline.log"
 STAGE_ENVIRONMENT = {
@@ -113,13 +114,18 @@ def _driver(orders: dict[str, Any], environment: dict[str, str], log_folder: str
 
 
 def _stop(driver: subprocess.Popen[bytes]) -> None:
-    """An interrupted run leaves no stage behind."""
-    if driver.poll() is None:
-        import psutil
+    """An interrupted run leaves no stage behind. A stage gets a moment to release its lock."""
+    if driver.poll() is not None:
+        return
+    import psutil
 
-        with contextlib.suppress(psutil.NoSuchProcess):
-            family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
-            for process in family:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.terminate()
-        driver.wait()
+    stages = []
+    with contextlib.suppress(psutil.NoSuchProcess):
+        stages = psutil.Process(driver.pid).children(recursive=True)
+    driver.terminate()
+    driver.wait()
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in stages:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                end(process)
+        _, stages = psutil.wait_procs(stages, STOP_SECONDS)

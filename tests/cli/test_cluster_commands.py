@@ -1,0 +1,138 @@
+import json
+
+import pytest
+import yaml
+from kfp_stand_in import kfp_stand_in
+from labelled_data import put
+from loopback import free_port
+from strict_bucket import strict_bucket
+from typer.testing import CliRunner
+
+from shardline.cli.main import app
+from shardline.components.manifests import Evaluation, Examples, Model, Push, Records
+from shardline.core import storage
+from shardline.core.dataset import Dataset
+from shardline.core.errors import InputError, ShardlineError
+from shardline.core.status import StageStatus
+
+
+def shardline(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+@pytest.fixture
+def server():
+    with kfp_stand_in() as server:
+        yield server
+
+
+@pytest.fixture
+def submit(server, tmp_path):
+    """To a cluster whose volume is mounted here too."""
+    volume = ["--set=cluster.volume=nfs", f"--set=cluster.volume_path={tmp_path}"]
+    place = [tmp_path / "cats", "--root", tmp_path / "root", "--host", server.host, *volume]
+    return lambda *more: shardline("submit", *place, *more)
+
+
+def test_compile_writes_the_file(tmp_path):
+    assert shardline("compile", "--out", tmp_path / "p.yaml", "--set=data.label_map=gs://far/away.pbtxt").exit_code == 0
+    assert next(yaml.safe_load_all((tmp_path / "p.yaml").read_text()))["pipelineInfo"]["name"] == "shardline"
+
+
+def test_submit_starts_a_run_and_prints_its_link(server):
+    place = ["gs://bucket/cats/", "--root=gs://bucket/root", "--host", server.host]
+    printed = shardline("submit", *place, "--namespace=team", "--set=train.accelerator=tpu", "--json").stdout
+    (run,), (experiment,) = server.runs, server.experiments
+    assert json.loads(printed) == {"run_id": run.run_id, "link": f"{server.host}/#/runs/details/{run.run_id}"}
+    assert run.runtime_config.parameters == {"data": "gs://bucket/cats", "root": "gs://bucket/root", "name": "cats"}
+    assert (run.service_account, run.experiment_id, experiment.namespace) == (
+        "shardline",
+        experiment.experiment_id,
+        "team",
+    )
+    assert "gke-tpu-topology" in json.dumps(run.pipeline_spec["platform_spec"])
+    assert "POLICY_ALWAYS" in json.dumps(run.pipeline_spec["pipeline_spec"])
+
+
+@pytest.mark.parametrize("place", [["cats", "--root=gs://bucket/root"], ["gs://bucket/cats"]])
+def test_a_path_out_of_the_pods_reach_is_refused_first(server, place):
+    with pytest.raises(InputError, match="pods cannot reach"):
+        shardline("submit", *place, "--host", server.host)
+    assert not server.runs and not server.experiments
+
+
+@pytest.mark.parametrize(("blessed", "status"), [(True, 0), (False, 3)])
+def test_wait_passes_on_the_verdict(server, submit, tmp_path, blessed, status):
+    def carry_out(run):
+        yield "RUNNING"
+        yield 502
+        summary = Dataset("detection", "voc", {1: "cat"}, [], "folders").summary()
+        records = {"task": "detection", "labels": {}, "image_size": (64, 64), "statistics": {}, "splits": {}}
+        scores = {"metric": "AP50", "metrics": {"eval": {"AP50": 0.4}}, "per_class": {}, "min_score": 0.3}
+        for manifest in (
+            Examples(fingerprint="", labels={}, summary=summary),
+            Records(**records, resized=0, findings=[]),
+            Model(records="", name="", weights="", best_step=1, history=[]),
+            Evaluation(model="", **scores, blessed=blessed),
+            Push(version=1 if blessed else None, serving_version=1, name="cats"),
+        ):
+            manifest.write(f"{tmp_path}/root/runs/{run.run_id}/{manifest.stage}.manifest.json")
+            StageStatus(state="done").write(f"{tmp_path}/root/runs/{run.run_id}/{manifest.stage}.json")
+        yield "SUCCEEDED"
+
+    server.carry_out = carry_out
+    result = submit("--wait", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["blessed"]) == (status, blessed)
+
+
+def test_wait_passes_on_a_stages_error(server, submit, tmp_path):
+    def carry_out(run):
+        failed = StageStatus(state="failed", error="cats: no labels", exit_status=2)
+        failed.write(f"{tmp_path}/root/runs/{run.run_id}/example_gen.json")
+        return ["FAILED"]
+
+    server.carry_out = carry_out
+    with pytest.raises(InputError, match="cats: no labels"):
+        submit("--wait")
+
+
+@pytest.mark.parametrize("state", ["FAILED", "CANCELED"])
+def test_wait_links_to_a_run_that_left_no_word(server, submit, state):
+    server.carry_out = lambda run: [state]
+    with pytest.raises(ShardlineError, match=f"ended as {state}.*runs/details"):
+        submit("--wait")
+
+
+def test_wait_claims_no_verdict_that_it_cannot_read(submit):
+    assert "blessed" not in json.loads(submit("--wait", "--json").stdout)
+
+
+def test_a_token_is_asked_for_and_sent(server, submit, monkeypatch):
+    server.token = "letmein"
+    monkeypatch.delenv("KFP_TOKEN", raising=False)
+    with pytest.raises(InputError, match=r"access was refused \(no identity\).*KFP_TOKEN"):
+        submit()
+    monkeypatch.setenv("KFP_TOKEN", "letmein")
+    assert submit().exit_code == 0
+
+
+def test_a_faulty_host_is_explained(submit):
+    with pytest.raises(InputError, match="no KFP server answers"):
+        submit(f"--host=http://127.0.0.1:{free_port()}")
+    with pytest.raises(InputError, match="not a web address"):
+        submit("--host=")
+
+
+def test_upload_copies_only_what_changed(tmp_path):
+    for name in ("a.jpg", "sub/b.jpg", "gone.jpg", ".git/config", "runs/shardline-root.json", "runs/large"):
+        put(tmp_path / "data" / name, b"1234")
+    with strict_bucket(tmp_path / "cache") as bucket:
+        command = ["upload", tmp_path / "data", f"{bucket.location}/data", "--json"]
+        assert json.loads(shardline(*command).stdout)["copied"] == 3
+        put(tmp_path / "data/a.jpg", b"4321")
+        (tmp_path / "data/gone.jpg").unlink()
+        bucket.calls.clear()
+        again = json.loads(shardline(*command).stdout)
+        assert again == {"copied": 1, "unchanged": 1, "bytes": 4, "only_in_bucket": ["gone.jpg"]}
+        assert (bucket.names("upload"), bucket.names("download")) == (["data/a.jpg"], [])
+        assert storage.read_bytes(f"{bucket.location}/data/a.jpg") == b"4321"
