@@ -9,6 +9,7 @@ from shardline.cli.common import Assignments, Config, Data, Json, err, out, prin
 from shardline.cli.run_commands import Name, Preset, overrides_from, show_result
 from shardline.core import storage
 from shardline.core.bars import Bars
+from shardline.core.data_settings import is_anchored
 from shardline.core.errors import bad_input
 from shardline.core.root import DEFAULT_ROOT
 from shardline.core.settings import Settings
@@ -21,7 +22,11 @@ Namespace = Annotated[str | None, typer.Option(help="Your namespace, on a multi-
 
 
 def _cluster_settings(config: str | None, preset: str | None, assignments: list[str] | None) -> Settings:
-    return load_settings(config, overrides_from(assignments, preset), paths_are_here=False)
+    settings = load_settings(config, overrides_from(assignments, preset), paths_are_here=False)
+    if (label_map := settings.data.label_map) and not is_anchored(label_map) and storage.is_file(label_map):
+        # `run` would read this file, and a pod would look for another in DATA.
+        raise bad_input(f"data.label_map {label_map}", "the cluster's pods cannot reach this path", "Upload it first.")
+    return settings
 
 
 def compile_command(

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -47,8 +48,9 @@ def _request(stage: str, data: str, root: str, name: str, run_id: str, settings:
     try:
         return cluster_request(request, settings, Settings.model_validate_json(compiled))
     except ShardlineError:
-        with recorded(stage, request):
+        with suppress(ShardlineError), recorded(stage, request):  # the root itself may be what is wrong
             raise
+        raise
 
 
 def _skip_teardown() -> None:

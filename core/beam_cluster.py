@@ -58,10 +58,19 @@ def _run_bundle(number: int, exchange: _Exchange) -> None:
     exchange.put(f"results/{number}", (result, tally.count))
 
 
+class _LastLine(logging.Formatter):
+    """Runners relay each worker's whole traceback. A KFP task has set up logging already, and keeps it all."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return "Beam: " + record.getMessage().strip().rpartition("\n")[2]
+
+
 def _run_job(label: str, count: int, exchange: _Exchange, flags: Sequence[str]) -> None:
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
 
+    (terminal := logging.StreamHandler()).setFormatter(_LastLine())
+    logging.basicConfig(handlers=[terminal])
     logging.getLogger("apache_beam").setLevel(logging.WARNING)
     try:
         pipeline = beam.Pipeline(options=PipelineOptions(list(flags)))

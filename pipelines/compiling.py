@@ -7,7 +7,7 @@ from typing import Any
 
 from kfp import compiler, dsl, kubernetes
 
-from shardline.components.image import image_name
+from shardline.components.image import NO_LOCAL_TPU, image_name
 from shardline.components.manifests import Model, Push
 from shardline.components.parameters import (
     compiled_parameter,
@@ -91,7 +91,11 @@ def _attach_accelerator(task: dsl.PipelineTask, settings: Settings) -> int:
     cluster, train = settings.cluster, settings.train
     if train.accelerator == "gpu":
         _request_devices(task, GPU, cluster.gpus)
-    if train.accelerator != "tpu" or train.tpu not in (None, "local"):
+    if train.accelerator != "tpu":
+        return 0
+    if train.tpu not in (None, "local"):
+        for name, value in NO_LOCAL_TPU.items():
+            task.set_env_variable(name, value)
         return 0
     chips = math.prod(map(int, cluster.tpu_topology.split("x")))
     if chips > 4 and cluster.tpu_topology != "2x4":  # v5e and v6e also come with eight chips on a host

@@ -10,7 +10,7 @@ import docker
 from docker.types import DeviceRequest, Mount
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from shardline.components.image import image_name
+from shardline.components.image import NO_LOCAL_TPU, image_name
 from shardline.components.manifests import STAGES, Model
 from shardline.components.parameters import input_locations, needs_network
 from shardline.components.stage import Request
@@ -81,7 +81,9 @@ def _container_arguments(engine: Any, request: Request) -> dict[str, Any]:
     }
     if settings.train.accelerator == "gpu":
         arguments["device_requests"] = [DeviceRequest(count=-1, capabilities=[["gpu"]])]
-    elif settings.train.accelerator == "tpu" and (chips := _tpu_devices()):
+    elif not (chips := _tpu_devices()):
+        environment |= NO_LOCAL_TPU
+    elif settings.train.accelerator == "tpu":
         arguments |= {
             "devices": chips,
             "cap_add": ["IPC_LOCK"],

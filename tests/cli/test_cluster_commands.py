@@ -54,8 +54,16 @@ def test_submit_starts_a_run_and_prints_its_link(server):
     assert "POLICY_ALWAYS" in json.dumps(run.pipeline_spec["pipeline_spec"])
 
 
-@pytest.mark.parametrize("place", [["cats", "--root=gs://bucket/root"], ["gs://bucket/cats"]])
-def test_a_path_out_of_the_pods_reach_is_refused_first(server, place):
+@pytest.mark.parametrize(
+    "place",
+    [
+        ["cats", "--root=gs://bucket/root"],
+        ["gs://bucket/cats"],
+        ["gs://bucket/cats", "--root=gs://bucket/root", "--set=data.label_map=map.pbtxt"],
+    ],
+)
+def test_a_path_out_of_the_pods_reach_is_refused_first(server, place, tmp_path, monkeypatch):
+    monkeypatch.chdir(put(tmp_path / "map.pbtxt", "").parent)
     with pytest.raises(InputError, match="pods cannot reach"):
         shardline("submit", *place, "--host", server.host)
     assert not server.runs and not server.experiments

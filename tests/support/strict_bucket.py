@@ -3,6 +3,7 @@
 import http.client
 import itertools
 import json
+import logging
 import re
 import threading
 import uuid
@@ -119,6 +120,7 @@ def _refusal(status, message):
 def strict_bucket(cache):
     """A new, empty bucket that this process and its children reach at gs://."""
     port = free_port()
+    logging.getLogger("gcp_storage_emulator.storage").setLevel(logging.CRITICAL)  # it takes every 404 for an error
     emulator = create_server("127.0.0.1", port, in_memory=True)
     emulator._storage._write_config_to_file = lambda: None  # it would serialise every object's metadata on each write
     emulator.start()

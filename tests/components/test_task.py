@@ -1,0 +1,36 @@
+"""A task's process, as KFP starts it."""
+
+import subprocess
+import sys
+
+from labelled_data import samples, write_voc
+
+from shardline.components.parameters import compiled_parameter
+from shardline.core.settings_file import load_settings
+from shardline.core.status import StageStatus
+
+TASK = """
+import sys, types
+from shardline.components.task import execute_task
+execute_task("example_gen", tuple(sys.argv[2:]), {}, types.SimpleNamespace(path=sys.argv[1], metadata={}))
+raise KeyError("KFP could not write its outputs")
+"""
+
+
+def run_task(volume, settings):
+    compiled = compiled_parameter(load_settings(None, {"cluster.volume": "nfs", "cluster.volume_path": str(volume)}))
+    parameters = [volume / "data", volume / "root", "", "id", settings, compiled]
+    done = subprocess.run([sys.executable, "-c", TASK, volume / "out", *parameters], capture_output=True, text=True)
+    return done, StageStatus.read(str(volume / "root/runs/id/example_gen.json"))
+
+
+def test_a_refused_parameter_reaches_the_log_and_the_status(tmp_path):
+    done, status = run_task(tmp_path, "train.accelerator: tpu")
+    assert (done.returncode, status.exit_status, done.stderr) == (2, 2, f"Error: {status.error}\n")
+    assert "compiled for" in status.error
+
+
+def test_leaving_quickly_hides_no_failure_after_the_stage(tmp_path):
+    write_voc(tmp_path / "data", samples())
+    done, status = run_task(tmp_path, "")
+    assert (status.state, done.returncode) == ("done", 1)

@@ -1,0 +1,108 @@
+"""k8s/ against a real API server on loopback. No node joins it, so no pod ever starts."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from loopback import free_port
+from processes import listens, started, wait_until
+
+from shardline.components.image import image_name
+from shardline.core.settings_file import load_settings
+
+K8S = Path(__file__).parents[2] / "k8s"
+TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shardline-tests/kubernetes/bin")
+FOLDERS = sorted(path.parent.name for path in K8S.glob("*/kustomization.yaml"))
+
+
+def built(folder):
+    return subprocess.run(
+        [TOOLS / "kustomize", "build", K8S / folder], check=True, capture_output=True, text=True
+    ).stdout
+
+
+@pytest.fixture(scope="module")
+def kubectl(tmp_path_factory):
+    home, store, peer, port = tmp_path_factory.mktemp("kubernetes"), free_port(), free_port(), free_port()
+    (home / "tokens").write_text("test,test,test,system:masters\n")
+    subprocess.run(["openssl", "genrsa", "-out", home / "key", "2048"], check=True)
+    store_address, peer_address = f"http://127.0.0.1:{store}", f"http://127.0.0.1:{peer}"
+    etcd = {
+        "data-dir": home / "etcd",
+        "listen-client-urls": store_address,
+        "advertise-client-urls": store_address,
+        "listen-peer-urls": peer_address,
+        "log-level": "error",
+    }
+    server = {
+        "etcd-servers": store_address,
+        "bind-address": "127.0.0.1",
+        "advertise-address": "127.0.0.1",
+        "secure-port": port,
+        "cert-dir": home,
+        "endpoint-reconciler-type": "none",
+        "service-cluster-ip-range": "10.0.0.0/24",
+        "service-account-issuer": "https://localhost",
+        "service-account-key-file": home / "key",
+        "service-account-signing-key-file": home / "key",
+        "token-auth-file": home / "tokens",
+        "authorization-mode": "RBAC",
+    }
+    client = {
+        "kubeconfig": os.devnull,
+        "cache-dir": home / "cache",
+        "server": f"https://127.0.0.1:{port}",
+        "certificate-authority": home / "apiserver.crt",
+        "token": "test",
+    }
+
+    def command(program, flags):
+        return [TOOLS / program, *(f"--{name}={value}" for name, value in flags.items())]
+
+    def call(*arguments, text=None):
+        return subprocess.run([*command("kubectl", client), *arguments], input=text, capture_output=True, text=True)
+
+    with started(*command("etcd", etcd)), started(*command("kube-apiserver", server)) as process:
+        wait_until(lambda: listens(port) and call("get", "--raw=/readyz").returncode == 0, process)
+        assert call("create", "namespace", "kubeflow").returncode == 0
+        assert call("label", "namespace", "kubeflow", "pod-security.kubernetes.io/warn=baseline").returncode == 0
+        yield call
+
+
+def dry_run(kubectl, text):
+    return kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-", text=text)
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_the_server_accepts(kubectl, folder):
+    done = dry_run(kubectl, text := built(folder))
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("(server dry run)") == len(list(yaml.safe_load_all(text)))
+
+
+def test_the_server_would_refuse_a_faulty_job(kubectl):
+    done = dry_run(kubectl, built("multi-host").replace("restartPolicy: Never", "restartPolicy: Always"))
+    assert done.returncode and "restartPolicy" in done.stderr
+
+
+def test_the_pipelines_account_may_do_little(kubectl):
+    accounts = (K8S / "base/accounts.yaml").read_text()
+    assert kubectl("apply", "--namespace=kubeflow", "--filename=-", text=accounts).returncode == 0
+
+    def may(*action):
+        account = "--as=system:serviceaccount:kubeflow:shardline"
+        return kubectl("auth", "can-i", "--namespace=kubeflow", account, *action).stdout.strip()
+
+    assert may("get", "configmaps/kfp-launcher") == "yes"
+    assert [may("get", "secrets/mysql-secret"), may("list", "secrets"), may("create", "pods")] == 3 * ["no"]
+
+
+def test_the_jobs_agree_with_the_package():
+    (job,) = (part for part in yaml.safe_load_all(built("multi-host")) if part["kind"] == "Job")
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+    assert len(container["env"][0]["value"].split(",")) == job["spec"]["completions"] == job["spec"]["parallelism"]
+    target = load_settings(K8S / "multi-host/settings.yaml").train.accelerator
+    assert container["image"] == image_name("registry.example.com/shardline", target)
+    assert image_name("registry.example.com/shardline") in built("shared-volume")
