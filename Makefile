@@ -5,7 +5,7 @@ SOURCE_FILES := $(shell find $(SOURCE) -type f -not -path '*/__pycache__/*' | so
 # A strict editable install links each file, so it is made again whenever one is added or removed.
 INSTALLED := .venv/installed-$(SOURCE_FILES)
 
-.PHONY: install demo test test-heavy test-integration lint bench
+.PHONY: install demo test test-heavy test-integration lint docs bench
 
 install: $(INSTALLED)
 
@@ -37,6 +37,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python docs/write_settings.py
 
 bench: install
 	$(BIN)/python -m benchmarks $(if $(CASES),--cases $(CASES))

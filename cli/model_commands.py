@@ -7,6 +7,7 @@ import typer
 
 from shardline.cli import catalog_commands
 from shardline.cli.common import Assignments, Config, Data, Json, err, out, print_json, progress_bar, settings_from
+from shardline.cli.profile_command import profile
 from shardline.core import storage
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text import counted, printable
@@ -163,5 +164,5 @@ def export(
 
 
 def register(app: typer.Typer) -> None:
-    for command in (predict, evaluate, export, catalog_commands.models, catalog_commands.import_config):
+    for command in (predict, evaluate, export, profile, catalog_commands.models, catalog_commands.import_config):
         app.command()(command)

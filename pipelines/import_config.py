@@ -68,10 +68,15 @@ def import_config(file: str) -> Imported:
         raise bad_input(file, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}", "Correct that value.") from None
     except (ParseError, ValueError) as error:
         raise bad_input(
-            file, f"it is not valid protobuf text ({printable(str(error)[:200])})", "Correct that place."
+            file, f"it is not valid protobuf text ({printable(_briefly(str(error)))})", "Correct that place."
         ) from None
     imported.not_carried_over = list(config.unused())
     return imported
+
+
+def _briefly(message: str) -> str:
+    """The parser quotes the whole line between the place and the cause."""
+    return message if len(message) < 200 else f"{message[:80]} … {message[-100:]}"
 
 
 def _number(config: Node, path: str) -> float | None:

@@ -53,9 +53,9 @@ class Feeds:
             return Inputs(network, records.shards(root, name), split.images, split.bytes, most_boxes, budget)
 
         self.train, held_out = inputs("train"), inputs("eval")
-        self.eval = self._nearby(replace(held_out, images=min(held_out.images, MOST_EVAL_IMAGES)))
+        self.eval = self.nearby(replace(held_out, images=min(held_out.images, MOST_EVAL_IMAGES)))
 
-    def _nearby(self, inputs: Inputs) -> Inputs:
+    def nearby(self, inputs: Inputs) -> Inputs:
         """Shards in a bucket are copied to this disk where they fit. Otherwise TensorFlow streams them."""
         if self._hardware.remote or not storage.is_remote(inputs.shards[0]):
             return inputs
@@ -68,12 +68,12 @@ class Feeds:
         # An accelerator recomputes a frozen backbone faster than its host could send the features.
         cacheable = weights_identity and not phase.trains_backbone and not self._hardware.accelerated
         cacheable = cacheable and self._hardware.replicas == 1
-        return (cacheable and self._cached_features(phase, seed, weights_identity)) or self._pictures(phase, seed)
+        return (cacheable and self._cached_features(phase, seed, weights_identity)) or self.pictures(phase, seed)
 
-    def _pictures(self, phase: Phase, seed: int) -> Feed:
+    def pictures(self, phase: Phase, seed: int) -> Feed:
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
             host, hosts = context.input_pipeline_id, context.num_input_pipelines
-            share = self._nearby(self.train.for_host(host, hosts))
+            share = self.nearby(self.train.for_host(host, hosts))
             batches = with_seeds(share.shuffled(phase.batch_size, seed), seed * hosts + host)
             if not self._hardware.accelerated:
                 batches = augmented_on_host(self._network, self._settings.augment, batches)
@@ -96,7 +96,7 @@ class Feeds:
             self._cache_folder / f"{content_key(shared, own)}.features" for own in ([augment, seed, views], "eval")
         ]
         batches = augmented_on_host(
-            network, augment, with_seeds(self._nearby(self.train).in_order(self._forward_batch, views), seed)
+            network, augment, with_seeds(self.nearby(self.train).in_order(self._forward_batch, views), seed)
         )
         train = FeatureCache(network, batches, views * images, files[0])
         held_out = FeatureCache(network, self.eval.in_order(self._forward_batch), self.eval.images, files[1])

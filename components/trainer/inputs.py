@@ -29,8 +29,12 @@ class Inputs:
     every: tuple[int, int] = (1, 0)  # of each so many records, which one to keep
 
     @property
+    def decoded_bytes(self) -> int:
+        return self.images * math.prod(self.network.spec.image_size) * 3
+
+    @property
     def caching(self) -> Caching:
-        if self.images * math.prod(self.network.spec.image_size) * 3 <= self.memory_budget:
+        if self.decoded_bytes <= self.memory_budget:
             return "images"
         return "records" if self.record_bytes <= self.memory_budget else "nothing"
 
@@ -42,12 +46,12 @@ class Inputs:
         targets = self.network.targets(parsed, extent, self.most_boxes)
         return {"images": on_canvas(image, self.network.spec.image_size), "extents": extent, "targets": targets}
 
-    def _decoded(self, records: tf.data.Dataset) -> tf.data.Dataset:
+    def decoded(self, records: tf.data.Dataset) -> tf.data.Dataset:
         return records.map(self._decode, usable_cores())
 
     def in_order(self, batch_size: int, passes: int = 1) -> tf.data.Dataset:
         """The first `images` records, `passes` times. The last batch is filled up from the start, to keep its shape."""
-        examples = self._decoded(tf.data.TFRecordDataset(self.shards).take(self.images))
+        examples = self.decoded(tf.data.TFRecordDataset(self.shards).take(self.images))
         if passes > 1 and self.caching == "images":
             examples = examples.cache()
         return (
@@ -70,11 +74,11 @@ class Inputs:
             files = files.shuffle(len(self.shards), seed)
         records = files.interleave(tf.data.TFRecordDataset, cycle_length=min(len(self.shards), 16)).shard(*self.every)
         if self.caching == "images":
-            examples = self._decoded(records).cache().shuffle(min(self.images, SHUFFLE_BUFFER), seed).repeat()
+            examples = self.decoded(records).cache().shuffle(min(self.images, SHUFFLE_BUFFER), seed).repeat()
         else:
             records = records.cache() if self.caching == "records" else records
             room = max(batch_size, self.memory_budget * self.images // self.record_bytes)
-            examples = self._decoded(records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat())
+            examples = self.decoded(records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat())
         return examples.batch(batch_size, drop_remainder=True)
 
 

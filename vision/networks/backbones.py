@@ -1,7 +1,5 @@
 """Backbones: Keras models from scaled pixels to feature maps "3", "4" and "5", at strides 8, 16 and 32."""
 
-from functools import partial
-
 from official.vision.modeling.backbones import mobilenet, resnet
 
 from shardline.vision.catalog import BACKBONES, Backbone
@@ -18,7 +16,7 @@ def build_backbone(spec: NetworkSpec) -> tuple[keras.Model, keras.Model]:
     if entry.resnet_depth:
         whole = backbone = resnet.ResNet(entry.resnet_depth, shape, norm_epsilon=1e-5)
         if not spec.garden_layout:
-            _pad_like_pytorch(whole)
+            pad_like_pytorch(whole)
     elif spec.garden_layout:
         whole = backbone = mobilenet.MobileNet(entry.garden_mobilenet, input_specs=shape)
     else:
@@ -38,17 +36,22 @@ def _cut(whole: keras.Model, entry: Backbone, for_pyramid: bool) -> keras.Model:
     return keras.Model(start, {level: whole.get_layer(name).output for level, name in zip(LEVELS, names, strict=True)})
 
 
-def _pad_like_pytorch(model: keras.Model) -> None:
+def pad_like_pytorch(model: keras.Model) -> None:
     """At stride 2, TensorFlow's "same" pads one side more, which shifts the picture that timm's weights expect."""
     for layer in model.submodules:
         if isinstance(layer, keras.layers.Conv2D) and layer.strides == (2, 2) and layer.kernel_size[0] > 1:
-            layer.convolution_op = partial(tf.nn.conv2d, strides=2, padding=_evenly(layer.kernel_size[0] // 2))
+            layer.convolution_op = _convolve_evenly
         elif isinstance(layer, keras.layers.MaxPool2D):
             layer.pool_function = _max_pool_evenly
 
 
 def _evenly(pixels: int) -> list[list[int]]:
     return [[0, 0], [pixels, pixels], [pixels, pixels], [0, 0]]
+
+
+def _convolve_evenly(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    # Given the padding itself, conv2d has no oneDNN gradient, and a bfloat16 step takes eight times as long.
+    return tf.nn.conv2d(tf.pad(inputs, _evenly(kernel.shape[0] // 2)), kernel, 2, "VALID")
 
 
 def _max_pool_evenly(inputs: tf.Tensor, ksize: tuple[int, ...], strides: tuple[int, ...], **_: str) -> tf.Tensor:

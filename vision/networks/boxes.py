@@ -4,27 +4,41 @@ from shardline.vision.runtime import tf
 
 MAX_LOG_GROWTH = 4.0
 
+Corners = list[tf.Tensor]  # the four, each as a tensor of its own
+
 
 def area(boxes: tf.Tensor) -> tf.Tensor:
     sides = tf.nn.relu(boxes[..., 2:] - boxes[..., :2])
     return sides[..., 0] * sides[..., 1]
 
 
-def decode(offsets: tf.Tensor, anchors: tf.Tensor) -> tf.Tensor:
+def corners_first(boxes: tf.Tensor) -> Corners:
+    """Slicing a last axis of four, and its gradient, would cost more than all the arithmetic on the slices."""
+    rank = len(boxes.shape)
+    return list(tf.unstack(tf.transpose(boxes, [rank - 1, *range(rank - 1)])))
+
+
+def decode(offsets: tf.Tensor, anchors: tf.Tensor) -> Corners:
     """Boxes from Faster R-CNN offsets: the centre's shift and the sides' log ratio."""
-    sides = anchors[..., 2:] - anchors[..., :2]
-    centre = anchors[..., :2] + sides * (offsets[..., :2] + 0.5)
-    half = sides * tf.exp(tf.minimum(offsets[..., 2:], MAX_LOG_GROWTH)) / 2
-    return tf.concat([centre - half, centre + half], axis=-1)
+    shifts, edges, starts, ends = corners_first(offsets), corners_first(anchors), [], []
+    for axis in (0, 1):
+        side = edges[axis + 2] - edges[axis]
+        centre = edges[axis] + side / 2 + side * shifts[axis]
+        half = side / 2 * tf.exp(tf.minimum(shifts[axis + 2], MAX_LOG_GROWTH))
+        starts.append(centre - half)
+        ends.append(centre + half)
+    return starts + ends
 
 
-def iou_and_giou(first: tf.Tensor, second: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def iou_and_giou(first: Corners, second: Corners) -> tuple[tf.Tensor, tf.Tensor]:
     """Pair by pair. The generalised IoU keeps a slope where two boxes do not touch."""
-    low, high = tf.minimum(first, second), tf.maximum(first, second)
-    shared = area(tf.concat([high[..., :2], low[..., 2:]], axis=-1))
-    hull = area(tf.concat([low[..., :2], high[..., 2:]], axis=-1)) + 1e-6
-    union = area(first) + area(second) - shared + 1e-6
-    return shared / union, shared / union - (hull - union) / hull
+    sides = [[box[axis + 2] - box[axis] for axis in (0, 1)] for box in (first, second)]
+    common = [tf.minimum(first[axis + 2], second[axis + 2]) - tf.maximum(first[axis], second[axis]) for axis in (0, 1)]
+    shared = tf.nn.relu(common[0]) * tf.nn.relu(common[1])
+    hull = (sides[0][0] + sides[1][0] - common[0]) * (sides[0][1] + sides[1][1] - common[1]) + 1e-6
+    union = sides[0][0] * sides[0][1] + sides[1][0] * sides[1][1] - shared + 1e-6
+    iou = shared / union
+    return iou, iou - 1 + union / hull
 
 
 def transform(boxes: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:

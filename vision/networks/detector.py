@@ -110,7 +110,8 @@ class Detector(Network):
         """Quality focal loss and GIoU loss: a score learns how well its box fits, so the best box ranks first."""
         classes, boxes = match_anchors(self.anchor_boxes, targets["boxes"], targets["classes"])
         positive = tf.cast(classes >= 0, tf.float32)
-        iou, giou = box_ops.iou_and_giou(box_ops.decode(outputs["offsets"], self.anchor_boxes), boxes)
+        found = box_ops.decode(outputs["offsets"], self.anchor_boxes)
+        iou, giou = box_ops.iou_and_giou(found, box_ops.corners_first(boxes))
         logits = outputs["logits"]
         wanted = tf.one_hot(classes, len(self.class_ids)) * tf.stop_gradient(iou)[..., None]
         focal = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits) * tf.square(wanted - tf.sigmoid(logits))
@@ -118,7 +119,7 @@ class Detector(Network):
         return class_loss + BOX_LOSS_WEIGHT * tf.reduce_sum((1 - giou) * positive), tf.reduce_sum(positive)
 
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
-        boxes = box_ops.decode(outputs["offsets"], self.anchor_boxes) / tf.tile(extents, [1, 2])[:, None]
+        boxes = tf.stack(box_ops.decode(outputs["offsets"], self.anchor_boxes), -1) / tf.tile(extents, [1, 2])[:, None]
         most = self.spec.max_detections
         boxes, scores, indices, counts = tf.image.combined_non_max_suppression(
             tf.clip_by_value(boxes, 0.0, 1.0)[:, :, None],

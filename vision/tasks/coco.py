@@ -45,6 +45,7 @@ def _evaluate(examples: Sequence[Example], predictions: Sequence[Prediction], la
         def entry(corners: Sequence[float], class_id: int, n: int = number, e: Example = example) -> dict[str, Any]:
             top, left, bottom, right = corners[:4]
             bbox = [left * e.width, top * e.height, (right - left) * e.width, (bottom - top) * e.height]
+            bbox = [round(value, 6) for value in bbox]  # so that an overlap of exactly 0.5 stays one
             return {"image_id": n, "category_id": class_id, "bbox": bbox, "area": 1, "iscrowd": 0}
 
         for box in example.boxes:

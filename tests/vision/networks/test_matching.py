@@ -39,7 +39,7 @@ def test_a_padded_batch_matches_model_gardens_labeler(grid, seed, counts):
         np.testing.assert_array_equal(found_classes[image], expected)
         positive = np.ravel(box_weights) > 0
         np.testing.assert_array_equal(positive, found_classes[image] >= 0)
-        decoded = box_ops.decode(flat(offsets, 4), anchors).numpy()
+        decoded = np.stack(box_ops.decode(flat(offsets, 4), anchors), -1)
         np.testing.assert_allclose(found_boxes[image].numpy()[positive], decoded[positive], atol=1e-3)
 
 

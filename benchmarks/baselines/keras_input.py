@@ -1,0 +1,98 @@
+"""Keras' ImageDataGenerator, and the tf.data pipeline that the tutorials replace it with."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.baselines.setup import AUGMENT, DTYPE, adam, load_imagenet_weights
+from benchmarks.measure import rates
+from shardline.core.resources import usable_cores
+from shardline.vision.runtime import keras, tf
+
+
+def _random_contrast(image: np.ndarray) -> np.ndarray:
+    mean = image.mean()
+    return np.clip(mean + (image - mean) * np.random.uniform(1 - AUGMENT.contrast, 1 + AUGMENT.contrast), 0, 255)
+
+
+def _flow(folder: str, side: int, batch_size: int, subset: str = "training") -> Any:
+    augmentation = {
+        "horizontal_flip": AUGMENT.flip,
+        "zoom_range": AUGMENT.zoom,
+        "width_shift_range": AUGMENT.shift,
+        "height_shift_range": AUGMENT.shift,
+        "rotation_range": AUGMENT.rotation,
+        "preprocessing_function": _random_contrast,
+    }
+    generator = keras.preprocessing.image.ImageDataGenerator(
+        validation_split=0.2, **(augmentation if subset == "training" else {})
+    )
+    return generator.flow_from_directory(
+        folder, (side, side), class_mode="sparse", batch_size=batch_size, subset=subset, interpolation="bilinear"
+    )
+
+
+def generator_rate(folder: str, side: int, batch_size: int) -> dict[str, float]:
+    """With a worker process for each core, as `fit(workers=…, use_multiprocessing=True)` runs it."""
+    enqueuer = keras.utils.OrderedEnqueuer(_flow(folder, side, batch_size), use_multiprocessing=True, shuffle=True)
+    enqueuer.start(usable_cores(), max_queue_size=2)
+    try:
+        return rates(enqueuer.get(), batch_size, 2 * batch_size, seconds=5)
+    finally:
+        enqueuer.stop()
+
+
+def tfdata_rate(folder: str, side: int, batch_size: int, images: int, cache: bool) -> dict[str, float]:
+    def decode(record: tf.Tensor) -> tf.Tensor:
+        encoded = tf.io.parse_single_example(record, {"image": tf.io.FixedLenFeature([], tf.string)})["image"]
+        return tf.image.resize(tf.io.decode_jpeg(encoded, channels=3), (side, side))
+
+    layers = keras.layers
+    augment = keras.Sequential(
+        [
+            layers.RandomFlip("horizontal"),
+            layers.RandomZoom(AUGMENT.zoom),
+            layers.RandomTranslation(AUGMENT.shift, AUGMENT.shift),
+            layers.RandomContrast(AUGMENT.contrast),
+            layers.RandomRotation(AUGMENT.rotation / 360),
+        ]
+    )
+    with tempfile.NamedTemporaryFile() as file:
+        with tf.io.TFRecordWriter(file.name) as writer:
+            for photo in sorted(Path(folder).glob("*/*.jpg"))[:images]:
+                example = tf.train.Example()
+                example.features.feature["image"].bytes_list.value.append(photo.read_bytes())
+                writer.write(example.SerializeToString())
+        data = tf.data.TFRecordDataset(file.name)
+        if cache:
+            data = data.map(decode, tf.data.AUTOTUNE).cache().shuffle(images).repeat()
+        else:
+            data = data.shuffle(images).repeat().map(decode, tf.data.AUTOTUNE)
+        data = data.batch(batch_size).map(lambda batch: augment(batch, training=True), tf.data.AUTOTUNE)
+        return rates(iter(data.prefetch(tf.data.AUTOTUNE)), batch_size, images, seconds=4)
+
+
+def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]:
+    """Shardline's own classifier under `Model.fit`, scored once at the end and saved."""
+    from shardline.vision.spec import NetworkSpec
+    from shardline.vision.tasks import TASKS
+
+    train, task = _flow(folder, side, batch_size), TASKS["classification"]
+    labels = dict(enumerate(train.class_indices))
+    spec = NetworkSpec(
+        task="classification", name="resnet18", backbone="resnet18", labels=labels, image_size=(side, side)
+    )
+    network = task.network(spec, DTYPE)
+    load_imagenet_weights(network.backbone)
+    pixels = keras.Input([side, side, 3])
+    model = keras.Model(pixels, network.outputs(network.features(pixels), training=None)["logits"])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(adam(task.fine_tuning.learning_rate, steps), loss, ["accuracy"])
+    options = {"workers": usable_cores(), "use_multiprocessing": True, "verbose": 0}
+    model.fit(train, epochs=round(steps / len(train)), **options)
+    _, accuracy = model.evaluate(_flow(folder, side, batch_size, "validation"), **options)
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save_weights(f"{scratch}/weights")
+    return {"accuracy": accuracy}

@@ -1,0 +1,32 @@
+"""What every baseline shares with Shardline, so that only the way of working differs."""
+
+from shardline.core.resources import cpu_has_bfloat16
+from shardline.core.settings import AugmentSettings
+from shardline.vision.runtime import keras, tf  # the same oneDNN setting and thread count
+
+AUGMENT = AugmentSettings()
+DTYPE = "bfloat16" if cpu_has_bfloat16() else "float32"
+
+
+def use_shardlines_precision() -> None:
+    keras.mixed_precision.set_global_policy("mixed_bfloat16" if DTYPE == "bfloat16" else "float32")
+
+
+def load_imagenet_weights(resnet: keras.Model) -> None:
+    from shardline.core.progress import Progress
+    from shardline.core.settings import ModelSettings
+    from shardline.vision.networks.backbones import pad_like_pytorch
+    from shardline.vision.weights.source import find_weights
+    from shardline.vision.weights.timm import timm_values
+
+    pad_like_pytorch(resnet)
+    for variable, value in timm_values(resnet, find_weights(ModelSettings(), Progress()).location):
+        variable.assign(tf.cast(value, tf.float32))
+
+
+def adam(peak: float, steps: int) -> keras.optimizers.legacy.Optimizer:
+    warm_up = max(steps // 12, 1)
+    schedule = keras.optimizers.schedules.CosineDecay(
+        peak / warm_up, steps - warm_up, warmup_target=peak, warmup_steps=warm_up
+    )
+    return keras.optimizers.legacy.Adam(schedule, beta_2=0.99)
