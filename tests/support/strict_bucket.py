@@ -48,6 +48,7 @@ class StrictBucket:
     def reset(self):
         self.calls, self.faults, self.page_size = [], [], 7
         self.fault = lambda call: None
+        self.only_listed = []  # names that Cloud Storage allows, but the emulator cannot hold
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.location = f"gs://{self.name}"
         body = json.dumps({"name": self.name}).encode()
@@ -106,6 +107,8 @@ class StrictBucket:
 
     def _page(self, listing, query):
         entries = {item["name"]: item for item in listing["items"]} | dict.fromkeys(listing["prefixes"])
+        prefix = query.get("prefix", "")
+        entries |= {name: {"name": name, "size": "1"} for name in self.only_listed if name.startswith(prefix)}
         rest = sorted(name for name in entries if name > query.get("pageToken", ""))
         names = rest[: min(self.page_size, int(query.get("maxResults", 1000)))]
         page = {"items": [entries[n] for n in names if entries[n]], "prefixes": [n for n in names if not entries[n]]}

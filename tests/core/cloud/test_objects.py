@@ -72,8 +72,8 @@ def test_unusable_locations_are_refused(typed, cause):
 def test_folder_markers_and_dotted_names_are_not_files(bucket):
     for name in ("top/", "top/cats/", "top/cats", "top/dogs_$folder$", "top/empty.txt"):
         client.bucket_of(bucket.location).blob(name).upload_from_file(io.BytesIO(), size=0)
-    for name in ("cats/1.jpg", "cats/../dotted"):
-        storage.write_bytes(f"{bucket.location}/top/{name}", b"cat")
+    storage.write_bytes(f"{bucket.location}/top/cats/1.jpg", b"cat")
+    bucket.only_listed = ["top/../outside", "top/cats//2.jpg"]
     listed = storage.list_files(f"{bucket.location}/top")
     assert [info.name for info in listed] == ["cats/1.jpg", "empty.txt"]
     assert listed[0].md5 == hashlib.md5(b"cat").hexdigest()
