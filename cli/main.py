@@ -10,6 +10,7 @@ import typer
 from shardline.cli import cluster_commands, data_commands, model_commands, run_commands
 from shardline.cli.common import err, print_json
 from shardline.core.errors import ShardlineError
+from shardline.core.text import printable
 
 app = typer.Typer(
     help="From a folder of labelled images to a published TensorFlow model.",
@@ -28,7 +29,7 @@ def main() -> None:
     try:
         app()
     except (ShardlineError, OSError) as error:
-        err.print(f"Error: {error}", style="red")
+        err.print(f"Error: {printable(str(error))}", style="red")
         if "--json" in sys.argv:
             print_json({"error": str(error)})
         sys.exit(getattr(error, "exit_status", 1))

@@ -34,6 +34,15 @@ def claimed_versions(root: Root, name: str) -> dict[int, Version]:
     return {number: Version.read(version_file(root, name, number)) for number in numbers}
 
 
+def served_labels(root: Root, name: str) -> dict[int, str]:
+    """The ids that clients have seen. Older versions count too, so that a class that has gone keeps its id unused."""
+    labels: dict[int, str] = {}
+    for version in reversed(published_versions(root, name).values()):
+        known = set(labels.values())
+        labels = {class_id: label for class_id, label in version.labels.items() if label not in known} | labels
+    return dict(sorted(labels.items()))
+
+
 def is_published(root: Root, name: str, number: int) -> bool:
     return storage.is_file(storage.join(root.serving(name, number), "saved_model.pb"))
 

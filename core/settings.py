@@ -50,8 +50,8 @@ class TrainSettings(Section):
     """Adam, or SGD with momentum 0.9."""
     backbone: Literal["auto", "frozen", "fine-tune", "train"] = "auto"
     """Keep it `frozen`, `fine-tune` it after the heads, or `train` it from step one. `auto` follows the preset."""
-    patience: int = Field(4, ge=0)
-    """End a phase after this many evaluations without a better score; 0 never ends early."""
+    patience: int = Field(3, ge=0)
+    """Skip to the end of a phase's schedule after this many evaluations without a better score; 0 never does."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the shuffle, the augmentation and the initial weights."""
     accelerator: Literal["auto", "cpu", "gpu", "tpu"] = "auto"

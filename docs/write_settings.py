@@ -30,7 +30,9 @@ def rows(section: BaseModel, prefix: str = "") -> Iterator[str]:
         default, meaning = defaults[name], " ".join((field.description or "").split())
         if get_origin(field.annotation) is Literal:
             meaning += " One of " + ", ".join(f"`{choice}`" for choice in get_args(field.annotation)) + "."
-        shown = "" if default in (None, [], {}, "") else f"`{default if isinstance(default, str) else json.dumps(default)}`"
+        shown = (
+            "" if default in (None, [], {}, "") else f"`{default if isinstance(default, str) else json.dumps(default)}`"
+        )
         yield f"| `{prefix}{name}` | {shown} | {meaning} |\n"
 
 

@@ -118,7 +118,8 @@ def _to_eight_bits(pixels: np.ndarray) -> Image.Image:
 
 def encode_jpeg(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=quality)
+    # Colour at full resolution: halved in a small picture, it makes training pictures unlike those that are served.
+    image.save(buffer, "JPEG", quality=quality, subsampling=0)
     return buffer.getvalue()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
+from shardline.core import storage
 from shardline.core.beam import in_threads
 from shardline.core.dataset import Example
 from shardline.core.errors import bad_input
@@ -24,7 +25,7 @@ def by_image(outputs: dict[str, tf.Tensor]) -> list[Prediction]:
 
 def load_predictor(model: str) -> Predictor:
     try:
-        loaded = tf.saved_model.load(model)
+        loaded = tf.saved_model.load(storage.local_copy(model))
     except (OSError, ValueError, IndexError, tf.errors.OpError) as error:
         raise bad_input(model, "the SavedModel is damaged or incomplete", "Copy the whole folder again.") from error
     return lambda pictures: by_image(loaded.signatures["serving_default"](image_bytes=tf.constant(pictures)))

@@ -9,8 +9,9 @@ from shardline.core.dataset import Dataset, Example, TaskName
 from shardline.core.settings import SIZE_STEP, Settings
 from shardline.vision.images import Size
 
-# Small boxes (the tenth percentile) should span about this many cells of the finest feature map, whose stride is 8.
-WANTED_BOX_SIDE = {"fast": 40, "accurate": 48}
+# In input pixels; a cell of the finest feature map is 8. AP weighs all classes alike, so a rare small one counts too.
+WANTED_SMALL_BOX = {"fast": 40, "accurate": 48}  # the tenth percentile of all boxes
+WANTED_SMALLEST_CLASS = {"fast": 22, "accurate": 26}  # the median of the class with the smallest boxes
 DETECTION_SIDES = {"fast": (224, 448), "accurate": (256, 640)}
 CLASSIFICATION_SIDES = {"fast": (128, 224), "accurate": (128, 288)}
 
@@ -63,8 +64,11 @@ def _classifier_size(examples: list[Example], least: int, most: int) -> Size:
 
 def _detector_size(examples: list[Example], preset: str) -> Size:
     least, most = DETECTION_SIDES[preset]
-    small_box = float(np.percentile(np.sqrt(box_sizes(examples, (most, most)).prod(axis=1)), 10))
-    wanted = most * WANTED_BOX_SIDE[preset] / max(small_box, 1e-3)
+    sides = np.sqrt(box_sizes(examples, (most, most)).prod(axis=1)).clip(min=1e-3)
+    classes = np.array([box.label for example in examples for box in example.boxes])
+    smallest_class = min(np.median(sides[classes == class_id]) for class_id in np.unique(classes))
+    growth = WANTED_SMALL_BOX[preset] / np.percentile(sides, 10), WANTED_SMALLEST_CLASS[preset] / smallest_class
+    wanted = most * float(max(growth))
     side = min(max(_round_up(wanted), least), most)
     # The canvas is as narrow as nine pictures in ten allow: padding costs as much as pixels do.
     shapes = np.array([(example.height, example.width) for example in examples], np.float64)

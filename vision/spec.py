@@ -6,7 +6,6 @@ from pydantic import BaseModel
 
 from shardline.core.dataset import TaskName
 from shardline.vision.catalog import Pyramid
-from shardline.vision.images import Size
 from shardline.vision.statistics import Statistics
 
 
@@ -27,7 +26,7 @@ class NetworkSpec(BaseModel, frozen=True):
     name: str
     backbone: str
     labels: dict[int, str]
-    image_size: Size
+    image_size: tuple[int, int]
     garden_layout: bool = False  # Model Garden's own layers and padding, which its checkpoints were trained with
     pyramid: Pyramid | None = None
     anchors: Anchors | None = None

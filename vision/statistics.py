@@ -1,11 +1,8 @@
 """The facts about a training split from which anchors and the schedule follow."""
 
-import numpy as np
 from pydantic import BaseModel
 
 from shardline.core.dataset import Dataset
-from shardline.vision.images import Size
-from shardline.vision.sizing import box_sizes
 
 
 class Statistics(BaseModel, frozen=True):
@@ -14,7 +11,12 @@ class Statistics(BaseModel, frozen=True):
     box_shapes: tuple[float, ...] = ()  # 10th, 50th and 90th percentile of width over height
 
 
-def statistics_of(dataset: Dataset, size: Size) -> Statistics:
+def statistics_of(dataset: Dataset, size: tuple[int, int]) -> Statistics:
+    # Not at the top: every process reads manifests, and most need neither NumPy nor Pillow.
+    import numpy as np
+
+    from shardline.vision.sizing import box_sizes
+
     sizes = box_sizes(dataset.split("train"), size).clip(min=1e-3)
     if not len(sizes):
         return Statistics()

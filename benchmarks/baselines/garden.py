@@ -115,7 +115,9 @@ def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) 
         @tf.function(reduce_retracing=True)
         def predict(images: tf.Tensor, labels: dict[str, Any]) -> dict[str, tf.Tensor]:
             info = labels["image_info"]
-            outputs = model(images, anchor_boxes=labels["anchor_boxes"], image_shape=info[:, 1], training=False)
+            scores, boxes, _ = model.head(model.decoder(model.backbone(images, training=False), training=False))
+            boxes, scores = tf.nest.map_structure(lambda level: tf.cast(level, tf.float32), (boxes, scores))
+            outputs = model.detection_generator(boxes, scores, labels["anchor_boxes"], info[:, 1])
             kept = {key: outputs[key] for key in ("detection_scores", "detection_classes", "num_detections")}
             return kept | {
                 "detection_boxes": outputs["detection_boxes"] / tf.tile(info[:, :1] * info[:, 2:3], [1, 1, 2])

@@ -12,7 +12,7 @@ def resize_all(folder: str, side: int, quality: int, threads: int) -> int:
     def resize(file: Path) -> bytes:
         image, buffer = Image.open(file), io.BytesIO()
         image.draft("RGB", (side, side))
-        image.resize((side, side), Image.Resampling.BILINEAR).save(buffer, "JPEG", quality=quality)
+        image.resize((side, side), Image.Resampling.BILINEAR).save(buffer, "JPEG", quality=quality, subsampling=0)
         return buffer.getvalue()
 
     with ThreadPoolExecutor(threads) as pool, tempfile.TemporaryFile() as out:

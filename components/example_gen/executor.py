@@ -1,6 +1,6 @@
 from shardline.components.example_gen.reading import read_dataset
 from shardline.components.manifests import EXAMPLES_FILE, Examples
-from shardline.components.names import NameRecord, published_versions
+from shardline.components.names import NameRecord, served_labels
 from shardline.components.stage import Request, Stage
 from shardline.core import storage
 from shardline.core.dataset import Dataset, write_examples
@@ -11,14 +11,13 @@ from shardline.core.stored import content_key
 
 def execute(stage: Stage) -> Examples:
     request, root = stage.request, stage.request.root
-    served = list(published_versions(root, request.name).values())
     dataset = read_dataset(
         request.data,
         request.settings.data,
         progress=stage.progress,
         cache=root.cache("checks"),
         exclude=[root.location],
-        known_labels=served[-1].labels if served else None,
+        known_labels=served_labels(root, request.name) or None,
     )
     _keep_to_name(request, dataset)
     fingerprint, summary = dataset.fingerprint(), dataset.summary()

@@ -15,10 +15,12 @@ def find_tpu(settings: TrainSettings, devices: Path = Path("/dev")) -> str | Non
     if settings.accelerator in ("cpu", "gpu"):
         return None
     name = settings.tpu or os.environ.get("TPU_NAME") or LOCAL
-    if name != LOCAL:
-        return name
     # Up to v4 a chip is /dev/accelN; later ones are behind VFIO, which other hardware uses too.
     old_chips, new_chips = any(devices.glob("accel[0-9]*")), any(devices.glob("vfio/[0-9]*"))
+    if not (old_chips or new_chips):
+        os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")  # or libtpu waits for a metadata server as TensorFlow loads
+    if name != LOCAL:
+        return name
     library = importlib.util.find_spec("libtpu")
     if (old_chips or new_chips) and library and library.origin:
         os.environ["TPU_NAME"] = LOCAL

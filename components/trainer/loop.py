@@ -62,8 +62,8 @@ class Loop:
     def run_phase(self, phase: Phase, step: TrainStep, batches: Iterable[Batch], score: Callable[[], Score]) -> None:
         """Afterwards the network holds the best weights so far."""
         log_every = max(math.ceil(phase.steps / POINTS_PER_PHASE), self.hardware.steps_per_call)
-        score_every = max(phase.steps / EVALUATIONS_PER_PHASE, LEAST_STEPS_BETWEEN_EVALUATIONS)
-        score_every = math.ceil(score_every / log_every) * log_every
+        stretch = max(phase.steps / EVALUATIONS_PER_PHASE, LEAST_STEPS_BETWEEN_EVALUATIONS)
+        score_every = math.ceil(stretch / log_every) * log_every
         self.progress.start(phase.name, phase.steps, "steps")
         iterator, recent, steady, detail = iter(batches), _Tally(), _Tally(), ""
         done, phase_best, since_best = 0, -math.inf, 0
@@ -82,9 +82,13 @@ class Loop:
                 rank = self.hardware.agreed(rank)
                 self._keep_if_best(rank)
                 phase_best, since_best = (rank, 0) if rank > phase_best else (phase_best, since_best + 1)
-                if self.patience and since_best >= self.patience and done < phase.steps:
-                    self.progress.note(f"{phase.name}: stopping early, no better in {self.patience} evaluations")
-                    break
+                last_stretch = (phase.steps // score_every - 1) * score_every
+                if self.patience and since_best >= self.patience and done < last_stretch:
+                    # The gain that comes with a falling learning rate is still worth having.
+                    self.progress.note(f"{phase.name}: no better in {since_best} evaluations, so stopping early")
+                    self.progress.advance(last_stretch - done, detail)
+                    done = last_stretch
+                    step.optimizer.iterations.assign(done)
         if steady.steps >= LEAST_STEPS_BETWEEN_EVALUATIONS and steady.waited > INPUT_WAIT_WARNING * steady.seconds:
             share = steady.waited / steady.seconds
             self.progress.note(f"warning: {share:.0%} of the time went on waiting for input; see `shardline profile`")

@@ -8,6 +8,7 @@ from shardline.vision.tasks.task import Recipe, Task
 
 SCRATCH_LEARNING_RATE = 2e-3
 SGD_OVER_ADAM = 10  # the recipes' learning rates are Adam's
+LEAST_BATCH_FOR_NORM = 8  # pretrained statistics beat those of a smaller batch
 HEADS_SHARE = 0.4  # of `train.steps`, where fine-tuning follows
 
 
@@ -18,7 +19,6 @@ class Phase:
     batch_size: int  # on each replica
     learning_rate: float
     trains_backbone: bool = False
-    # Pretrained statistics beat those of a small batch, so only a backbone that starts from nothing learns its own.
     trains_backbone_norm: bool = False
 
 
@@ -56,7 +56,7 @@ def plan_phases(task: Task, settings: Settings, images: int, pretrained: bool, r
             batch_size=batch_size(recipe),
             learning_rate=recipe.learning_rate * rate_factor,
             trains_backbone=recipe is whole,
-            trains_backbone_norm=recipe is whole and not pretrained,
+            trains_backbone_norm=recipe is whole and (not pretrained or batch_size(recipe) >= LEAST_BATCH_FOR_NORM),
         )
         for recipe in recipes
         if steps(recipe)

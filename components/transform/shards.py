@@ -13,7 +13,7 @@ from shardline.core.progress import Progress
 from shardline.core.tfrecord import frame
 
 MB = 1_000_000
-JPEG_BYTES_PER_PIXEL = 0.3  # an ordinary photo at the quality written here
+JPEG_BYTES_PER_PIXEL = 0.4  # an ordinary photo at the quality written here
 
 
 @dataclass(frozen=True)

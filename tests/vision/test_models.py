@@ -34,7 +34,12 @@ def test_xception_takes_331_pixels():
 def test_it_learns_and_survives_export(tmp_path, task, name):
     keras.backend.clear_session()
     model = find_model(name, task)
-    settings = {"model.name": name, "train.steps": 75, "train.batch_size": 8, "augment.contrast": 0}
+    settings = {
+        "model.name": name,
+        "train.steps": 100 if model.pyramid and model.pyramid.kind == "bifpn" else 75,
+        "train.batch_size": 8,
+        "augment.contrast": 0,
+    }
     if not BACKBONES[model.backbone].resnet_depth:  # the others' weights are not on the model hub
         settings["model.weights"] = "none"
     request, done = run_stages(write_squares(tmp_path / "data", task), tmp_path / "root", settings)

@@ -27,6 +27,8 @@ def build_backbone(spec: NetworkSpec) -> tuple[keras.Model, keras.Model]:
     for layer in whole.submodules:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = NORM_MOMENTUM
+        elif isinstance(layer, keras.layers.Dropout):
+            layer.rate = 0.0  # EfficientNet's stochastic depth pays only over hundreds of epochs
     return backbone, whole
 
 

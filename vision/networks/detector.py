@@ -19,7 +19,7 @@ from shardline.vision.spec import Anchors
 CORNERS = [f"image/object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
 FLAGS = ["image/object/difficult", "image/object/is_crowd"]
 CLASS = "image/object/class/label"
-LEAST_VISIBLE = 0.3  # a box that augmentation pushes further out of the picture is ignored
+LEAST_VISIBLE = 0.5  # a box that augmentation pushes further out of the picture is ignored
 BOX_LOSS_WEIGHT = 2.0
 NMS_IOU = 0.5
 LEAST_SCORE = 0.01

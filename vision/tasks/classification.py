@@ -20,7 +20,7 @@ class Classification(Task):
     metric = "accuracy"
     counted = "images"
     heads = Recipe(batch_size=64, learning_rate=5e-3, epochs=24, steps=(300, 10000))
-    fine_tuning = Recipe(batch_size=32, learning_rate=3e-4, epochs=12, steps=(200, 20000))
+    fine_tuning = Recipe(batch_size=32, learning_rate=5e-4, epochs=10, steps=(200, 20000))
     cached_views = 4
 
     def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":

@@ -24,7 +24,7 @@ class Detection(Task):
     metric = "AP50"
     counted = "boxes"
     heads = Recipe(batch_size=8, learning_rate=1e-2, epochs=30, steps=(400, 6000))
-    fine_tuning = Recipe(batch_size=8, learning_rate=5e-4, epochs=40, steps=(400, 20000))
+    fine_tuning = Recipe(batch_size=8, learning_rate=1e-3, epochs=30, steps=(400, 20000))
     cached_views = 8
 
     def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import http.client
 import logging
-import os
 import shutil
 import tarfile
 import tempfile
@@ -13,6 +12,7 @@ import zipfile
 from pathlib import Path
 
 from shardline.core import storage
+from shardline.core.disk import user_cache
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 
@@ -21,8 +21,7 @@ CHUNK = 1_000_000
 
 
 def _cache_folder(address: str) -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return home / "shardline" / hashlib.sha256(address.encode()).hexdigest()[:16]
+    return Path(user_cache("weights", hashlib.sha256(address.encode()).hexdigest()[:16]))
 
 
 def _offline_fix(address: str) -> str:
