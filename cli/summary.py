@@ -29,7 +29,7 @@ def print_scores(metrics: Mapping[str, Figures], metric: str, leaked: Mapping[st
     for split, figures in metrics.items():
         text = "   ".join(f"{name} {figure(figures[name])}" for name in sorted(figures, key=lambda n: n != metric))
         if leaked.get(split):
-            text += f"   (flattered: {leaked[split]} of its images nearly repeat a training image)"
+            text += f"   (flattered: train holds a near copy of {leaked[split]} of its images)"
         print_row(split.capitalize(), text)
 
 

@@ -18,7 +18,7 @@ from shardline.vision.runtime import tf
 
 POINTS_PER_PHASE = 48
 EVALUATIONS_PER_PHASE = 8
-LEAST_STEPS_BETWEEN_EVALUATIONS = 25
+LEAST_STEPS_BETWEEN_EVALUATIONS = 50
 INPUT_WAIT_WARNING = 0.1
 
 Score = tuple[float, float | None]  # what ranks checkpoints, and the headline figure
