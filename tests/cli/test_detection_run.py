@@ -152,6 +152,15 @@ def test_a_tflite_export_scores_as_the_saved_model_does(run, tmp_path, quantize,
     assert Path(lite["path"]).stat().st_size == lite["bytes"] < share * saved["bytes"]
 
 
+@pytest.mark.heavy
+def test_profile_names_the_bottleneck_and_a_setting(run):
+    result = as_json("profile", "squares", *SETTINGS, "--set", "train.memory_budget_mb=0", cwd=run.home)
+    rates = result["images_per_second"]
+    assert list(rates) == ["read", "decode", "augment", "train_step"]
+    assert (result["caching"], result["bottleneck"]) == ("nothing", min(rates, key=rates.get))
+    assert result["accelerator_images_per_second"] > 0 and re.search(r"(model|train)\.\w+", result["advice"])
+
+
 def test_a_model_that_learned_nothing_exits_3_and_leaves_serving_alone(run):
     settings = ["--set", "train.steps=1", "--set", "train.learning_rate=1e-9", "--set", "model.image_size=96"]
     done = shardline("run", "squares", *settings, cwd=run.home, status=3)

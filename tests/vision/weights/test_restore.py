@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from networks import spec_of
 from safetensors.numpy import load_file
+from strict_bucket import strict_bucket
 
 from shardline.components.manifests import Records
 from shardline.components.trainer.design import design_network
+from shardline.core import storage
 from shardline.core.errors import InputError
 from shardline.core.progress import Progress
 from shardline.core.settings import ModelSettings
@@ -189,6 +191,14 @@ def test_an_archive_is_downloaded_once_and_unpacked(garden, tmp_path, monkeypatc
         server.shutdown()
     assert first == weights(address)
     assert first.identity == weights(garden[0]).identity
+
+
+def test_a_checkpoint_in_a_bucket_is_restored(garden, tmp_path):
+    with strict_bucket(tmp_path / "cache") as bucket:
+        storage.copy_folder(str(garden[0]), f"{bucket.location}/zoo")
+        source = weights(f"{bucket.location}/zoo/ckpt-9")
+        assert source.identity == weights(f"{bucket.location}/zoo").identity == weights(garden[0]).identity
+        assert "all 105 of the backbone" in restored(source)[1]
 
 
 def test_an_object_detection_api_checkpoint_names_the_alternative(tmp_path):
