@@ -18,6 +18,8 @@ from shardline.vision.tasks.scores import Prediction
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import Weights
 
+MOST_THREADS = 8
+
 
 def _input(encoded: bytes, resize: Resize) -> tuple[np.ndarray, np.ndarray]:
     image, extent = prepare(tf.constant(encoded), resize)
@@ -55,7 +57,7 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
 def lite_predictor(content: bytes, resize: Resize) -> Predictor:
     """It answers as the SavedModel does, with boxes in 0–1 of the original picture."""
     with silenced():
-        run = Interpreter(model_content=content, num_threads=usable_cores()).get_signature_runner()
+        run = Interpreter(model_content=content, num_threads=min(usable_cores(), MOST_THREADS)).get_signature_runner()
         run(image=np.zeros([1, *resize.size, 3], np.uint8))  # the first call announces its delegate
 
     def predict(encoded: bytes) -> Prediction:

@@ -23,6 +23,8 @@ LEAST_VISIBLE = 0.5  # a box that augmentation pushes further out of the picture
 BOX_LOSS_WEIGHT = 2.0
 NMS_IOU = 0.5
 LEAST_SCORE = 0.01
+# On N threads LiteRT's op skips class number N, so the real classes come after this many empty ones.
+LITE_EMPTY_CLASSES = 33
 
 
 def garden_config(pyramid: Pyramid, anchors: Anchors) -> retinanet.RetinaNet:
@@ -139,9 +141,9 @@ class Detector(Network):
 
     def lite_predictions(self, outputs: Tensors) -> Tensors:
         """LiteRT's own op decodes and suppresses boxes, and stays in float32 when the network is quantised."""
-        most = self.spec.max_detections
+        most, class_ids = self.spec.max_detections, [0] * LITE_EMPTY_CLASSES + self.class_ids
         attributes = {
-            "num_classes": f"i: {len(self.class_ids)}",
+            "num_classes": f"i: {len(class_ids)}",
             "max_detections": f"i: {most}",
             "detections_per_class": f"i: {most}",
             "max_classes_per_detection": "i: 1",
@@ -159,13 +161,12 @@ class Detector(Network):
         with tf.init_scope():
             low, high = tf.split(self.anchor_boxes / [float(side) for side in self.spec.image_size * 2], 2, axis=-1)
             anchors = tf.concat([(low + high) / 2, high - low], axis=-1).numpy()
-        boxes, indices, scores, count = post_process(
-            outputs["offsets"], tf.sigmoid(outputs["logits"]), tf.constant(anchors)
-        )
+        scores = tf.pad(tf.sigmoid(outputs["logits"]), [[0, 0], [0, 0], [LITE_EMPTY_CLASSES, 0]])
+        boxes, indices, scores, count = post_process(outputs["offsets"], scores, tf.constant(anchors))
         return {
             "detection_boxes": boxes,
             "detection_scores": scores,
-            "detection_classes": tf.gather(self.class_ids, tf.cast(indices, tf.int32)),
+            "detection_classes": tf.gather(class_ids, tf.cast(indices, tf.int32)),
             "num_detections": tf.cast(count, tf.int32),
         }
 
