@@ -21,7 +21,7 @@ Host = Annotated[str, typer.Option(metavar="URL", help="The address of Kubeflow 
 Namespace = Annotated[str | None, typer.Option(help="Your namespace, on a multi-user Kubeflow.")]
 
 
-def _cluster_settings(config: str | None, preset: str | None, assignments: list[str] | None) -> Settings:
+def cluster_settings(config: str | None, preset: str | None, assignments: list[str] | None) -> Settings:
     settings = load_settings(config, overrides_from(assignments, preset), paths_are_here=False)
     if (label_map := settings.data.label_map) and not is_anchored(label_map) and storage.is_file(label_map):
         # `run` would read this file, and a pod would look for another in DATA.
@@ -36,7 +36,7 @@ def compile_command(
     assignments: Assignments = None,
 ) -> None:
     """Write the pipeline as Kubeflow Pipelines YAML."""
-    settings, location = _cluster_settings(config, preset, assignments), storage.absolute(target)
+    settings, location = cluster_settings(config, preset, assignments), storage.absolute(target)
     if storage.is_folder(location):
         raise bad_input(target, "this is a folder", "Give --out a file name, such as pipeline.yaml.")
     from shardline.pipelines.compiling import compile_pipeline
@@ -64,7 +64,7 @@ def submit(
     from shardline.pipelines import submitting
     from shardline.pipelines.kfp_server import KfpServer
 
-    request = submitting.plan_run(data, root, name, _cluster_settings(config, preset, assignments))
+    request = submitting.plan_run(data, root, name, cluster_settings(config, preset, assignments))
     started, server = time.monotonic(), KfpServer(host, namespace)
     request = submitting.submit(server, request)
     link = server.link(request.run_id)
@@ -99,6 +99,8 @@ def upload(
 
 
 def register(app: typer.Typer) -> None:
+    from shardline.cli.schedule_command import schedule  # it imports this module's options
+
     app.command("compile")(compile_command)
-    for command in (submit, upload):
+    for command in (submit, schedule, upload):
         app.command()(command)

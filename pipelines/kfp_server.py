@@ -6,9 +6,9 @@ import logging
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import kfp
@@ -20,12 +20,38 @@ from shardline.core.errors import ShardlineError, bad_input
 
 EXPERIMENT = "shardline"
 TOKEN = "KFP_TOKEN"  # in the environment, since a flag would show in the list of processes
+ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
+PAGE_SIZE = 20  # each entry comes with its whole pipeline
+
+
+class Launch(NamedTuple):
+    """What KFP needs to start a run, now or later."""
+
+    pipeline: bytes
+    parameters: dict[str, str]
+    service_account: str
+
+
+class RecurringRun(NamedTuple):
+    id: str
+    title: str
+    description: str
+    cron: str
+    enabled: bool
+    parameters: dict[str, Any]
+    created: float
 
 
 class _Client(kfp.Client):
     def get_kfp_healthz(self, sleep_duration: int = 0) -> Any:
         """The original answers a refusal with five tracebacks over 25 seconds, and then hides its cause."""
         return self._healthz_api.healthz_service_get_healthz(_request_timeout=(10, 30))
+
+    def delete_recurring_run(self, recurring_run_id: str) -> Any:
+        """The original also kills the run in progress."""
+        return self._recurring_run_api.recurring_run_service_delete_recurring_run(
+            recurring_run_id, propagation_policy="ORPHAN"
+        )
 
 
 class KfpServer:
@@ -38,13 +64,11 @@ class KfpServer:
         with self._explained():
             self._client = _Client(self.host, existing_token=os.environ.get(TOKEN))
 
-    def start(self, pipeline: bytes, title: str, parameters: dict[str, str], service_account: str) -> str:
+    def start(self, launch: Launch, title: str) -> str:
         """The id of the new run."""
-        with tempfile.TemporaryDirectory() as scratch, self._explained():
-            storage.write_bytes(path := os.path.join(scratch, "pipeline.yaml"), pipeline)
-            experiment = self._client.create_experiment(EXPERIMENT, namespace=self._namespace)
+        with self._sending(launch) as (experiment, path):
             run = self._client.run_pipeline(
-                experiment.experiment_id, title, path, parameters, service_account=service_account
+                experiment, title, path, launch.parameters, service_account=launch.service_account
             )
         return str(run.run_id)
 
@@ -56,6 +80,82 @@ class KfpServer:
         with self._explained():
             run = self._client.get_run(run_id)
         return run.state or "PENDING", (run.error and run.error.message) or ""
+
+    def add_recurring_run(self, launch: Launch, title: str, description: str, cron: str, enabled: bool) -> str:
+        """Its id. It starts no run beside its last one, and does not make up for each time that it missed."""
+        with self._sending(launch) as (experiment, path):
+            added = self._client.create_recurring_run(
+                experiment,
+                title,
+                description,
+                cron_expression=cron,
+                max_concurrency=1,
+                no_catchup=True,
+                params=launch.parameters,
+                pipeline_package_path=path,
+                enabled=enabled,
+                service_account=launch.service_account,
+            )
+        return str(added.recurring_run_id)
+
+    def recurring_runs(self) -> list[RecurringRun]:
+        return [
+            RecurringRun(
+                id=entry.recurring_run_id,
+                title=entry.display_name or "",
+                description=entry.description or "",
+                cron=(entry.trigger and entry.trigger.cron_schedule and entry.trigger.cron_schedule.cron) or "",
+                enabled=entry.status == "ENABLED",
+                parameters=(entry.runtime_config and entry.runtime_config.parameters) or {},
+                created=entry.created_at.timestamp() if entry.created_at else 0,
+            )
+            for entry in self._listed(self._client.list_recurring_runs, "recurring_runs")
+        ]
+
+    def recurring_link(self, recurring_id: str) -> str:
+        return f"{self.host}/#/recurringrun/details/{recurring_id}"
+
+    def switch(self, recurring_id: str, enabled: bool) -> None:
+        with self._explained():
+            (self._client.enable_recurring_run if enabled else self._client.disable_recurring_run)(recurring_id)
+
+    def remove(self, recurring_id: str) -> None:
+        with self._explained():
+            try:
+                self._client.delete_recurring_run(recurring_id)
+            except kfp_server_api.ApiException as error:
+                if error.status != 404:  # urllib3 repeats a DELETE whose answer was lost
+                    raise
+
+    def unfinished_runs(self, recurring_ids: Collection[str]) -> list[str]:
+        """The ids of the runs that these recurring runs started, and that have not ended."""
+        not_ended = [{"key": "state", "operation": "NOT_EQUALS", "stringValue": state} for state in ENDED]
+        runs = self._listed(self._client.list_runs, "runs", filter=json.dumps({"predicates": not_ended}))
+        return [run.run_id for run in runs if run.recurring_run_id in recurring_ids]
+
+    def _listed(self, list_page: Callable[..., Any], field: str, **query: str) -> list[Any]:
+        """The entries on all pages, in Shardline's experiment."""
+        entries: list[Any] = []
+        with self._explained():
+            try:
+                experiment = self._client.get_experiment(experiment_name=EXPERIMENT, namespace=self._namespace)
+            except ValueError as error:
+                if str(error).startswith("No experiment"):
+                    return entries
+                raise
+            token = ""
+            while True:
+                page = list_page(token, PAGE_SIZE, experiment_id=experiment.experiment_id, **query)
+                entries += getattr(page, field) or []
+                if not (token := page.next_page_token):
+                    return entries
+
+    @contextmanager
+    def _sending(self, launch: Launch) -> Iterator[tuple[str, str]]:
+        """The experiment's id, and the pipeline as a file."""
+        with tempfile.TemporaryDirectory() as scratch, self._explained():
+            storage.write_bytes(path := os.path.join(scratch, "pipeline.yaml"), launch.pipeline)
+            yield self._client.create_experiment(EXPERIMENT, namespace=self._namespace).experiment_id, path
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -12,12 +12,11 @@ from shardline.core.root import Root, default_name, require_plain_name
 from shardline.core.settings import Settings
 from shardline.core.status import StageStatus
 from shardline.pipelines.compiling import compile_pipeline
-from shardline.pipelines.kfp_server import KfpServer
+from shardline.pipelines.kfp_server import ENDED, KfpServer, Launch
 from shardline.pipelines.request import require_consistent
 from shardline.pipelines.result import RunResult, read_result
 from shardline.pipelines.watch import Watcher, raise_failure
 
-ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
 LONGEST_PAUSE = 5.0  # seconds between looks
 MOST_MISSED_LOOKS = 24
 
@@ -30,10 +29,13 @@ def plan_run(data: str, root: str, name: str | None, settings: Settings) -> Requ
     return require_consistent(Request(data, Root(storage.absolute(root)), name, "", settings))
 
 
-def submit(server: KfpServer, request: Request) -> Request:
+def launch_of(request: Request) -> Launch:
     parameters = {"data": request.data, "root": request.root.location, "name": request.name}
-    account = request.settings.cluster.service_account
-    return replace(request, run_id=server.start(compile_pipeline(request.settings), request.name, parameters, account))
+    return Launch(compile_pipeline(request.settings), parameters, request.settings.cluster.service_account)
+
+
+def submit(server: KfpServer, request: Request) -> Request:
+    return replace(request, run_id=server.start(launch_of(request), request.name))
 
 
 def follow(server: KfpServer, request: Request, bars: Bars) -> RunResult | None:
