@@ -1,16 +1,23 @@
 """k8s/ against a real API server on loopback. No node joins it, so no pod ever starts."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
+import typer
 import yaml
 from loopback import free_port
 from processes import listens, started, wait_until
 
+from shardline.cli.main import app
+from shardline.cli.run_commands import NOT_BLESSED
+from shardline.cli.schedule_command import RUNS_KEPT
 from shardline.components.image import image_name
-from shardline.core.settings_file import load_settings
+from shardline.core.errors import InputError
+from shardline.core.settings_file import load_settings, settings_from_text
+from shardline.pipelines.local import STOP_SECONDS
 
 K8S = Path(__file__).parents[2] / "k8s"
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shardline-tests/kubernetes/bin")
@@ -82,8 +89,9 @@ def test_the_server_accepts(kubectl, folder):
     assert done.stdout.count("(server dry run)") == len(list(yaml.safe_load_all(text)))
 
 
-def test_the_server_would_refuse_a_faulty_job(kubectl):
-    done = dry_run(kubectl, built("multi-host").replace("restartPolicy: Never", "restartPolicy: Always"))
+@pytest.mark.parametrize("folder", ["multi-host", "cronjob"])
+def test_the_server_would_refuse_a_faulty_job(kubectl, folder):
+    done = dry_run(kubectl, built(folder).replace("restartPolicy: Never", "restartPolicy: Always"))
     assert done.returncode and "restartPolicy" in done.stderr
 
 
@@ -106,3 +114,32 @@ def test_the_jobs_agree_with_the_package():
     target = load_settings(K8S / "multi-host/settings.yaml").train.accelerator
     assert container["image"] == image_name("registry.example.com/shardline", target)
     assert image_name("registry.example.com/shardline") in built("shared-volume")
+
+
+def test_the_cronjob_runs_alone_and_retries_only_what_may_go_better():
+    _, cronjob = yaml.safe_load_all(built("cronjob"))
+    job = cronjob["spec"]["jobTemplate"]["spec"]
+    preempted, hopeless = job["podFailurePolicy"]["rules"]
+    assert (cronjob["spec"]["concurrencyPolicy"], job["podReplacementPolicy"]) == ("Forbid", "Failed")
+    assert (preempted["action"], preempted["onPodConditions"][0]["type"]) == ("Ignore", "DisruptionTarget")
+    assert (hopeless["action"], hopeless["onExitCodes"]["values"]) == ("FailJob", [InputError.exit_status, NOT_BLESSED])
+    assert job["template"]["spec"]["terminationGracePeriodSeconds"] > STOP_SECONDS
+
+
+@pytest.mark.parametrize(
+    ("folder", "place", "mounts"),
+    [("cronjob", "/mnt/shardline", ["/mnt/shardline"]), ("cronjob-gke", "gs://my-bucket", [])],
+)
+def test_the_cronjob_gives_run_its_places_and_a_retention(folder, place, mounts):
+    config, cronjob = yaml.safe_load_all(built(folder))
+    pod = cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    arguments = [re.sub(r"\$\((\w+)\)", lambda name: config["data"][name[1]], word) for word in container["args"]]
+    command = typer.main.get_command(app).commands[container["command"][1]]
+    given = command.make_context("run", arguments).params
+    assert (given["data"], given["root"]) == (f"{place}/data", f"{place}/root")
+    settings_folder, settings_file = os.path.split(given["config"])
+    assert [mount["mountPath"] for mount in container["volumeMounts"]] == [settings_folder, *mounts]
+    assert settings_from_text(config["data"][settings_file], folder).retention.runs == RUNS_KEPT
+    assert container["envFrom"][0]["configMapRef"] == pod["volumes"][0]["configMap"]
+    assert container["image"] == image_name("registry.example.com/shardline")

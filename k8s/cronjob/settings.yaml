@@ -1,0 +1,3 @@
+# Without this, the root grows with every run.
+retention:
+  runs: 10
