@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
 from shardline.core.bars import Bars
 from shardline.core.progress import Progress
 from shardline.core.settings import Settings
 from shardline.core.settings_file import load_settings, parse_assignments
+from shardline.core.text import printable
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or .zip of labelled images.", show_default=False)]
 Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
@@ -31,6 +33,15 @@ def settings_from(config: str | None, assignments: list[str] | None) -> Settings
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
+
+
+def print_table(rows: list[list[str]]) -> None:
+    """The first row is the heading. Nothing is cut or folded, so that an id can be copied."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        line = "  ".join(set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True))
+        out.print(line.rstrip(), style="" if number else "bold")
 
 
 @contextmanager

@@ -2,14 +2,14 @@
 
 import atexit
 import gc
-import signal
 import sys
 
 import typer
 
-from shardline.cli import cluster_commands, data_commands, model_commands, run_commands
+from shardline.cli import cluster_commands, data_commands, model_commands, root_commands, run_commands
 from shardline.cli.common import err, print_json
 from shardline.core.errors import ShardlineError
+from shardline.core.signals import unwind_on_sigterm
 from shardline.core.text import printable
 
 app = typer.Typer(
@@ -19,13 +19,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (run_commands, data_commands, model_commands, cluster_commands):
+for commands in (run_commands, data_commands, model_commands, root_commands, cluster_commands):
     commands.register(app)
 
 
 def main() -> None:
     atexit.register(gc.freeze)  # spares the last collection, which takes seconds once TensorFlow is loaded
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so that a run stops its stages
+    unwind_on_sigterm()  # so that a run stops its stages
     try:
         app()
     except (ShardlineError, OSError) as error:

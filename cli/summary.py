@@ -15,6 +15,8 @@ from shardline.core.text import printable
 from shardline.core.wording import duration, figure
 from shardline.pipelines import RunResult
 
+MOST_REASONS = 5  # the report has them all
+
 
 def nearby(location: str) -> str:
     """A path as short as it can be typed from here."""
@@ -41,25 +43,34 @@ def _picture_to_try(result: RunResult) -> str:
 
 def print_summary(result: RunResult, data: str, seconds: float) -> None:
     if not result.blessed:
-        score = figure(result.metrics["eval"][result.metric])
-        verdict = f"Not published: eval {result.metric} {score} is below gate.min_score {result.min_score:g}"
+        verdict = f"Not published: {result.refusals[0]}"
     elif result.stages["trainer"].reused and result.stages["evaluator"].reused:
         verdict = f"Nothing changed: this model is version {result.version} of {result.name}"
     else:
         verdict = f"Published version {result.version} of {result.name}"
-    if result.blessed and result.version != result.serving_version:
+    if result.serving_version and (result.version != result.serving_version):
         verdict += f"; version {result.serving_version} is being served"
-    out.print(f"\n{verdict} ({duration(seconds)})", style="bold green" if result.blessed else "bold yellow")
+    out.print(f"\n{printable(verdict)} ({duration(seconds)})", style="bold green" if result.blessed else "bold yellow")
+    for reason in result.refusals[1:MOST_REASONS]:
+        print_row("Also", reason)
     splits = ", ".join(f"{count} {name}" for name, count in result.splits.items())
     print_row("Data", f"{splits}; split: {result.split_origin}")
     if result.findings:
         counts = Counter(finding.action for finding in result.findings)
         print_row("Findings", ", ".join(f"{count} {action}" for action, count in counts.items()) + " (see the report)")
     print_scores(result.metrics, result.metric, result.leaked)
+    for comparison in result.comparisons:
+        if (row := comparison.overall).interval:
+            figures = f"{figure(row.candidate)} against {figure(row.published)} for version {comparison.version}"
+            interval = "{:+.3f} to {:+.3f}".format(*row.interval)
+            print_row(comparison.role.capitalize(), f"{result.metric} {figures}; 95% interval of the change {interval}")
     print_row("Model", nearby(result.model))
     print_row("Report", nearby(result.report))
     if result.blessed:
         command = ["shardline", "predict", nearby(result.model), _picture_to_try(result), "--draw", "predictions"]
+    elif result.comparisons and (result.metrics["eval"][result.metric] or 0) >= result.min_score:
+        root = os.path.dirname(os.path.dirname(result.stages["evaluator"].path))
+        command = ["shardline", "runs", "--root", nearby(root), "--name", result.name]
     else:
         command = ["shardline", "check", nearby(data), "--sheet", "labels.html"]
     print_row("Next", shlex.join(command), "cyan")

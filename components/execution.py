@@ -2,23 +2,16 @@
 
 import importlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from shardline.components.manifests import Manifest, Model
+from shardline.components.runs import output_file, record_start, status_file
 from shardline.components.stage import Request, Stage
 from shardline.core import beam
-from shardline.core.errors import ShardlineError
+from shardline.core.errors import ShardlineError, full_disk_explained
 from shardline.core.progress import Progress
 from shardline.core.status import StatusFile
 from shardline.core.workers import worker_index
-
-
-def status_file(request: Request, stage: str) -> str:
-    return request.root.run(request.run_id, f"{stage}.json")
-
-
-def output_file(request: Request, stage: str) -> str:
-    return request.root.run(request.run_id, f"{stage}.manifest.json")
 
 
 def keeps_records(name: str) -> bool:
@@ -30,14 +23,16 @@ def keeps_records(name: str) -> bool:
 def recorded(name: str, request: Request) -> Iterator[StatusFile]:
     """The stage's status, which tells of any failure inside the context."""
     request.root.create()
-    status = StatusFile(status_file(request, name))
+    record_start(request, name)
+    status = StatusFile(status_file(request.root, request.run_id, name))
     try:
-        yield status
-    except Exception as error:
-        explained = isinstance(error, ShardlineError | OSError)
-        status.update(
-            state="failed", error=str(error) if explained else "", exit_status=getattr(error, "exit_status", 1)
-        )
+        with full_disk_explained(request.root.location):
+            yield status
+    except BaseException as error:
+        state = "failed" if isinstance(error, Exception) else "stopped"
+        message = str(error) if isinstance(error, ShardlineError | OSError) else ""
+        with suppress(ShardlineError, OSError):  # whatever failed may fail this too
+            status.update(state=state, error=message, exit_status=getattr(error, "exit_status", 1))
         raise
 
 
@@ -47,8 +42,8 @@ def execute(name: str, request: Request, inputs: dict[str, Manifest]) -> Manifes
     with recorded(name, request) as status:
         stage = Stage(request, inputs, status)
         manifest = _execute(name, stage)
-        manifest.write(output_file(request, name))
-    status.update(state="done", key=manifest.key, reused=stage.reused)
+        manifest.write(output_file(request.root, request.run_id, name))
+    status.update(state="done", reused=stage.reused)
     return manifest
 
 

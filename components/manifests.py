@@ -1,6 +1,6 @@
 """What each stage records about its artifact. Stages know each other only through these."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -14,6 +14,7 @@ MANIFEST = "manifest.json"
 EXAMPLES_FILE = "examples.jsonl"
 SERVING_FOLDER = "Format-Serving"
 REPORT = "report.html"
+TRAIN_PICTURES = "train.md5"
 
 Figures = dict[str, float | None]
 
@@ -24,6 +25,7 @@ class Manifest(Stored):
     stage: ClassVar[str]
     key: str = ""
     seconds: float = 0
+    files: dict[str, str] = {}  # noqa: RUF012  # their checksums
 
     def path(self, root: Root, *names: str) -> str:
         return root.artifact(self.stage, self.key, *names)
@@ -34,6 +36,7 @@ class Examples(Manifest):
     fingerprint: str
     labels: dict[int, str]
     summary: DataSummary
+    counts: dict[str, int]  # each class's boxes or images, in all splits
 
     def load(self, root: Root) -> Dataset:
         summary, examples = self.summary, list(read_examples(self.path(root, EXAMPLES_FILE)))
@@ -49,7 +52,7 @@ class Split(BaseModel):
 
 
 class Records(Manifest):
-    """Beside the shards, examples.jsonl lists the eval split's examples in the order of its records."""
+    """Beside the shards, examples.jsonl lists the eval split in its records' order, and train.md5 the train split."""
 
     stage = "transform"
     task: TaskName
@@ -78,22 +81,52 @@ class Model(Manifest):
     records: str
     name: str
     weights: str  # for people: what it started from
+    serving_version: int | None = None  # the version that it started from, which is no part of its key
     best_step: int
     history: list[TrainingPoint]
 
 
-class Evaluation(Manifest):
+class Difference(BaseModel):
+    """One figure of the candidate and of a published version. It is None where there was nothing to measure."""
+
+    label: str | None  # None for all classes together
+    count: int  # of boxes or images
+    candidate: float | None
+    published: float | None
+    interval: tuple[float, float] | None  # holds candidate minus published in 95% of the resamples
+    tolerance: float | None  # None where the count is too small to be gated
+    passed: bool
+
+
+class Comparison(BaseModel):
+    version: int
+    role: Literal["serving", "best"]
+    images: int
+    left_out: int  # eval images that one of the two, or an ancestor, trained on
+    overall: Difference
+    classes: list[Difference]
+
+
+class Verdict(BaseModel):
+    blessed: bool
+    refusals: list[str]  # for people
+    comparisons: list[Comparison]
+
+
+class Evaluation(Manifest, Verdict):
     stage = "evaluator"
+    examples: str
+    records: str
     model: str
+    rivals: list[str]  # the Trainer's keys of the versions that it was gated against
     metric: str
     metrics: dict[str, Figures]  # by split
     per_class: dict[str, dict[str, Figures]]  # by split and class name
     min_score: float
-    blessed: bool
 
 
-class Push(Manifest):
-    """It has no folder of its own: `names/<name>/versions/` keeps what was published."""
+class Push(Manifest, Verdict):
+    """It has no folder of its own: `names/<name>/versions/` keeps what was published. Its verdict is the final one."""
 
     stage = "pusher"
     version: int | None  # None if the model was not blessed

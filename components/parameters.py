@@ -11,7 +11,7 @@ from shardline.core import storage
 from shardline.core.data_settings import is_anchored
 from shardline.core.errors import bad_input
 from shardline.core.root import default_name, require_plain_name
-from shardline.core.settings import Settings
+from shardline.core.settings import WEIGHT_KEYWORDS, Settings
 
 ENCODED = "base64:"
 
@@ -69,7 +69,7 @@ def input_locations(settings: Settings) -> Iterator[tuple[str, str]]:
         if (path := getattr(settings.data, key)) and is_anchored(path):
             yield f"data.{key}", path
     weights = settings.model.weights
-    if weights not in ("imagenet", "none") and not weights.startswith(("http://", "https://")):
+    if weights not in WEIGHT_KEYWORDS and not weights.startswith(("http://", "https://")):
         yield "model.weights", weights
 
 

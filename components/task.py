@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 import threading
 from collections.abc import Mapping
@@ -19,6 +18,7 @@ from shardline.core import storage
 from shardline.core.errors import ShardlineError
 from shardline.core.root import Root
 from shardline.core.settings import Settings
+from shardline.core.signals import unwind_on_sigterm
 
 _succeeded = threading.Event()
 
@@ -26,7 +26,7 @@ _succeeded = threading.Event()
 def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, Any], output: Any) -> Any:
     """KFP's artifacts hold manifests; the bulk stays under the root."""
     atexit.register(_skip_teardown)  # before any library's own, so it runs after them
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, which frees a lock in a bucket
+    unwind_on_sigterm()  # which frees a lock in a bucket
     gc.set_threshold(50_000)  # importing TensorFlow makes millions of objects, and hardly any garbage
     try:
         request = _request(name, *map(decode_parameter, parameters))

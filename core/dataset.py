@@ -48,6 +48,10 @@ class Example(NamedTuple):
     def class_ids(self) -> list[int]:
         return [box.label for box in self.boxes] if self.label is None else [self.label]
 
+    @property
+    def scored_class_ids(self) -> list[int]:
+        return [box.label for box in self.boxes if not box.ignored] if self.label is None else [self.label]
+
 
 class Finding(BaseModel, frozen=True):
     kind: str

@@ -1,15 +1,16 @@
 """Local files and mounted volumes. `storage` says what each function means."""
 
+import errno
 import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from shardline.core.errors import bad_input
+from shardline.core.errors import bad_input, full_disk
 from shardline.core.file_info import FileInfo
 
 
@@ -48,8 +49,9 @@ def list_files(folder: str, exclude: Collection[str] = ()) -> list[FileInfo]:
         prefix = Path(parent).relative_to(folder).parts
         for name in names:
             path = os.path.join(parent, name)
-            if os.path.isfile(path):
-                found.append(FileInfo("/".join([*prefix, name]), os.path.getsize(path)))
+            with suppress(FileNotFoundError):  # another run may be clearing up
+                if os.path.isfile(path):
+                    found.append(FileInfo("/".join([*prefix, name]), os.path.getsize(path)))
     return sorted(found, key=lambda info: info.name)
 
 
@@ -107,6 +109,9 @@ def new_folder(target: str) -> Iterator[str]:
     staging = _temporary_name(os.path.dirname(target))  # not beside the target, where a server would notice it
     try:
         yield staging
+        for info in list_files(staging):  # or a power cut could leave the name without the content
+            with open(os.path.join(staging, info.name), "rb") as file:
+                os.fsync(file.fileno())
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.rename(staging, target)
     finally:
@@ -114,11 +119,17 @@ def new_folder(target: str) -> Iterator[str]:
 
 
 @contextmanager
-def lock(location: str) -> Iterator[None]:
+def lock(location: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
     """The system releases it if its holder dies."""
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
-    with FileLock(f"{location}.lock"):
+    file_lock = FileLock(f"{location}.lock")
+    try:
+        held = file_lock.acquire(blocking=False)
+    except Timeout:
+        on_wait()
+        held = file_lock.acquire()
+    with held:
         yield
 
 
@@ -135,4 +146,6 @@ def require_writable(folder: str, fix: str) -> None:
         with tempfile.TemporaryFile(dir=folder):
             pass
     except OSError as error:
+        if error.errno == errno.ENOSPC:
+            raise full_disk(folder) from error
         raise bad_input(folder, f"cannot write to this folder ({error.strerror})", fix) from error

@@ -17,6 +17,15 @@ _DATA_FILE = re.compile(r"(?i)\.(zip|json|csv|ya?ml|(tf)?records?)$")
 class Root:
     location: str
 
+    @property
+    def cleaning(self) -> str:
+        """What `clean` holds a lock on."""
+        return storage.join(self.location, "cleaning")
+
+    def below(self, location: str) -> str:
+        """The same from wherever the root is mounted."""
+        return location.removeprefix(f"{self.location}/")
+
     def create(self) -> None:
         storage.require_writable(self.location, "Choose another with --root.")
         if not Stored.read_if_there(marker := storage.join(self.location, MARKER)):

@@ -10,6 +10,7 @@ from shardline.core.data_settings import DataSettings, Section
 
 SIZE_STEP = 32  # the stride of a backbone's last level
 MAX_IMAGE_SIDE = 4096
+WEIGHT_KEYWORDS = ("imagenet", "none", "serving")
 
 
 def _height_and_width(value: Any) -> Any:
@@ -30,7 +31,7 @@ class ModelSettings(Section):
     name: str | None = None
     """The network; `shardline models` lists them. By default resnet18, or that of the model in `model.weights`."""
     weights: str = "imagenet"
-    """`imagenet`, `none`, a file of ImageNet weights, an earlier Shardline model, or a Model Garden checkpoint."""
+    """`imagenet`, `none`, `serving`, a file of ImageNet weights, a Shardline model, or a Model Garden checkpoint."""
     image_size: ImageSize | None = None
     """The network's input: one side, or height x width. By default it follows from the data."""
 
@@ -82,6 +83,21 @@ class AugmentSettings(Section):
 class GateSettings(Section):
     min_score: float | None = Field(None, ge=0, le=1)
     """The eval AP50 or accuracy that a model needs to be published. The default refuses one that learned nothing."""
+    tolerance: float = Field(0.02, ge=0, le=1)
+    """How far that score may fall below the serving version's, and the best version's. 1 allows anything."""
+    class_tolerance: float = Field(0.05, ge=0, le=1)
+    """The same for each class's AP50 or recall."""
+    min_count: int = Field(20, ge=1)
+    """The boxes or images that a class needs to be gated by itself."""
+    max_shrink: float = Field(0.25, ge=0, le=1)
+    """Refuse data that has lost more than this share of its images, or of a class, since the serving version."""
+
+
+class RetentionSettings(Section):
+    runs: int | None = Field(None, ge=1)
+    """If set, a run ends by cleaning its name down to this many runs. `schedule` sets 10."""
+    versions: int = Field(5, ge=1)
+    """The newest published versions that such a cleaning keeps."""
 
 
 class Settings(Section):
@@ -92,5 +108,6 @@ class Settings(Section):
     train: TrainSettings = TrainSettings()
     augment: AugmentSettings = AugmentSettings()
     gate: GateSettings = GateSettings()
+    retention: RetentionSettings = RetentionSettings()
     beam: BeamSettings = BeamSettings()
     cluster: ClusterSettings = ClusterSettings()

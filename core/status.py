@@ -15,7 +15,7 @@ WRITE_TO_BUCKET_EVERY = 2.0  # an object takes one write a second
 
 
 class StageStatus(Stored):
-    state: Literal["running", "done", "failed"] = "running"
+    state: Literal["running", "done", "failed", "stopped"] = "running"
     activity: str = ""
     total: int = 0
     completed: int = 0
@@ -23,7 +23,8 @@ class StageStatus(Stored):
     detail: str = ""
     notes: list[str] = []  # noqa: RUF012
     seconds: float = 0
-    key: str = ""  # of the artifact, when done
+    written: float = 0  # seconds since 1970
+    uses: list[str] = []  # noqa: RUF012  # folders below the root that must not be cleaned away under it
     reused: bool = False
     error: str = ""
     exit_status: int = 0
@@ -41,6 +42,7 @@ class StatusFile(Progress):
         with self._changing:
             self._written = time.monotonic()
             changes["seconds"] = round(self._written - self._started, 2)
+            changes["written"] = round(time.time(), 3)
             self._status = self._status.model_copy(update=changes)
 
     def _write(self) -> None:
@@ -68,3 +70,6 @@ class StatusFile(Progress):
 
     def note(self, message: str) -> None:
         self.update(notes=[*self._status.notes, message])
+
+    def use(self, folder: str) -> None:
+        self.update(uses=[*self._status.uses, folder])

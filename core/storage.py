@@ -102,9 +102,18 @@ def require_writable(folder: str, fix: str) -> None:
     _store(folder).require_writable(folder, fix)
 
 
-def lock(location: str) -> AbstractContextManager[None]:
+def lock(location: str, on_wait: Callable[[], None] = lambda: None) -> AbstractContextManager[None]:
     """Wait until no other process holds this lock. If its holder dies, it comes free by itself."""
-    return _cloud("lease").lease(f"{location}.lock") if is_remote(location) else disk.lock(location)
+    if is_remote(location):
+        return _cloud("lease").lease(f"{location}.lock", on_wait=on_wait)
+    return disk.lock(location, on_wait)
+
+
+def wait_for_lock(location: str) -> None:
+    """Return once whoever holds this lock now has let go. In a bucket that mostly costs one read."""
+    if is_file(f"{location}.lock"):
+        with lock(location):
+            pass
 
 
 def copy_file(source: str, target: str) -> None:
@@ -155,7 +164,7 @@ def local_cache(location: str) -> str:
 
 
 def staged(folder: str) -> AbstractContextManager[tuple[str, Callable[[], None]]]:
-    """A local folder to fill in place of `folder`, and a function that starts sending what changed, without waiting.
+    """A local copy of `folder` to work in, and a function that starts sending what changed, without waiting.
 
     Leaving the context sends the rest and waits, also after an error.
     """

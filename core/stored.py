@@ -2,15 +2,20 @@
 
 import hashlib
 import json
+import re
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
 
 from shardline.core import storage
-from shardline.core.errors import bad_input
+from shardline.core.errors import InputError, bad_input
 
 FORMAT_VERSION = 1
+
+
+class DamagedFile(InputError):
+    """Unlike a file from a newer Shardline, it may be made anew."""
 
 
 class Stored(BaseModel):
@@ -37,7 +42,7 @@ class Stored(BaseModel):
                 raise bad_input(location, cause, "Upgrade Shardline.")
             return cls.model_validate(values)
         except (ValueError, KeyError, TypeError, ValidationError) as error:
-            raise bad_input(location, "the file is damaged", "Restore it from a copy, or delete it.") from error
+            raise DamagedFile(f"{location}: the file is damaged. Restore it from a copy, or delete it.") from error
 
     @classmethod
     def read_if_there(cls, location: str) -> Self | None:
@@ -47,3 +52,7 @@ class Stored(BaseModel):
 def content_key(*parts: Any) -> str:
     text = json.dumps([FORMAT_VERSION, *parts], sort_keys=True, default=to_jsonable_python)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def is_key(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{16}", text))

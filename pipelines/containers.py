@@ -16,6 +16,7 @@ from shardline.components.parameters import input_locations, needs_network
 from shardline.components.stage import Request
 from shardline.core import disk, storage
 from shardline.core.errors import bad_input
+from shardline.core.signals import STOP_SECONDS
 
 RUN_LABEL = "shardline.run"
 PASSED_ON = ("STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", "GOOGLE_CLOUD_PROJECT", "TPU_NAME")
@@ -38,7 +39,8 @@ def docker_orders(request: Request) -> Iterator[dict[str, Any]]:
         finally:
             for container in engine.containers.list(filters={"label": f"{RUN_LABEL}={request.run_id}"}, sparse=True):
                 with suppress(docker.errors.APIError):  # it has just ended by itself
-                    container.kill()
+                    container.exec_run(["sh", "-c", "kill -TERM -1"])  # KFP's shell comes first, and passes nothing on
+                    container.stop(timeout=STOP_SECONDS)
 
 
 def _present_image(engine: Any, request: Request, target: str) -> str:

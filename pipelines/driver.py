@@ -4,7 +4,13 @@ import gc
 import importlib
 import json
 import os
+import signal
 import sys
+import threading
+import time
+from contextlib import suppress
+
+from shardline.core.signals import STOP_SECONDS
 
 
 def _import_kfp_without_client() -> None:
@@ -14,14 +20,43 @@ def _import_kfp_without_client() -> None:
     del os.environ["_KFP_RUNTIME"]
 
 
+def _stop_with_stages(number: int, _: object) -> None:
+    """An interrupted run leaves no stage behind. A stage gets time to save its work and release its lock."""
+    import psutil
+
+    signal.signal(number, signal.SIG_IGN)
+    stages, deadline = set[psutil.Process](), time.monotonic() + STOP_SECONDS
+    while True:
+        alive = set()
+        for process in stages.union(psutil.Process().children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    alive.add(process)
+                    if time.monotonic() > deadline:
+                        process.kill()
+                    elif process not in stages:
+                        process.terminate()
+        if not (stages := alive):
+            os._exit(128 + number)
+        time.sleep(0.05)
+
+
+def _stop_when_orphaned() -> None:
+    """The command keeps this pipe open, so it ends when that is killed."""
+    os.read(sys.stdin.fileno(), 1)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
 def main(scratch: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the stages inherit this, and hear of Ctrl-C through SIGTERM alone
+    signal.signal(signal.SIGTERM, _stop_with_stages)
+    orders = json.loads(sys.stdin.readline())
+    threading.Thread(target=_stop_when_orphaned, daemon=True).start()
     gc.disable()
     _import_kfp_without_client()
     from kfp import dsl, local
 
     from shardline.pipelines import dag
-
-    orders = json.load(sys.stdin)
 
     @dsl.pipeline(name=dag.NAME)
     def pipeline(data: str, root: str, name: str, run_id: str, settings: str) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,9 +14,10 @@ from rich.console import Console
 
 from shardline.components.parameters import encode_parameter, needs_network
 from shardline.components.stage import Request
+from shardline.components.trainer.start import with_serving_resolved
 from shardline.core import storage
 from shardline.core.bars import Bars
-from shardline.core.errors import ShardlineError, bad_input
+from shardline.core.errors import ShardlineError, bad_input, full_disk, full_disk_explained
 from shardline.core.root import DEFAULT_ROOT
 from shardline.core.settings_file import load_settings
 from shardline.pipelines.request import Location, make_request
@@ -25,7 +27,7 @@ from shardline.vision.weights.source import find_weights
 
 POLL_SECONDS = 0.2
 BUCKET_POLL_SECONDS = 1.0
-STOP_SECONDS = 10
+NEARLY_NO_ROOM = 2**20  # bytes
 RUNNERS = ("subprocess", "docker")
 LOG = "pipeline.log"
 STAGE_ENVIRONMENT = {
@@ -57,9 +59,9 @@ def run(
     request = make_request(data, root, name, load_settings(config, overrides))
     with Bars(Console(stderr=True, quiet=quiet), keep=True) as bars:
         with bars.passing("Weights") as progress:
-            find_weights(request.settings.model, progress)
+            find_weights(with_serving_resolved(request)[0].model, progress)
         request.root.create()
-        with _runner_orders(runner, request) as orders:
+        with full_disk_explained(request.root.location), _runner_orders(runner, request) as orders:
             _run_dag(request, orders, Watcher(request, bars))
     return read_result(request)
 
@@ -84,16 +86,23 @@ def _run_dag(request: Request, orders: dict[str, Any], watcher: Watcher) -> None
     pause = BUCKET_POLL_SECONDS if storage.is_remote(request.root.location) else POLL_SECONDS
     # On Google's machines the metadata server gives credentials. A run that needs none never asks for it.
     environment = os.environ | STAGE_ENVIRONMENT | ({} if needs_network(request) else {"NO_GCE_CHECK": "true"})
-    with (
-        storage.staged(request.root.run(request.run_id)) as (folder, _),
-        _driver(orders, environment, folder) as driver,
-    ):
-        while driver.poll() is None:
-            watcher.refresh()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                driver.wait(pause)
+    try:
+        with (
+            storage.staged(request.root.run(request.run_id)) as (folder, _),
+            _driver(orders, environment, folder) as driver,
+        ):
+            while driver.poll() is None:
+                watcher.refresh()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    driver.wait(pause)
+    except (KeyboardInterrupt, SystemExit):
+        watcher.refresh()  # shows what the Trainer saved
+        raise
     raise_failure(watcher.refresh())
     if driver.returncode or not watcher.finished:  # KFP can take a container that died for a success
+        root = request.root.location
+        if not storage.is_remote(root) and shutil.disk_usage(root).free < NEARLY_NO_ROOM:  # too full to say so
+            raise full_disk(root)
         log = request.root.run(request.run_id, LOG)
         raise ShardlineError(f"A stage crashed or was killed, perhaps for lack of memory. Its output is in {log}")
 
@@ -104,28 +113,12 @@ def _driver(orders: dict[str, Any], environment: dict[str, str], log_folder: str
     with tempfile.TemporaryDirectory() as scratch, open(os.path.join(log_folder, LOG), "ab") as output:
         command = [sys.executable, "-m", "shardline.pipelines.driver", scratch]
         driver = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment)
-        try:
-            assert driver.stdin
-            with driver.stdin as stdin:
-                stdin.write(json.dumps(orders).encode())
-            yield driver
-        finally:
-            _stop(driver)
-
-
-def _stop(driver: subprocess.Popen[bytes]) -> None:
-    """An interrupted run leaves no stage behind. A stage gets a moment to release its lock."""
-    if driver.poll() is not None:
-        return
-    import psutil
-
-    stages = []
-    with contextlib.suppress(psutil.NoSuchProcess):
-        stages = psutil.Process(driver.pid).children(recursive=True)
-    driver.terminate()
-    driver.wait()
-    for end in (psutil.Process.terminate, psutil.Process.kill):
-        for process in stages:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                end(process)
-        _, stages = psutil.wait_procs(stages, STOP_SECONDS)
+        assert driver.stdin
+        with driver.stdin as stdin:
+            try:
+                stdin.write(json.dumps(orders).encode() + b"\n")
+                stdin.flush()
+                yield driver
+            finally:
+                driver.terminate()  # if it still runs, it stops its stage in good order
+                driver.wait()

@@ -4,10 +4,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from shardline.components.execution import output_file, status_file
 from shardline.components.manifests import (
     REPORT,
     SERVING_FOLDER,
+    Comparison,
     Evaluation,
     Examples,
     Figures,
@@ -16,7 +16,9 @@ from shardline.components.manifests import (
     Push,
     Records,
 )
+from shardline.components.runs import output_file, status_file
 from shardline.components.stage import Request
+from shardline.core import storage
 from shardline.core.dataset import DataSummary
 from shardline.core.status import StageStatus
 
@@ -38,6 +40,8 @@ class RunResult(DataSummary):
     per_class: dict[str, dict[str, Figures]]  # by split and class
     min_score: float
     blessed: bool
+    refusals: list[str]  # why it was not blessed
+    comparisons: list[Comparison]  # with the serving and the best version
     version: int | None  # this model's serving version
     serving_version: int | None  # the version that is being served
     model: str
@@ -46,21 +50,23 @@ class RunResult(DataSummary):
 
 def read_result(request: Request) -> RunResult:
     def output(kind: type[Kind]) -> Kind:
-        return kind.read(output_file(request, kind.stage))
+        return kind.read(output_file(request.root, request.run_id, kind.stage))
 
     root, stages = request.root, {}
     examples, records, evaluation, push = output(Examples), output(Records), output(Evaluation), output(Push)
     for manifest in (examples, records, output(Model), evaluation):
-        status = StageStatus.read(status_file(request, manifest.stage))
+        status = StageStatus.read(status_file(root, request.run_id, manifest.stage))
         stages[manifest.stage] = StageResult(reused=status.reused, seconds=status.seconds, path=manifest.path(root))
+    published = root.serving(request.name, push.version) if push.version else ""
     return RunResult(
         **dict(examples.summary) | {"findings": examples.summary.findings + records.findings},
-        **evaluation.model_dump(include={"metric", "metrics", "per_class", "min_score", "blessed"}),
+        **evaluation.model_dump(include={"metric", "metrics", "per_class", "min_score"}),
+        **push.model_dump(include={"blessed", "refusals", "comparisons"}),
         name=request.name,
         run_id=request.run_id,
         stages=stages,
         version=push.version,
         serving_version=push.serving_version,
-        model=root.serving(request.name, push.version) if push.version else evaluation.path(root, SERVING_FOLDER),
+        model=published if published and storage.is_folder(published) else evaluation.path(root, SERVING_FOLDER),
         report=evaluation.path(root, REPORT),
     )

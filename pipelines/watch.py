@@ -1,7 +1,7 @@
 """Draw one bar per stage from the files that the stages write."""
 
-from shardline.components.execution import status_file
 from shardline.components.manifests import STAGES
+from shardline.components.runs import status_file
 from shardline.components.stage import Request
 from shardline.core.bars import Bar, Bars
 from shardline.core.errors import InputError, ShardlineError
@@ -28,7 +28,7 @@ class Watcher:
         for stage in STAGES:
             if stage in self._shown and self._shown[stage][1].state == "done":
                 status = self._shown[stage][1]
-            elif current := StageStatus.read_if_there(status_file(self._request, stage)):
+            elif current := StageStatus.read_if_there(status_file(self._request.root, self._request.run_id, stage)):
                 bar, before = self._shown.get(stage) or (self._bars.watch(title(stage)), StageStatus())
                 _draw(bar, before, current)
                 self._shown[stage], status = (bar, current), current

@@ -7,7 +7,7 @@ from shardline.core.dataset import Example
 from shardline.core.label_map import LabelMap
 from shardline.core.progress import Progress
 from shardline.vision.inference import load_predictor, predict_examples
-from shardline.vision.tasks.scores import Figures, Review, Scores
+from shardline.vision.tasks.scores import Figures, Prediction, Review, Scores
 from shardline.vision.tasks.task import Task
 
 
@@ -17,6 +17,7 @@ class SplitAssessment:
     images: int
     scores: Scores
     review: Review
+    predictions: list[Prediction]
 
 
 @dataclass(frozen=True)
@@ -54,5 +55,6 @@ def assess(
         if thresholds is None:
             thresholds = task.thresholds(examples, predictions, labels)
         review = task.review(examples, predictions, labels, thresholds)
-        results.append(SplitAssessment(name, len(examples), task.score(examples, predictions, labels), review))
+        scores = task.score(examples, predictions, labels)
+        results.append(SplitAssessment(name, len(examples), scores, review, predictions))
     return Assessment(task, labels, thresholds or {}, results)

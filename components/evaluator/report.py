@@ -12,7 +12,7 @@ import yaml
 from shardline.components.evaluator import charts
 from shardline.components.evaluator.assessment import Assessment, SplitAssessment
 from shardline.components.evaluator.charts import Line, line_chart
-from shardline.components.manifests import Model
+from shardline.components.manifests import Model, Verdict
 from shardline.core import storage
 from shardline.core.beam import in_threads
 from shardline.core.dataset import DataSummary, Finding
@@ -34,7 +34,7 @@ MOST_FINDINGS_OF_A_KIND = 50
 class RunFacts:
     """What a report says only about a model that was just trained."""
 
-    blessed: bool
+    verdict: Verdict
     min_score: float
     model: Model
     seconds: dict[str, float]
@@ -76,23 +76,15 @@ def write_report(
 
 
 def _class_rows(assessment: Assessment, shown: SplitAssessment) -> list[dict[str, Any]]:
-    rows = []
+    rows, key = [], assessment.task.class_metric
     for index, (class_id, name) in enumerate(assessment.labels.items()):
         figures = shown.scores.per_class[class_id] | shown.review.precision_and_recall(index)
         if assessment.thresholds:
             figures["threshold"] = assessment.thresholds.get(class_id)
         for other in assessment.splits[1:]:
-            key, value = _leading(assessment, other.scores.per_class[class_id])
-            figures[f"{other.name} {key}"] = value
-        lead = _leading(assessment, figures)[1]
-        rows.append({"name": name, "count": shown.scores.counts[class_id], "figures": figures, "lead": lead})
+            figures[f"{other.name} {key}"] = other.scores.per_class[class_id][key]
+        rows.append({"name": name, "count": shown.scores.counts[class_id], "figures": figures, "lead": figures[key]})
     return rows
-
-
-def _leading(assessment: Assessment, figures: dict[str, float | None]) -> tuple[str, float | None]:
-    """A class's share of the headline figure. For accuracy, that is its recall."""
-    key = assessment.task.metric if assessment.task.metric in figures else "recall"
-    return key, figures[key]
 
 
 def _precision_recall(assessment: Assessment, shown: SplitAssessment) -> charts.Chart | None:

@@ -8,6 +8,7 @@ from shardline.components.example_gen.checking import check_files
 from shardline.components.example_gen.duplicates import Lookalikes
 from shardline.components.example_gen.files import DataFiles
 from shardline.components.example_gen.splits import Splitter
+from shardline.components.names import KeptSplits
 from shardline.core.data_settings import DataSettings
 from shardline.core.dataset import Dataset
 from shardline.core.errors import bad_input
@@ -23,11 +24,13 @@ def read_dataset(
     cache: str | None = None,
     exclude: Collection[str] = (),
     known_labels: LabelMap | None = None,
+    kept_splits: KeptSplits | None = None,
 ) -> Dataset:
     """Read, check and split the data at the absolute location `data`, which is never changed.
 
     `cache` is a folder that keeps each picture's check under its MD5, and `exclude` names folders never to look
     inside. Classes in `known_labels` keep their ids and new ones follow them, unless there is a label map.
+    Images in `kept_splits` stay on their side, unless the data has a split of its own.
     """
     findings = Findings()
     checked = check_files(DataFiles(data, settings, exclude), findings, progress, cache, known_labels)
@@ -38,7 +41,7 @@ def read_dataset(
         raise bad_input(data, "all usable images are of one class", "A classifier needs two or more.")
 
     lookalikes = Lookalikes(checked.thumbnails)
-    splitter = Splitter(data, checked.examples, checked.unchecked, lookalikes, settings.group_by, findings)
+    splitter = Splitter(data, checked.examples, checked.unchecked, lookalikes, settings.group_by, findings, kept_splits)
     splits, origin = splitter.split(checked.split_origin)
     examples = checked.examples
     for index, split in enumerate(splits):  # in place, since a second list would set the peak of memory

@@ -9,12 +9,18 @@ from dataclasses import dataclass
 
 from shardline.components.example_gen.annotations import Findings
 from shardline.components.example_gen.duplicates import Lookalikes
+from shardline.components.names import KeptSplits
 from shardline.core.dataset import Example
 from shardline.core.errors import bad_input
 from shardline.core.text import counted, printable, quoted
 
 EVAL_SHARE = 0.2
 _SHORT_CHAIN = 10
+_MADE = "80/20 by"
+
+
+def is_made_here(origin: str) -> bool:
+    return origin.startswith(_MADE)
 
 
 @dataclass
@@ -25,15 +31,16 @@ class Splitter:
     lookalikes: Lookalikes
     group_by: str | None
     findings: Findings
+    kept: KeptSplits | None = None
 
     def split(self, own_origin: str) -> tuple[list[str], str]:
         """The split of each example, empty for one that is left out, and where the split came from."""
         groups = self._groups() if self.group_by else None
         named = {example.split for example in self.examples}
         if not named & {"eval", "test"} or len(named) == 1:
-            splits, origin = self._make(groups), f"80/20 by {'data.group_by' if groups else 'content hash'}"
+            splits, origin = self._make(groups), f"{_MADE} {'data.group_by' if groups else 'content hash'}"
         elif groups and _straddle(groups, [example.split for example in self.examples]):
-            splits, origin = self._make(groups), f"80/20 by data.group_by, since {own_origin} divided a group"
+            splits, origin = self._make(groups), f"{_MADE} data.group_by, since {own_origin} divided a group"
         else:
             splits, origin = self._keep(named), own_origin + ("" if "eval" in named else ", with test as eval")
         for side in ("train", "eval"):
@@ -60,6 +67,8 @@ class Splitter:
         units = self._units(groups)
         train_only = {unit for unit, e in zip(units, self.examples, strict=True) if e.name in self.unchecked}
         held_out = {unit for unit in set(units) - train_only if _position(unit) < EVAL_SHARE}
+        if self.kept and self.kept.by_md5 and (splits := self._as_before(self.kept, units, held_out, train_only)):
+            return splits
         # A handful of images may all fall on one side. The one nearest to the border then crosses it.
         labelled = sorted({u for u, e in zip(units, self.examples, strict=True) if e.class_ids}, key=_position)
         if len(labelled) < 2:
@@ -71,6 +80,24 @@ class Splitter:
         elif held_out.issuperset(labelled):
             held_out.remove(labelled[-1])
         return ["eval" if unit in held_out else "train" for unit in units]
+
+    def _as_before(self, kept: KeptSplits, units: list[str], held_out: set[str], train_only: set[str]) -> list[str]:
+        """Known pictures stay, and new ones join their copies and groups. Empty if that leaves a side unlabelled."""
+        pictures, files = defaultdict(set), defaultdict(set)
+        for unit, example in zip(units, self.examples, strict=True):
+            if example.md5 in kept.by_md5:
+                pictures[unit].add(kept.by_md5[example.md5])
+            elif example.name in kept.by_file:
+                files[unit].add(kept.by_file[example.name])
+
+        def side(unit: str, example: Example) -> str:
+            known = pictures.get(unit) or files.get(unit) or {"eval" if unit in held_out else "train"}
+            joined = "train" if "train" in known or unit in train_only else "eval"
+            return "train" if example.name in self.unchecked else kept.by_md5.get(example.md5, joined)
+
+        splits = list(map(side, units, self.examples))
+        labelled = {split for split, example in zip(splits, self.examples, strict=True) if example.class_ids}
+        return splits if len(labelled) == 2 else []
 
     def _units(self, groups: list[str] | None) -> list[str]:
         """For each example, the key of all that must stay on its side: its group and its copies."""

@@ -1,32 +1,78 @@
-from shardline.components.manifests import SERVING_FOLDER, Evaluation, Push
-from shardline.components.names import Version, claimed_versions, published_versions, version_file
+from shardline.components.cleaning import clean
+from shardline.components.manifests import (
+    MANIFEST,
+    SERVING_FOLDER,
+    STAGES,
+    Evaluation,
+    Examples,
+    Push,
+    Verdict,
+)
 from shardline.components.stage import Stage
-from shardline.core import storage
+from shardline.components.unseen import unseen_splits
+from shardline.components.versions import Version, Versions
+from shardline.core.checksums import damage
+from shardline.core.errors import ShardlineError
 
 
 def execute(stage: Stage) -> Push:
     root, name, evaluation = stage.request.root, stage.request.name, stage.input(Evaluation)
-    with storage.lock(root.name(name, "versions")):
-        published = published_versions(root, name)
-        number = max((n for n, version in published.items() if version.model == evaluation.model), default=None)
+    verdict = Verdict(blessed=evaluation.blessed, refusals=evaluation.refusals, comparisons=evaluation.comparisons)
+    with (versions := Versions(root, name)).locked():
+        number, serving = versions.number_of(evaluation.model), versions.serving
         stage.reused = number is not None
-        if evaluation.blessed and number is None:
-            number = _publish(stage, evaluation)
-    serving = max([*published, number or 0]) or None
-    return Push(key=evaluation.key, seconds=stage.seconds, version=number, serving_version=serving, name=name)
+        if verdict.blessed and number is None:
+            if fault := damage(evaluation.path(root), evaluation.files):
+                raise ShardlineError(f"{fault}, so nothing was published. Run the pipeline again.")
+            examples = Examples.read(root.artifact(Examples.stage, evaluation.examples, MANIFEST))
+            if versions.rival_models != evaluation.rivals or versions.moved_id(examples.labels):
+                verdict = _gate_again(stage, examples, versions)
+            if verdict.blessed:
+                claim = _claim(stage, examples, verdict, versions)
+                number = serving = versions.publish(evaluation.path(root, SERVING_FOLDER), claim)
+    _apply_retention(stage)
+    return Push(
+        **dict(verdict), key=evaluation.key, seconds=stage.seconds, version=number, serving_version=serving, name=name
+    )
 
 
-def _publish(stage: Stage, evaluation: Evaluation) -> int:
-    from shardline.vision.card import read_card
+def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict:
+    stage.progress.note(f"version {versions.serving} is being served by now, so the gate runs again")
+    from shardline.components.gate import Candidate, judge
+    from shardline.vision.inference import load_predictor, predict_examples
 
-    request, root, name = stage.request, stage.request.root, stage.request.name
-    model = evaluation.path(root, SERVING_FOLDER)
-    # Versions that someone copied in by hand count too: a server loads the highest number.
-    present = [int(folder) for folder in storage.children(root.serving(name)) if folder.isdecimal()]
-    number = max([0, *claimed_versions(root, name), *present]) + 1
-    labels = read_card(model).spec.labels
-    claim = Version(model=evaluation.model, evaluation=evaluation.key, run_id=request.run_id, labels=labels)
-    while not claim.create(version_file(root, name, number)):  # a lock in a bucket can expire under its holder
-        number += 1
-    storage.publish_folder(model, root.serving(name, number))
-    return number
+    root, evaluation = stage.request.root, stage.input(Evaluation)
+    model, dataset = evaluation.path(root, SERVING_FOLDER), examples.load(root)
+    held_out = unseen_splits(dataset, model)[0]["eval"]
+    stage.progress.start("scoring", len(held_out))
+    candidate = Candidate(model, dataset, held_out, predict_examples(load_predictor(model), held_out, stage.progress))
+    return judge(candidate, stage.request.settings.gate, evaluation.min_score, versions, stage.progress)
+
+
+def _claim(stage: Stage, examples: Examples, verdict: Verdict, versions: Versions) -> Version:
+    root, evaluation = stage.request.root, stage.input(Evaluation)
+    best = evaluation.model
+    for comparison in verdict.comparisons[-1:]:  # the one with the best version so far
+        if (comparison.overall.published or 0) > (comparison.overall.candidate or 0):
+            best = versions.retained[comparison.version].model
+    keys = (examples.key, evaluation.records, evaluation.model, evaluation.key)
+    return Version(
+        model=evaluation.model,
+        artifacts=[root.below(root.artifact(name, key)) for name, key in zip(STAGES, keys, strict=False)],
+        rivals=evaluation.rivals,
+        best=best,
+        run_id=stage.request.run_id,
+        labels=examples.labels,
+        images=examples.summary.images,
+        counts=examples.counts,
+    )
+
+
+def _apply_retention(stage: Stage) -> None:
+    request, retention = stage.request, stage.request.settings.retention
+    if retention.runs:
+        try:
+            cleaned = clean(request.root, request.name, retention.runs, retention.versions)
+            stage.progress.note(f"retention freed {cleaned.bytes / 1e6:.1f} MB")
+        except (ShardlineError, OSError) as error:  # the model is out, and the next run tries again
+            stage.progress.note(f"warning: nothing was cleaned: {error}")

@@ -70,8 +70,8 @@ class FeatureCache:
         batch: Batch = tf.nest.pack_sequence_as(self._structure, columns)
         return batch
 
-    def shuffled(self, batch_size: int, seed: int) -> tf.data.Dataset:
-        order = tf.data.Dataset.range(self.rows).shuffle(self.rows, seed).repeat()
+    def shuffled(self, batch_size: int, seed: int, first: int) -> tf.data.Dataset:
+        order = tf.data.Dataset.range(self.rows).shuffle(self.rows, seed).repeat().skip(first * batch_size)
         return order.batch(batch_size, drop_remainder=True).map(self._gather)
 
     def in_order(self, batch_size: int) -> Iterator[Batch]:

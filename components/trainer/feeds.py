@@ -64,17 +64,20 @@ class Feeds:
             return inputs
         return replace(inputs, shards=list(in_threads(storage.local_copy, inputs.shards)))
 
-    def for_phase(self, phase: Phase, seed: int, weights_identity: str) -> Feed:
+    def for_phase(self, phase: Phase, seed: int, weights_identity: str, skip: int) -> Feed:
+        """The batches that follow the first `skip` steps."""
         # An accelerator recomputes a frozen backbone faster than its host could send the features.
         cacheable = weights_identity and not phase.trains_backbone and not self._hardware.accelerated
         cacheable = cacheable and self._hardware.replicas == 1
-        return (cacheable and self._cached_features(phase, seed, weights_identity)) or self.pictures(phase, seed)
+        cached = cacheable and self._cached_features(phase, seed, weights_identity, skip)
+        return cached or self.pictures(phase, seed, skip)
 
-    def pictures(self, phase: Phase, seed: int) -> Feed:
+    def pictures(self, phase: Phase, seed: int, skip: int = 0) -> Feed:
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
             host, hosts = context.input_pipeline_id, context.num_input_pipelines
             share = self.nearby(self.train.for_host(host, hosts))
-            batches = with_seeds(share.shuffled(phase.batch_size, seed), seed * hosts + host)
+            first = skip * self._hardware.replicas // hosts
+            batches = with_seeds(share.shuffled(phase.batch_size, seed, first), seed * hosts + host, first)
             if not self._hardware.accelerated:
                 batches = augmented_on_host(self._network, self._settings.augment, batches)
             return batches.prefetch(2 * self._hardware.replicas // hosts)
@@ -82,7 +85,7 @@ class Feeds:
         held_out = self.eval.in_order(self._forward_batch).prefetch(2)
         return Feed(self._hardware.strategy.distribute_datasets_from_function(host_batches), lambda: held_out)
 
-    def _cached_features(self, phase: Phase, seed: int, weights_identity: str) -> Feed | None:
+    def _cached_features(self, phase: Phase, seed: int, weights_identity: str, skip: int) -> Feed | None:
         network, augment, images = self._network, self._settings.augment, self.train.images
         epochs = phase.steps * phase.batch_size / images
         if epochs < 2:
@@ -107,4 +110,5 @@ class Feeds:
         self._progress.start(f"backbone features, {views} views", train.rows + held_out.rows)
         train.open(self._progress)
         held_out.open(self._progress)
-        return Feed(train.shuffled(phase.batch_size, seed).prefetch(4), lambda: held_out.in_order(self._forward_batch))
+        shuffled = train.shuffled(phase.batch_size, seed, skip).prefetch(4)
+        return Feed(shuffled, lambda: held_out.in_order(self._forward_batch))

@@ -30,6 +30,10 @@ class Hardware:
         return int(self.strategy.num_replicas_in_sync)
 
     @property
+    def hosts(self) -> int:
+        return max(len(worker_hosts()), 1)
+
+    @property
     def steps_per_call(self) -> int:
         return STEPS_PER_ACCELERATOR_CALL if self.kind == "tpu" else 1
 
@@ -39,7 +43,7 @@ class Hardware:
 
     def agreed(self, value: float) -> float:
         """The mean over all hosts, so that they all keep the same checkpoint and stop at the same step."""
-        if len(worker_hosts()) < 2:
+        if self.hosts == 1:
             return value
         return float(self.strategy.reduce("mean", self.strategy.run(lambda: tf.constant(value, tf.float64)), None))
 

@@ -67,24 +67,26 @@ class Inputs:
             return replace(share, shards=self.shards[host::hosts])
         return replace(share, every=(hosts, host))
 
-    def shuffled(self, batch_size: int, seed: int) -> tf.data.Dataset:
-        """Endless batches, with every image once in each epoch."""
+    def shuffled(self, batch_size: int, seed: int, first: int = 0) -> tf.data.Dataset:
+        """Endless batches from number `first` on, with every image once in each epoch."""
         files = tf.data.Dataset.from_tensor_slices(self.shards)
         if self.every == (1, 0):  # hosts that split examples must all read them in one order
             files = files.shuffle(len(self.shards), seed)
         records = files.interleave(tf.data.TFRecordDataset, cycle_length=min(len(self.shards), 16)).shard(*self.every)
         if self.caching == "images":
             examples = self.decoded(records).cache().shuffle(min(self.images, SHUFFLE_BUFFER), seed).repeat()
+            examples = examples.skip(first * batch_size)
         else:
             records = records.cache() if self.caching == "records" else records
             room = max(batch_size, self.memory_budget * self.images // self.record_bytes)
-            examples = self.decoded(records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat())
+            records = records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat()
+            examples = self.decoded(records.skip(first * batch_size))
         return examples.batch(batch_size, drop_remainder=True)
 
 
-def with_seeds(batches: tf.data.Dataset, seed: int) -> tf.data.Dataset:
+def with_seeds(batches: tf.data.Dataset, seed: int, first: int = 0) -> tf.data.Dataset:
     """A batch's augmentation depends on its number alone, whichever thread or device computes it."""
-    return batches.enumerate().map(lambda number, batch: batch | {"seed": tf.stack([tf.cast(seed, tf.int64), number])})
+    return batches.enumerate(first).map(lambda n, batch: batch | {"seed": tf.stack([tf.cast(seed, tf.int64), n])})
 
 
 def augment(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:

@@ -4,18 +4,23 @@ from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
-from shardline.components.manifests import EXAMPLES_FILE, SERVING_FOLDER, Model, Records
+from shardline.components.manifests import EXAMPLES_FILE, SERVING_FOLDER, TRAIN_PICTURES, Model, Records
 from shardline.components.stage import Stage
+from shardline.components.trainer.checkpoints import Checkpoints, PhaseState
 from shardline.components.trainer.design import design_network
 from shardline.components.trainer.feeds import Feed, Feeds
 from shardline.components.trainer.hardware import find_hardware
 from shardline.components.trainer.loop import Loop, Score
 from shardline.components.trainer.plan import plan_phases
+from shardline.components.trainer.start import CHECKPOINTS
 from shardline.components.trainer.step import TrainStep, prediction_step
 from shardline.core import storage
 from shardline.core.dataset import read_examples
+from shardline.core.errors import ShardlineError
+from shardline.core.stored import content_key
 from shardline.vision.card import ModelCard
 from shardline.vision.inference import by_image
+from shardline.vision.lineage import TRAINED_ON, read_hashes, trained_on, write_hashes
 from shardline.vision.runtime import keras
 from shardline.vision.serving import save_model
 from shardline.vision.tasks import TASKS
@@ -24,7 +29,7 @@ from shardline.vision.weights.source import Weights
 
 
 def train(stage: Stage, weights: Weights, tpu: str | None, folder: str, sync: Callable[[], None]) -> Model:
-    """`folder` is on this machine's disk."""
+    """`folder` is on this machine's disk, and may hold the checkpoints of an interrupted attempt."""
     root, settings, progress, records = stage.request.root, stage.request.settings, stage.progress, stage.input(Records)
     task, hardware, spec = TASKS[records.task], find_hardware(settings.train, tpu), design_network(records, weights)
     keras.utils.set_random_seed(settings.train.seed)
@@ -43,15 +48,32 @@ def train(stage: Stage, weights: Weights, tpu: str | None, folder: str, sync: Ca
         scores = task.score(held_out, predictions[: len(held_out)], spec.labels)
         return scores.rank, scores.overall[task.metric]
 
-    loop = Loop(network, hardware, folder, sync, task.metric, settings.train.patience, progress)
     phases = plan_phases(task, settings, feeds.train.images, weights.kind != "none", hardware.replicas)
-    for number, phase in enumerate(phases):
-        feed = feeds.for_phase(phase, settings.train.seed + number, weights.identity)
-        loop.run_phase(phase, TrainStep(network, hardware, phase, settings), feed.train, partial(score, feed))
+    checkpoints = Checkpoints(storage.join(folder, CHECKPOINTS), network, hardware.io_device, sync)
+    state = checkpoints.latest(content_key(weights.identity, phases, hardware.replicas), progress)
+    if abs(hardware.agreed(state.step) - state.step) > 1e-6:
+        raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
+    log_folder = storage.join(folder, "tensorboard")
+    loop = Loop(state, checkpoints, hardware, log_folder, task.metric, settings.train.patience, progress)
+    for number in range(state.phase.number, len(phases)):
+        if (phase := phases[number]).steps > state.phase.done:
+            feed = feeds.for_phase(phase, settings.train.seed + number, weights.identity, state.phase.batches)
+            step = TrainStep(network, hardware, phase, settings)
+            if state.phase.done:
+                checkpoints.restore(state.step, step.optimizer)
+            loop.run_phase(phase, step, feed.train, partial(score, feed))
+        checkpoints.restore_network(state.best_step)
+        state.phase = PhaseState(number=number + 1)
 
     progress.start("exporting", 1, "models")
     exported, model = task.network(spec), storage.join(folder, SERVING_FOLDER)  # in float32, outside the strategy
     exported.copy_from(network)
+    storage.remove(model)  # what an interrupted export left
     save_model(exported, model, hardware.io_device)
     ModelCard(spec=spec, settings=settings.model_dump(mode="json"), records=records.key).attach(model)
-    return Model(records=records.key, name=spec.name, weights=restored, best_step=loop.best_step, history=loop.history)
+    inherited = trained_on(weights.location) if weights.kind == "shardline" else set()
+    write_hashes(storage.join(model, TRAINED_ON), inherited | read_hashes(records.path(root, TRAIN_PICTURES)))
+    checkpoints.keep_only({state.best_step})
+    return Model(
+        records=records.key, name=spec.name, weights=restored, best_step=state.best_step, history=state.history
+    )

@@ -1,6 +1,7 @@
 """One example as a tf.train.Example, with the Object Detection API's keys."""
 
 import hashlib
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -46,12 +47,12 @@ class Encoder:
         height, width = self.size_of(example)
         kept = self.cache and storage.join(self.cache, example.md5[:2], f"{example.md5}-{height}x{width}.jpg")
         with suppress(FileNotFoundError):
-            if kept and (picture := storage.read_bytes(kept)).endswith(b"\xff\xd9"):
-                return picture, True
+            if kept and (content := storage.read_bytes(kept)) == _with_checksum(content[:-4]):
+                return content[:-4], True
         image = decode_upright(_read_verified(example), at_least=(height, width))
         picture = encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
         if kept:
-            storage.write_bytes(kept, picture)
+            storage.write_bytes(kept, _with_checksum(picture))
         return picture, False
 
     def _annotation(self, example: Example) -> dict[str, Feature]:
@@ -68,6 +69,10 @@ class Encoder:
             "image/object/difficult": int_feature(box.difficult for box in example.boxes),
             "image/object/is_crowd": int_feature(box.crowd for box in example.boxes),
         }
+
+
+def _with_checksum(picture: bytes) -> bytes:
+    return picture + zlib.crc32(picture).to_bytes(4)
 
 
 def _read_verified(example: Example) -> bytes:

@@ -1,10 +1,11 @@
-from shardline.components.manifests import EXAMPLES_FILE, Examples, Records, Split
+from shardline.components.manifests import EXAMPLES_FILE, TRAIN_PICTURES, Examples, Records, Split
 from shardline.components.names import ChosenSize
 from shardline.components.stage import Stage
 from shardline.core import storage
 from shardline.core.dataset import Dataset, write_examples
 from shardline.core.label_map import format_label_map
 from shardline.core.stored import content_key
+from shardline.vision.lineage import write_hashes
 from shardline.vision.sizing import choose_image_size, resize_for
 
 
@@ -31,6 +32,7 @@ def execute(stage: Stage) -> Records:
             split.shards.append(shard.location.removeprefix(f"{folder}/"))
         held_out = [example for shard in shards for example in shard.examples if example.split == "eval"]
         write_examples(storage.join(folder, EXAMPLES_FILE), held_out)
+        write_hashes(storage.join(folder, TRAIN_PICTURES), {example.md5 for example in dataset.split("train")})
         storage.write_bytes(storage.join(folder, "label_map.pbtxt"), format_label_map(dataset.labels).encode())
         return Records(
             task=dataset.task,
@@ -53,5 +55,6 @@ def _image_size(stage: Stage, dataset: Dataset) -> tuple[int, int]:
     location = request.root.name(request.name, f"image-size-{request.settings.preset}.json")
     if not (chosen := ChosenSize.read_if_there(location)):
         chosen = ChosenSize(image_size=choose_image_size(dataset, request.settings))
-        chosen.write(location)
+        if not chosen.create(location):  # another run was first
+            chosen = ChosenSize.read(location)
     return chosen.image_size

@@ -4,7 +4,7 @@ import io
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from shardline.core.cloud import objects
@@ -17,20 +17,22 @@ def _write(location: str, generation: int) -> int | None:
     return objects.upload(io.BytesIO(uuid.uuid4().hex.encode()), location, if_generation=generation)
 
 
-def _acquire(location: str, expiry: float) -> int:
+def _acquire(location: str, expiry: float, on_wait: Callable[[], None]) -> int:
     seen, since = 0, time.monotonic()
     while True:
         free = seen == 0 or time.monotonic() - since > expiry
         if free and (held := _write(location, seen)):
             return held
+        if seen == 0:
+            on_wait()
         time.sleep(expiry / 60)
         if (current := objects.generation(location)) != seen:
             seen, since = current, time.monotonic()
 
 
 @contextmanager
-def lease(location: str, expiry: float = EXPIRY) -> Iterator[None]:
-    held: int | None = _acquire(location, expiry)
+def lease(location: str, expiry: float = EXPIRY, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    held: int | None = _acquire(location, expiry, on_wait)
     released = threading.Event()
 
     def renew() -> None:

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from shardline.core import disk
+from shardline.core import disk, storage
+from shardline.core.checksums import crc32c_of
 from shardline.core.cloud import objects
 from shardline.core.cloud.client import in_parallel
 from shardline.core.file_info import FileInfo
@@ -72,7 +73,7 @@ def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress
     def send(info: FileInfo) -> None:
         with open(os.path.join(source, info.name), "rb") as file:
             there = present.get(info.name)
-            if not there or there.size != info.size or there.crc32c != objects.crc32c_of(file):
+            if not there or there.size != info.size or there.crc32c != crc32c_of(file):
                 objects.upload(file, f"{target}/{info.name}")
                 copied.append(info.size)
         progress.advance()
@@ -94,7 +95,7 @@ class _Follower:
 
     def __init__(self, local: str, folder: str) -> None:
         self._local, self._folder = local, folder
-        self._sent: dict[str, _Stamp] = {}
+        self._sent = self.look()
 
     def look(self) -> dict[str, _Stamp]:
         stamps = {}
@@ -115,6 +116,8 @@ class _Follower:
         # What was written last arrives last: it may name the others, as a checkpoint's pointer does.
         in_parallel(send, changed[:-1])
         in_parallel(send, changed[-1:])
+        if any(self._sent.get(name) != stamps[name] for name in changed):
+            return  # files went before their turn, so the ones that they replaced stay until the next
         for name in self._sent.keys() - stamps.keys():
             objects.delete(f"{self._folder}/{name}")
             del self._sent[name]
@@ -123,6 +126,7 @@ class _Follower:
 @contextmanager
 def staged(folder: str) -> Iterator[tuple[str, Callable[[], None]]]:
     with tempfile.TemporaryDirectory(prefix="shardline-") as local:
+        storage.copy_folder(folder, local)
         follower, background = _Follower(local, folder), ThreadPoolExecutor(1)
         waiting = None
 

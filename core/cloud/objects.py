@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-import google_crc32c
 from google.api_core.exceptions import PreconditionFailed
 
+from shardline.core.checksums import crc32c_of
 from shardline.core.cloud.client import blob_at, bucket_of, explained, in_parallel, retry, split, until_intact
 from shardline.core.cloud.ranges import RangeReader
 from shardline.core.errors import ShardlineError
@@ -44,13 +44,6 @@ def _info(name: str, blob: Any) -> FileInfo:
 
 def describe(location: str) -> FileInfo:
     return _info(location.rpartition("/")[2], _described(location))
-
-
-def crc32c_of(file: IO[bytes]) -> str:
-    checksum = google_crc32c.Checksum()
-    while block := file.read(2**20):
-        checksum.update(block)
-    return base64.b64encode(checksum.digest()).decode()
 
 
 def is_file(location: str) -> bool:

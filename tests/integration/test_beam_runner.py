@@ -11,13 +11,19 @@ from processes import listens, started, wait_until
 from shardline.core import storage
 
 
+@pytest.fixture(scope="module")
+def image(podman):
+    """Built before the bucket closes the way to the package registry."""
+    return podman.image("cpu")
+
+
 @pytest.fixture
-def on_job_service(podman, bucket):
+def on_job_service(podman, image, bucket):
     port, name = free_port(), f"beam-{uuid.uuid4().hex[:8]}"
     options = ["--rm", "--pull=never", "--network=host", f"--name={name}", "--env=NO_GCE_CHECK=true"]
     options.append(f"--env=STORAGE_EMULATOR_HOST={os.environ['STORAGE_EMULATOR_HOST']}")
     service = ["python3", "-m", "apache_beam.runners.portability.local_job_service_main", f"--port={port}"]
-    with started("podman", "run", *options, podman.image("cpu"), *service) as container:
+    with started("podman", "run", *options, image, *service) as container:
         try:
             wait_until(lambda: listens(port), container)
             # Any other kind of environment opens ports on all interfaces.

@@ -17,7 +17,7 @@ from shardline.cli.schedule_command import RUNS_KEPT
 from shardline.components.image import image_name
 from shardline.core.errors import InputError
 from shardline.core.settings_file import load_settings, settings_from_text
-from shardline.pipelines.local import STOP_SECONDS
+from shardline.core.signals import STOP_SECONDS
 
 K8S = Path(__file__).parents[2] / "k8s"
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shardline-tests/kubernetes/bin")

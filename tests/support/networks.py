@@ -6,7 +6,9 @@ from PIL import Image, ImageDraw
 
 from shardline.components.execution import execute
 from shardline.components.manifests import STAGES
+from shardline.components.runs import status_file
 from shardline.core.settings_file import load_settings
+from shardline.core.status import StageStatus
 from shardline.pipelines.request import make_request
 from shardline.vision.catalog import find_model
 from shardline.vision.labelimg import labelimg_xml
@@ -48,3 +50,7 @@ def run_stages(data, root, settings, until="pusher", name=None):
     for stage in STAGES[: STAGES.index(until) + 1]:
         done[stage] = execute(stage, request, dict(done))
     return request, done
+
+
+def notes(request, stage="trainer"):
+    return "\n".join(StageStatus.read(status_file(request.root, request.run_id, stage)).notes)

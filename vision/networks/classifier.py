@@ -29,9 +29,14 @@ class Classifier(Network):
             x = layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)
             x = layers.ReLU()(layers.BatchNormalization(momentum=NORM_MOMENTUM)(x))
         scaled = layers.BatchNormalization(momentum=NORM_MOMENTUM)(content)
-        x = layers.Dropout(DROPOUT)(layers.Concatenate()([layers.GlobalAveragePooling2D()(x), scaled]))
+        self._dropout = layers.Dropout(DROPOUT, rng_type="stateful")  # its state is a variable, which can be saved
+        x = self._dropout(layers.Concatenate()([layers.GlobalAveragePooling2D()(x), scaled]))
         self._logits = layers.Dense(len(self.class_ids), dtype="float32")
         return [keras.Model([layout, content], self._logits(x))]
+
+    @property
+    def random_state(self) -> list[tf.Variable]:
+        return [self._dropout._random_generator._generator.state]
 
     @property
     def class_variables(self) -> list[tf.Variable]:

@@ -47,6 +47,11 @@ class Network(ABC):
             "top": [variable for layer in self.top for variable in layer.weights],
         }
 
+    @property
+    def random_state(self) -> list[tf.Variable]:
+        """What makes one training step's random choices differ from the next one's."""
+        return []
+
     def trainable_variables(self, with_backbone: bool) -> list[tf.Variable]:
         layers = [self.backbone, *self.top] if with_backbone else self.top
         return [variable for layer in layers for variable in layer.trainable_weights]

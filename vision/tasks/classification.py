@@ -9,7 +9,7 @@ import numpy as np
 from shardline.core.dataset import Example
 from shardline.core.label_map import LabelMap
 from shardline.vision.spec import NetworkSpec
-from shardline.vision.tasks.scores import Mistake, Prediction, Review, Scores
+from shardline.vision.tasks.scores import Mistake, Prediction, Resampler, Review, Scores
 from shardline.vision.tasks.task import Recipe, Task
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class Classification(Task):
     metric = "accuracy"
+    class_metric = "recall"
     counted = "images"
     heads = Recipe(batch_size=64, learning_rate=5e-3, epochs=24, steps=(300, 10000))
     fine_tuning = Recipe(batch_size=32, learning_rate=5e-4, epochs=10, steps=(200, 20000))
@@ -40,6 +41,19 @@ class Classification(Task):
             counts=dict(zip(labels, review.confusion.sum(axis=1).tolist(), strict=True)),
             rank=accuracy + float(belief) / len(examples),  # belief only breaks ties
         )
+
+    def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
+        truths = np.array([example.label for example in examples])
+        right = truths == [prediction["probabilities"].argmax() for prediction in predictions]
+        place = {class_id: index for index, class_id in enumerate(labels)}
+        classes = np.array([place.get(truth, len(place)) for truth in truths.tolist()], int)
+
+        def figures(draws: np.ndarray) -> np.ndarray:
+            hits, cases = (np.bincount(classes, weights, len(place) + 1)[:-1] for weights in (draws * right, draws))
+            with np.errstate(invalid="ignore"):
+                return np.append(hits.sum(), hits) / np.append(cases.sum(), cases)
+
+        return figures
 
     def least_score(self, examples: Sequence[Example]) -> float:
         """A quarter of the way from always naming the commonest class to being always right."""

@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 
 from shardline.core.dataset import Example
 from shardline.core.label_map import LabelMap
-from shardline.vision.tasks.scores import Figures, Prediction, Scores
+from shardline.vision.tasks.scores import Figures, Prediction, Resampler, Scores
 
 IOU_75 = 5  # its place among the thresholds 0.50, 0.55, … 0.95
 LEAST_BOXES_FOR_OWN_THRESHOLD = 10
@@ -68,7 +68,7 @@ def _figures(precision: np.ndarray) -> Figures:
 
 
 def _counts(examples: Sequence[Example]) -> Counter[int]:
-    return Counter(box.label for example in examples for box in example.boxes if not box.ignored)
+    return Counter(class_id for example in examples for class_id in example.scored_class_ids)
 
 
 def average_precision(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
@@ -87,14 +87,47 @@ def average_precision(examples: Sequence[Example], predictions: Sequence[Predict
     )
 
 
+def resampler(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
+    """AP50 from pycocotools' matches, which no resampling changes. Each image drawn once gives the usual figure."""
+    evaluation = _evaluate(examples, predictions, labels)
+    found: dict[int, list[tuple[float, int, bool]]] = {class_id: [] for class_id in labels}
+    truths = {class_id: np.zeros(len(examples)) for class_id in labels}
+    for result in filter(None, evaluation.evalImgs):
+        class_id, image = int(result["category_id"]), int(result["image_id"])
+        truths[class_id][image] = np.count_nonzero(result["gtIgnore"] == 0)
+        found[class_id] += [(score, image, right) for score, right in _outcomes(result)]
+    ranked = {
+        i: np.array(sorted(rows, key=lambda row: -row[0])).reshape(-1, 3).astype(int) for i, rows in found.items()
+    }
+
+    def of_class(class_id: int, draws: np.ndarray) -> float:
+        if not (boxes := truths[class_id] @ draws):
+            return np.nan
+        _, images, right = ranked[class_id].T
+        hits, guesses = np.cumsum(draws[images] * right), np.cumsum(draws[images])
+        precision = np.maximum.accumulate((hits / np.maximum(guesses, 1))[::-1])[::-1]
+        return float(np.append(precision, 0)[np.searchsorted(hits / boxes, evaluation.params.recThrs)].mean())
+
+    def figures(draws: np.ndarray) -> np.ndarray:
+        classes = np.array([of_class(class_id, draws) for class_id in labels])
+        return np.append(np.nan if np.isnan(classes).all() else np.nanmean(classes), classes)
+
+    return figures
+
+
+def _outcomes(result: dict[str, Any]) -> list[tuple[float, bool]]:
+    """For one image and class: the score of each detection that counts, and whether it is right at IoU 0.5."""
+    rows = zip(result["dtScores"], result["dtMatches"][0], result["dtIgnore"][0], strict=True)
+    return [(score, match > 0) for score, match, ignored in rows if not ignored]
+
+
 def best_thresholds(
     examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
 ) -> dict[int, float]:
     """The score that gives each class its best F1 at IoU 0.5. Rare classes take the one that is best for all."""
     outcomes: dict[int, list[tuple[float, bool]]] = {class_id: [] for class_id in labels}
     for result in filter(None, _evaluate(examples, predictions, labels).evalImgs):
-        rows = zip(result["dtScores"], result["dtMatches"][0], result["dtIgnore"][0], strict=True)
-        outcomes[int(result["category_id"])] += [(score, match > 0) for score, match, ignored in rows if not ignored]
+        outcomes[int(result["category_id"])] += _outcomes(result)
     counts = _counts(examples)
     shared = _best_cut([row for rows in outcomes.values() for row in rows], counts.total(), FALLBACK_THRESHOLD)
     return {

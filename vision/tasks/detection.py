@@ -11,7 +11,7 @@ from shardline.core.dataset import Example
 from shardline.core.label_map import LabelMap
 from shardline.vision.spec import NetworkSpec
 from shardline.vision.tasks import coco
-from shardline.vision.tasks.scores import Mark, Mistake, Prediction, Review, Scores
+from shardline.vision.tasks.scores import Mark, Mistake, Prediction, Resampler, Review, Scores
 from shardline.vision.tasks.task import Recipe, Task
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ MATCH_IOU = 0.5
 
 
 class Detection(Task):
-    metric = "AP50"
+    metric = class_metric = "AP50"
     counted = "boxes"
     heads = Recipe(batch_size=8, learning_rate=1e-2, epochs=30, steps=(400, 6000))
     fine_tuning = Recipe(batch_size=8, learning_rate=1e-3, epochs=30, steps=(400, 20000))
@@ -34,6 +34,9 @@ class Detection(Task):
 
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
         return coco.average_precision(examples, predictions, labels)
+
+    def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
+        return coco.resampler(examples, predictions, labels)
 
     def least_score(self, examples: Sequence[Example]) -> float:
         return 0.3

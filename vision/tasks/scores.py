@@ -1,5 +1,6 @@
 """What judging a model yields, in the same form for every task."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from shardline.core.dataset import Example
 
 Prediction = dict[str, np.ndarray]  # one image's share of the serving signature's outputs
 Figures = dict[str, float | None]  # None where there was nothing to measure
+# From how often each image is drawn: the headline figure, and then each class's share of it. NaN where it has no case.
+Resampler = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)

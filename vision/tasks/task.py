@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shardline.core.dataset import Example
 from shardline.core.label_map import LabelMap
 from shardline.vision.spec import NetworkSpec
-from shardline.vision.tasks.scores import Prediction, Review, Scores
+from shardline.vision.tasks.scores import Prediction, Resampler, Review, Scores
 
 if TYPE_CHECKING:
     from shardline.vision.networks.network import Network
@@ -24,6 +24,7 @@ class Recipe(NamedTuple):
 
 class Task(ABC):
     metric: str  # the headline figure, which the gate reads
+    class_metric: str  # a class's share of it
     counted: str  # what a class's count counts
     heads: Recipe  # on a frozen backbone
     fine_tuning: Recipe  # of everything, afterwards
@@ -35,6 +36,10 @@ class Task(ABC):
 
     @abstractmethod
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores: ...
+
+    @abstractmethod
+    def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
+        """Scores any resample of the images quickly. Classes outside `labels` do not count."""
 
     @abstractmethod
     def least_score(self, examples: Sequence[Example]) -> float:

@@ -9,15 +9,14 @@ from typing import Literal
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
-from shardline.core.settings import ModelSettings
+from shardline.core.settings import WEIGHT_KEYWORDS, ModelSettings
 from shardline.vision.card import model_in, read_card
 from shardline.vision.catalog import BACKBONES, DEFAULT_MODEL, find_model
 from shardline.vision.weights import download
 
-KEYWORDS = ("imagenet", "none")
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
 CHECKPOINT_PART = re.compile(r"\.(index|data-\d+-of-\d+)$")
-CHOICES = "Use imagenet, none, a .safetensors or .h5 file, a Shardline model, or a Model Garden checkpoint."
+CHOICES = "Use imagenet, none, serving, a .safetensors or .h5 file, a Shardline model, or a Model Garden checkpoint."
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def is_address(text: str) -> bool:
 
 
 def with_absolute_weights(settings: ModelSettings) -> ModelSettings:
-    if settings.weights in KEYWORDS or is_address(settings.weights):
+    if settings.weights in WEIGHT_KEYWORDS or is_address(settings.weights):
         return settings
     return settings.model_copy(update={"weights": storage.absolute(settings.weights)})
 

@@ -2,12 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
-from networks import run_stages, write_squares
+from networks import notes, run_stages, write_squares
 
-from shardline.components.execution import status_file
 from shardline.components.trainer.feature_cache import make_room
 from shardline.core.errors import ShardlineError
-from shardline.core.status import StageStatus
 from shardline.vision.runtime import tf
 
 
@@ -23,10 +21,6 @@ def train(data, root, **settings):
 
 def losses(model):
     return [point.loss for point in model.history]
-
-
-def notes(request):
-    return "\n".join(StageStatus.read(status_file(request, "trainer")).notes)
 
 
 def test_the_same_seed_gives_the_same_records_and_losses_in_both_phases(data, tmp_path):
