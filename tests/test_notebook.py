@@ -46,6 +46,7 @@ def test_it_trains_on_the_demo_data_and_shows_the_report_and_predictions(tmp_pat
     assert [error for outputs in cells.values() for error in errors(outputs)] == []
     [report] = tmp_path.glob("my 'runs' $HOME/evaluator/*/report.html")
     assert f"not published: {report.with_name('Format-Serving')}" in printed(cells["train"])
+    assert "\x1b" not in printed(cells["train"]), "a cell cannot redraw a terminal's progress bars"
     assert html.escape(report.read_text(encoding="utf-8")) in "".join(cells["report"][0]["data"]["text/html"])
     shown = [base64.b64decode(output["data"]["image/jpeg"]) for output in cells["predictions"] if "data" in output]
     assert len(set(shown)) == 6 and {Image.open(io.BytesIO(picture)).size for picture in shown} == {(320, 240)}
