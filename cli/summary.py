@@ -44,10 +44,10 @@ def _picture_to_try(result: RunResult) -> str:
 def print_summary(result: RunResult, data: str, seconds: float) -> None:
     if not result.blessed:
         verdict = f"Not published: {result.refusals[0]}"
-    elif result.stages["trainer"].reused and result.stages["evaluator"].reused:
-        verdict = f"Nothing changed: this model is version {result.version} of {result.name}"
-    else:
+    elif result.published:
         verdict = f"Published version {result.version} of {result.name}"
+    else:
+        verdict = f"Nothing to publish: this model is version {result.version} of {result.name}"
     if result.serving_version and (result.version != result.serving_version):
         verdict += f"; version {result.serving_version} is being served"
     out.print(f"\n{printable(verdict)} ({duration(seconds)})", style="bold green" if result.blessed else "bold yellow")

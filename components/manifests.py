@@ -130,6 +130,7 @@ class Push(Manifest, Verdict):
 
     stage = "pusher"
     version: int | None  # None if the model was not blessed
+    published: bool  # by this run
     serving_version: int | None
     name: str
 

@@ -42,6 +42,7 @@ class RunResult(DataSummary):
     blessed: bool
     refusals: list[str]  # why it was not blessed
     comparisons: list[Comparison]  # with the serving and the best version
+    published: bool  # by this run
     version: int | None  # this model's serving version
     serving_version: int | None  # the version that is being served
     model: str
@@ -57,16 +58,16 @@ def read_result(request: Request) -> RunResult:
     for manifest in (examples, records, output(Model), evaluation):
         status = StageStatus.read(status_file(root, request.run_id, manifest.stage))
         stages[manifest.stage] = StageResult(reused=status.reused, seconds=status.seconds, path=manifest.path(root))
-    published = root.serving(request.name, push.version) if push.version else ""
+    served = root.serving(request.name, push.version) if push.version else ""
     return RunResult(
         **dict(examples.summary) | {"findings": examples.summary.findings + records.findings},
         **evaluation.model_dump(include={"metric", "metrics", "per_class", "min_score"}),
-        **push.model_dump(include={"blessed", "refusals", "comparisons"}),
+        **push.model_dump(include={"blessed", "refusals", "comparisons", "published"}),
         name=request.name,
         run_id=request.run_id,
         stages=stages,
         version=push.version,
         serving_version=push.serving_version,
-        model=published if published and storage.is_folder(published) else evaluation.path(root, SERVING_FOLDER),
+        model=served if served and storage.is_folder(served) else evaluation.path(root, SERVING_FOLDER),
         report=evaluation.path(root, REPORT),
     )

@@ -32,7 +32,13 @@ def execute(stage: Stage) -> Push:
                 number = serving = versions.publish(evaluation.path(root, SERVING_FOLDER), claim)
     _apply_retention(stage)
     return Push(
-        **dict(verdict), key=evaluation.key, seconds=stage.seconds, version=number, serving_version=serving, name=name
+        **dict(verdict),
+        published=verdict.blessed and not stage.reused,
+        key=evaluation.key,
+        seconds=stage.seconds,
+        version=number,
+        serving_version=serving,
+        name=name,
     )
 
 

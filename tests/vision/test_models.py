@@ -36,7 +36,7 @@ def test_it_learns_and_survives_export(tmp_path, task, name):
     model = find_model(name, task)
     settings = {
         "model.name": name,
-        "train.steps": 100 if model.pyramid and model.pyramid.kind == "bifpn" else 75,
+        "train.steps": 150 if model.pyramid and model.pyramid.kind == "bifpn" else 75,
         "train.batch_size": 8,
         "augment.contrast": 0,
     }

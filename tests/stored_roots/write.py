@@ -1,0 +1,67 @@
+"""Writes this format version's stored root, once: `PYTHONPATH=tests/support python tests/stored_roots/write.py`."""
+
+import os
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import yaml
+from command import SHARDLINE, shardline
+from networks import write_squares
+from processes import wait_until
+from safetensors.numpy import load_file, save_file
+
+from shardline.components.runs import runs_in
+from shardline.core.progress import Progress
+from shardline.core.root import Root
+from shardline.core.settings import ModelSettings
+from shardline.core.stored import FORMAT_VERSION
+from shardline.vision.weights.source import find_weights
+
+HOME = Path(f"/tmp/format-{FORMAT_VERSION}")  # roots record absolute paths, and this one says nothing about anyone
+ARCHIVE = Path(__file__).absolute().with_name(f"{HOME.name}.tar.xz")
+SETTINGS = {"model": {"weights": "weights.safetensors", "image_size": 64}, "train": {"batch_size": 8, "steps": 100}}
+
+
+def write_repetitive_weights(target):
+    """A ResNet-18 whose kernels repeat a short random pattern, so that its 45 MB pack into next to nothing."""
+    pattern, values = np.random.default_rng(0).choice([-1, 1], 1009), {}
+    for name, real in load_file(find_weights(ModelSettings(), Progress()).location).items():
+        if real.ndim == 4:
+            values[name] = np.resize(pattern, real.shape) / np.sqrt(real[0].size)
+        else:
+            values[name] = np.full(real.shape, name.endswith(("weight", "running_var")))
+    save_file({name: value.astype(np.float32) for name, value in values.items()}, target)
+
+
+def is_training():
+    status = runs_in(Root(str(HOME / "root")))[-1].statuses.get("trainer")
+    return status and (status.state, status.unit) == ("running", "steps") and status.completed
+
+
+def anonymous(member):
+    return None if "/cache" in member.name else member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+if __name__ == "__main__":
+    if ARCHIVE.exists():
+        raise SystemExit(f"{ARCHIVE} stands for what users have stored, and must stay as it is.")
+    HOME.mkdir()
+    os.chdir(HOME)
+    write_repetitive_weights("weights.safetensors")
+    Path("settings.yaml").write_text(yaml.safe_dump(SETTINGS))
+    options = ["--root", "root", "--config", "settings.yaml"]
+    shardline("run", write_squares(Path("squares"), count=30), *options)
+    classifier = [SHARDLINE, "run", write_squares(Path("colours"), "classification", 30), *options]
+    with subprocess.Popen([*classifier, "--set", "train.steps=300", "--set", "train.optimizer=sgd"]) as process:
+        wait_until(is_training, process)
+        process.terminate()
+    for unneeded in [*HOME.glob("root/trainer/*/tensorboard"), *HOME.glob("root/runs/*/pipeline.log")]:
+        shutil.rmtree(unneeded) if unneeded.is_dir() else unneeded.unlink()  # they name this machine
+    for manifest in HOME.glob("root/trainer/*/manifest.json"):
+        shutil.rmtree(manifest.with_name("checkpoints"))
+    with tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
+        archive.add(HOME, ".", filter=anonymous)
+    shutil.rmtree(HOME)
