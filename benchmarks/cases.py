@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.data import WORK, photos, voc_folder
-from benchmarks.measure import Finished, call, median_seconds, shardline
+from benchmarks.measure import REPEATS, Finished, call, median_seconds, shardline
 from shardline.components.manifests import Model, Records
 from shardline.core.resources import usable_cores
 from shardline.vision.images import JPEG_QUALITY
@@ -19,6 +20,7 @@ CLASSIFIER_PHOTOS, CLASSIFIER_SIDE, CLASSIFIER_BATCH, EPOCHS = 1600, 128, 32, 10
 TRANSFORM_PHOTOS = 5000
 TARGET_AP50 = 0.85
 SCHEDULES = (25, 50, 75, 100, 150, 200, 300, 400, 600, 800, 1200)
+SHORT_RUN = 90  # seconds; such a run is repeated
 GROWTH_COUNTS, GROWTH_SIZE = (5000, 50_000), (192, 144)
 
 
@@ -135,7 +137,9 @@ def _shortest(side: str, attempt: Callable[[int], tuple[float, float]], guess: i
     passed = [index for index, (_, score) in tried.items() if score >= TARGET_AP50]
     if not passed:
         raise SystemExit(f"{side} did not reach a test AP50 of {TARGET_AP50} in {SCHEDULES[-1]} steps.")
-    return {"seconds": tried[min(passed)][0], "AP50": tried[min(passed)][1], "steps": SCHEDULES[min(passed)]}
+    steps, (seconds, score) = SCHEDULES[min(passed)], tried[min(passed)]
+    repeats = [attempt(steps)[0] for _ in range(REPEATS - 1) if seconds < SHORT_RUN]
+    return {"seconds": statistics.median([seconds, *repeats]), "AP50": score, "steps": steps}
 
 
 @cache
@@ -144,7 +148,7 @@ def _our_shortest() -> dict[str, float]:
         run = shardline("run", voc_folder(), "--root", _empty_root("detector"), train__steps=steps)
         return run.seconds, run.output["metrics"]["test"]["AP50"]
 
-    return _shortest("Shardline", attempt, guess=150)
+    return _shortest("Shardline", attempt, guess=75)
 
 
 def _time_to_accuracy(frozen: bool, guess: int) -> Result:
@@ -166,7 +170,7 @@ def time_to_accuracy() -> Result:
 
 @case(2)
 def time_to_accuracy_frozen() -> Result:
-    return _time_to_accuracy(frozen=True, guess=300)
+    return _time_to_accuracy(frozen=True, guess=75)
 
 
 def _history(run: Finished) -> dict[str, float]:
@@ -219,12 +223,27 @@ def transform() -> Result:
     return Result(median_seconds(ours), baseline, "s", {"example_gen_s": checking.seconds})
 
 
+@cache
+def _default_run() -> tuple[Finished, Path]:
+    root = _empty_root("default")
+    return shardline("run", voc_folder(), "--root", root), root
+
+
 @case(20)
 def rerun() -> Result:
-    arguments = ("run", voc_folder(), "--root", _empty_root("rerun"))
-    first = shardline(*arguments)
+    first, root = _default_run()
     notes = {"test_AP50": first.output["metrics"]["test"]["AP50"]} | _history(first)
-    return Result(median_seconds(lambda: shardline(*arguments)), first.seconds, "s", notes)
+    return Result(median_seconds(lambda: shardline("run", voc_folder(), "--root", root)), first.seconds, "s", notes)
+
+
+@case(1)
+def default_run_vs_frozen() -> Result:
+    """The default schedule, where cached features are read many times, against as many steps of the baseline."""
+    ours = _default_run()[0]
+    steps = Model.read(f"{ours.output['stages']['trainer']['path']}/manifest.json").history[-1].step
+    baseline = call("baselines.garden.train_and_score", voc_folder(), _records(voc_folder(), None)[0], steps, True)
+    notes = {"steps": steps, "AP50": ours.output["metrics"]["test"]["AP50"], "baseline_AP50": baseline.output}
+    return Result(ours.seconds, baseline.seconds, "s", notes)
 
 
 @cache

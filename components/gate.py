@@ -23,6 +23,7 @@ class Candidate:
     dataset: Dataset
     examples: Sequence[Example]  # of the eval split
     predictions: Sequence[Prediction]
+    score: float | None
 
 
 def judge(
@@ -30,9 +31,8 @@ def judge(
 ) -> Verdict:
     """Without `versions`, by `min_score` alone."""
     task, labels, refusals = TASKS[candidate.dataset.task], candidate.dataset.labels, []
-    score = task.score(candidate.examples, candidate.predictions, labels).overall[task.metric]
-    if (score or 0) < min_score:
-        refusals.append(f"eval {task.metric} {figure(score)} is below gate.min_score {min_score:g}")
+    if (candidate.score or 0) < min_score:
+        refusals.append(f"eval {task.metric} {figure(candidate.score)} is below gate.min_score {min_score:g}")
     comparisons = []
     if versions and (moved := versions.moved_id(labels)):  # another run has published a new class meanwhile
         refusals.append(f"{moved}; run again to number the classes anew")

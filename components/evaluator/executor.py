@@ -39,7 +39,8 @@ def _evaluate(stage: Stage, folder: str, versions: Versions | None, rivals: list
     assessment = assess(trained, task, dataset.labels, splits, stage.progress)
     min_score = request.settings.gate.min_score
     min_score = task.least_score(splits["eval"]) if min_score is None else min_score
-    candidate = Candidate(trained, dataset, splits["eval"], assessment.splits[0].predictions)
+    score = assessment.metrics["eval"][task.metric]
+    candidate = Candidate(trained, dataset, splits["eval"], assessment.splits[0].predictions, score)
     verdict = judge(candidate, request.settings.gate, min_score, versions, stage.progress)
 
     # The Trainer's artifact is complete and never changes, so the thresholds go with a copy.

@@ -51,7 +51,8 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
     model, dataset = evaluation.path(root, SERVING_FOLDER), examples.load(root)
     held_out = unseen_splits(dataset, model)[0]["eval"]
     stage.progress.start("scoring", len(held_out))
-    candidate = Candidate(model, dataset, held_out, predict_examples(load_predictor(model), held_out, stage.progress))
+    predictions = predict_examples(load_predictor(model), held_out, stage.progress)
+    candidate = Candidate(model, dataset, held_out, predictions, evaluation.metrics["eval"][evaluation.metric])
     return judge(candidate, stage.request.settings.gate, evaluation.min_score, versions, stage.progress)
 
 

@@ -21,13 +21,14 @@ from shardline.core.stored import content_key
 from shardline.vision.card import ModelCard
 from shardline.vision.inference import by_image
 from shardline.vision.lineage import TRAINED_ON, read_hashes, trained_on, write_hashes
-from shardline.vision.runtime import keras
+from shardline.vision.runtime import keras, tf
 from shardline.vision.serving import save_model
 from shardline.vision.tasks import TASKS
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import Weights
 
 
+@tf.autograph.experimental.do_not_convert  # nothing here branches on a tensor, and converting takes seconds
 def train(stage: Stage, weights: Weights, tpu: str | None, folder: str, sync: Callable[[], None]) -> Model:
     """`folder` is on this machine's disk, and may hold the checkpoints of an interrupted attempt."""
     root, settings, progress, records = stage.request.root, stage.request.settings, stage.progress, stage.input(Records)

@@ -38,7 +38,9 @@ def _index(images: int, labels: LabelMap, annotations: list[dict[str, Any]]) -> 
     return coco
 
 
-def _evaluate(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> COCOeval:
+def _evaluate(
+    examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap, only_at_50: bool = False
+) -> COCOeval:
     truths, guesses = [], []
     for number, (example, prediction) in enumerate(zip(examples, predictions, strict=True)):
 
@@ -56,6 +58,7 @@ def _evaluate(examples: Sequence[Example], predictions: Sequence[Prediction], la
         evaluation = COCOeval(_index(len(examples), labels, truths), _index(len(examples), labels, guesses), "bbox")
         evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 2]], ["all"]
         evaluation.params.maxDets = [max([100, *(int(prediction["num_detections"]) for prediction in predictions)])]
+        evaluation.params.iouThrs = evaluation.params.iouThrs[: 1 if only_at_50 else None]
         evaluation.evaluate()
         evaluation.accumulate()
     return evaluation
@@ -89,7 +92,7 @@ def average_precision(examples: Sequence[Example], predictions: Sequence[Predict
 
 def resampler(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
     """AP50 from pycocotools' matches, which no resampling changes. Each image drawn once gives the usual figure."""
-    evaluation = _evaluate(examples, predictions, labels)
+    evaluation = _evaluate(examples, predictions, labels, only_at_50=True)
     found: dict[int, list[tuple[float, int, bool]]] = {class_id: [] for class_id in labels}
     truths = {class_id: np.zeros(len(examples)) for class_id in labels}
     for result in filter(None, evaluation.evalImgs):
@@ -126,7 +129,7 @@ def best_thresholds(
 ) -> dict[int, float]:
     """The score that gives each class its best F1 at IoU 0.5. Rare classes take the one that is best for all."""
     outcomes: dict[int, list[tuple[float, bool]]] = {class_id: [] for class_id in labels}
-    for result in filter(None, _evaluate(examples, predictions, labels).evalImgs):
+    for result in filter(None, _evaluate(examples, predictions, labels, only_at_50=True).evalImgs):
         outcomes[int(result["category_id"])] += _outcomes(result)
     counts = _counts(examples)
     shared = _best_cut([row for rows in outcomes.values() for row in rows], counts.total(), FALLBACK_THRESHOLD)
