@@ -165,7 +165,7 @@ def _time_to_accuracy(frozen: bool, guess: int) -> Result:
 
 @case(5)
 def time_to_accuracy() -> Result:
-    return _time_to_accuracy(frozen=False, guess=300)
+    return _time_to_accuracy(frozen=False, guess=200)
 
 
 @case(2)

@@ -25,6 +25,7 @@ for commands in (run_commands, data_commands, model_commands, root_commands, clu
 
 def main() -> None:
     atexit.register(gc.freeze)  # spares the last collection, which takes seconds once TensorFlow is loaded
+    gc.set_threshold(50_000)  # importing TensorFlow or Beam makes millions of objects, and hardly any garbage
     unwind_on_sigterm()  # so that a run stops its stages
     try:
         app()

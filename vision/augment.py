@@ -12,6 +12,7 @@ from shardline.core.settings import AugmentSettings
 from shardline.vision.runtime import tf
 
 GREY = 118  # fills the canvas around a picture; it is close to zero once scaled for the network
+TENSOR_ALIGNMENT = 64  # bytes
 
 cv2.setNumThreads(0)  # batches are warped side by side instead
 
@@ -43,13 +44,19 @@ def _sampling(matrices: tf.Tensor) -> tf.Tensor:
     return tf.stack([tf.stack([of_x, of_y, of_x * x + of_y * y - 0.5], axis=-1) for of_x, of_y in rows], axis=1)
 
 
+def _aligned_like(array: np.ndarray) -> np.ndarray:
+    """TensorFlow takes an array over without copying it only if it starts on such a boundary."""
+    room = np.empty(array.size + TENSOR_ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % TENSOR_ALIGNMENT :][: array.size].reshape(array.shape)
+
+
 def warp_on_host(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, repeat_edges: bool) -> tf.Tensor:
     """With OpenCV, in uint8: several times faster on a CPU than any TensorFlow op."""
     border = cv2.BORDER_REPLICATE if repeat_edges else cv2.BORDER_CONSTANT
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
     def warp(batch: np.ndarray, samplings: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        result = np.empty_like(batch)
+        result = _aligned_like(batch)
         for image, sampling, factor, target in zip(batch, samplings, factors.tolist(), result, strict=True):
             cv2.warpAffine(image, sampling, image.shape[1::-1], target, flags, border, (GREY,) * 3)
             if factor != 1:

@@ -75,8 +75,9 @@ def _task(voc: str, shardline_records: str, frozen: bool = False) -> Iterator[tu
             model=model,
             freeze_backbone=frozen,
             losses=retinanet.Losses(l2_weight_decay=0.0),
+            # Its `cache` comes after the augmentation, and would repeat the first epoch's for ever.
             train_data=retinanet.DataConfig(
-                input_path=f"{folder}/train", is_training=True, cache=True, shuffle_buffer_size=1000, **shared
+                input_path=f"{folder}/train", is_training=True, shuffle_buffer_size=1000, **shared
             ),
             validation_data=retinanet.DataConfig(
                 input_path=f"{folder}/test", is_training=False, drop_remainder=False, deterministic=True, **shared
