@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shardline.cli.cluster_commands import ClusterRoot, Host, Namespace, cluster_settings
-from shardline.cli.common import Assignments, Config, Json, out, print_json
+from shardline.cli.common import Assignments, Config, Json, out, print_json, print_table
 from shardline.cli.run_commands import Name, Preset
 from shardline.core import storage
 from shardline.core.errors import bad_input
@@ -53,6 +53,7 @@ def schedule(
         name = default_name(storage.absolute(data))
     name = None if name is None else require_plain_name(name, "--name")
     from shardline.pipelines import scheduling, submitting
+    from shardline.pipelines.cron import checked_cron
     from shardline.pipelines.kfp_server import KfpServer
 
     if show:
@@ -61,7 +62,7 @@ def schedule(
     elif cron is not None:
         if data is None:
             raise bad_input(action, "DATA is missing", "Give DATA, --root and the settings, also for an update.")
-        cron = scheduling.checked_cron(cron)
+        cron = checked_cron(cron)
         request = submitting.plan_run(data, root, name, _scheduled_settings(config, preset, assignments or []))
         launch = submitting.launch_of(request)
         _show_change(*scheduling.set_schedule(KfpServer(host, namespace), request.name, cron, launch), as_json)
@@ -116,10 +117,5 @@ def _show_all(schedules: "list[Schedule]", as_json: bool) -> None:
     if not schedules:
         out.print("There are no schedules.")
         return
-    rows = [["name", "cron", "state", "data", "root"]]
-    for entry in schedules:
-        cells = (entry.name, entry.cron, "paused" if entry.paused else "active", entry.data, entry.root)
-        rows.append([printable(cell) for cell in cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        out.print("  ".join(map(str.ljust, row, widths)).rstrip(), style="bold" if row is rows[0] else None)
+    rows = [[e.name, e.cron, "paused" if e.paused else "active", e.data, e.root] for e in schedules]
+    print_table([["name", "cron", "state", "data", "root"], *rows])

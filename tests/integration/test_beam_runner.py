@@ -4,7 +4,7 @@ import os
 import uuid
 
 import pytest
-from command_line import run_shardline, shardline_json
+from command import as_json, shardline
 from loopback import free_port
 from processes import listens, started, wait_until
 
@@ -34,15 +34,15 @@ def on_job_service(podman, image, bucket):
 
 
 def records(data, root, *options):
-    shardline_json("stage", "example_gen", data, "--root", root, *options)
-    folder = shardline_json("stage", "transform", data, "--root", root, "--set=model.image_size=64", *options)["path"]
+    as_json("stage", "example_gen", data, "--root", root, *options)
+    folder = as_json("stage", "transform", data, "--root", root, "--set=model.image_size=64", *options)["path"]
     shards = [info.name for info in storage.list_files(folder) if info.name.endswith(".tfrecord")]
     return {name: storage.read_bytes(f"{folder}/{name}") for name in shards}
 
 
 def test_the_job_service_writes_the_same_records(on_job_service, bucket, shapes, tmp_path):
     data, root = f"{bucket.location}/shapes", f"{bucket.location}/root"
-    run_shardline("upload", shapes, data)
+    shardline("upload", shapes, data)
     local = records(shapes, tmp_path / "root")
     assert len(local) == 2 and all(local.values())
     assert records(data, root, on_job_service) == local
@@ -52,5 +52,5 @@ def test_the_job_service_writes_the_same_records(on_job_service, bucket, shapes,
 
 
 def test_workers_that_cannot_reach_the_root_are_explained(on_job_service, shapes, tmp_path):
-    failure = run_shardline("stage", "example_gen", shapes, "--root", tmp_path / "root", on_job_service, status=1)
+    failure = shardline("stage", "example_gen", shapes, "--root", tmp_path / "root", on_job_service, status=1)
     assert "reach the data and the root" in failure.stderr

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import yaml
-from command_line import assignments, shardline_json
+from command import as_json, assignments
 from kfp_stand_in import kfp_stand_in
 from labelled_data import encoded, picture
 
@@ -41,10 +41,10 @@ def pictures_downloaded(bucket):
 def test_a_whole_run_in_an_unreliable_bucket(bucket, shapes, tmp_path):
     data, root = f"{bucket.location}/data", f"{bucket.location}/root"
     bucket.fault, bucket.page_size = unreliable(), 25
-    assert shardline_json("upload", shapes, data)["copied"] == 60
+    assert as_json("upload", shapes, data)["copied"] == 60
     storage.copy_file(find_weights(ModelSettings(), Progress()).location, weights := f"{bucket.location}/w.safetensors")
     settings = assignments(QUICK | {"model.weights": weights})
-    first = shardline_json("run", data, "--root", root, *settings)
+    first = as_json("run", data, "--root", root, *settings)
 
     assert {503, "drop"} <= set(bucket.faults)
     assert (first["images"], first["version"], first["model"]) == (30, 1, f"{root}/serving/data/1")
@@ -71,7 +71,7 @@ def _submitted_again_it_is_reused(bucket, first, data, root, settings, tmp_path)
     bucket.calls.clear()
     with kfp_stand_in() as server:
         server.carry_out = carry_out
-        again = shardline_json("submit", data, "--root", root, "--host", server.host, "--wait", *settings)
+        again = as_json("submit", data, "--root", root, "--host", server.host, "--wait", *settings)
     assert all(stage["reused"] for stage in again["stages"].values())
     assert (again["version"], again["metrics"], again["run_id"]) == (1, first["metrics"], server.runs[0].run_id)
     assert pictures_downloaded(bucket) == set()
@@ -84,8 +84,8 @@ def _submitted_again_it_is_reused(bucket, first, data, root, settings, tmp_path)
 def _a_replaced_picture_is_noticed(bucket, first, data, root, shapes):
     replaced = min(shapes.glob("*.jpg"))
     replaced.write_bytes(encoded(picture(0, (320, 240))))
-    assert shardline_json("upload", shapes, data)["copied"] == 1
+    assert as_json("upload", shapes, data)["copied"] == 1
     bucket.calls.clear()
-    examples = shardline_json("stage", "example_gen", data, "--root", root)
+    examples = as_json("stage", "example_gen", data, "--root", root)
     assert examples["path"] != first["stages"]["example_gen"]["path"]
     assert pictures_downloaded(bucket) == {f"data/{replaced.name}"}

@@ -1,10 +1,9 @@
 import json
 import signal
-import sys
 from pathlib import Path
 
 import pytest
-from command_line import assignments, run_shardline, shardline_json
+from command import SHARDLINE, as_json, assignments, shardline
 from processes import started, wait_until
 
 from shardline.pipelines.demo import write_demo_data
@@ -18,7 +17,7 @@ def in_containers(podman, tmp_path):
 
 def test_the_pipeline_runs_in_containers_to_a_blessed_model(podman, in_containers, tmp_path):
     write_demo_data(data := str(tmp_path / "python3 shapes"), 60)
-    result = shardline_json("run", data, *in_containers, *assignments({"model.image_size": 128, "train.steps": 100}))
+    result = as_json("run", data, *in_containers, *assignments({"model.image_size": 128, "train.steps": 100}))
 
     assert result["blessed"] and result["metrics"]["eval"]["AP50"] >= result["min_score"] > 0
     assert Path(result["model"], "saved_model.pb").is_file() and Path(result["report"]).is_file()
@@ -29,11 +28,11 @@ def test_the_pipeline_runs_in_containers_to_a_blessed_model(podman, in_container
 
 def test_bad_data_in_a_container_gets_its_message(in_containers, tmp_path):
     (tmp_path / "empty").mkdir()
-    assert str(tmp_path / "empty") in run_shardline("run", tmp_path / "empty", *in_containers, status=2).stderr
+    assert str(tmp_path / "empty") in shardline("run", tmp_path / "empty", *in_containers, status=2).stderr
 
 
 def test_a_missing_image_is_not_pulled(in_containers, shapes):
-    refusal = run_shardline("run", shapes, *in_containers, "--set=cluster.image=localhost/absent:1", status=2)
+    refusal = shardline("run", shapes, *in_containers, "--set=cluster.image=localhost/absent:1", status=2)
     assert "--target cpu -t localhost/absent:1-cpu" in refusal.stderr
 
 
@@ -44,7 +43,7 @@ def test_a_run_that_is_cut_short_fails_and_leaves_no_container(podman, in_contai
         return podman("ps", "--quiet", f"--filter=label=shardline.run={run.name}").stdout.split()
 
     endless = assignments({"model.image_size": 64, "train.steps": 100_000, "train.patience": 0})
-    with started(Path(sys.executable).with_name("shardline"), "run", shapes, *in_containers, *endless) as command:
+    with started(SHARDLINE, "run", shapes, *in_containers, *endless) as command:
         wait_until(lambda: any(tmp_path.glob("root/runs/*/trainer.json")), command)
         (trainer,) = containers()
         podman("kill", trainer) if victim == "container" else command.terminate()

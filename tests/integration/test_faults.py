@@ -10,8 +10,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import psutil
 import pytest
-from command import SHARDLINE, as_json, shardline
-from command_line import assignments
+from command import SHARDLINE, as_json, assignments, shardline
 from networks import run_stages, write_squares
 from processes import wait_until
 

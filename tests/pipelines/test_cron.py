@@ -2,7 +2,7 @@ import pytest
 from kfp_stand_in import cron_times
 
 from shardline.core.errors import InputError
-from shardline.pipelines.scheduling import SECONDS, checked_cron
+from shardline.pipelines.cron import SECONDS, checked_cron
 
 EVERY_DAY = set(range(7))
 

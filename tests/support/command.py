@@ -9,7 +9,7 @@ SHARDLINE = str(Path(sys.executable).with_name("shardline"))
 
 
 def shardline(*arguments, status=0, cwd=None):
-    done = subprocess.run([SHARDLINE, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+    done = subprocess.run([SHARDLINE, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, timeout=900)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -17,3 +17,7 @@ def shardline(*arguments, status=0, cwd=None):
 
 def as_json(*arguments, **options):
     return json.loads(shardline(*arguments, "--json", **options).stdout)
+
+
+def assignments(settings):
+    return [f"--set={key}={value}" for key, value in settings.items()]
