@@ -77,12 +77,13 @@ def test_wait_passes_on_the_verdict(server, submit, tmp_path, blessed, status):
         summary = Dataset("detection", "voc", {1: "cat"}, [], "folders").summary()
         records = {"task": "detection", "labels": {}, "image_size": (64, 64), "statistics": {}, "splits": {}}
         scores = {"metric": "AP50", "metrics": {"eval": {"AP50": 0.4}}, "per_class": {}, "min_score": 0.3}
+        verdict = {"blessed": blessed, "refusals": [] if blessed else ["too low"], "comparisons": []}
         for manifest in (
-            Examples(fingerprint="", labels={}, summary=summary),
+            Examples(fingerprint="", labels={}, summary=summary, counts={}),
             Records(**records, resized=0, findings=[]),
             Model(records="", name="", weights="", best_step=1, history=[]),
-            Evaluation(model="", **scores, blessed=blessed),
-            Push(version=1 if blessed else None, serving_version=1, name="cats"),
+            Evaluation(examples="", records="", model="", rivals=[], **scores, **verdict),
+            Push(version=1 if blessed else None, published=blessed, serving_version=1, name="cats", **verdict),
         ):
             manifest.write(f"{tmp_path}/root/runs/{run.run_id}/{manifest.stage}.manifest.json")
             StageStatus(state="done").write(f"{tmp_path}/root/runs/{run.run_id}/{manifest.stage}.json")

@@ -45,7 +45,7 @@ def test_its_int8_export_agrees(run, tmp_path):
 
 def test_a_new_class_starts_from_the_served_model_and_moves_no_id(run, tmp_path):
     _, root, _ = run
-    data = write_squares(tmp_path / "colours", "classification", 60, names=("blue", "green", "red"))
+    data = write_squares(tmp_path / "colours", "classification", 90, names=("blue", "green", "red"))
     settings = {"model.weights": root.serving("colours"), "train.steps": 50, "train.batch_size": 16}
     _, done = run_stages(data, root.location, settings)
     assert done["pusher"].version == 2

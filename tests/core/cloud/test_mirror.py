@@ -37,8 +37,8 @@ def test_staged_files_arrive_while_the_writer_goes_on(bucket):
         arriving.set()
         assert may_arrive.wait(60)
 
-    bucket.fault = hold
     with storage.staged(folder) as (local, sync):
+        bucket.fault = hold
         Path(local, "checkpoint-1").write_bytes(b"1")
         Path(local, "kept").write_bytes(b"k")
         sync()  # returns although the bucket is not answering
