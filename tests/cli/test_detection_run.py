@@ -154,7 +154,9 @@ def test_a_tflite_export_scores_as_the_saved_model_does(run, tmp_path, quantize,
 
 @pytest.mark.heavy
 def test_profile_names_the_bottleneck_and_a_setting(run):
-    result = as_json("profile", "squares", *SETTINGS, "--set", "train.memory_budget_mb=0", cwd=run.home)
+    done = shardline("profile", "squares", *SETTINGS, "--set", "train.memory_budget_mb=0", "--json", cwd=run.home)
+    result = json.loads(done.stdout)
+    assert "tensorflow/core" not in done.stderr
     rates = result["images_per_second"]
     assert list(rates) == ["read", "decode", "augment", "train_step"]
     assert (result["caching"], result["bottleneck"]) == ("nothing", min(rates, key=rates.get))

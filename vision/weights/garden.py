@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
 from shardline.core.errors import bad_input
 from shardline.vision.catalog import Pyramid
@@ -26,6 +25,9 @@ class GardenCheckpoint:
             cause = "this is an Object Detection API checkpoint, whose layout Model Garden cannot read"
             fix = "Use model.weights=imagenet, or a Model Garden checkpoint such as its COCO RetinaNet on resnet50."
             raise bad_input(prefix, cause, fix)
+        # Not at the top, where it would load TensorFlow before `runtime` has set it up.
+        from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
+
         graph = self._reader.get_tensor(OBJECT_GRAPH) if OBJECT_GRAPH in self._shapes else b""
         self._nodes = TrackableObjectGraph.FromString(graph).nodes
         if not self._nodes or self._part("backbone") is None:
