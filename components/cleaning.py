@@ -35,7 +35,7 @@ def clean(
 ) -> Cleaned:
     """Keep so many `runs` and `versions` of `name`, or of each name. Other names keep all that they have."""
     with storage.lock(root.cleaning), ExitStack() as locks:
-        names = {each: Versions(root, each) for each in storage.children(root.name(""))}
+        names = {each: Versions(root, each) for each in root.names()}
         for known in names.values():
             locks.enter_context(known.locked())
         kept_runs, old_runs = _sort_out(runs_in(root), name, runs)

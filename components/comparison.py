@@ -1,12 +1,11 @@
 """Two models side by side on the same images, with a bootstrap interval on each difference."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from shardline.components.manifests import Difference
-from shardline.core.dataset import Example
+from shardline.core.dataset import Example, scored_counts
 from shardline.core.label_map import LabelMap
 from shardline.core.settings import GateSettings
 from shardline.vision.tasks.scores import Prediction
@@ -25,7 +24,7 @@ def differences(
     gate: GateSettings,
 ) -> list[Difference]:
     """First over all of `labels`, then for each."""
-    counts = Counter(class_id for example in examples for class_id in example.scored_class_ids)
+    counts = scored_counts(examples)
     rows: list[tuple[str | None, int]] = [(name, counts[class_id]) for class_id, name in labels.items()]
     if not (total := sum(count for _, count in rows)):  # nothing shows it to be no worse
         unknown = dict.fromkeys(("label", "candidate", "published", "interval"))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -51,6 +51,10 @@ class Example(NamedTuple):
     @property
     def scored_class_ids(self) -> list[int]:
         return [box.label for box in self.boxes if not box.ignored] if self.label is None else [self.label]
+
+
+def scored_counts(examples: Iterable[Example]) -> Counter[int]:
+    return Counter(class_id for example in examples for class_id in example.scored_class_ids)
 
 
 class Finding(BaseModel, frozen=True):

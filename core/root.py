@@ -43,6 +43,9 @@ class Root:
     def name(self, name: str, *names: str) -> str:
         return storage.join(self.location, "names", name, *names)
 
+    def names(self) -> list[str]:
+        return storage.children(self.name(""))
+
     def serving(self, name: str, version: int | None = None) -> str:
         return storage.join(self.location, "serving", name, str(version or ""))
 

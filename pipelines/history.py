@@ -41,13 +41,9 @@ def open_root(typed: str, name: str | None) -> Root:
     root = Root(storage.absolute(typed))
     if not Stored.read_if_there(storage.join(root.location, MARKER)):
         raise bad_input(typed, "no run has used this as its root", "Give the --root that `shardline run` was given.")
-    if name is not None and name not in (names := names_in(root)):
+    if name is not None and name not in (names := root.names()):
         raise bad_input("--name", f"{typed} has no name {name!r}", f"It has {', '.join(names) or 'none yet'}.")
     return root
-
-
-def names_in(root: Root) -> list[str]:
-    return storage.children(root.name(""))
 
 
 def list_runs(root: Root, name: str | None) -> list[RunSummary]:

@@ -5,7 +5,6 @@ from pydantic import BaseModel
 from shardline.components.versions import Versions
 from shardline.core.errors import bad_input
 from shardline.core.root import Root
-from shardline.pipelines.history import names_in
 
 
 class RolledBack(BaseModel):
@@ -35,7 +34,7 @@ def roll_back(root: Root, name: str | None, to: int | None) -> RolledBack:
 
 
 def _only_name(root: Root) -> str:
-    names = [name for name in names_in(root) if Versions(root, name).serving]
+    names = [name for name in root.names() if Versions(root, name).serving]
     if len(names) > 1:
         raise bad_input(root.location, f"it serves {', '.join(names)}", "Choose one with --name.")
     if not names:

@@ -93,8 +93,6 @@ class Checkpoints:
 
     def save(self, state: TrainingState, optimizer: keras.optimizers.legacy.Optimizer) -> None:
         steps = {state.step, state.best_step}
-        if state.step in self._last:
-            return
         try:
             self._whole(optimizer).write(self._prefix(state.step), self._options)
             best = {name: checksum for name, checksum in state.files.items() if _step_of(name) == state.best_step}

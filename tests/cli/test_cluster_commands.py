@@ -2,7 +2,6 @@ import json
 
 import pytest
 import yaml
-from kfp_stand_in import kfp_stand_in
 from labelled_data import put
 from loopback import free_port
 from strict_bucket import strict_bucket
@@ -18,12 +17,6 @@ from shardline.core.status import StageStatus
 
 def shardline(*arguments):
     return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
-
-
-@pytest.fixture
-def server():
-    with kfp_stand_in() as server:
-        yield server
 
 
 @pytest.fixture

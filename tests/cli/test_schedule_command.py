@@ -4,7 +4,7 @@ import json
 
 import pytest
 from kfp import dsl
-from kfp_stand_in import cron_times, kfp_stand_in
+from kfp_stand_in import cron_times
 from labelled_data import put
 from typer.testing import CliRunner
 
@@ -17,12 +17,6 @@ from shardline.pipelines.kfp_server import KfpServer
 CATS = ("gs://bucket/cats", "--root=gs://bucket/root")
 NIGHTLY, HOURLY = "--cron=30 3 * * *", "--cron=@hourly"
 compiled_once = functools.cache(submitting.compile_pipeline)
-
-
-@pytest.fixture
-def server():
-    with kfp_stand_in() as server:
-        yield server
 
 
 @pytest.fixture

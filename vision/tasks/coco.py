@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from shardline.core.dataset import Example
+from shardline.core.dataset import Example, scored_counts
 from shardline.core.label_map import LabelMap
 from shardline.vision.tasks.scores import Figures, Prediction, Resampler, Scores
 
@@ -70,15 +69,11 @@ def _figures(precision: np.ndarray) -> Figures:
     return {name: float(part[part >= 0].mean()) if (part >= 0).any() else None for name, part in parts.items()}
 
 
-def _counts(examples: Sequence[Example]) -> Counter[int]:
-    return Counter(class_id for example in examples for class_id in example.scored_class_ids)
-
-
 def average_precision(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
     precision = _evaluate(examples, predictions, labels).eval["precision"][..., 0, 0]
     columns, counts, overall = (
         dict(zip(sorted(labels), range(len(labels)), strict=True)),
-        _counts(examples),
+        scored_counts(examples),
         _figures(precision),
     )
     return Scores(
@@ -131,7 +126,7 @@ def best_thresholds(
     outcomes: dict[int, list[tuple[float, bool]]] = {class_id: [] for class_id in labels}
     for result in filter(None, _evaluate(examples, predictions, labels, only_at_50=True).evalImgs):
         outcomes[int(result["category_id"])] += _outcomes(result)
-    counts = _counts(examples)
+    counts = scored_counts(examples)
     shared = _best_cut([row for rows in outcomes.values() for row in rows], counts.total(), FALLBACK_THRESHOLD)
     return {
         class_id: _best_cut(rows, counts[class_id], shared)
