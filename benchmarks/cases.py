@@ -11,8 +11,8 @@ from typing import Any
 
 from benchmarks.data import WORK, photos, voc_folder
 from benchmarks.measure import REPEATS, Finished, call, median_seconds, shardline
-from shardline.components.manifests import Model, Records
-from shardline.core.resources import usable_cores
+from shardline.core.parallel.resources import usable_cores
+from shardline.store.manifests import Model, Records
 from shardline.vision.images import JPEG_QUALITY
 
 INPUT_PHOTOS, INPUT_SIDE, INPUT_BATCH = 800, 331, 64

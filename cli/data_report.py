@@ -5,10 +5,10 @@ from rich.table import Table
 from rich.text import Text
 
 from shardline.cli.common import out
-from shardline.core.dataset import Dataset, Finding, group_findings
-from shardline.core.text import counted
+from shardline.core.data.dataset import Dataset, Finding, group_findings
+from shardline.core.text.strings import counted
 from shardline.vision.images import Size
-from shardline.vision.sizing import box_sizes
+from shardline.vision.models.sizing import box_sizes
 
 _SHOWN_OF_A_KIND = 5
 _STYLES = {"skipped": "red", "warning": "yellow", "repaired": "green"}

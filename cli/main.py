@@ -6,11 +6,15 @@ import sys
 
 import typer
 
-from shardline.cli import cluster_commands, data_commands, model_commands, root_commands, run_commands
+from shardline.cli.commands import cluster as cluster_commands
+from shardline.cli.commands import data as data_commands
+from shardline.cli.commands import model as model_commands
+from shardline.cli.commands import root as root_commands
+from shardline.cli.commands import run as run_commands
 from shardline.cli.common import err, print_json
 from shardline.core.errors import ShardlineError
-from shardline.core.signals import unwind_on_sigterm
-from shardline.core.text import printable
+from shardline.core.parallel.signals import unwind_on_sigterm
+from shardline.core.text.strings import printable
 
 app = typer.Typer(
     help="From a folder of labelled images to a published TensorFlow model.",

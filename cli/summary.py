@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from rich.text import Text
 
 from shardline.cli.common import out
-from shardline.components.manifests import EXAMPLES_FILE, Figures
 from shardline.core import storage
-from shardline.core.dataset import read_examples
-from shardline.core.text import printable
-from shardline.core.wording import duration, figure
+from shardline.core.data.dataset import read_examples
+from shardline.core.text.strings import printable
+from shardline.core.text.wording import duration, figure
 from shardline.pipelines import RunResult
+from shardline.store.manifests import EXAMPLES_FILE, Figures
 
 MOST_REASONS = 5  # the report has them all
 

@@ -10,15 +10,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from shardline.components.execution import execute, recorded
-from shardline.components.manifests import MANIFESTS
-from shardline.components.parameters import cluster_request, decode_parameter
-from shardline.components.stage import Request
+from shardline.components.base.execution import execute, recorded
+from shardline.components.base.parameters import cluster_request, decode_parameter
 from shardline.core import storage
 from shardline.core.errors import ShardlineError
-from shardline.core.root import Root
-from shardline.core.settings import Settings
-from shardline.core.signals import unwind_on_sigterm
+from shardline.core.parallel.signals import unwind_on_sigterm
+from shardline.core.settings.schema import Settings
+from shardline.store.manifests import MANIFESTS
+from shardline.store.request import Request
+from shardline.store.root import Root
 
 _succeeded = threading.Event()
 

@@ -10,7 +10,7 @@ from rich.table import Column
 from rich.text import Text
 
 from shardline.core.progress import Progress
-from shardline.core.text import printable
+from shardline.core.text.strings import printable
 
 
 class _Rate(rich_progress.ProgressColumn):

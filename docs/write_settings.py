@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from shardline.core.settings import Settings
+from shardline.core.settings.schema import Settings
 
 PAGE = Path(__file__).with_name("settings.md")
 HEAD = """\

@@ -4,13 +4,13 @@ import os
 import secrets
 from datetime import UTC, datetime
 
-from shardline.components.stage import Request
 from shardline.core import storage
-from shardline.core.beam import runner_in
 from shardline.core.errors import bad_input
-from shardline.core.root import Root, default_name, require_plain_name
-from shardline.core.settings import Settings
-from shardline.vision.catalog import find_model
+from shardline.core.parallel.beam import runner_in
+from shardline.core.settings.schema import Settings
+from shardline.store.request import Request
+from shardline.store.root import Root, default_name, require_plain_name
+from shardline.vision.models.catalog import find_model
 from shardline.vision.weights.source import with_absolute_weights
 
 Location = str | os.PathLike[str]

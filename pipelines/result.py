@@ -4,7 +4,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from shardline.components.manifests import (
+from shardline.core import storage
+from shardline.core.data.dataset import DataSummary
+from shardline.store.manifests import (
     REPORT,
     SERVING_FOLDER,
     Comparison,
@@ -16,11 +18,9 @@ from shardline.components.manifests import (
     Push,
     Records,
 )
-from shardline.components.runs import output_file, status_file
-from shardline.components.stage import Request
-from shardline.core import storage
-from shardline.core.dataset import DataSummary
-from shardline.core.status import StageStatus
+from shardline.store.request import Request
+from shardline.store.runs import output_file, status_file
+from shardline.store.status import StageStatus
 
 Kind = TypeVar("Kind", bound=Manifest)
 

@@ -1,12 +1,12 @@
 """Draw one bar per stage from the files that the stages write."""
 
-from shardline.components.manifests import STAGES
-from shardline.components.runs import status_file
-from shardline.components.stage import Request
 from shardline.core.bars import Bar, Bars
 from shardline.core.errors import InputError, ShardlineError
-from shardline.core.status import StageStatus
-from shardline.core.wording import duration
+from shardline.core.text.wording import duration
+from shardline.store.manifests import STAGES
+from shardline.store.request import Request
+from shardline.store.runs import status_file
+from shardline.store.status import StageStatus
 
 
 def title(stage: str) -> str:

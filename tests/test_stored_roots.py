@@ -8,11 +8,11 @@ import pytest
 import yaml
 from networks import notes, run_stages
 
-from shardline.components.cleaning import clean
-from shardline.core.root import Root
-from shardline.core.stored import FORMAT_VERSION
-from shardline.pipelines.history import list_runs
+from shardline.core.storage.stored import FORMAT_VERSION
 from shardline.pipelines.result import read_result
+from shardline.store.cleaning import clean
+from shardline.store.root import Root
+from shardline.tools.root.history import list_runs
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 Size = tuple[int, int]  # height, width
+GREY = 118  # fills the canvas around an image; it is close to zero once scaled for the network
 JPEG_QUALITY = 95
 MAX_PIXELS = 256_000_000  # phones take photos of 200 million
 IMAGE_SUFFIXES = (

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shardline.core.resources import usable_cores
+from shardline.core.parallel.resources import usable_cores
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"  # Model Garden runs on Keras 2
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on some processors

@@ -10,13 +10,13 @@ from xml.etree import ElementTree
 
 from benchmarks.baselines.setup import AUGMENT, DTYPE, adam, load_imagenet_weights, use_shardlines_precision
 from benchmarks.measure import rates
-from shardline.components.manifests import Records
-from shardline.core.dataset import Box, Example
-from shardline.core.sources import Source
-from shardline.vision.catalog import Pyramid
+from shardline.core.data.dataset import Box, Example
+from shardline.core.data.sources import Source
+from shardline.store.manifests import Records
+from shardline.vision.models.catalog import Pyramid
+from shardline.vision.models.spec import choose_anchors
 from shardline.vision.networks.detector import garden_config
 from shardline.vision.runtime import tf
-from shardline.vision.spec import choose_anchors
 from shardline.vision.tasks import TASKS
 
 BATCH = 8
@@ -106,7 +106,7 @@ def step_rate(voc: str, shardline_records: str) -> dict[str, float]:
 
 def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) -> float | None:
     """Test AP50. It neither scores while it trains nor exports, which Shardline's time includes."""
-    from shardline.vision.inference import by_image
+    from shardline.vision.serving.inference import by_image
 
     with _task(voc, shardline_records, frozen) as (task, records, test):
         model, losses = _training(task, 1e-2 if frozen else 1e-3, steps)

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.baselines.setup import AUGMENT, DTYPE, adam, load_imagenet_weights
 from benchmarks.measure import rates
-from shardline.core.resources import usable_cores
+from shardline.core.parallel.resources import usable_cores
 from shardline.vision.runtime import keras, tf
 
 
@@ -76,7 +76,7 @@ def tfdata_rate(folder: str, side: int, batch_size: int, images: int, cache: boo
 
 def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]:
     """Shardline's own classifier under `Model.fit`, scored once at the end and saved."""
-    from shardline.vision.spec import NetworkSpec
+    from shardline.vision.models.spec import NetworkSpec
     from shardline.vision.tasks import TASKS
 
     train, task = _flow(folder, side, batch_size), TASKS["classification"]

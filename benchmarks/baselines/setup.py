@@ -1,8 +1,8 @@
 """What every baseline shares with Shardline, so that only the way of working differs."""
 
-from shardline.core.resources import cpu_has_bfloat16
-from shardline.core.settings import AugmentSettings
-from shardline.vision.runtime import keras, tf  # the same oneDNN setting and thread count
+from shardline.core.parallel.resources import cpu_has_bfloat16
+from shardline.core.settings.schema import AugmentSettings
+from shardline.vision.runtime import keras, tf
 
 AUGMENT = AugmentSettings()
 DTYPE = "bfloat16" if cpu_has_bfloat16() else "float32"
@@ -14,7 +14,7 @@ def use_shardlines_precision() -> None:
 
 def load_imagenet_weights(resnet: keras.Model) -> None:
     from shardline.core.progress import Progress
-    from shardline.core.settings import ModelSettings
+    from shardline.core.settings.schema import ModelSettings
     from shardline.vision.networks.backbones import pad_like_pytorch
     from shardline.vision.weights.source import find_weights
     from shardline.vision.weights.timm import timm_values

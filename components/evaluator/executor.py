@@ -1,13 +1,13 @@
 from typing import Any
 
-from shardline.components.manifests import REPORT, SERVING_FOLDER, Evaluation, Examples, Model, Records
-from shardline.components.stage import Stage
-from shardline.components.unseen import unseen_splits
-from shardline.components.versions import Versions
+from shardline.components.base.stage import Stage
 from shardline.core import storage
-from shardline.core.root import Root
-from shardline.core.stored import content_key
-from shardline.vision.card import read_card
+from shardline.evaluation.unseen import unseen_splits
+from shardline.store.keys import evaluation_key
+from shardline.store.manifests import REPORT, SERVING_FOLDER, Evaluation, Examples, Model, Records
+from shardline.store.root import Root
+from shardline.store.versions import Versions
+from shardline.vision.models.card import read_card
 
 
 def execute(stage: Stage) -> Evaluation:
@@ -16,9 +16,7 @@ def execute(stage: Stage) -> Evaluation:
     # A model that has been published keeps its verdict, whatever has been published or rolled back since.
     number = versions.number_of(model.key)
     rivals = versions.published[number].rivals if number else versions.rival_models
-    key = content_key(
-        model.key, examples.fingerprint, examples.summary.model_dump(), request.settings.gate, request.name, rivals
-    )
+    key = evaluation_key(model.key, examples.fingerprint, examples.summary, request.settings, request.name, rivals)
     return stage.produce(Evaluation, key, lambda folder: _evaluate(stage, folder, None if number else versions, rivals))
 
 
@@ -26,9 +24,9 @@ def _evaluate(stage: Stage, folder: str, versions: Versions | None, rivals: list
     for rival in map(versions.folder, versions.rivals) if versions else ():
         stage.use(rival)
     stage.progress.start("loading TensorFlow", 0)
-    from shardline.components.evaluator.assessment import assess
-    from shardline.components.evaluator.report import RunFacts, write_report
-    from shardline.components.gate import Candidate, judge
+    from shardline.evaluation.assessment import assess
+    from shardline.evaluation.gate import Candidate, judge
+    from shardline.evaluation.report.page import RunFacts, write_report
     from shardline.vision.tasks import TASKS
 
     request, examples, records, model = stage.request, stage.input(Examples), stage.input(Records), stage.input(Model)

@@ -1,13 +1,13 @@
 """Hold new data against what its name stands for, so that clients and the gate can rely on that name."""
 
-from shardline.components.manifests import Examples
-from shardline.components.names import KeptSplits, NameRecord
-from shardline.components.stage import Request
-from shardline.components.versions import Versions
 from shardline.core import storage
-from shardline.core.dataset import Dataset
+from shardline.core.data.dataset import Dataset
 from shardline.core.errors import bad_input
-from shardline.core.text import quoted
+from shardline.core.text.strings import quoted
+from shardline.store.manifests import Examples
+from shardline.store.names import KeptSplits, NameRecord
+from shardline.store.request import Request
+from shardline.store.versions import Versions
 
 
 def require_same_kind(request: Request, dataset: Dataset, versions: Versions) -> None:

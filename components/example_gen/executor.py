@@ -1,15 +1,15 @@
 from collections import Counter
 
+from shardline.components.base.stage import Stage
 from shardline.components.example_gen import continuity
-from shardline.components.example_gen.reading import read_dataset
-from shardline.components.example_gen.splits import is_made_here
-from shardline.components.manifests import EXAMPLES_FILE, Examples
-from shardline.components.stage import Stage
-from shardline.components.versions import Versions
 from shardline.core import storage
-from shardline.core.dataset import write_examples
-from shardline.core.label_map import format_label_map
-from shardline.core.stored import content_key
+from shardline.core.data.dataset import write_examples
+from shardline.core.data.label_map import format_label_map
+from shardline.dataset.reading import read_dataset
+from shardline.dataset.splits.splitting import is_made_here
+from shardline.store.keys import data_fingerprint, examples_key
+from shardline.store.manifests import EXAMPLES_FILE, Examples
+from shardline.store.versions import Versions
 
 
 def execute(stage: Stage) -> Examples:
@@ -26,7 +26,9 @@ def execute(stage: Stage) -> Examples:
     )
     counts = Counter(dataset.labels[class_id] for example in dataset.examples for class_id in example.class_ids)
     summary = dataset.summary()
-    examples = Examples(fingerprint=dataset.fingerprint(), labels=dict(dataset.labels), summary=summary, counts=counts)
+    examples = Examples(
+        fingerprint=data_fingerprint(dataset), labels=dict(dataset.labels), summary=summary, counts=counts
+    )
     continuity.require_same_kind(request, dataset, versions)
     continuity.refuse_if_shrunk(request, examples, versions)
     if is_made_here(dataset.split_origin):
@@ -38,6 +40,4 @@ def execute(stage: Stage) -> Examples:
         return examples
 
     stage.progress.note(f"{summary.images} images in {summary.format} format; split: {summary.split_origin}")
-    # The artifact says where the pictures are, so moved data gets a new one. Later stages go by the fingerprint.
-    sources = content_key([example.source for example in dataset.examples])
-    return stage.produce(Examples, content_key(examples.fingerprint, summary.model_dump(), sources), build)
+    return stage.produce(Examples, examples_key(dataset, examples.fingerprint), build)

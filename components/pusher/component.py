@@ -1,6 +1,6 @@
 from kfp import dsl
 
-from shardline.components.image import IMAGE
+from shardline.components.base.container_image import IMAGE
 
 
 @dsl.component(base_image=IMAGE, install_kfp_package=False)

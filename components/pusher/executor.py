@@ -1,18 +1,10 @@
-from shardline.components.cleaning import clean
-from shardline.components.manifests import (
-    MANIFEST,
-    SERVING_FOLDER,
-    STAGES,
-    Evaluation,
-    Examples,
-    Push,
-    Verdict,
-)
-from shardline.components.stage import Stage
-from shardline.components.unseen import unseen_splits
-from shardline.components.versions import Version, Versions
-from shardline.core.checksums import damage
+from shardline.components.base.stage import Stage
 from shardline.core.errors import ShardlineError
+from shardline.core.storage.checksums import damage
+from shardline.evaluation.unseen import unseen_splits
+from shardline.store.cleaning import clean
+from shardline.store.manifests import MANIFEST, SERVING_FOLDER, STAGES, Evaluation, Examples, Push, Verdict
+from shardline.store.versions import Version, Versions
 
 
 def execute(stage: Stage) -> Push:
@@ -44,8 +36,8 @@ def execute(stage: Stage) -> Push:
 
 def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict:
     stage.progress.note(f"version {versions.serving} is being served by now, so the gate runs again")
-    from shardline.components.gate import Candidate, judge
-    from shardline.vision.inference import load_predictor, predict_examples
+    from shardline.evaluation.gate import Candidate, judge
+    from shardline.vision.serving.inference import load_predictor, predict_examples
 
     root, evaluation = stage.request.root, stage.input(Evaluation)
     model, dataset = evaluation.path(root, SERVING_FOLDER), examples.load(root)

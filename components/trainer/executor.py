@@ -1,17 +1,15 @@
 import tempfile
 
-from shardline.components.manifests import Model, Records
-from shardline.components.stage import Stage, finished
-from shardline.components.trainer.accelerator import find_tpu
+from shardline.components.base.stage import Stage, finished
 from shardline.components.trainer.start import CHECKPOINTS, starting_point
 from shardline.core import storage
-from shardline.core.checksums import damage
 from shardline.core.errors import ShardlineError
-from shardline.core.stored import content_key
-from shardline.core.workers import worker_index
-from shardline.vision.catalog import find_model
-
-NO_BEARING_ON_THE_MODEL = {"memory_budget_mb", "disk_budget_mb", "tpu"}
+from shardline.core.parallel.workers import worker_index
+from shardline.core.storage.checksums import damage
+from shardline.store.keys import FIRST_REVISION, model_key
+from shardline.store.manifests import Model, Records
+from shardline.training.accelerator import find_tpu
+from shardline.vision.models.catalog import find_model
 
 
 def execute(stage: Stage) -> Model:
@@ -34,8 +32,7 @@ def execute(stage: Stage) -> Model:
             raise
         return model.model_copy(update={"serving_version": start.serving_version})
 
-    how = settings.train.model_dump(exclude=NO_BEARING_ON_THE_MODEL)
-    key = content_key(records.key, weights.model_name, start.identity, settings.preset, how, settings.augment)
+    key = model_key(records.key, weights.model_name, start.identity, settings, FIRST_REVISION)
     if worker_index() == 0:
         return stage.produce(Model, key, build, resumes=True)
     if model := finished(Model, folder := root.artifact(Model.stage, key))[0]:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from shardline.components.stage import Request, Stage
-from shardline.components.versions import Versions
-from shardline.core.settings import Settings
+from shardline.components.base.stage import Stage
+from shardline.core.settings.schema import Settings
+from shardline.store.request import Request
+from shardline.store.versions import Versions
 from shardline.vision.weights.source import Weights, find_weights
 
 CHECKPOINTS = "checkpoints"

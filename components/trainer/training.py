@@ -4,25 +4,25 @@ from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
-from shardline.components.manifests import EXAMPLES_FILE, SERVING_FOLDER, TRAIN_PICTURES, Model, Records
-from shardline.components.stage import Stage
-from shardline.components.trainer.checkpoints import Checkpoints, PhaseState
-from shardline.components.trainer.design import design_network
-from shardline.components.trainer.feeds import Feed, Feeds
-from shardline.components.trainer.hardware import find_hardware
-from shardline.components.trainer.loop import Loop, Score
-from shardline.components.trainer.plan import plan_phases
+from shardline.components.base.stage import Stage
 from shardline.components.trainer.start import CHECKPOINTS
-from shardline.components.trainer.step import TrainStep, prediction_step
 from shardline.core import storage
-from shardline.core.dataset import read_examples
+from shardline.core.data.dataset import read_examples
 from shardline.core.errors import ShardlineError
-from shardline.core.stored import content_key
-from shardline.vision.card import ModelCard
-from shardline.vision.inference import by_image
-from shardline.vision.lineage import TRAINED_ON, read_hashes, trained_on, write_hashes
+from shardline.store.keys import plan_key
+from shardline.store.manifests import EXAMPLES_FILE, SERVING_FOLDER, TRAIN_HASHES, Model, Records
+from shardline.training.checkpoints import Checkpoints, PhaseState
+from shardline.training.design import design_network
+from shardline.training.hardware import find_hardware
+from shardline.training.inputs.feeds import Feed, Feeds
+from shardline.training.loop import Loop, Score
+from shardline.training.plan import plan_phases
+from shardline.training.step import TrainStep, prediction_step
+from shardline.vision.models.card import ModelCard
+from shardline.vision.models.lineage import TRAINED_ON, read_hashes, trained_on, write_hashes
 from shardline.vision.runtime import keras, tf
-from shardline.vision.serving import save_model
+from shardline.vision.serving.inference import by_image
+from shardline.vision.serving.saved_model import save_model
 from shardline.vision.tasks import TASKS
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import Weights
@@ -51,7 +51,7 @@ def train(stage: Stage, weights: Weights, tpu: str | None, folder: str, sync: Ca
 
     phases = plan_phases(task, settings, feeds.train.images, weights.kind != "none", hardware.replicas)
     checkpoints = Checkpoints(storage.join(folder, CHECKPOINTS), network, hardware.io_device, sync)
-    state = checkpoints.latest(content_key(weights.identity, phases, hardware.replicas), progress)
+    state = checkpoints.latest(plan_key(weights.identity, phases, hardware.replicas), progress)
     if abs(hardware.agreed(state.step) - state.step) > 1e-6:
         raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
     log_folder = storage.join(folder, "tensorboard")
@@ -73,7 +73,7 @@ def train(stage: Stage, weights: Weights, tpu: str | None, folder: str, sync: Ca
     save_model(exported, model, hardware.io_device)
     ModelCard(spec=spec, settings=settings.model_dump(mode="json"), records=records.key).attach(model)
     inherited = trained_on(weights.location) if weights.kind == "shardline" else set()
-    write_hashes(storage.join(model, TRAINED_ON), inherited | read_hashes(records.path(root, TRAIN_PICTURES)))
+    write_hashes(storage.join(model, TRAINED_ON), inherited | read_hashes(records.path(root, TRAIN_HASHES)))
     checkpoints.keep_only({state.best_step})
     return Model(
         records=records.key, name=spec.name, weights=restored, best_step=state.best_step, history=state.history

@@ -1,12 +1,12 @@
-from shardline.components.manifests import EXAMPLES_FILE, TRAIN_PICTURES, Examples, Records, Split
-from shardline.components.names import ChosenSize
-from shardline.components.stage import Stage
+from shardline.components.base.stage import Stage
 from shardline.core import storage
-from shardline.core.dataset import Dataset, write_examples
-from shardline.core.label_map import format_label_map
-from shardline.core.stored import content_key
-from shardline.vision.lineage import write_hashes
-from shardline.vision.sizing import choose_image_size, resize_for
+from shardline.core.data.dataset import Dataset, write_examples
+from shardline.core.data.label_map import format_label_map
+from shardline.store.keys import records_key
+from shardline.store.manifests import EXAMPLES_FILE, TRAIN_HASHES, Examples, Records, Split
+from shardline.store.names import ChosenSize
+from shardline.vision.models.lineage import write_hashes
+from shardline.vision.models.sizing import choose_image_size, resize_for
 
 
 def execute(stage: Stage) -> Records:
@@ -16,10 +16,10 @@ def execute(stage: Stage) -> Records:
 
     def build(folder: str) -> Records:
         # Not at the top: a run that reuses the records needs none of them.
-        from shardline.components.transform.encoding import Encoder
-        from shardline.components.transform.shards import plan_splits, write_shards
-        from shardline.vision.size_findings import small_box_findings
-        from shardline.vision.statistics import statistics_of
+        from shardline.dataset.checks.small_boxes import small_box_findings
+        from shardline.dataset.records.encoding import Encoder
+        from shardline.dataset.records.shards import plan_splits, write_shards
+        from shardline.vision.models.statistics import statistics_of
 
         encoder = Encoder(dataset.labels, resize_for(dataset.task, size), root.cache("resized"))
         shards = plan_splits(dataset, folder, encoder)
@@ -32,7 +32,7 @@ def execute(stage: Stage) -> Records:
             split.shards.append(shard.location.removeprefix(f"{folder}/"))
         held_out = [example for shard in shards for example in shard.examples if example.split == "eval"]
         write_examples(storage.join(folder, EXAMPLES_FILE), held_out)
-        write_hashes(storage.join(folder, TRAIN_PICTURES), {example.md5 for example in dataset.split("train")})
+        write_hashes(storage.join(folder, TRAIN_HASHES), {example.md5 for example in dataset.split("train")})
         storage.write_bytes(storage.join(folder, "label_map.pbtxt"), format_label_map(dataset.labels).encode())
         return Records(
             task=dataset.task,
@@ -44,7 +44,7 @@ def execute(stage: Stage) -> Records:
             findings=small_box_findings(dataset, size),
         )
 
-    return stage.produce(Records, content_key(examples.fingerprint, size), build)
+    return stage.produce(Records, records_key(examples.fingerprint, size), build)
 
 
 def _image_size(stage: Stage, dataset: Dataset) -> tuple[int, int]:

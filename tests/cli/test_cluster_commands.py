@@ -8,11 +8,11 @@ from strict_bucket import strict_bucket
 from typer.testing import CliRunner
 
 from shardline.cli.main import app
-from shardline.components.manifests import Evaluation, Examples, Model, Push, Records
 from shardline.core import storage
-from shardline.core.dataset import Dataset
+from shardline.core.data.dataset import Dataset
 from shardline.core.errors import InputError, ShardlineError
-from shardline.core.status import StageStatus
+from shardline.store.manifests import Evaluation, Examples, Model, Push, Records
+from shardline.store.status import StageStatus
 
 
 def shardline(*arguments):

@@ -16,7 +16,7 @@ from networks import write_squares
 from PIL import Image
 
 from shardline import pipelines
-from shardline.core.dataset import read_examples
+from shardline.core.data.dataset import read_examples
 from shardline.vision.tasks import TASKS
 
 ODD = "<script>alert(1)</script> [bold]&"

@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from shardline.cli.main import app
 from shardline.core.errors import InputError, ShardlineError
-from shardline.core.settings_file import settings_from_text
-from shardline.pipelines import submitting
-from shardline.pipelines.kfp_server import KfpServer
+from shardline.core.settings.loading import settings_from_text
+from shardline.pipelines.cluster import submitting
+from shardline.pipelines.cluster.kfp_server import KfpServer
 
 CATS = ("gs://bucket/cats", "--root=gs://bucket/root")
 NIGHTLY, HOURLY = "--cron=30 3 * * *", "--cron=@hourly"

@@ -5,9 +5,9 @@ import pytest
 from networks import run_stages, write_squares
 
 from shardline.core.progress import Progress
-from shardline.pipelines.export import export_tflite, samples_from_root
-from shardline.vision.card import read_card
-from shardline.vision.inference import load_predictor
+from shardline.tools.model.export import export_tflite, samples_from_root
+from shardline.vision.models.card import read_card
+from shardline.vision.serving.inference import load_predictor
 
 
 @pytest.fixture(scope="module")

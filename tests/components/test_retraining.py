@@ -10,13 +10,13 @@ import pytest
 from command import as_json, shardline
 from networks import notes, run_stages, write_squares
 
-from shardline.components.execution import execute
-from shardline.components.runs import runs_in
-from shardline.components.versions import Versions
-from shardline.core.root import Root
+from shardline.components.base.execution import execute
 from shardline.pipelines.result import read_result
-from shardline.vision.card import read_card
-from shardline.vision.lineage import trained_on
+from shardline.store.root import Root
+from shardline.store.runs import runs_in
+from shardline.store.versions import Versions
+from shardline.vision.models.card import read_card
+from shardline.vision.models.lineage import trained_on
 
 WEEKLY = {"model.weights": "serving", "train.steps": 50, "train.batch_size": 16, "gate.min_count": 5}
 

@@ -5,9 +5,9 @@ import sys
 
 from labelled_data import samples, write_voc
 
-from shardline.components.parameters import compiled_parameter
-from shardline.core.settings_file import load_settings
-from shardline.core.status import StageStatus
+from shardline.components.base.parameters import compiled_parameter
+from shardline.core.settings.loading import load_settings
+from shardline.store.status import StageStatus
 
 TASK = """
 import sys, types

@@ -10,8 +10,8 @@ from processes import started, wait_until
 from strict_bucket import strict_bucket
 
 from shardline.core.progress import Progress
-from shardline.core.settings import ModelSettings
-from shardline.pipelines.demo import write_demo_data
+from shardline.core.settings.schema import ModelSettings
+from shardline.tools.data.demo import write_demo_data
 from shardline.vision.weights.source import find_weights
 
 

@@ -10,7 +10,7 @@ from labelled_data import encoded, picture
 
 from shardline.core import storage
 from shardline.core.progress import Progress
-from shardline.core.settings import ModelSettings
+from shardline.core.settings.schema import ModelSettings
 from shardline.vision.weights.source import find_weights
 
 # Four steps learn nothing, so the gate is opened. The run in containers passes the default one.

@@ -6,7 +6,7 @@ import pytest
 from command import SHARDLINE, as_json, assignments, shardline
 from processes import started, wait_until
 
-from shardline.pipelines.demo import write_demo_data
+from shardline.tools.data.demo import write_demo_data
 
 
 @pytest.fixture

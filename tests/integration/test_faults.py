@@ -14,10 +14,10 @@ from command import SHARDLINE, as_json, assignments, shardline
 from networks import run_stages, write_squares
 from processes import wait_until
 
-from shardline.components.manifests import Model
-from shardline.components.runs import runs_in
 from shardline.core import storage
-from shardline.core.root import Root
+from shardline.store.manifests import Model
+from shardline.store.root import Root
+from shardline.store.runs import runs_in
 from shardline.vision.runtime import tf
 
 # Two phases: heads on cached features until step 80, then everything on pictures. Scored and saved at 50, 80, 131…

@@ -11,13 +11,13 @@ import yaml
 from loopback import free_port
 from processes import listens, started, wait_until
 
+from shardline.cli.commands.run import NOT_BLESSED
+from shardline.cli.commands.schedule import RUNS_KEPT
 from shardline.cli.main import app
-from shardline.cli.run_commands import NOT_BLESSED
-from shardline.cli.schedule_command import RUNS_KEPT
-from shardline.components.image import image_name
+from shardline.components.base.container_image import image_name
 from shardline.core.errors import InputError
-from shardline.core.settings_file import load_settings, settings_from_text
-from shardline.core.signals import STOP_SECONDS
+from shardline.core.parallel.signals import STOP_SECONDS
+from shardline.core.settings.loading import load_settings, settings_from_text
 
 K8S = Path(__file__).parents[2] / "k8s"
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shardline-tests/kubernetes/bin")

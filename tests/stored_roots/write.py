@@ -13,11 +13,11 @@ from networks import write_squares
 from processes import wait_until
 from safetensors.numpy import load_file, save_file
 
-from shardline.components.runs import runs_in
 from shardline.core.progress import Progress
-from shardline.core.root import Root
-from shardline.core.settings import ModelSettings
-from shardline.core.stored import FORMAT_VERSION
+from shardline.core.settings.schema import ModelSettings
+from shardline.core.storage.stored import FORMAT_VERSION
+from shardline.store.root import Root
+from shardline.store.runs import runs_in
 from shardline.vision.weights.source import find_weights
 
 HOME = Path(f"/tmp/format-{FORMAT_VERSION}")  # roots record absolute paths, and this one says nothing about anyone

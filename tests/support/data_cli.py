@@ -3,7 +3,7 @@
 import typer
 from typer.testing import CliRunner
 
-from shardline.cli import data_commands
+from shardline.cli.commands import data as data_commands
 
 _app = typer.Typer()
 data_commands.register(_app)

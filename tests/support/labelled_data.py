@@ -10,10 +10,10 @@ from xml.sax.saxutils import escape
 import numpy as np
 from PIL import Image
 
-from shardline.components.example_gen.reading import read_dataset
-from shardline.core import tfrecord
-from shardline.core.data_settings import DataSettings
+from shardline.core.data import tfrecord
 from shardline.core.progress import Progress
+from shardline.core.settings.data import DataSettings
+from shardline.dataset.reading import read_dataset
 
 WIDTH, HEIGHT = 64, 48
 

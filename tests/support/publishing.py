@@ -4,8 +4,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from shardline.components.versions import Version, Versions
-from shardline.core.root import Root
+from shardline.store.root import Root
+from shardline.store.versions import Version, Versions
 
 
 def publish(root, model, name="pets", **fields):

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from networks import spec_of
 
-from shardline.components.trainer.hardware import Hardware
-from shardline.components.trainer.plan import Phase
-from shardline.components.trainer.step import TrainStep, prediction_step
-from shardline.core.settings_file import load_settings
+from shardline.core.settings.loading import load_settings
+from shardline.training.hardware import Hardware
+from shardline.training.plan import Phase
+from shardline.training.step import TrainStep, prediction_step
 from shardline.vision.runtime import keras, tf
 from shardline.vision.tasks import TASKS
 

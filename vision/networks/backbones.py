@@ -2,9 +2,9 @@
 
 from official.vision.modeling.backbones import mobilenet, resnet
 
-from shardline.vision.catalog import BACKBONES, Backbone
+from shardline.vision.models.catalog import BACKBONES, Backbone
+from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.runtime import keras, tf
-from shardline.vision.spec import NetworkSpec
 
 LEVELS = ("3", "4", "5")
 NORM_MOMENTUM = 0.9  # runs are short: at the usual 0.99 the moving statistics would lag far behind

@@ -7,14 +7,14 @@ from official.vision.modeling.decoders import factory
 from official.vision.modeling.heads.dense_prediction_heads import RetinaNetHead
 from official.vision.ops.anchor import Anchor
 
-from shardline.vision.catalog import Pyramid
+from shardline.vision.models.catalog import Pyramid
+from shardline.vision.models.spec import Anchors
 from shardline.vision.networks import boxes as box_ops
 from shardline.vision.networks.backbones import LEVELS, NORM_MOMENTUM
 from shardline.vision.networks.bifpn import BiFPNConfig, DecoderConfig
 from shardline.vision.networks.matching import IGNORED, PADDING, match_anchors
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import keras, tf
-from shardline.vision.spec import Anchors
 
 CORNERS = [f"image/object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
 FLAGS = ["image/object/difficult", "image/object/is_crowd"]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from shardline.vision.catalog import BACKBONES, IMAGENET_SCALING
+from shardline.vision.models.catalog import BACKBONES, IMAGENET_SCALING
+from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.networks.backbones import LEVELS, build_backbone
 from shardline.vision.runtime import keras, tf
-from shardline.vision.spec import NetworkSpec
 
 Tensors = dict[str, tf.Tensor]
 

@@ -9,8 +9,8 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from shardline.core.dataset import Example, scored_counts
-from shardline.core.label_map import LabelMap
+from shardline.core.data.dataset import Example, scored_counts
+from shardline.core.data.label_map import LabelMap
 from shardline.vision.tasks.scores import Figures, Prediction, Resampler, Scores
 
 IOU_75 = 5  # its place among the thresholds 0.50, 0.55, … 0.95

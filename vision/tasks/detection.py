@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pycocotools import mask
 
-from shardline.core.dataset import Example
-from shardline.core.label_map import LabelMap
-from shardline.vision.spec import NetworkSpec
+from shardline.core.data.dataset import Example
+from shardline.core.data.label_map import LabelMap
+from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.tasks import coco
 from shardline.vision.tasks.scores import Mark, Mistake, Prediction, Resampler, Review, Scores
 from shardline.vision.tasks.task import Recipe, Task

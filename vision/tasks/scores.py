@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.core.dataset import Example
+from shardline.core.data.dataset import Example
 
 Prediction = dict[str, np.ndarray]  # one image's share of the serving signature's outputs
 Figures = dict[str, float | None]  # None where there was nothing to measure

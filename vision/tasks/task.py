@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shardline.core.dataset import Example
-from shardline.core.label_map import LabelMap
-from shardline.vision.spec import NetworkSpec
+from shardline.core.data.dataset import Example
+from shardline.core.data.label_map import LabelMap
+from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.tasks.scores import Prediction, Resampler, Review, Scores
 
 if TYPE_CHECKING:

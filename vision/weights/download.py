@@ -12,9 +12,9 @@ import zipfile
 from pathlib import Path
 
 from shardline.core import storage
-from shardline.core.disk import user_cache
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
+from shardline.core.storage.disk import user_cache
 
 HUB_FILE = "model.safetensors"
 CHUNK = 1_000_000

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shardline.core.errors import bad_input
-from shardline.vision.catalog import Pyramid
+from shardline.vision.models.catalog import Pyramid
 from shardline.vision.runtime import tf
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"

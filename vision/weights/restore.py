@@ -7,7 +7,7 @@ import numpy as np
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
-from shardline.vision.card import read_card
+from shardline.vision.models.card import read_card
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 from shardline.vision.weights.garden import GardenCheckpoint

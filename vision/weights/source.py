@@ -9,9 +9,9 @@ from typing import Literal
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
-from shardline.core.settings import WEIGHT_KEYWORDS, ModelSettings
-from shardline.vision.card import model_in, read_card
-from shardline.vision.catalog import BACKBONES, DEFAULT_MODEL, find_model
+from shardline.core.settings.schema import WEIGHT_KEYWORDS, ModelSettings
+from shardline.vision.models.card import model_in, read_card
+from shardline.vision.models.catalog import BACKBONES, DEFAULT_MODEL, find_model
 from shardline.vision.weights import download
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")

@@ -28,7 +28,7 @@ def shardline_python(shardline):
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory, shardline_python):
     folder = tmp_path_factory.mktemp("data") / "shapes, 'round' & $flat"
-    script = "import sys; from shardline.pipelines.demo import write_demo_data; write_demo_data(sys.argv[1], 30)"
+    script = "import sys; from shardline.tools.data.demo import write_demo_data; write_demo_data(sys.argv[1], 30)"
     shardline_python(script, folder)
     return folder
 

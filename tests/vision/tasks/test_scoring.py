@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from shardline.core.dataset import Box, Example
-from shardline.core.sources import Source
+from shardline.core.data.dataset import Box, Example
+from shardline.core.data.sources import Source
 from shardline.vision.tasks import TASKS
 
 DETECTION, CLASSIFICATION = TASKS["detection"], TASKS["classification"]

@@ -11,16 +11,16 @@ from networks import spec_of
 from safetensors.numpy import load_file
 from strict_bucket import strict_bucket
 
-from shardline.components.manifests import Records
-from shardline.components.trainer.design import design_network
 from shardline.core import storage
 from shardline.core.errors import InputError
 from shardline.core.progress import Progress
-from shardline.core.settings import ModelSettings
-from shardline.vision.card import ModelCard
+from shardline.core.settings.schema import ModelSettings
+from shardline.store.manifests import Records
+from shardline.training.design import design_network
+from shardline.vision.models.card import ModelCard
+from shardline.vision.models.statistics import Statistics
 from shardline.vision.runtime import keras, tf
-from shardline.vision.serving import save_model
-from shardline.vision.statistics import Statistics
+from shardline.vision.serving.saved_model import save_model
 from shardline.vision.tasks import TASKS
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import find_weights

@@ -1,0 +1,113 @@
+"""The commands that work on data alone. Each imports what it needs, so that the others start fast."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shardline.cli.commands import classic as classic_commands
+from shardline.cli.common import Assignments, Config, Data, Json, out, print_json, progress_bar, settings_from
+from shardline.core import storage
+from shardline.core.data.dataset import Dataset
+from shardline.core.data.label_map import format_label_map
+from shardline.core.errors import bad_input
+from shardline.core.settings.schema import Settings
+from shardline.core.text.strings import counted, printable
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(check)
+    app.command()(records)
+    classic_commands.register(app)
+
+
+def _read(data: str, settings: Settings, exclude: Collection[str] = ()) -> Dataset:
+    from shardline.dataset.reading import read_dataset
+
+    with progress_bar("check") as progress:
+        return read_dataset(storage.absolute(data), settings.data, progress=progress, exclude=exclude)
+
+
+def _refuse_output_among_data(folder: str, data: str) -> None:
+    """The output folder is not read, so inside DATA it must be new or hold only earlier records."""
+    inside = Path(folder).resolve().is_relative_to(Path(data).resolve())
+    present = {name for name in storage.children(folder) if not name.startswith(".")}
+    splits = {name for name in present if name.startswith("Split-")}
+    if inside and present and not (splits and present <= splits | {"label_map.pbtxt"} and folder != data):
+        raise bad_input(folder, "this is part of the data folder, which is never changed", "Give --out a new folder.")
+
+
+def check(
+    data: Data,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write an HTML contact sheet with the boxes drawn.")
+    ] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Read and check a data set without training."""
+    from shardline.cli.data_report import print_dataset
+    from shardline.dataset.checks.small_boxes import small_box_findings
+    from shardline.vision.models.sizing import choose_image_size
+
+    settings = settings_from(config, assignments)
+    if sheet is not None:
+        sheet = classic_commands.output_file(sheet, "--sheet")
+        if not sheet.lower().endswith((".html", ".htm")):
+            raise bad_input(sheet, "the contact sheet is a web page", "Give --sheet a name that ends in .html.")
+    dataset = _read(data, settings)
+    size = choose_image_size(dataset, settings)
+    dataset.findings += small_box_findings(dataset, size)
+    if sheet:
+        from shardline.tools.data.contact_sheet import contact_sheet
+
+        storage.write_bytes(sheet, contact_sheet(dataset, os.path.basename(storage.absolute(data))).encode())
+    if as_json:
+        print_json(dataset.summary().model_dump())
+        return
+    print_dataset(dataset, size)
+    if sheet:
+        out.print(f"\nContact sheet: {printable(sheet)}")
+
+
+def records(
+    data: Data,
+    folder: Annotated[str, typer.Option("--out", metavar="DIR", help="Where to write.", show_default=False)],
+    shards: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=classic_commands.MAX_SHARDS, help="Files for each split; by default by size."
+        ),
+    ] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Write a data set as shuffled TFRecords, with its label map."""
+    from shardline.cli.data_report import print_dataset
+    from shardline.dataset.checks.small_boxes import small_box_findings
+    from shardline.dataset.records.encoding import Encoder
+    from shardline.dataset.records.record_folders import write_splits
+    from shardline.vision.models.sizing import choose_image_size, resize_for
+
+    settings, folder = settings_from(config, assignments), storage.absolute(folder)
+    _refuse_output_among_data(folder, storage.absolute(data))
+    classic_commands.require_creatable(folder, "--out")
+    dataset = _read(data, settings, exclude=[folder])
+    size = choose_image_size(dataset, settings) if settings.model.image_size else None
+    if size:
+        dataset.findings += small_box_findings(dataset, size)
+    encoder = Encoder(dataset.labels, resize_for(dataset.task, size) if size else None)
+    with progress_bar("records") as progress:
+        written = write_splits(dataset, folder, encoder, shards, progress)
+    label_map = storage.join(folder, "label_map.pbtxt")
+    if os.path.realpath(label_map) != os.path.realpath(settings.data.label_map or folder):
+        storage.write_bytes(label_map, format_label_map(dataset.labels).encode())
+    if as_json:
+        print_json(dataset.summary().model_dump())
+        return
+    print_dataset(dataset, size)
+    out.print(f"\nWrote {counted(len(written), 'shard')} and label_map.pbtxt to {printable(folder)}")

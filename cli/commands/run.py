@@ -1,0 +1,98 @@
+"""The commands that run the pipeline on this machine."""
+
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shardline.cli.common import Assignments, Config, Data, Json, out, print_json
+from shardline.core import storage
+from shardline.core.settings.loading import load_settings, parse_assignments
+from shardline.store.root import DEFAULT_ROOT
+
+if TYPE_CHECKING:
+    from shardline.pipelines import RunResult
+
+NOT_BLESSED = 3
+
+RootOption = Annotated[str, typer.Option("--root", metavar="ROOT", help="Where artifacts and models are kept.")]
+Name = Annotated[str | None, typer.Option(help="The name to serve the model under. By default DATA's folder name.")]
+Preset = Annotated[str | None, typer.Option(metavar="fast|accurate", help="How much training to do. [default: fast]")]
+Runner = Annotated[str, typer.Option(metavar="subprocess|docker", help="Run each stage as a process or a container.")]
+
+
+def overrides_from(assignments: list[str] | None, preset: str | None) -> dict[str, Any]:
+    return parse_assignments(assignments or []) | ({"preset": preset} if preset else {})
+
+
+def run(
+    data: Data,
+    root: RootOption = DEFAULT_ROOT,
+    name: Name = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+    runner: Runner = "subprocess",
+) -> None:
+    """Train, evaluate and publish a model."""
+    from shardline import pipelines
+
+    started, settings = time.monotonic(), parse_assignments(assignments or [])
+    result = pipelines.run(data, root=root, name=name, preset=preset, config=config, settings=settings, runner=runner)
+    show_result(result, data, time.monotonic() - started, as_json)
+
+
+def show_result(result: "RunResult", data: str, seconds: float, as_json: bool, **more: str) -> None:
+    from shardline.cli.summary import print_summary
+
+    if as_json:
+        print_json(result.model_dump() | more)
+    else:
+        print_summary(result, data, seconds)
+    if not result.blessed:
+        raise typer.Exit(NOT_BLESSED)
+
+
+def demo(
+    root: RootOption = DEFAULT_ROOT, preset: Preset = None, assignments: Assignments = None, as_json: Json = False
+) -> None:
+    """Run the whole pipeline on generated pictures of shapes."""
+    from shardline.store.root import Root
+    from shardline.tools.data.demo import write_demo_data
+
+    place = Root(storage.absolute(root))
+    place.create()
+    data = storage.join(place.location, "demo-data")
+    write_demo_data(data)
+    run(data, root, "demo", preset, None, assignments, as_json)
+
+
+def stage(
+    stage: Annotated[str, typer.Argument(help="example_gen, transform, trainer, evaluator or pusher.")],
+    data: Data,
+    root: RootOption = DEFAULT_ROOT,
+    name: Name = None,
+    run_id: Annotated[str | None, typer.Option(help="Shared by the stages of one run. By default the name.")] = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Run one stage alone, for other orchestrators."""
+    from dataclasses import replace
+
+    from shardline.pipelines.local.single_stage import run_stage
+    from shardline.pipelines.request import make_request
+
+    request = make_request(data, root, name, load_settings(config, overrides_from(assignments, preset)), run_id)
+    result = run_stage(stage.replace("-", "_"), replace(request, run_id=run_id or request.name))
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        out.print(result.path)
+
+
+def register(app: typer.Typer) -> None:
+    for command in (run, demo, stage):
+        app.command()(command)

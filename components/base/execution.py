@@ -1,0 +1,64 @@
+"""Run one stage in this process, recording its progress and outcome in the run's folder."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from shardline.components.base.stage import Stage
+from shardline.core.errors import ShardlineError, full_disk_explained
+from shardline.core.parallel import beam
+from shardline.core.parallel.workers import worker_index
+from shardline.core.progress import Progress
+from shardline.store.manifests import Manifest, Model
+from shardline.store.request import Request
+from shardline.store.runs import output_file, record_start, status_file
+from shardline.store.status import StatusFile
+
+
+def keeps_records(name: str) -> bool:
+    """Of the hosts that train together, only the first does."""
+    return name != Model.stage or worker_index() == 0
+
+
+@contextmanager
+def recorded(name: str, request: Request) -> Iterator[StatusFile]:
+    """The stage's status, which tells of any failure inside the context."""
+    request.root.create()
+    record_start(request, name)
+    status = StatusFile(status_file(request.root, request.run_id, name))
+    try:
+        with full_disk_explained(request.root.location):
+            yield status
+    except BaseException as error:
+        state = "failed" if isinstance(error, Exception) else "stopped"
+        message = str(error) if isinstance(error, ShardlineError | OSError) else ""
+        with suppress(ShardlineError, OSError):  # whatever failed may fail this too
+            status.update(state=state, error=message, exit_status=getattr(error, "exit_status", 1))
+        raise
+
+
+def execute(name: str, request: Request, inputs: dict[str, Manifest]) -> Manifest:
+    if not keeps_records(name):
+        return _execute(name, Stage(request, inputs, Progress()))
+    with recorded(name, request) as status:
+        stage = Stage(request, inputs, status)
+        manifest = _execute(name, stage)
+        manifest.write(output_file(request.root, request.run_id, name))
+    status.update(state="done", reused=stage.reused)
+    return manifest
+
+
+def _execute(name: str, stage: Stage) -> Manifest:
+    with _beam_runner(stage.request):
+        return importlib.import_module(f"shardline.components.{name}.executor").execute(stage)
+
+
+def _beam_runner(request: Request) -> AbstractContextManager[None]:
+    flags = request.settings.beam.options
+    if beam.runner_in(flags).startswith("dataflow"):
+        from shardline.components.base.container_image import image_name
+
+        # The cpu image holds everything already. The user's own flags come later, and win.
+        image = image_name(request.settings.cluster.image)
+        flags = (f"--sdk_container_image={image}", "--sdk_location=container", *flags)
+    return beam.running_with(flags, request.root.run(request.run_id, "beam"))

@@ -1,0 +1,1 @@
+"""The types that hold a data set, and the files that store them."""

@@ -1,0 +1,132 @@
+"""A checked data set: the one type that every format is read into and every later stage works from."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from shardline.core import storage
+from shardline.core.data.label_map import LabelMap
+from shardline.core.data.sources import Source
+
+TaskName = Literal["detection", "classification"]
+SPLITS = ("train", "eval", "test")
+
+
+class Box(NamedTuple):
+    """Corners in 0–1 of the upright picture, and a label-map id."""
+
+    ymin: float
+    xmin: float
+    ymax: float
+    xmax: float
+    label: int
+    difficult: bool = False
+    crowd: bool = False
+
+    @property
+    def ignored(self) -> bool:
+        """Finding it earns nothing and missing it costs nothing."""
+        return self.difficult or self.crowd
+
+
+class Example(NamedTuple):
+    name: str  # unique in the data set: its path below the data folder
+    source: Source
+    md5: str  # of the encoded bytes, in hex
+    height: int  # upright, after EXIF rotation
+    width: int
+    split: str
+    boxes: tuple[Box, ...] = ()
+    label: int | None = None  # classification only
+
+    @property
+    def class_ids(self) -> list[int]:
+        return [box.label for box in self.boxes] if self.label is None else [self.label]
+
+    @property
+    def scored_class_ids(self) -> list[int]:
+        return [box.label for box in self.boxes if not box.ignored] if self.label is None else [self.label]
+
+
+def scored_counts(examples: Iterable[Example]) -> Counter[int]:
+    return Counter(class_id for example in examples for class_id in example.scored_class_ids)
+
+
+class Finding(BaseModel, frozen=True):
+    kind: str
+    file: str  # below the data folder; empty where it concerns the whole set
+    action: Literal["repaired", "skipped", "warning"]
+    message: str
+
+
+def group_findings(findings: list[Finding]) -> dict[tuple[str, str], list[Finding]]:
+    """By action and kind, the gravest first."""
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda f: (("skipped", "warning", "repaired").index(f.action), f.kind)):
+        groups.setdefault((finding.action, finding.kind), []).append(finding)
+    return groups
+
+
+class DataSummary(BaseModel):
+    """What `check`, `records` and `run` all say about the data."""
+
+    task: TaskName
+    format: str
+    classes: list[str]
+    images: int
+    boxes: int
+    splits: dict[str, int]
+    split_origin: str
+    leaked: dict[str, int]
+    findings: list[Finding]
+
+
+@dataclass
+class Dataset:
+    task: TaskName
+    format: str
+    labels: LabelMap
+    examples: list[Example]  # in name order
+    split_origin: str  # for people: "ImageSets/Main", "80/20 by content hash"
+    findings: list[Finding] = field(default_factory=list)
+    leaked: dict[str, int] = field(default_factory=dict)  # per held-out split: images with a near copy in train
+
+    def split(self, name: str) -> list[Example]:
+        return [example for example in self.examples if example.split == name]
+
+    def class_counts(self) -> dict[str, Counter[int]]:
+        """For each split that there is, the boxes or images of each class."""
+        found = {name: self.split(name) for name in SPLITS}
+        return {name: Counter(i for e in examples for i in e.class_ids) for name, examples in found.items() if examples}
+
+    def summary(self) -> DataSummary:
+        counts = Counter(example.split for example in self.examples)
+        return DataSummary(
+            task=self.task,
+            format=self.format,
+            classes=list(self.labels.values()),
+            images=len(self.examples),
+            boxes=sum(len(example.boxes) for example in self.examples),
+            splits={name: counts[name] for name in SPLITS if counts[name]},
+            split_origin=self.split_origin,
+            leaked=self.leaked,
+            findings=self.findings,
+        )
+
+
+def write_examples(location: str, examples: list[Example]) -> None:
+    with storage.open_write(location) as file:
+        for example in examples:
+            file.write(json.dumps(example._asdict()).encode() + b"\n")
+
+
+def read_examples(location: str) -> Iterator[Example]:
+    with storage.open_read(location) as file:
+        for line in file:
+            row: dict[str, Any] = json.loads(line)
+            row.update(source=Source(*row["source"]), boxes=tuple(Box(*box) for box in row["boxes"]))
+            yield Example(**row)

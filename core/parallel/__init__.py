@@ -1,0 +1,1 @@
+"""Threads, Beam steps, hosts and signals."""

@@ -1,0 +1,117 @@
+"""Beam steps, on the in-process engine unless `running_with` names a runner."""
+
+import logging
+import re
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from shardline.core.errors import ShardlineError
+from shardline.core.parallel.resources import usable_cores
+from shardline.core.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+REQUESTS_AT_ONCE = 16
+
+_cluster: ContextVar[tuple[Sequence[str], str] | None] = ContextVar("cluster", default=None)
+
+
+def runner_in(flags: Sequence[str]) -> str:
+    """The runner that Beam's flags name, in lower case. Empty for the in-process engine."""
+    named = re.findall(r"(?:^| )--runner[= ](\S+)", " ".join(flags))
+    runner = named[-1].rpartition(".")[2].lower().removesuffix("runner") if named else ""
+    return "" if runner in ("direct", "fnapi") else runner
+
+
+@contextmanager
+def running_with(flags: Sequence[str], scratch: str) -> Iterator[None]:
+    """Beam steps in this context use these flags. Their workers must reach the folder `scratch`."""
+    token = _cluster.set((flags, scratch) if runner_in(flags) else None)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+
+
+def on_cluster() -> bool:
+    return _cluster.get() is not None
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bool = False) -> Iterator[Result]:
+    """`map` on all usable cores, in order, holding only a few results at a time.
+
+    `remote` work mostly waits for a bucket, and gets more threads than there are cores.
+    """
+    cores = usable_cores()
+    with ThreadPoolExecutor(max(cores, REQUESTS_AT_ONCE) if remote else cores) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 8 * cores:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@dataclass
+class _Job:
+    work: Callable[[Any, Progress], Any]
+    bundles: Sequence[Any]
+    progress: Progress
+    results: dict[int, Any]
+    failure: ShardlineError | OSError | None = None
+
+
+# The in-process engine pickles whatever passes through it, so only bundle numbers do.
+_jobs: dict[str, _Job] = {}
+
+
+def _run_bundle(number: int, job_id: str) -> None:
+    job = _jobs[job_id]
+    if job.failure is None:
+        try:
+            job.results[number] = job.work(job.bundles[number], job.progress)
+        except (ShardlineError, OSError) as error:  # Beam would wrap it in a traceback
+            job.failure = error
+
+
+def map_bundles(
+    label: str, work: Callable[[Item, Progress], Result], bundles: Sequence[Item], progress: Progress
+) -> list[Result]:
+    """Run `work` on every bundle as one Beam step, and return the results in order.
+
+    A bundle names many images and never holds their bytes. `work` spreads it over the cores with `in_threads`:
+    the engine's own threads open ports on all interfaces, and its processes are slower.
+    """
+    if not bundles:
+        return []
+    if cluster := _cluster.get():
+        from shardline.core.parallel.beam_cluster import map_on_cluster
+
+        return map_on_cluster(label, work, bundles, progress, *cluster)
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+    logging.getLogger("apache_beam").setLevel(logging.ERROR)
+    job_id, job = uuid.uuid4().hex, _Job(work, bundles, progress, {})
+    _jobs[job_id] = job
+    options = PipelineOptions([], direct_running_mode="in_memory", pipeline_type_check=False)
+    try:
+        # Plain DirectRunner would first try to download a Prism binary.
+        with beam.Pipeline(FnApiRunner(), options=options) as pipeline:
+            numbers = pipeline | beam.Create(range(len(bundles)), reshuffle=False)
+            numbers | label >> beam.Map(_run_bundle, job_id)
+    finally:
+        del _jobs[job_id]
+    if job.failure:
+        raise job.failure
+    return [job.results[number] for number in range(len(bundles))]

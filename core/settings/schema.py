@@ -1,0 +1,113 @@
+"""Every setting, with its default and meaning. `None` means that the data or the preset decides."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from shardline.core.settings.cluster import BeamSettings, ClusterSettings
+from shardline.core.settings.data import DataSettings, Section
+
+SIZE_STEP = 32  # the stride of a backbone's last level
+MAX_IMAGE_SIDE = 4096
+WEIGHT_KEYWORDS = ("imagenet", "none", "serving")
+
+
+def _height_and_width(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\s*\d+\s*([x×X,]\s*\d+\s*)?", value):
+        value = [int(side) for side in re.findall(r"\d+", value)]
+    if isinstance(value, int):
+        value = [value]
+    if not isinstance(value, list | tuple) or len(value) not in (1, 2):
+        raise ValueError("should be one side, such as 320, or height and width, such as 256x320")
+    return value[0], value[-1]
+
+
+_Side = Annotated[int, Field(ge=SIZE_STEP, le=MAX_IMAGE_SIDE)]
+ImageSize = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
+
+
+class ModelSettings(Section):
+    name: str | None = None
+    """The network; `shardline models` lists them. By default resnet18, or that of the model in `model.weights`."""
+    weights: str = "imagenet"
+    """`imagenet`, `none`, `serving`, a file of ImageNet weights, a Shardline model, or a Model Garden checkpoint."""
+    image_size: ImageSize | None = None
+    """The network's input: one side, or height x width. By default it follows from the data."""
+
+
+class TrainSettings(Section):
+    steps: int | None = Field(None, ge=1)
+    """Optimiser steps in all. By default they follow from the size of the data."""
+    batch_size: int | None = Field(None, ge=1, le=4096)
+    """Images per step on each replica."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The peak learning rate of the first phase on one replica."""
+    scale_with_replicas: bool = True
+    """False shares `batch_size` among the replicas and leaves the learning rate as it is."""
+    warmup_steps: int | None = Field(None, ge=1)
+    """Steps over which the learning rate rises at the start of a phase. By default 8% of the phase."""
+    optimizer: Literal["adam", "sgd"] = "adam"
+    """Adam, or SGD with momentum 0.9."""
+    backbone: Literal["auto", "frozen", "fine-tune", "train"] = "auto"
+    """Keep it `frozen`, `fine-tune` it after the heads, or `train` it from step one. `auto` follows the preset."""
+    patience: int = Field(3, ge=0)
+    """Skip to the end of a phase's schedule after this many evaluations without a better score; 0 never does."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds the shuffle, the augmentation and the initial weights."""
+    accelerator: Literal["auto", "cpu", "gpu", "tpu"] = "auto"
+    """Where to train. `auto` decides from the environment and device files."""
+    tpu: str | None = None
+    """The name or grpc:// address of a TPU slice. By default the TPU of this machine or pod."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The type of the arithmetic in training. `auto` is bfloat16 where the hardware has it. Exports are float32."""
+    memory_budget_mb: int | None = Field(None, ge=0)
+    """Memory for cached images. By default 40% of what the process may use."""
+    disk_budget_mb: int = Field(10_000, ge=0)
+    """Disk for the cached features of a frozen backbone."""
+
+
+class AugmentSettings(Section):
+    flip: bool = True
+    """Mirror half of the images. Turn it off where left and right differ, as in text and some signs."""
+    zoom: float = Field(0.2, ge=0, le=0.9)
+    """Scale by up to this share either way; 0 turns it off."""
+    shift: float = Field(0.1, ge=0, le=0.5)
+    """Move by up to this share of the side; 0 turns it off."""
+    rotation: float = Field(3.0, ge=0, le=180)
+    """Turn by up to this many degrees either way; 0 turns it off."""
+    contrast: float = Field(0.2, ge=0, le=0.9)
+    """Change the contrast by up to this share either way; 0 turns it off."""
+
+
+class GateSettings(Section):
+    min_score: float | None = Field(None, ge=0, le=1)
+    """The eval AP50 or accuracy that a model needs to be published. The default refuses one that learned nothing."""
+    tolerance: float = Field(0.02, ge=0, le=1)
+    """How far that score may fall below the serving version's, and the best version's. 1 allows anything."""
+    class_tolerance: float = Field(0.05, ge=0, le=1)
+    """The same for each class's AP50 or recall."""
+    min_count: int = Field(20, ge=1)
+    """The boxes or images that a class needs to be gated by itself."""
+    max_shrink: float = Field(0.25, ge=0, le=1)
+    """Refuse data that has lost more than this share of its images, or of a class, since the serving version."""
+
+
+class RetentionSettings(Section):
+    runs: int | None = Field(None, ge=1)
+    """If set, a run ends by cleaning its name down to this many runs. `schedule` sets 10."""
+    versions: int = Field(5, ge=1)
+    """The newest published versions that such a cleaning keeps."""
+
+
+class Settings(Section):
+    preset: Literal["fast", "accurate"] = "fast"
+    """`fast` trains on the features of a frozen backbone; `accurate` goes on to fine-tune everything."""
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    augment: AugmentSettings = AugmentSettings()
+    gate: GateSettings = GateSettings()
+    retention: RetentionSettings = RetentionSettings()
+    beam: BeamSettings = BeamSettings()
+    cluster: ClusterSettings = ClusterSettings()

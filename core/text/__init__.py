@@ -1,0 +1,1 @@
+"""Read text as people save it, and write text for people."""

@@ -1,0 +1,1 @@
+"""Check labels against their images, and repair what is unambiguous."""

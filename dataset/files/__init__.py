@@ -1,0 +1,1 @@
+"""List the files of a data set, and find images among them."""

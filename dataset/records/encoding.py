@@ -1,0 +1,87 @@
+"""One example as a tf.train.Example, with the Object Detection API's keys."""
+
+import hashlib
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+
+from PIL import Image
+
+from shardline.core import storage
+from shardline.core.data.dataset import Example
+from shardline.core.data.label_map import LabelMap
+from shardline.core.data.sources import READ_ERRORS, read_source
+from shardline.core.data.tfrecord import Feature, bytes_feature, float_feature, int_feature, serialize_example
+from shardline.core.errors import bad_input
+from shardline.vision.images import decode_upright, encode_jpeg, for_tensorflow
+from shardline.vision.models.sizing import Resize
+
+
+@dataclass(frozen=True)
+class Encoder:
+    labels: LabelMap
+    resize: Resize | None = None  # None keeps the full size
+    cache: str | None = None  # a folder of resized pictures, so that new data costs only its own share
+
+    def size_of(self, example: Example) -> tuple[int, int]:
+        return self.resize.of(example.height, example.width) if self.resize else (example.height, example.width)
+
+    def encode(self, example: Example) -> tuple[bytes, bool]:
+        """The record, and whether its picture came from the cache."""
+        picture, cached = self._picture(example)
+        height, width = self.size_of(example)
+        source_id = int(hashlib.sha256(example.name.encode(errors="replace")).hexdigest()[:12], 16)
+        features = {
+            "image/encoded": bytes_feature([picture]),
+            "image/format": bytes_feature(["png" if picture.startswith(b"\x89PNG") else "jpeg"]),
+            "image/filename": bytes_feature([example.name]),
+            "image/source_id": bytes_feature([str(source_id)]),  # Model Garden needs a number here
+            "image/height": int_feature([height]),
+            "image/width": int_feature([width]),
+        }
+        return serialize_example(features | self._annotation(example)), cached
+
+    def _picture(self, example: Example) -> tuple[bytes, bool]:
+        if not self.resize:
+            return for_tensorflow(_read_verified(example)), False
+        height, width = self.size_of(example)
+        kept = self.cache and storage.join(self.cache, example.md5[:2], f"{example.md5}-{height}x{width}.jpg")
+        with suppress(FileNotFoundError):
+            if kept and (content := storage.read_bytes(kept)) == _with_checksum(content[:-4]):
+                return content[:-4], True
+        image = decode_upright(_read_verified(example), at_least=(height, width))
+        picture = encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
+        if kept:
+            storage.write_bytes(kept, _with_checksum(picture))
+        return picture, False
+
+    def _annotation(self, example: Example) -> dict[str, Feature]:
+        names = bytes_feature(self.labels[class_id] for class_id in example.class_ids)
+        if example.label is not None:
+            return {"image/class/text": names, "image/class/label": int_feature(example.class_ids)}
+        corners = {
+            f"image/object/bbox/{corner}": float_feature(getattr(box, corner) for box in example.boxes)
+            for corner in ("xmin", "xmax", "ymin", "ymax")
+        }
+        return corners | {
+            "image/object/class/text": names,
+            "image/object/class/label": int_feature(example.class_ids),
+            "image/object/difficult": int_feature(box.difficult for box in example.boxes),
+            "image/object/is_crowd": int_feature(box.crowd for box in example.boxes),
+        }
+
+
+def _with_checksum(picture: bytes) -> bytes:
+    return picture + zlib.crc32(picture).to_bytes(4)
+
+
+def _read_verified(example: Example) -> bytes:
+    try:
+        content = read_source(example.source)
+    except READ_ERRORS:
+        content = b""
+    if hashlib.md5(content, usedforsecurity=False).hexdigest() != example.md5:
+        raise bad_input(
+            example.name, "the picture changed or vanished after it was checked", "Run again once the data is at rest."
+        )
+    return content

@@ -1,0 +1,69 @@
+"""Shuffle examples globally, deal them to shards, and write each shard in a Beam step."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import partial
+
+from shardline.core import storage
+from shardline.core.data.dataset import SPLITS, Dataset, Example
+from shardline.core.data.tfrecord import frame
+from shardline.core.parallel.beam import in_threads, map_bundles
+from shardline.core.progress import Progress
+from shardline.dataset.records.encoding import Encoder
+
+MB = 1_000_000
+JPEG_BYTES_PER_PIXEL = 0.4  # an ordinary photo at the quality written here
+
+
+@dataclass(frozen=True)
+class Shard:
+    location: str
+    examples: list[Example]
+
+
+@dataclass(frozen=True)
+class Written:
+    location: str
+    images: int
+    from_cache: int
+    bytes: int
+
+
+def shard_count(total_bytes: float) -> int:
+    """Ten shards where each still gets 10 MB, and more where one would pass 200 MB."""
+    return max(1, min(10, int(total_bytes // (10 * MB))), math.ceil(total_bytes / (200 * MB)))
+
+
+def deal(examples: list[Example], locations: list[str]) -> list[Shard]:
+    """A shuffle that depends on the examples alone, so the same data always gives the same records."""
+    shuffled = sorted(examples, key=lambda e: hashlib.sha256((e.md5 + e.name).encode(errors="replace")).digest())
+    return [Shard(location, shuffled[number :: len(locations)]) for number, location in enumerate(locations)]
+
+
+def _write_shard(encoder: Encoder, shard: Shard, progress: Progress) -> Written:
+    from_cache = size = 0
+    remote = storage.is_remote(shard.location) or any(example.source.remote for example in shard.examples[:1])
+    with storage.open_write(shard.location) as file:
+        for record, cached in in_threads(encoder.encode, shard.examples, remote):
+            size += file.write(frame(record))
+            from_cache += cached
+            progress.advance()
+    return Written(shard.location, len(shard.examples), from_cache, size)
+
+
+def write_shards(shards: list[Shard], encoder: Encoder, progress: Progress) -> list[Written]:
+    progress.start("writing records", sum(len(shard.examples) for shard in shards))
+    return map_bundles("WriteShards", partial(_write_shard, encoder), shards, progress)
+
+
+def plan_splits(dataset: Dataset, folder: str, encoder: Encoder, count: int | None = None) -> list[Shard]:
+    """The shards of `folder/Split-<name>/`: `count` for each split, or as many as its size calls for."""
+    shards = []
+    for split in SPLITS:
+        if examples := dataset.split(split):
+            pixels = sum(math.prod(encoder.size_of(example)) for example in examples)
+            files = min(count or shard_count(pixels * JPEG_BYTES_PER_PIXEL), len(examples))
+            names = [f"data-{number:05d}-of-{files:05d}.tfrecord" for number in range(files)]
+            shards += deal(examples, [storage.join(folder, f"Split-{split}", name) for name in names])
+    return shards

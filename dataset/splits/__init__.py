@@ -1,0 +1,1 @@
+"""Divide a data set into train, eval and test."""

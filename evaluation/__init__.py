@@ -1,0 +1,1 @@
+"""Score a model, compare it with published ones, and report on it."""

@@ -1,0 +1,1 @@
+"""The root: its layout, artifacts, runs and versions."""

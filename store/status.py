@@ -1,0 +1,75 @@
+"""A stage's progress and outcome, in `<root>/runs/<id>/<stage>.json`. KFP itself reports only success or failure."""
+
+import threading
+import time
+from contextlib import suppress
+from typing import Literal
+
+from shardline.core import storage
+from shardline.core.errors import ShardlineError
+from shardline.core.progress import Progress
+from shardline.core.storage.stored import Stored
+
+WRITE_EVERY = 0.25  # seconds
+WRITE_TO_BUCKET_EVERY = 2.0  # an object takes one write a second
+
+
+class StageStatus(Stored):
+    state: Literal["running", "done", "failed", "stopped"] = "running"
+    activity: str = ""
+    total: int = 0
+    completed: int = 0
+    unit: str = ""
+    detail: str = ""
+    notes: list[str] = []  # noqa: RUF012
+    seconds: float = 0
+    written: float = 0  # seconds since 1970
+    uses: list[str] = []  # noqa: RUF012  # folders below the root that must not be cleaned away under it
+    reused: bool = False
+    error: str = ""
+    exit_status: int = 0
+
+
+class StatusFile(Progress):
+    def __init__(self, location: str) -> None:
+        self._location, self._status = location, StageStatus()
+        self._pause = WRITE_TO_BUCKET_EVERY if storage.is_remote(location) else WRITE_EVERY
+        self._changing, self._writing = threading.RLock(), threading.Lock()
+        self._started = self._written = time.monotonic()
+        self.update()
+
+    def _change(self, **changes: object) -> None:
+        with self._changing:
+            self._written = time.monotonic()
+            changes["seconds"] = round(self._written - self._started, 2)
+            changes["written"] = round(time.time(), 3)
+            self._status = self._status.model_copy(update=changes)
+
+    def _write(self) -> None:
+        with self._writing:
+            self._status.write(self._location)
+
+    def _write_if_possible(self) -> None:
+        with suppress(ShardlineError, OSError):  # the stage's own writes report a full disk or an outage
+            self._write()
+
+    def update(self, **changes: object) -> None:
+        self._change(**changes)
+        self._write()
+
+    def start(self, activity: str, total: int, unit: str = "images") -> None:
+        self.update(activity=activity, total=total, unit=unit, completed=0, detail="")
+
+    def advance(self, amount: int = 1, detail: str = "") -> None:
+        with self._changing:
+            self._status.completed += amount
+            self._status.detail = detail
+            if time.monotonic() - self._written > self._pause and not self._writing.locked():
+                self._change()
+                threading.Thread(target=self._write_if_possible).start()  # a training step never waits for a bucket
+
+    def note(self, message: str) -> None:
+        self.update(notes=[*self._status.notes, message])
+
+    def use(self, folder: str) -> None:
+        self.update(uses=[*self._status.uses, folder])

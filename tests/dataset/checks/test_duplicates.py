@@ -1,0 +1,22 @@
+import numpy as np
+from labelled_data import picture
+
+from shardline.dataset.checks.duplicates import Lookalikes
+from shardline.dataset.checks.inspection import THUMBNAIL_SIDE
+
+
+def thumbnail(seed, noise_seed=None):
+    pixels = np.asarray(picture(seed, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)), int)
+    if noise_seed is not None:
+        pixels = pixels + np.random.default_rng(noise_seed).integers(-2, 3, pixels.shape)
+    return pixels.clip(0, 255).astype(np.uint8).tobytes()
+
+
+def test_noisy_copies_are_found_among_thousands_and_nothing_else():
+    lookalikes = Lookalikes([*map(thumbnail, range(3000)), *(thumbnail(seed, seed) for seed in range(100))])
+    assert lookalikes.matches(range(3000, 3100), range(3000)) == {3000 + seed: seed for seed in range(100)}
+    assert len(set(lookalikes.clusters())) == 3000
+
+
+def test_frames_of_a_still_scene_form_one_cluster():
+    assert len(set(Lookalikes([thumbnail(0, frame) for frame in range(500)]).clusters())) == 1

@@ -1,0 +1,80 @@
+import pytest
+from labelled_data import Sample, found, pixel_boxes, put, read, samples, voc_xml, write_images, write_voc
+
+from shardline.dataset import limits
+
+BOX = ("cão & gato", 4, 6, 30, 40)
+CLEAN = voc_xml(Sample("img0", 0, [BOX]))
+
+
+@pytest.fixture
+def data(tmp_path):
+    write_voc(tmp_path, samples())
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        f'\n<?xml version="1.0" encoding="UTF-16"?>\r\n{CLEAN}'.encode("utf-8-sig"),
+        f"<!DOCTYPE annotation>{CLEAN}",
+        CLEAN.replace("&amp;", "&"),
+        CLEAN.replace("<annotation>", '<annotation xmlns="urn:tool">').replace("bndbox", "BndBox"),
+        CLEAN.replace(">4<", ">\n 4,0 <"),
+        CLEAN.replace("</object>", "<part><name>head</name><bndbox><xmin>1</xmin></bndbox></part></object>"),
+        CLEAN.replace("img0.jpg", "img5.jpg"),
+    ],
+    ids=["utf-16", "cp1252", "stale declaration", "doctype", "ampersand", "namespace", "comma", "part", "renamed"],
+)
+def test_xml_as_tools_and_people_write_it(data, content):
+    put(data / "img0.xml", content)
+    assert pixel_boxes(read(data))["img0"] == [BOX]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN[:100], "cut off"),
+        ("", "cut off"),
+        ('<!DOCTYPE a [<!ENTITY x "cat">]>' + CLEAN.replace("gato", "&x;"), "entities"),
+        ("<annotation>" + "<a>" * 200 + "</a>" * 200 + "</annotation>", "nested"),
+        (CLEAN.replace(">4<", ">nan<"), "not a number"),
+        (CLEAN.replace("bndbox", "polygon"), "no <bndbox>"),
+        (CLEAN + " " * limits.MAX_SIDECAR_BYTES, "larger than the limit"),
+    ],
+    ids=lambda value: value if len(value) < 30 else "",
+)
+def test_unreadable_xml_skips_its_image(data, content, cause):
+    put(data / "img0.xml", content)
+    (finding,) = [finding for finding in read(data).findings if finding.action == "skipped"]
+    assert finding.file == "img0.xml" and cause in finding.message
+
+
+def test_xml_under_another_name_finds_its_image_by_filename(tmp_path):
+    write_images(tmp_path, samples(4))
+    for item in samples(4):
+        put(tmp_path / f"asset-{item.seed}.xml", voc_xml(item).replace("<bndbox>", "<difficult>1</difficult><bndbox>"))
+    put(tmp_path / "project.xml", "<project/>")
+    assert [example.boxes[0].difficult for example in read(tmp_path).examples] == [True] * 4
+
+
+def test_frames_pair_within_their_own_video(tmp_path):
+    for video in range(3):
+        items = [item._replace(stem=f"{item.seed % 4}") for item in samples(4, 4 * video)]
+        write_voc(tmp_path, items, f"frames/video{video}", f"boxes/video{video}")
+    assert len(read(tmp_path, max_skipped=0).examples) == 12
+
+
+def test_xml_whose_image_is_gone_does_not_take_one_from_another_folder(tmp_path):
+    write_voc(tmp_path / "monday", samples())
+    write_images(tmp_path / "tuesday", samples(1))
+    (tmp_path / "monday/img0.jpg").unlink()
+    assert found(read(tmp_path), "missing_image") == ["monday/img0.xml"]
+
+
+def test_masks_with_the_same_names_are_not_the_images(tmp_path):
+    write_voc(tmp_path, samples(4), "JPEGImages", "Annotations")
+    write_images(tmp_path / "SegmentationClass", samples(4))
+    assert {name.partition("/")[0] for name in found(read(tmp_path), "unlabelled")} == {"SegmentationClass"}

@@ -1,0 +1,92 @@
+import json
+
+import pytest
+import yaml
+from google.protobuf import json_format
+from kfp.kubernetes import kubernetes_executor_config_pb2 as kubernetes_pb2
+from kfp.pipeline_spec import pipeline_spec_pb2
+
+from shardline.components.base.container_image import image_name
+from shardline.core.errors import InputError
+from shardline.core.settings.loading import load_settings
+from shardline.pipelines.cluster.compiling import compile_pipeline
+
+OTHERS = ("example-gen", "transform", "evaluator", "pusher")
+
+
+class Compiled:
+    """Parsed with KFP's own protos, which refuse an unknown field."""
+
+    def __init__(self, settings):
+        pipeline, platform = yaml.safe_load_all(compile_pipeline(load_settings(None, settings, paths_are_here=False)))
+        self.spec = json_format.ParseDict(pipeline, pipeline_spec_pb2.PipelineSpec())
+        json_format.ParseDict(platform, pipeline_spec_pb2.PlatformSpec())
+        deployment = json_format.ParseDict(pipeline["deploymentSpec"], pipeline_spec_pb2.PipelineDeploymentConfig())
+        self.containers = {name.removeprefix("exec-"): e.container for name, e in deployment.executors.items()}
+        self.pods = {
+            name.removeprefix("exec-"): json_format.ParseDict(pod, kubernetes_pb2.KubernetesExecutorConfig())
+            for name, pod in platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"].items()
+        }
+
+
+def test_every_stage_has_resources_a_deadline_and_retries():
+    compiled = Compiled({"train.steps": 7, "cluster.retries": 3, "cluster.trainer_hours": 10, "cluster.volume": "nfs"})
+    parameters = compiled.spec.root.input_definitions.parameters
+    assert set(parameters) == {"data", "root", "name", "settings"}
+    assert json.loads(parameters["settings"].default_value.string_value) == {"train": {"steps": 7}}
+    assert set(compiled.spec.root.dag.tasks) == {*OTHERS, "trainer"}
+    for stage, task in compiled.spec.root.dag.tasks.items():
+        container, pod, retry = compiled.containers[stage], compiled.pods[stage], task.retry_policy
+        assert not task.caching_options.enable_cache
+        assert (retry.max_retry_count, retry.policy) == (3, retry.POLICY_ALWAYS)
+        assert retry.backoff_max_duration.seconds > 4 * pod.active_deadline_seconds > 0
+        assert container.resources.resource_cpu_request and container.resources.resource_memory_limit
+        assert container.image == image_name() and "pip install" not in " ".join(container.command)
+        assert [mount.mount_path for mount in pod.pvc_mount] == ["/mnt/shardline"]
+    assert compiled.pods["trainer"].active_deadline_seconds == 36_000
+    artifacts = compiled.spec.components["comp-evaluator"].output_definitions.artifacts
+    assert {"system.Metrics", "system.HTML"} <= {artifact.artifact_type.schema_title for artifact in artifacts.values()}
+
+
+def test_only_the_trainer_gets_the_tpu():
+    compiled = Compiled({"train.accelerator": "tpu", "cluster.image": "example.com:5000/s:1"})
+    container, pod = compiled.containers["trainer"], compiled.pods["trainer"]
+    accelerator = container.resources.accelerator
+    assert container.image == "example.com:5000/s:1-tpu"
+    assert (accelerator.resource_type, accelerator.resource_count) == ("google.com/tpu", "4")
+    assert [(toleration.key, toleration.effect) for toleration in pod.tolerations] == [("google.com/tpu", "NoSchedule")]
+    assert dict(pod.node_selector.labels) == {
+        "cloud.google.com/gke-tpu-accelerator": "tpu-v5-lite-podslice",
+        "cloud.google.com/gke-tpu-topology": "2x2",
+    }
+    for stage in OTHERS:
+        assert compiled.containers[stage].image == "example.com:5000/s:1-cpu"
+        assert not compiled.containers[stage].resources.HasField("accelerator")
+        assert not compiled.pods[stage].tolerations and not compiled.pods[stage].node_selector.labels
+
+
+def test_gpus_are_requested():
+    trainer = Compiled({"train.accelerator": "gpu", "cluster.gpus": 2}).containers["trainer"]
+    assert trainer.image == image_name(target="gpu")
+    assert (trainer.resources.accelerator.resource_type, trainer.resources.accelerator.resource_count) == (
+        "nvidia.com/gpu",
+        "2",
+    )
+
+
+def test_a_named_slice_needs_no_chips_in_the_pod():
+    trainer = Compiled({"train.accelerator": "tpu", "train.tpu": "my-slice"}).containers["trainer"]
+    assert trainer.image.endswith("-tpu") and not trainer.resources.HasField("accelerator")
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"train.accelerator": "tpu", "cluster.tpu_topology": "4x4"}, "spans several hosts"),
+        ({"model.weights": "weights.safetensors"}, "model.weights weights.safetensors: the cluster's pods cannot"),
+        ({"cluster.volume": "My Volume"}, "cluster.volume"),
+    ],
+)
+def test_what_cannot_run_is_refused(settings, words):
+    with pytest.raises(InputError, match=words):
+        Compiled(settings)

@@ -1,0 +1,32 @@
+from collections import Counter
+
+import pytest
+from networks import spec_of, write_squares
+
+from shardline.core.progress import Progress
+from shardline.core.settings.data import DataSettings
+from shardline.dataset.reading import read_dataset
+from shardline.dataset.records.encoding import Encoder
+from shardline.dataset.records.shards import plan_splits, write_shards
+from shardline.training.inputs.records import Inputs
+from shardline.vision.models.sizing import resize_for
+from shardline.vision.tasks import TASKS
+
+
+@pytest.fixture(scope="module")
+def network():
+    return TASKS["detection"].network(spec_of())
+
+
+@pytest.mark.parametrize("budget", [0, 100_000, 10**9], ids=["no cache", "records", "images"])
+@pytest.mark.parametrize(("hosts", "shards"), [(1, 3), (2, 4), (2, 3), (2, 1)])
+def test_the_hosts_together_see_each_example_once_in_every_epoch(tmp_path, network, hosts, shards, budget):
+    dataset = read_dataset(str(write_squares(tmp_path / "data", count=12)), DataSettings(), progress=Progress())
+    dataset.examples = [example._replace(split="train") for example in dataset.examples]
+    encoder = Encoder(dataset.labels, resize_for("detection", (64, 96)))
+    written = write_shards(plan_splits(dataset, str(tmp_path / "out"), encoder, shards), encoder, Progress())
+    inputs = Inputs(network, [w.location for w in written], 12, sum(w.bytes for w in written), 1, budget)
+    feeds = [inputs.for_host(host, hosts).shuffled(1, seed=3).as_numpy_iterator() for host in range(hosts)]
+    for _ in range(3):
+        seen = Counter(next(feed)["images"].tobytes() for feed in feeds for _ in range(12 // hosts))
+        assert len(seen) == 12

@@ -1,0 +1,72 @@
+import os
+from pathlib import Path
+
+import pytest
+from networks import notes, run_stages, write_squares
+
+from shardline.core.errors import ShardlineError
+from shardline.training.inputs.feature_cache import make_room
+from shardline.vision.runtime import tf
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_squares(tmp_path_factory.mktemp("squares"))
+
+
+def train(data, root, **settings):
+    request, done = run_stages(data, root, {f"train.{key}": value for key, value in settings.items()}, until="trainer")
+    return done["trainer"], request
+
+
+def losses(model):
+    return [point.loss for point in model.history]
+
+
+def test_the_same_seed_gives_the_same_records_and_losses_in_both_phases(data, tmp_path):
+    first, again, other = (
+        train(data, tmp_path / name, steps=20, backbone="fine-tune", seed=seed)[0]
+        for name, seed in [("first", 1), ("again", 1), ("other", 2)]
+    )
+    shards = [[f.read_bytes() for f in sorted((tmp_path / n).rglob("*.tfrecord"))] for n in ("first", "again")]
+    assert shards[0] == shards[1] != []
+    assert {point.phase for point in first.history} == {"heads", "fine-tuning"}
+    assert losses(first) == pytest.approx(losses(again), rel=1e-5)
+    assert losses(first)[:3] != pytest.approx(losses(other)[:3], rel=1e-3)
+
+
+def test_a_new_learning_rate_reuses_the_features_and_a_huge_one_is_explained(data, tmp_path):
+    model, request = train(data, tmp_path, steps=12)
+    files = {file: file.stat().st_ino for file in tmp_path.rglob("*.features")}
+    with pytest.raises(ShardlineError, match=r"NaN at step \d+.*Lower train\.learning_rate"):
+        train(data, tmp_path, steps=12, learning_rate=1e30)
+    assert len(files) == 2 and files == {file: file.stat().st_ino for file in tmp_path.rglob("*.features")}
+    assert len(list(tmp_path.glob("trainer/*/manifest.json"))) == 1
+
+    [events] = Path(model.path(request.root, "tensorboard")).iterdir()
+    tags = {value.tag for event in tf.compat.v1.train.summary_iterator(str(events)) for value in event.summary.value}
+    assert tags == {"loss", "images_per_second", "input_wait", "eval/AP50"}
+
+
+def test_it_stops_early_and_keeps_the_best_with_no_room_for_any_cache(data, tmp_path):
+    model, request = train(
+        data, tmp_path, steps=200, learning_rate=1e-12, patience=1, memory_budget_mb=0, disk_budget_mb=0
+    )
+    assert model.best_step <= model.history[-1].step < 200
+    assert "stopping early" in notes(request) and "recomputing" in notes(request)
+    assert not list(tmp_path.rglob("*.features"))
+
+
+def test_a_data_set_smaller_than_a_batch_trains(tmp_path):
+    model, _ = train(write_squares(tmp_path / "data", count=4), tmp_path / "root", steps=25, batch_size=16)
+    assert losses(model)[-1] < losses(model)[0] / 2
+
+
+def test_old_features_make_room_for_new_ones(tmp_path):
+    for age, name in enumerate(["newest", "older", "oldest"]):
+        (file := tmp_path / f"{name}.features").write_bytes(bytes(100))
+        os.utime(file, (1000 - age, 1000 - age))
+    assert not make_room(tmp_path, [], needed=300, budget=250)
+    assert len(list(tmp_path.iterdir())) == 3
+    assert make_room(tmp_path, [], needed=100, budget=250)
+    assert [file.stem for file in tmp_path.iterdir()] == ["newest"]

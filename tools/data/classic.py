@@ -1,0 +1,59 @@
+"""The reading halves of xml_to_csv.py and generate_tfrecord.py."""
+
+from dataclasses import dataclass
+
+from shardline.core.data.dataset import Example, Finding
+from shardline.core.data.label_map import LabelMap
+from shardline.core.errors import bad_input
+from shardline.core.progress import Progress
+from shardline.core.settings.data import DataSettings
+from shardline.dataset.annotations import Findings
+from shardline.dataset.checks.checking import check_files, refuse_if_many_skipped
+from shardline.dataset.checks.classes import assign_ids
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats import csv_table, voc
+
+
+@dataclass(frozen=True)
+class Table:
+    content: bytes
+    labels: LabelMap
+    images: int
+    boxes: int
+    findings: list[Finding]
+
+
+def table_from_xml(folder: str) -> Table:
+    """Sizes and corners stay as annotated, since no picture is opened; reading the table repairs them."""
+    files, findings = DataFiles(folder, DataSettings()), Findings()
+    names = voc.find(files)
+    names = [name for name in names if "/" not in name] or names  # the classic script takes one folder
+    if not names:
+        raise bad_input(folder, "there is no Pascal VOC XML here", "Give the folder that LabelImg saved to.")
+    reading = voc.read(files, names, findings, need_images=bool(files.images))
+    refuse_if_many_skipped(files, findings, len(names))
+    labels, ids = assign_ids(reading, None, None, findings)
+    rows: list[list[object]] = []
+    for image in sorted(reading.images, key=lambda image: image.name):
+        start = [image.name, *map(_plain, image.size or (0, 0))]
+        rows += [[*start, labels[ids[box.label]], *map(_plain, box[1:5])] for box in image.boxes]
+        if not image.boxes:
+            rows.append([*start, "", "", "", "", ""])
+        if image.unchecked:
+            findings.warn("unchecked_prelabels", image.origin, "nobody has checked these; the CSV cannot mark them")
+    boxes = sum(len(image.boxes) for image in reading.images)
+    return Table(csv_table.write_table(rows), labels, len(reading.images), boxes, findings.all)
+
+
+def _plain(value: float) -> float:
+    return int(value) if value == int(value) else value
+
+
+def examples_from_table(
+    table: str, images: str, label_map: str, progress: Progress
+) -> tuple[list[Example], LabelMap, list[Finding]]:
+    """All that one table names, checked but not split."""
+    settings, findings = DataSettings(format="csv", annotations=table, label_map=label_map), Findings()
+    checked = check_files(DataFiles(images, settings), findings, progress, find_splits=False)
+    # The other images in the folder belong to another table.
+    return checked.examples, checked.labels, [finding for finding in findings.all if finding.kind != "unlabelled"]

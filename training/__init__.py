@@ -1,0 +1,1 @@
+"""From records and initial weights to a trained network."""

@@ -1,0 +1,40 @@
+"""Whether there is a TPU, told from the environment and device files. Asking TensorFlow would probe the cloud."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+from shardline.core.errors import bad_input
+from shardline.core.settings.schema import TrainSettings
+
+LOCAL = "local"
+
+
+def find_tpu(settings: TrainSettings, devices: Path = Path("/dev")) -> str | None:
+    """The TPU to train on: LOCAL, or a slice's name or address. Call it before TensorFlow is imported."""
+    if settings.accelerator in ("cpu", "gpu"):
+        return None
+    name = settings.tpu or os.environ.get("TPU_NAME") or LOCAL
+    # Up to v4 a chip is /dev/accelN; later ones are behind VFIO, which other hardware uses too.
+    old_chips, new_chips = any(devices.glob("accel[0-9]*")), any(devices.glob("vfio/[0-9]*"))
+    if not (old_chips or new_chips):
+        os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")  # or libtpu waits for a metadata server as TensorFlow loads
+    if name != LOCAL:
+        return name
+    library = importlib.util.find_spec("libtpu")
+    if (old_chips or new_chips) and library and library.origin:
+        os.environ["TPU_NAME"] = LOCAL
+        if new_chips:
+            os.environ.setdefault("NEXT_PLUGGABLE_DEVICE_USE_C_API", "true")
+            os.environ.setdefault("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", str(Path(library.origin).with_name("libtpu.so")))
+        return LOCAL
+    if settings.accelerator == "auto":
+        return None
+    if old_chips or new_chips:
+        cause, fix = "libtpu is not installed", "Use the tpu image, or install tensorflow-tpu in place of tensorflow."
+    else:
+        cause = (
+            "this machine has no /dev/accel* or /dev/vfio/* device, and neither train.tpu nor TPU_NAME names a slice"
+        )
+        fix = "Run on a TPU VM or in a pod that asks for google.com/tpu, or set train.accelerator=auto."
+    raise bad_input("train.accelerator", f"no TPU can be used: {cause}", fix)

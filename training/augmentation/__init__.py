@@ -1,0 +1,1 @@
+"""Random changes to a batch of training images and their labels."""

@@ -1,0 +1,96 @@
+"""Flip, zoom, shift and rotation as one matrix, applied in one warp together with the contrast.
+
+Matrices map (x, y, 1) of the picture to the warped picture, in coordinates where a pixel's corner is a whole number.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from shardline.core.settings.schema import AugmentSettings
+from shardline.vision.images import GREY
+from shardline.vision.runtime import tf
+
+TENSOR_ALIGNMENT = 64  # bytes
+
+cv2.setNumThreads(0)  # batches are warped side by side instead
+
+
+def draw_warps(settings: AugmentSettings, extents: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """A matrix [2, 3] and a contrast factor for each picture of a batch. The same seed gives the same ones."""
+    draws = tf.random.stateless_uniform([6, tf.shape(extents)[0]], seed, -1.0, 1.0)
+    flip, zoom, turn, across, down, contrast = tf.unstack(draws, num=6)
+    mirror = tf.where((flip < 0) & settings.flip, -1.0, 1.0)
+    scale, angle = 1 + zoom * settings.zoom, turn * math.radians(settings.rotation)
+    cosine, sine = scale * tf.cos(angle), scale * tf.sin(angle)
+    height, width = tf.unstack(extents, axis=1)
+
+    def row(of_x: tf.Tensor, of_y: tf.Tensor, centre: tf.Tensor) -> tf.Tensor:
+        return tf.stack([of_x, of_y, centre - of_x * width / 2 - of_y * height / 2], axis=-1)
+
+    rows = [
+        row(mirror * cosine, -sine, width * (0.5 + across * settings.shift)),
+        row(mirror * sine, cosine, height * (0.5 + down * settings.shift)),
+    ]
+    return tf.stack(rows, axis=1), 1 + contrast * settings.contrast
+
+
+def _sampling(matrices: tf.Tensor) -> tf.Tensor:
+    """The inverse matrices, between pixel indices: where each pixel of the result is read from."""
+    (a, b, shift_x), (c, d, shift_y) = (tf.unstack(row, axis=-1) for row in tf.unstack(matrices, axis=1))
+    determinant, x, y = a * d - b * c, 0.5 - shift_x, 0.5 - shift_y
+    rows = [(d / determinant, -b / determinant), (-c / determinant, a / determinant)]
+    return tf.stack([tf.stack([of_x, of_y, of_x * x + of_y * y - 0.5], axis=-1) for of_x, of_y in rows], axis=1)
+
+
+def _aligned_like(array: np.ndarray) -> np.ndarray:
+    """TensorFlow takes an array over without copying it only if it starts on such a boundary."""
+    room = np.empty(array.size + TENSOR_ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % TENSOR_ALIGNMENT :][: array.size].reshape(array.shape)
+
+
+def warp_on_host(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, repeat_edges: bool) -> tf.Tensor:
+    """With OpenCV, in uint8: several times faster on a CPU than any TensorFlow op."""
+    border = cv2.BORDER_REPLICATE if repeat_edges else cv2.BORDER_CONSTANT
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+
+    def warp(batch: np.ndarray, samplings: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        result = _aligned_like(batch)
+        for image, sampling, factor, target in zip(batch, samplings, factors.tolist(), result, strict=True):
+            cv2.warpAffine(image, sampling, image.shape[1::-1], target, flags, border, (GREY,) * 3)
+            if factor != 1:
+                flat = target.reshape(len(target), -1)
+                cv2.addWeighted(flat, factor, flat, 0, cv2.mean(flat)[0] * (1 - factor), flat)
+        return result
+
+    warped = tf.numpy_function(warp, [images, _sampling(matrices), contrasts], tf.uint8, stateful=False)
+    return tf.ensure_shape(warped, images.shape)
+
+
+def warp_in_step(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, repeat_edges: bool) -> tf.Tensor:
+    """The same in ops that XLA compiles, for accelerators. The result is float32."""
+    batch, height, width, _ = images.shape
+    border = 0 if repeat_edges else 1
+    padded = tf.pad(tf.cast(images, tf.float32), [[0, 0], [border] * 2, [border] * 2, [0, 0]], constant_values=GREY)
+    pixels, last_row, last_column = tf.reshape(padded, [batch, -1, 3]), padded.shape[1] - 1, padded.shape[2] - 1
+    columns, rows = tf.meshgrid(tf.range(width, dtype=tf.float32), tf.range(height, dtype=tf.float32))
+    sampling = _sampling(matrices)[..., None, None]
+    xs, ys = (
+        tf.clip_by_value(
+            sampling[:, axis, 0] * columns + sampling[:, axis, 1] * rows + sampling[:, axis, 2] + border, 0, last
+        )
+        for axis, last in enumerate([last_column, last_row])
+    )
+    left, top = tf.floor(xs), tf.floor(ys)
+
+    def read(down: int, across: int) -> tf.Tensor:
+        row = tf.minimum(tf.cast(top, tf.int32) + down, last_row)
+        column = tf.minimum(tf.cast(left, tf.int32) + across, last_column)
+        return tf.gather(pixels, row * (last_column + 1) + column, batch_dims=1)
+
+    across, down = (xs - left)[..., None], (ys - top)[..., None]
+    upper, lower = (read(row, 0) * (1 - across) + read(row, 1) * across for row in (0, 1))
+    warped = upper * (1 - down) + lower * down
+    mean = tf.reduce_mean(warped, axis=[1, 2, 3], keepdims=True)
+    return tf.clip_by_value(mean + (warped - mean) * contrasts[:, None, None, None], 0.0, 255.0)

@@ -1,0 +1,120 @@
+"""All that training needs to go on exactly where it stopped: variables, optimiser, random state and position."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from pydantic import BaseModel
+
+from shardline.core import storage
+from shardline.core.progress import Progress
+from shardline.core.storage.checksums import checksums, damage
+from shardline.core.storage.stored import DamagedFile, Stored
+from shardline.store.manifests import TrainingPoint
+from shardline.vision.networks.network import Network
+from shardline.vision.runtime import keras, tf
+
+
+class Tally(BaseModel):
+    steps: int = 0
+    loss: float = 0
+    seconds: float = 0
+    waited: float = 0
+
+    def add(self, steps: int, loss: float, seconds: float, waited: float) -> None:
+        self.steps += steps
+        self.loss += loss
+        self.seconds += seconds
+        self.waited += waited
+
+
+class PhaseState(BaseModel):
+    number: int = 0
+    done: int = 0  # the place in the schedule, which stopping early moves ahead
+    batches: int = 0  # taken so far. A batch's pictures and augmentation follow from its number
+    best_rank: float = -math.inf
+    since_best: int = 0
+    unlogged: Tally = Tally()
+
+
+class TrainingState(Stored):
+    """`step-<n>.json`, written after the TensorFlow checkpoint `step-<n>`, which it marks as complete."""
+
+    plan: str  # a hash of the initial weights and the phases, which can change under one key
+    step: int = 0
+    best_step: int = 0
+    best_rank: float = -math.inf
+    phase: PhaseState = PhaseState()
+    history: list[TrainingPoint] = []  # noqa: RUF012
+    files: dict[str, str] = {}  # noqa: RUF012  # the checksums of this checkpoint and the best one
+
+
+def _step_of(name: str) -> int | None:
+    found = re.fullmatch(r"step-(\d+)\.[^/]+", name)
+    return int(found[1]) if found else None
+
+
+class Checkpoints:
+    """Keeps the last two, so that there is one to fall back on, and the best ones that they name."""
+
+    def __init__(self, folder: str, network: Network, io_device: str | None, sync: Callable[[], None]) -> None:
+        self._folder, self._network, self._sync = folder, network, sync
+        self._options = tf.train.CheckpointOptions(experimental_io_device=io_device)
+        self._last: set[int] = set()
+
+    def _prefix(self, step: int) -> str:
+        return os.path.join(self._folder, f"step-{step}")
+
+    def _whole(self, optimizer: keras.optimizers.legacy.Optimizer) -> tf.train.Checkpoint:
+        network = self._network
+        return tf.train.Checkpoint(network=network.variables, random=network.random_state, optimizer=optimizer.weights)
+
+    def latest(self, plan: str, progress: Progress) -> TrainingState:
+        """The last intact checkpoint of this plan, or else the beginning."""
+        steps = [_step_of(name) for name in storage.children(self._folder) if name.endswith(".json")]
+        for step in sorted(filter(None, steps), reverse=True):
+            try:
+                state = TrainingState.read(f"{self._prefix(step)}.json")
+                fault = damage(self._folder, state.files)
+            except DamagedFile:
+                fault = f"{self._prefix(step)}.json is damaged"
+            if fault:
+                progress.note(f"warning: {fault}, so the steps that led to it are done again")
+            elif state.plan == plan:
+                progress.note(f"resuming from the checkpoint of step {step}")
+                self._last = {step, state.best_step}
+                return state
+            else:
+                progress.note("starting over: the initial weights or the hardware have changed since the checkpoint")
+                break
+        return TrainingState(plan=plan)
+
+    def save(self, state: TrainingState, optimizer: keras.optimizers.legacy.Optimizer) -> None:
+        steps = {state.step, state.best_step}
+        try:
+            self._whole(optimizer).write(self._prefix(state.step), self._options)
+            best = {name: checksum for name, checksum in state.files.items() if _step_of(name) == state.best_step}
+            own = checksums(self._folder, lambda name: _step_of(name) == state.step and not name.endswith(".json"))
+            state.files = best | own
+            state.write(f"{self._prefix(state.step)}.json")
+        except BaseException:
+            with suppress(OSError):
+                self.keep_only(self._last)  # on a full disk, this leaves room to say so
+            raise
+        self.keep_only(self._last | steps)
+        self._last = steps
+        self._sync()
+
+    def keep_only(self, steps: set[int]) -> None:
+        for name in sorted(storage.children(self._folder), key=lambda name: not name.endswith(".json")):
+            if _step_of(name) not in steps:
+                storage.remove(os.path.join(self._folder, name))
+
+    def restore(self, step: int, optimizer: keras.optimizers.legacy.Optimizer) -> None:
+        self._whole(optimizer).read(self._prefix(step), self._options).assert_consumed()
+
+    def restore_network(self, step: int) -> None:
+        checkpoint = tf.train.Checkpoint(network=self._network.variables, random=self._network.random_state)
+        checkpoint.read(self._prefix(step), self._options).expect_partial().assert_existing_objects_matched()

@@ -1,0 +1,1 @@
+"""The batches that training reads: images from records, or cached features."""

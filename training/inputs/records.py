@@ -1,0 +1,101 @@
+"""The input pipeline: read, decode once, cache, shuffle, batch, warp, prefetch. Pixels stay uint8 throughout."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from shardline.core.parallel.resources import usable_cores
+from shardline.core.settings.schema import AugmentSettings
+from shardline.training.augmentation.warp import draw_warps, warp_in_step, warp_on_host
+from shardline.vision.networks.network import Network, Tensors
+from shardline.vision.runtime import tf
+from shardline.vision.serving.saved_model import on_canvas
+
+Batch = dict[str, Any]  # "targets", "extents", and "images" or "features"; "seed" until it has been augmented
+Caching = Literal["images", "records", "nothing"]
+SHUFFLE_BUFFER = 4096  # Transform has shuffled globally, so this only has to vary the batches
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One split's records, as batches for one network."""
+
+    network: Network
+    shards: list[str]
+    images: int
+    record_bytes: int
+    most_boxes: int
+    memory_budget: int
+    every: tuple[int, int] = (1, 0)  # of each so many records, which one to keep
+
+    @property
+    def decoded_bytes(self) -> int:
+        return self.images * math.prod(self.network.spec.image_size) * 3
+
+    @property
+    def caching(self) -> Caching:
+        if self.decoded_bytes <= self.memory_budget:
+            return "images"
+        return "records" if self.record_bytes <= self.memory_budget else "nothing"
+
+    def _decode(self, record: tf.Tensor) -> Batch:
+        keys = self.network.record_features | {"image/encoded": tf.io.FixedLenFeature([], tf.string)}
+        parsed = tf.io.parse_single_example(record, keys)
+        image = tf.io.decode_jpeg(parsed["image/encoded"], channels=3, dct_method="INTEGER_ACCURATE")
+        extent = tf.cast(tf.shape(image)[:2], tf.float32)
+        targets = self.network.targets(parsed, extent, self.most_boxes)
+        return {"images": on_canvas(image, self.network.spec.image_size), "extents": extent, "targets": targets}
+
+    def decoded(self, records: tf.data.Dataset) -> tf.data.Dataset:
+        return records.map(self._decode, usable_cores())
+
+    def in_order(self, batch_size: int, passes: int = 1) -> tf.data.Dataset:
+        """The first `images` records, `passes` times. The last batch is filled up from the start, to keep its shape."""
+        examples = self.decoded(tf.data.TFRecordDataset(self.shards).take(self.images))
+        if passes > 1 and self.caching == "images":
+            examples = examples.cache()
+        return (
+            examples.repeat().batch(batch_size, drop_remainder=True).take(math.ceil(passes * self.images / batch_size))
+        )
+
+    def for_host(self, host: int, hosts: int) -> "Inputs":
+        """This host's share: whole shards where they divide evenly, and otherwise every so many examples."""
+        if hosts == 1 or self.images < hosts:
+            return self
+        share = replace(self, images=math.ceil(self.images / hosts), record_bytes=self.record_bytes // hosts)
+        if len(self.shards) % hosts == 0:
+            return replace(share, shards=self.shards[host::hosts])
+        return replace(share, every=(hosts, host))
+
+    def shuffled(self, batch_size: int, seed: int, first: int = 0) -> tf.data.Dataset:
+        """Endless batches from number `first` on, with every image once in each epoch."""
+        files = tf.data.Dataset.from_tensor_slices(self.shards)
+        if self.every == (1, 0):  # hosts that split examples must all read them in one order
+            files = files.shuffle(len(self.shards), seed)
+        records = files.interleave(tf.data.TFRecordDataset, cycle_length=min(len(self.shards), 16)).shard(*self.every)
+        if self.caching == "images":
+            examples = self.decoded(records).cache().shuffle(min(self.images, SHUFFLE_BUFFER), seed).repeat()
+            examples = examples.skip(first * batch_size)
+        else:
+            records = records.cache() if self.caching == "records" else records
+            room = max(batch_size, self.memory_budget * self.images // self.record_bytes)
+            records = records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat()
+            examples = self.decoded(records.skip(first * batch_size))
+        return examples.batch(batch_size, drop_remainder=True)
+
+
+def with_seeds(batches: tf.data.Dataset, seed: int, first: int = 0) -> tf.data.Dataset:
+    """A batch's augmentation depends on its number alone, whichever thread or device computes it."""
+    return batches.enumerate(first).map(lambda n, batch: batch | {"seed": tf.stack([tf.cast(seed, tf.int64), n])})
+
+
+def augment(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
+    matrices, contrasts = draw_warps(settings, batch["extents"], batch["seed"])
+    warp = warp_on_host if on_host else warp_in_step
+    targets: Tensors = network.move_targets(batch["targets"], matrices)
+    images = warp(batch["images"], matrices, contrasts, network.repeat_edges)
+    return {"images": images, "extents": batch["extents"], "targets": targets}
+
+
+def augmented_on_host(network: Network, settings: AugmentSettings, batches: tf.data.Dataset) -> tf.data.Dataset:
+    return batches.map(lambda batch: augment(network, settings, batch, on_host=True), usable_cores())

@@ -1,0 +1,120 @@
+"""Time each part of training alone, to find the one that holds the others up."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import repeat
+from typing import Any
+
+from pydantic import BaseModel
+
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import Settings
+from shardline.store.manifests import Records
+from shardline.store.root import Root
+from shardline.training.design import design_network
+from shardline.training.hardware import find_hardware
+from shardline.training.inputs.feeds import MB, Feeds
+from shardline.training.inputs.records import Batch, augmented_on_host, with_seeds
+from shardline.training.plan import plan_phases
+from shardline.training.step import TrainStep
+from shardline.vision.runtime import tf
+from shardline.vision.tasks import TASKS
+from shardline.vision.weights.restore import restore
+from shardline.vision.weights.source import find_weights
+
+SECONDS_EACH = 2.0
+SAMPLE = 256  # images held in memory, where a part is timed without the parts before it
+
+
+class Profile(BaseModel):
+    images_per_second: dict[str, float]  # of read, decode, augment and train_step, each alone
+    caching: str
+    bottleneck: str
+    accelerator_images_per_second: float  # what this host can feed; an accelerator augments for itself
+    advice: str
+
+
+class ProfilingSetup:
+    """The Trainer's own parts for the last phase of training, on pictures."""
+
+    def __init__(self, records: Records, root: Root, settings: Settings, tpu: str | None = None) -> None:
+        task, weights = TASKS[records.task], find_weights(settings.model, Progress())
+        self.settings, self.hardware = settings, find_hardware(settings.train, tpu)
+        with self.hardware.strategy.scope():
+            self.network = task.network(design_network(records, weights), self.hardware.precision)
+            restore(self.network, weights)
+        self.feeds = Feeds(self.network, self.hardware, records, root, settings, Progress())
+        images, pretrained = self.feeds.train.images, weights.kind != "none"
+        self.phase = plan_phases(task, settings, images, pretrained, self.hardware.replicas)[-1]
+
+    def batches(self) -> Iterator[Batch]:
+        return iter(self.feeds.pictures(self.phase, self.settings.train.seed).train)
+
+    def one_batch_for_ever(self) -> Iterator[Batch]:
+        if self.hardware.steps_per_call > 1:  # a loop on the device needs a real iterator
+            return self.batches()
+        return repeat(next(self.batches()))
+
+    def steps(self, batches: Iterator[Batch]) -> Iterator[Any]:
+        step = TrainStep(self.network, self.hardware, self.phase, self.settings)
+        return (step.run(batches, self.hardware.steps_per_call) for _ in repeat(None))
+
+
+def _rate(items: Iterator[Any], images_each: int, warm_up: int = 2) -> float:
+    for _ in range(warm_up):
+        next(items)
+    started, done = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < SECONDS_EACH or done < 3:
+        next(items)
+        done += 1
+    return round(done * images_each / elapsed, 1)
+
+
+def profile(setup: ProfilingSetup, progress: Progress) -> Profile:
+    inputs, size = setup.feeds.nearby(setup.feeds.train), setup.phase.batch_size
+    records = tf.data.TFRecordDataset(inputs.shards)
+    decoded = inputs.decoded(records.take(SAMPLE).cache().repeat()).batch(size, drop_remainder=True)
+    in_memory = inputs.decoded(records.take(SAMPLE)).cache().repeat().batch(size, drop_remainder=True)
+    parts = {
+        "read": records.repeat().batch(size),
+        "decode": decoded,
+        "augment": augmented_on_host(setup.network, setup.settings.augment, with_seeds(in_memory, 0)),
+        "from_memory": in_memory,
+        "streamed": replace(inputs, memory_budget=0).shuffled(size, 0),
+    }
+    progress.start("timing", len(parts) + 1, "parts")
+    rates = {}
+    for name, dataset in parts.items():
+        rates[name] = _rate(iter(dataset.prefetch(2)), size, warm_up=SAMPLE // size + 1)
+        progress.advance()
+    per_call = size * setup.hardware.replicas * setup.hardware.steps_per_call
+    rates["train_step"] = _rate(setup.steps(setup.one_batch_for_ever()), per_call)
+
+    from_memory, streamed = rates.pop("from_memory"), rates.pop("streamed")
+    feed = {"images": from_memory, "records": rates["decode"], "nothing": streamed}[inputs.caching]
+    # Only what is done again in every epoch can hold training up.
+    once = {"images": ["read", "decode"], "records": ["read"], "nothing": []}[inputs.caching]
+    once += ["augment"] * setup.hardware.accelerated
+    bottleneck = min((name for name in rates if name not in once), key=lambda name: rates[name])
+    return Profile(
+        images_per_second=rates,
+        caching=inputs.caching,
+        bottleneck=bottleneck,
+        accelerator_images_per_second=feed,
+        advice=_advice(bottleneck, setup),
+    )
+
+
+def _advice(bottleneck: str, setup: ProfilingSetup) -> str:
+    inputs = setup.feeds.train
+    if bottleneck == "read":
+        return f"Put the root on a faster disk, or raise train.memory_budget_mb to {inputs.record_bytes // MB + 1}."
+    if bottleneck == "decode":
+        return f"Raise train.memory_budget_mb to {inputs.decoded_bytes // MB + 1}, so that pictures are decoded once."
+    if bottleneck == "augment":
+        return "Give it more cores, or lower model.image_size."
+    choices = ["lower model.image_size"]
+    choices += ["use the preset fast, which freezes the backbone"] * setup.phase.trains_backbone
+    choices += ["use train.accelerator=gpu or tpu"] * (not setup.hardware.accelerated)
+    return f"The input keeps up. For more speed, {', or '.join(choices)}."

@@ -1,0 +1,109 @@
+"""One optimiser step, the same on every kind of hardware."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+
+from shardline.core.settings.schema import Settings
+from shardline.training.hardware import Hardware
+from shardline.training.inputs.records import Batch, augment
+from shardline.training.plan import Phase
+from shardline.vision.networks.network import Network, Tensors
+from shardline.vision.runtime import keras, tf
+
+WARM_UP_SHARE = 0.08
+MAX_GRADIENT_NORM = 10.0
+
+
+def _features(network: Network, batch: Batch, training: bool = False) -> Tensors:
+    features: Tensors = batch["features"] if "features" in batch else network.features(batch["images"], training)
+    return features
+
+
+class TrainStep:
+    def __init__(self, network: Network, hardware: Hardware, phase: Phase, settings: Settings) -> None:
+        self._network, self._hardware, self._phase, self._augment = network, hardware, phase, settings.augment
+        self._variables = network.trainable_variables(phase.trains_backbone)
+        warm_up = settings.train.warmup_steps or math.ceil(phase.steps * WARM_UP_SHARE)
+        schedule = keras.optimizers.schedules.CosineDecay(
+            phase.learning_rate / warm_up,
+            max(phase.steps - warm_up, 1),
+            warmup_target=phase.learning_rate,
+            warmup_steps=warm_up,
+        )
+        with hardware.strategy.scope():
+            # The legacy optimisers update a variable in one fused op, and trace in a fraction of the time.
+            if settings.train.optimizer == "sgd":
+                self.optimizer = keras.optimizers.legacy.SGD(schedule, momentum=0.9)
+            else:
+                self.optimizer = keras.optimizers.legacy.Adam(schedule, beta_2=0.99)
+            self.optimizer._create_all_weights(self._variables)  # made during tracing, they would force a second trace
+        # XLA cannot compile across replicas, so it takes the gradients and leaves the update alone.
+        compiled = tf.function(self._gradients, jit_compile=True, autograph=False)
+        self.gradients = compiled if hardware.accelerated else self._gradients
+        self._one_step = tf.function(self._on_all_replicas, autograph=False)
+        self._several_steps = tf.function(self._repeat, autograph=False)
+
+    def run(self, batches: Iterator[Batch], steps: int) -> tuple[int, float, float]:
+        """Up to `steps` steps in one call. Returns how many, their summed loss, and the seconds spent waiting."""
+        steps = min(steps, self._hardware.steps_per_call)
+        if self._hardware.steps_per_call == 1:
+            started = time.perf_counter()
+            batch = next(batches)
+            waited = time.perf_counter() - started
+            loss = self._one_step(batch)
+        else:
+            loss, waited = self._several_steps(batches, tf.constant(steps))
+        return steps, float(loss), float(waited)
+
+    def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
+        network = self._network
+        if "seed" in batch:
+            batch = augment(network, self._augment, batch, on_host=False)
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(self._variables)
+            features = _features(network, batch, self._phase.trains_backbone_norm)
+            loss, count = network.loss(network.outputs(features, training=True), batch["targets"])
+        gradients = tape.gradient(loss, self._variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+        return gradients, loss, count
+
+    def _on_one_replica(self, batch: Batch) -> tf.Tensor:
+        gradients, loss, count = self.gradients(batch)
+        if self._hardware.replicas > 1:
+            *gradients, loss, count = tf.distribute.get_replica_context().all_reduce("sum", [*gradients, loss, count])
+        # Divide by the positives of all replicas: each one's own count would overweight a replica with few.
+        count = tf.maximum(count, 1.0)
+        factor = 1 / tf.maximum(count, tf.linalg.global_norm(gradients) / MAX_GRADIENT_NORM)
+        pairs = [(gradient * factor, variable) for gradient, variable in zip(gradients, self._variables, strict=True)]
+        self.optimizer.apply_gradients(pairs, experimental_aggregate_gradients=False)
+        return loss / count
+
+    def _on_all_replicas(self, batch: Batch) -> tf.Tensor:
+        strategy = self._hardware.strategy
+        return strategy.experimental_local_results(strategy.run(self._on_one_replica, [batch]))[0]
+
+    def _repeat(self, batches: Iterator[Batch], steps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def add_step(done: tf.Tensor, loss: tf.Tensor, waited: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            with tf.control_dependencies([loss]):
+                started = tf.timestamp()
+            with tf.control_dependencies([started]):
+                batch = next(batches)
+            with tf.control_dependencies(tf.nest.flatten(batch, expand_composites=True)):
+                waited += tf.timestamp() - started
+            return done + 1, loss + self._on_all_replicas(batch), waited
+
+        start = (0, 0.0, tf.constant(0, tf.float64))
+        _, loss, waited = tf.while_loop(lambda done, *_: done < steps, add_step, start, parallel_iterations=1)
+        return loss, waited
+
+
+def prediction_step(network: Network, hardware: Hardware) -> Callable[[Batch], Tensors]:
+    """The network runs on the device. Suppressing boxes has no static shape, so that stays on the host."""
+    strategy = hardware.strategy
+
+    def predict(batch: Batch) -> Tensors:
+        outputs = strategy.run(lambda inputs: network.outputs(_features(network, inputs)), [batch])
+        return network.predictions(strategy.experimental_local_results(outputs)[0], batch["extents"])
+
+    step: Callable[[Batch], Tensors] = tf.function(predict, autograph=False)
+    return step

@@ -1,0 +1,1 @@
+"""What describes a model: catalogue, spec and card. No TensorFlow."""

@@ -1,0 +1,76 @@
+"""The network's input size, chosen from the data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardline.core.data.dataset import Dataset, Example, TaskName
+from shardline.core.settings.schema import SIZE_STEP, Settings
+from shardline.vision.images import Size
+
+# In input pixels; a cell of the finest feature map is 8. AP weighs all classes alike, so a rare small one counts too.
+WANTED_SMALL_BOX = {"fast": 40, "accurate": 48}  # the tenth percentile of all boxes
+WANTED_SMALLEST_CLASS = {"fast": 22, "accurate": 26}  # the median of the class with the smallest boxes
+DETECTION_SIDES = {"fast": (224, 448), "accurate": (256, 640)}
+CLASSIFICATION_SIDES = {"fast": (128, 224), "accurate": (128, 288)}
+
+
+@dataclass(frozen=True)
+class Resize:
+    """How a picture is brought to the network's input."""
+
+    size: Size
+    keep_aspect: bool  # fit into the top left corner instead of stretching
+
+    def of(self, height: int, width: int) -> Size:
+        if not self.keep_aspect:
+            return self.size
+        scale = min(self.size[0] / height, self.size[1] / width)
+        return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def resize_for(task: TaskName, size: Size) -> Resize:
+    return Resize(size, keep_aspect=task == "detection")
+
+
+def box_sizes(examples: list[Example], size: Size) -> np.ndarray:
+    """Height and width of every box, in pixels of the network's input."""
+    resize, rows = resize_for("detection", size), []
+    for example in examples:
+        height, width = resize.of(example.height, example.width)
+        rows += [((box.ymax - box.ymin) * height, (box.xmax - box.xmin) * width) for box in example.boxes]
+    return np.array(rows, np.float32).reshape(-1, 2)
+
+
+def choose_image_size(dataset: Dataset, settings: Settings) -> Size:
+    """`model.image_size` if it is set. Detectors round it up to whole cells of the coarsest backbone level."""
+    size, train = settings.model.image_size, dataset.split("train")
+    if dataset.task == "classification":
+        return size or _classifier_size(train, *CLASSIFICATION_SIDES[settings.preset])
+    height, width = size or _detector_size(train, settings.preset)
+    return _round_up(height), _round_up(width)
+
+
+def _round_up(side: float) -> int:
+    return math.ceil(side / SIZE_STEP) * SIZE_STEP
+
+
+def _classifier_size(examples: list[Example], least: int, most: int) -> Size:
+    side = _round_up(float(np.median([min(example.height, example.width) for example in examples])))
+    side = min(max(side, least), most)
+    return side, side
+
+
+def _detector_size(examples: list[Example], preset: str) -> Size:
+    least, most = DETECTION_SIDES[preset]
+    sides = np.sqrt(box_sizes(examples, (most, most)).prod(axis=1)).clip(min=1e-3)
+    classes = np.array([box.label for example in examples for box in example.boxes])
+    smallest_class = min(np.median(sides[classes == class_id]) for class_id in np.unique(classes))
+    growth = WANTED_SMALL_BOX[preset] / np.percentile(sides, 10), WANTED_SMALLEST_CLASS[preset] / smallest_class
+    wanted = most * float(max(growth))
+    side = min(max(_round_up(wanted), least), most)
+    # The canvas is as narrow as nine pictures in ten allow: padding costs as much as pixels do.
+    shapes = np.array([(example.height, example.width) for example in examples], np.float64)
+    height, width = np.percentile(shapes / shapes.max(axis=1, keepdims=True), 90, axis=0)
+    return round(side * height), round(side * width)

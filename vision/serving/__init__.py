@@ -1,0 +1,1 @@
+"""Export a network, and run what was exported."""
