@@ -13,7 +13,7 @@ Checksums = dict[str, str]  # "<bytes> <CRC-32C in base64>" by file name
 
 
 def crc32c_of(file: IO[bytes]) -> str:
-    """As a bucket spells it."""
+    """The CRC-32C of the rest of the file, in base64 as in a bucket's listing."""
     checksum = google_crc32c.Checksum()
     while block := file.read(2**20):
         checksum.update(block)
@@ -21,20 +21,24 @@ def crc32c_of(file: IO[bytes]) -> str:
 
 
 def checksums(folder: str, wanted: Callable[[str], bool]) -> Checksums:
-    """A bucket lists them, so nothing is downloaded."""
-
-    def crc32c(info: FileInfo) -> str:
-        with storage.open_read(storage.join(folder, info.name)) as file:
-            return crc32c_of(file)
-
+    """The checksums of the files whose names are `wanted`. A bucket lists them, so nothing is downloaded."""
     files = [info for info in storage.list_files(folder) if wanted(info.name)]
-    return {info.name: f"{info.size} {info.crc32c or crc32c(info)}" for info in files}
+    return {info.name: f"{info.size} {_crc32c(folder, info)}" for info in files}
+
+
+def _crc32c(folder: str, info: FileInfo) -> str:
+    if info.crc32c:
+        return info.crc32c
+    with storage.open_read(storage.join(folder, info.name)) as file:
+        return crc32c_of(file)
 
 
 def damage(folder: str, expected: Mapping[str, str]) -> str:
-    """The first file that differs and how, or nothing."""
-    found = checksums(folder, expected.__contains__)
+    """Say which file is the first to be missing or damaged. Empty if all are intact."""
+    found = checksums(folder, lambda name: name in expected)
     for name, checksum in expected.items():
-        if found.get(name) != checksum:
-            return f"{storage.join(folder, name)} is {'damaged' if name in found else 'missing'}"
+        if name not in found:
+            return f"{storage.join(folder, name)} is missing"
+        if found[name] != checksum:
+            return f"{storage.join(folder, name)} is damaged"
     return ""

@@ -1,4 +1,4 @@
-"""Local files and mounted volumes. `storage` says what each function means."""
+"""The back end for local files and mounted volumes: a `Backend`, with file locks and atomic renames besides."""
 
 import errno
 import os
@@ -15,7 +15,9 @@ from shardline.core.storage.file_info import FileInfo
 
 
 def user_cache(*names: str) -> str:
-    return os.path.join(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shardline", *names)
+    """A path in Shardline's part of this user's cache folder."""
+    cache_home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return os.path.join(cache_home, "shardline", *names)
 
 
 def is_file(location: str) -> bool:
@@ -39,17 +41,17 @@ def list_files(folder: str, exclude: Collection[str] = ()) -> list[FileInfo]:
     seen = {os.path.realpath(location) for location in exclude} | {os.path.realpath(folder)}
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
-        fresh = []
+        unseen = []
         for name in sorted(folders):
-            real = os.path.realpath(os.path.join(parent, name))
-            if real not in seen:
-                seen.add(real)
-                fresh.append(name)
-        folders[:] = fresh
+            real_path = os.path.realpath(os.path.join(parent, name))
+            if real_path not in seen:
+                seen.add(real_path)
+                unseen.append(name)
+        folders[:] = unseen  # os.walk enters only these
         prefix = Path(parent).relative_to(folder).parts
         for name in names:
             path = os.path.join(parent, name)
-            with suppress(FileNotFoundError):  # another run may be clearing up
+            with suppress(FileNotFoundError):  # another run may be cleaning
                 if os.path.isfile(path):
                     found.append(FileInfo("/".join([*prefix, name]), os.path.getsize(path)))
     return sorted(found, key=lambda info: info.name)
@@ -65,6 +67,7 @@ def read_bytes(location: str) -> bytes:
 
 
 def _temporary_name(location: str) -> str:
+    """An unused hidden name beside `location`, whose folder is created if it is missing."""
     folder = os.path.dirname(location) or "."
     os.makedirs(folder, exist_ok=True)
     return os.path.join(folder, f".{uuid.uuid4().hex}.partial")
@@ -91,7 +94,7 @@ def create(location: str, content: bytes) -> bool:
     temporary = _temporary_name(location)
     write_bytes(temporary, content)
     try:
-        os.link(temporary, location)
+        os.link(temporary, location)  # unlike a rename, this fails if the name is taken
     except FileExistsError:
         return False
     except OSError:  # some mounted volumes have no hard links; there only the caller's lock keeps writers apart
@@ -105,11 +108,11 @@ def create(location: str, content: bytes) -> bool:
 
 @contextmanager
 def new_folder(target: str) -> Iterator[str]:
-    """A hidden folder to fill, which then becomes `target` at once."""
+    """A hidden folder to fill, which then becomes `target` in one rename."""
     staging = _temporary_name(os.path.dirname(target))  # not beside the target, where a server would notice it
     try:
         yield staging
-        for info in list_files(staging):  # or a power cut could leave the name without the content
+        for info in list_files(staging):  # without fsync, a power cut could leave names without content
             with open(os.path.join(staging, info.name), "rb") as file:
                 os.fsync(file.fileno())
         os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -120,7 +123,7 @@ def new_folder(target: str) -> Iterator[str]:
 
 @contextmanager
 def lock(location: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """The system releases it if its holder dies."""
+    """A file lock, which the operating system releases if its holder dies."""
     from filelock import FileLock, Timeout
 
     file_lock = FileLock(f"{location}.lock")

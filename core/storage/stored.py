@@ -12,10 +12,12 @@ FORMAT_VERSION = 1
 
 
 class DamagedFile(InputError):
-    """Unlike a file from a newer Shardline, it may be made anew."""
+    """A stored file that cannot be parsed. Unlike a file from a newer Shardline, it is safe to write again."""
 
 
 class Stored(BaseModel):
+    """The base class of every JSON file in a root."""
+
     model_config = ConfigDict(defer_build=True)  # each process uses only a few kinds
 
     format_version: int = FORMAT_VERSION
@@ -27,14 +29,15 @@ class Stored(BaseModel):
         storage.write_bytes(location, self._encoded())
 
     def create(self, location: str) -> bool:
-        """Write it, unless another has been written there."""
+        """Write the file unless there is one already, and return whether it was written."""
         return storage.create(location, self._encoded())
 
     @classmethod
     def read(cls, location: str) -> Self:
         try:
             values = json.loads(storage.read_bytes(location))
-            if (version := values["format_version"]) > FORMAT_VERSION:
+            version = values["format_version"]
+            if version > FORMAT_VERSION:
                 cause = f"it has format version {version}, and this Shardline reads up to {FORMAT_VERSION}"
                 raise bad_input(location, cause, "Upgrade Shardline.")
             return cls.model_validate(values)

@@ -1,1 +1,5 @@
-"""Cloud Storage. Reach it through `core.storage`, which imports this only when it meets a gs:// location."""
+"""Storage in buckets. Use it through `core.storage`, which imports it only for a location in a bucket.
+
+`objects` is the back end for Google Cloud Storage, with `client` and `ranges` as its parts. `lease`, `mirror` and
+`transfers` work on any `BucketBackend`.
+"""

@@ -1,68 +1,75 @@
-"""The connection to Cloud Storage, its retries, and its failures in Shardline's words."""
+"""The connection to Cloud Storage, its retries, and messages that explain its failures."""
 
 import errno
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 
 import google.auth
 import requests
 from google.api_core import exceptions as api
+from google.api_core.retry import Retry
 from google.auth import exceptions as auth
-from google.auth.credentials import AnonymousCredentials
+from google.auth.credentials import AnonymousCredentials, Credentials
 from google.auth.transport.requests import AuthorizedSession
-from google.cloud.storage import Blob, Client
+from google.cloud.storage import Blob, Bucket, Client
 from google.cloud.storage.exceptions import DataCorruption
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from shardline.core.errors import ShardlineError, bad_input
+from shardline.core.storage.cloud.transfers import TRANSFERS_AT_ONCE
 
-TRANSFERS = 16
-PATIENCE = 120  # seconds of retrying
+RETRY_SECONDS = 120
+ATTEMPTS_IF_CORRUPTED = 3
 _SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"  # cannot change who may read an object
 _SIGN_IN = "Run `gcloud auth application-default login`; in a cluster, set up Workload Identity."
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _connecting = threading.Lock()
 
 
 @cache
-def _client(process: int, emulator: str | None) -> Client:
-    credentials = AnonymousCredentials() if emulator else google.auth.default(scopes=[_SCOPE])[0]
+def _client(process_id: int, emulator: str | None) -> Client:
+    """One for each process, because a forked process must not share its parent's connections."""
+    credentials: Credentials
+    if emulator:
+        credentials = AnonymousCredentials()
+    else:
+        credentials, _ = google.auth.default(scopes=[_SCOPE])
     session = AuthorizedSession(credentials)
     for scheme in ("http://", "https://"):
-        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=4 * TRANSFERS))
+        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=4 * TRANSFERS_AT_ONCE))
     return Client(project=None, credentials=credentials, _http=session)
 
 
-def split(location: str) -> tuple[str, str]:
+def bucket_and_name(location: str) -> tuple[str, str]:
     bucket, _, name = location.removeprefix("gs://").partition("/")
     return bucket, name.rstrip("/")
 
 
-def bucket_of(location: str) -> Any:
+def bucket_of(location: str) -> Bucket:
+    bucket, _ = bucket_and_name(location)
     with _connecting:
-        return _client(os.getpid(), os.environ.get("STORAGE_EMULATOR_HOST")).bucket(split(location)[0])
+        return _client(os.getpid(), os.environ.get("STORAGE_EMULATOR_HOST")).bucket(bucket)
 
 
 def blob_at(location: str) -> Blob:
-    return bucket_of(location).blob(split(location)[1])
+    _, name = bucket_and_name(location)
+    return bucket_of(location).blob(name)
 
 
-def retry(size: int = 0) -> Any:
+def retry_policy(size: int = 0) -> Retry:
     """The library counts its deadline from the first byte, so a long transfer gets a second more for each MB."""
-    return DEFAULT_RETRY.with_delay(initial=0.2, maximum=20).with_timeout(PATIENCE + size / 1e6)
+    return DEFAULT_RETRY.with_delay(initial=0.2, maximum=20).with_timeout(RETRY_SECONDS + size / 1e6)
 
 
-def until_intact(transfer: Callable[[], Result]) -> Result:
+def retry_if_corrupted(transfer: Callable[[], Result]) -> Result:
     """The library notices a wrong checksum, but does not try again."""
-    for _ in range(2):
+    for _ in range(ATTEMPTS_IF_CORRUPTED - 1):
         try:
             return transfer()
         except DataCorruption:
@@ -73,19 +80,11 @@ def until_intact(transfer: Callable[[], Result]) -> Result:
     return transfer()
 
 
-def in_parallel(work: Callable[[Item], object], items: Iterable[Item]) -> None:
-    pool = ThreadPoolExecutor(TRANSFERS)
-    try:
-        for _ in pool.map(work, items):
-            pass
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 @contextmanager
-def explained(location: str, action: str) -> Iterator[None]:
-    """Only a missing object is an OSError: readers skip a file that raises one, and an outage must skip nothing."""
-    bucket = f"gs://{split(location)[0]}"
+def explained(location: str, action: Literal["read", "list", "write", "delete"]) -> Iterator[None]:
+    """Turn the library's errors into those that `BucketBackend` promises, each with its cause and fix."""
+    bucket_name, _ = bucket_and_name(location)
+    bucket = f"gs://{bucket_name}"
     try:
         yield
     except auth.DefaultCredentialsError as error:
@@ -111,4 +110,6 @@ def _reason(error: Exception) -> str:
     try:
         return str(error.response.json()["error"]["message"])  # type: ignore[attr-defined]
     except (AttributeError, ValueError, KeyError, TypeError):
-        return " ".join(str(getattr(error, "cause", None) or error).split())[-200:]
+        cause = getattr(error, "cause", None) or error
+        one_line = " ".join(str(cause).split())
+        return one_line[-200:]

@@ -1,4 +1,4 @@
-"""A lock in a bucket: an object that its holder keeps rewriting, and that others take over once it stands still."""
+"""A lock in a bucket: an object that its holder keeps rewriting, and that others take over once it stops changing."""
 
 import io
 import threading
@@ -8,38 +8,48 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from shardline.core.errors import ShardlineError
-from shardline.core.storage.cloud import objects
+from shardline.core.storage.backends import ABSENT, Generation, bucket_backend_for
 
 EXPIRY = 90.0  # seconds, on the waiter's own clock, so that clocks need not agree
+POLLS_PER_EXPIRY = 60
+RENEWALS_PER_EXPIRY = 6
 
 
-def _write(location: str, generation: int) -> int | None:
-    return objects.upload(io.BytesIO(uuid.uuid4().hex.encode()), location, if_generation=generation)
+def _rewrite(location: str, generation: Generation) -> Generation | None:
+    """Give the lock new content if it is still at `generation`. Return its new generation, or None if it was not."""
+    content = io.BytesIO(uuid.uuid4().hex.encode())
+    return bucket_backend_for(location).upload(content, location, if_generation=generation)
 
 
-def _acquire(location: str, expiry: float, on_wait: Callable[[], None]) -> int:
-    seen, since = 0, time.monotonic()
+def _acquire(location: str, expiry: float, on_wait: Callable[[], None]) -> Generation:
+    last_seen = ABSENT
+    unchanged_since = time.monotonic()
     while True:
-        free = seen == 0 or time.monotonic() - since > expiry
-        if free and (held := _write(location, seen)):
-            return held
-        if seen == 0:
+        expired = time.monotonic() - unchanged_since > expiry
+        if last_seen == ABSENT or expired:
+            held = _rewrite(location, last_seen)
+            if held:
+                return held
+        if last_seen == ABSENT:
             on_wait()
-        time.sleep(expiry / 60)
-        if (current := objects.generation(location)) != seen:
-            seen, since = current, time.monotonic()
+        time.sleep(expiry / POLLS_PER_EXPIRY)
+        current = bucket_backend_for(location).generation(location)
+        if current != last_seen:
+            last_seen = current
+            unchanged_since = time.monotonic()
 
 
 @contextmanager
 def lease(location: str, expiry: float = EXPIRY, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    held: int | None = _acquire(location, expiry, on_wait)
+    """Hold the lock, and renew it in the background. Leaving the context fails if another process took it over."""
+    held: Generation | None = _acquire(location, expiry, on_wait)
     released = threading.Event()
 
     def renew() -> None:
         nonlocal held
-        while held and not released.wait(expiry / 6):
-            with suppress(ShardlineError):  # an outage; the next turn tries again
-                held = _write(location, held)
+        while held and not released.wait(expiry / RENEWALS_PER_EXPIRY):
+            with suppress(ShardlineError):  # an outage; the next renewal tries again
+                held = _rewrite(location, held)
 
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
@@ -49,6 +59,6 @@ def lease(location: str, expiry: float = EXPIRY, on_wait: Callable[[], None] = l
         released.set()
         renewer.join()
         if held:
-            objects.delete(location, if_generation=held)
+            bucket_backend_for(location).delete(location, if_generation=held)
     if not held:
         raise ShardlineError(f"{location}: another run took this lock while this one was cut off. Run again.")

@@ -1,145 +1,191 @@
-"""Keep a local folder and a folder in a bucket alike, moving only what differs."""
+"""Keep a local folder and a folder in a bucket in sync, transferring only what differs."""
 
+import errno
 import hashlib
 import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from shardline.core import storage
 from shardline.core.progress import Progress
 from shardline.core.storage import disk
+from shardline.core.storage.backends import bucket_backend_for
 from shardline.core.storage.checksums import crc32c_of
-from shardline.core.storage.cloud import objects
-from shardline.core.storage.cloud.client import in_parallel
+from shardline.core.storage.cloud.transfers import in_parallel
 from shardline.core.storage.file_info import FileInfo
 
 
-def local_place(kind: str, location: str) -> str:
-    return disk.user_cache(kind, hashlib.sha256(location.rstrip("/").encode()).hexdigest()[:16])
+def cache_folder(kind: str, location: str) -> str:
+    """The folder in the user's cache that belongs to this location."""
+    digest = hashlib.sha256(location.rstrip("/").encode()).hexdigest()
+    return disk.user_cache(kind, digest[:16])
 
 
 def local_copy(location: str) -> str:
-    name = location.rstrip("/").rpartition("/")[2]
-    if objects.is_file(location):
-        place = local_place("copies", location)
-        _refresh(location.rpartition("/")[0], [objects.describe(location)], place)
-        return os.path.join(place, name)
-    if not (files := objects.list_files(location)):
-        raise FileNotFoundError(2, "No such object or folder", location)
-    return _refresh(location, files, os.path.join(local_place("copies", location), name))
+    """An up-to-date copy of a file or folder, under the same name."""
+    backend = bucket_backend_for(location)
+    cache = cache_folder("copies", location)
+    copy = os.path.join(cache, location.rstrip("/").rpartition("/")[2])
+    if backend.is_file(location):
+        parent = location.rpartition("/")[0]
+        _download_changed(parent, [backend.describe(location)], cache)
+        return copy
+    files = backend.list_files(location)
+    if not files:
+        raise FileNotFoundError(errno.ENOENT, "No such object or folder", location)
+    _download_changed(location, files, copy)
+    return copy
 
 
 def local_selection(folder: str, files: Sequence[FileInfo]) -> str:
     """A local folder with just these files of a listing."""
-    return _refresh(folder, files, local_place("selections", folder))
+    local = cache_folder("selections", folder)
+    _download_changed(folder, files, local)
+    return local
 
 
-def _refresh(folder: str, files: Sequence[FileInfo], place: str) -> str:
-    def fetch(info: FileInfo) -> None:
-        with disk.open_write(os.path.join(place, info.name)) as file:
-            objects.download(f"{folder.rstrip('/')}/{info.name}", file, info.size)
+def _download_changed(folder: str, files: Sequence[FileInfo], local: str) -> None:
+    """Make `local` hold exactly these files. An index beside it records the checksums of what was downloaded."""
+    backend = bucket_backend_for(folder)
 
-    wanted, index = {info.name: f"{info.size} {info.crc32c} {info.md5}" for info in files}, f"{place}.json"
-    with disk.lock(place):
-        known = {}
-        with suppress(OSError, ValueError):
-            known = json.loads(disk.read_bytes(index))
-        kept = set()
-        for info in disk.list_files(place):
-            if info.name in wanted and known.get(info.name) == wanted[info.name]:
-                kept.add(info.name)
-            else:
-                disk.remove(os.path.join(place, info.name))
-        # Written before and after, so that an interrupted refresh vouches for nothing that it was replacing.
-        disk.write_bytes(index, json.dumps({name: wanted[name] for name in kept}).encode())
-        in_parallel(fetch, [info for info in files if info.name not in kept])
+    def download(info: FileInfo) -> None:
+        with disk.open_write(os.path.join(local, info.name)) as file:
+            backend.download(storage.join(folder, info.name), file, info.size)
+
+    wanted = {info.name: f"{info.size} {info.crc32c} {info.md5}" for info in files}
+    index = f"{local}.json"
+    with disk.lock(local):
+        kept = _remove_outdated(local, wanted, _read_index(index))
+        # Written before and after, so that after an interruption the index lists no file that was being replaced.
+        disk.write_bytes(index, json.dumps(kept).encode())
+        in_parallel(download, [info for info in files if info.name not in kept])
         disk.write_bytes(index, json.dumps(wanted).encode())
-    return place
+
+
+def _read_index(index: str) -> dict[str, str]:
+    try:
+        return json.loads(disk.read_bytes(index))
+    except (OSError, ValueError):
+        return {}
+
+
+def _remove_outdated(local: str, wanted: dict[str, str], downloaded: dict[str, str]) -> dict[str, str]:
+    """Delete the local files that are unwanted or have changed, and return the index of the others."""
+    kept = {}
+    for info in disk.list_files(local):
+        if info.name in wanted and downloaded.get(info.name) == wanted[info.name]:
+            kept[info.name] = wanted[info.name]
+        else:
+            disk.remove(os.path.join(local, info.name))
+    return kept
 
 
 class Uploaded(NamedTuple):
     copied: int
     unchanged: int
-    bytes: int
+    bytes: int  # of the copied files
     only_in_bucket: list[str]
 
 
 def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress: Progress) -> Uploaded:
-    present, copied = {info.name: info for info in objects.list_files(target)}, []
+    """Upload those of the local folder's `files` that the bucket lacks or holds with other content."""
+    backend = bucket_backend_for(target)
+    in_bucket = {info.name: info for info in backend.list_files(target)}
+    copied_sizes: list[int] = []
 
-    def send(info: FileInfo) -> None:
+    def is_unchanged(info: FileInfo, file: IO[bytes]) -> bool:
+        remote = in_bucket.get(info.name)
+        return remote is not None and remote.size == info.size and remote.crc32c == crc32c_of(file)
+
+    def upload(info: FileInfo) -> None:
         with open(os.path.join(source, info.name), "rb") as file:
-            there = present.get(info.name)
-            if not there or there.size != info.size or there.crc32c != crc32c_of(file):
-                objects.upload(file, f"{target}/{info.name}")
-                copied.append(info.size)
+            if not is_unchanged(info, file):
+                backend.upload(file, f"{target}/{info.name}")
+                copied_sizes.append(info.size)
         progress.advance()
 
     progress.start("uploading", len(files), "files")
-    in_parallel(send, files)
+    in_parallel(upload, files)
     return Uploaded(
-        len(copied), len(files) - len(copied), sum(copied), sorted(present.keys() - {f.name for f in files})
+        copied=len(copied_sizes),
+        unchanged=len(files) - len(copied_sizes),
+        bytes=sum(copied_sizes),
+        only_in_bucket=sorted(in_bucket.keys() - {info.name for info in files}),
     )
 
 
 class _Stamp(NamedTuple):
+    """Changes when a file is written to. Stamps sort from the oldest to the newest."""
+
     modified: int
     size: int
 
 
-class _Follower:
-    """Makes a folder in a bucket follow a local one that is being written to."""
+class _Uploader:
+    """Keeps a folder in a bucket up to date with a local one that is being written to."""
 
     def __init__(self, local: str, folder: str) -> None:
-        self._local, self._folder = local, folder
-        self._sent = self.look()
+        self._local = local
+        self._folder = folder
+        self._backend = bucket_backend_for(folder)
+        self._uploaded = self.snapshot()
 
-    def look(self) -> dict[str, _Stamp]:
+    def snapshot(self) -> dict[str, _Stamp]:
+        """The stamp of every local file, by name."""
         stamps = {}
         for parent, _, names in os.walk(self._local):
-            for path in (os.path.join(parent, name) for name in names):
+            for name in names:
+                path = os.path.join(parent, name)
                 with suppress(FileNotFoundError):
                     stat = os.stat(path)
                     stamps[os.path.relpath(path, self._local)] = _Stamp(stat.st_mtime_ns, stat.st_size)
         return stamps
 
-    def catch_up(self, stamps: dict[str, _Stamp]) -> None:
-        def send(name: str) -> None:
-            with suppress(FileNotFoundError), open(os.path.join(self._local, name), "rb") as file:
-                objects.upload(file, f"{self._folder}/{name}")
-                self._sent[name] = stamps[name]
+    def sync(self, snapshot: dict[str, _Stamp]) -> None:
+        """Upload the files that changed up to this snapshot, and then delete those that it no longer has."""
 
-        changed = sorted((name for name in stamps if self._sent.get(name) != stamps[name]), key=stamps.__getitem__)
-        # What was written last arrives last: it may name the others, as a checkpoint's pointer does.
-        in_parallel(send, changed[:-1])
-        in_parallel(send, changed[-1:])
-        if any(self._sent.get(name) != stamps[name] for name in changed):
-            return  # files went before their turn, so the ones that they replaced stay until the next
-        for name in self._sent.keys() - stamps.keys():
-            objects.delete(f"{self._folder}/{name}")
-            del self._sent[name]
+        def is_pending(name: str) -> bool:
+            return self._uploaded.get(name) != snapshot[name]
+
+        def upload(name: str) -> None:
+            with suppress(FileNotFoundError), open(os.path.join(self._local, name), "rb") as file:
+                self._backend.upload(file, f"{self._folder}/{name}")
+                self._uploaded[name] = snapshot[name]
+
+        changed = [name for name in snapshot if is_pending(name)]
+        changed.sort(key=lambda name: snapshot[name])
+        # The newest file arrives last, because it may name the others, as a checkpoint's pointer does.
+        in_parallel(upload, changed[:-1])
+        in_parallel(upload, changed[-1:])
+        if any(is_pending(name) for name in changed):
+            return  # some were deleted before their upload, so the files that they replaced stay until the next sync
+        for name in self._uploaded.keys() - snapshot.keys():
+            self._backend.delete(f"{self._folder}/{name}")
+            del self._uploaded[name]
 
 
 @contextmanager
 def staged(folder: str) -> Iterator[tuple[str, Callable[[], None]]]:
+    """See `storage.staged`."""
     with tempfile.TemporaryDirectory(prefix="shardline-") as local:
         storage.copy_folder(folder, local)
-        follower, background = _Follower(local, folder), ThreadPoolExecutor(1)
-        waiting = None
+        uploader = _Uploader(local, folder)
+        background = ThreadPoolExecutor(1)
+        queued: Future[None] | None = None
 
-        def sync() -> None:
-            # A failure here is left to the next turn, and the last turn raises it.
-            nonlocal waiting
-            if waiting:
-                waiting.cancel()
-            waiting = background.submit(follower.catch_up, follower.look())
+        def start_sync() -> None:
+            # If this sync fails, the next one repeats its work. Only the final sync raises an error.
+            nonlocal queued
+            if queued:
+                queued.cancel()
+            queued = background.submit(uploader.sync, uploader.snapshot())
 
         try:
-            yield local, sync
+            yield local, start_sync
         finally:
             background.shutdown(cancel_futures=True)
-            follower.catch_up(follower.look())
+            uploader.sync(uploader.snapshot())

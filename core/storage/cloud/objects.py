@@ -1,4 +1,4 @@
-"""Objects as files. A folder is only a shared start of names. `storage` says what each function means."""
+"""The back end for Google Cloud Storage: a `BucketBackend`. A folder is only a prefix that objects' names share."""
 
 import base64
 import io
@@ -11,52 +11,84 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from google.api_core.exceptions import PreconditionFailed
+from google.cloud.storage import Blob
 
-from shardline.core.errors import ShardlineError
+from shardline.core.storage.backends import ABSENT, Generation
 from shardline.core.storage.checksums import crc32c_of
-from shardline.core.storage.cloud.client import blob_at, bucket_of, explained, in_parallel, retry, split, until_intact
+from shardline.core.storage.cloud.client import (
+    blob_at,
+    bucket_and_name,
+    bucket_of,
+    explained,
+    retry_if_corrupted,
+    retry_policy,
+)
 from shardline.core.storage.cloud.ranges import RangeReader
+from shardline.core.storage.cloud.transfers import in_parallel
 from shardline.core.storage.file_info import FileInfo
 
-IN_MEMORY = 16 * 2**20  # bytes of one object
-_LISTED = "items(name,size,md5Hash,crc32c,contentEncoding),prefixes,nextPageToken"
+MAX_BYTES_IN_MEMORY = 16 * 2**20  # a larger object waits for its upload in a temporary file
+_LISTED_FIELDS = "items(name,size,md5Hash,crc32c,contentEncoding),prefixes,nextPageToken"
 
 
 def _prefix(folder: str) -> str:
-    return f"{name}/" if (name := split(folder)[1]) else ""
+    """How the names of the folder's objects start. Empty for a whole bucket."""
+    _, name = bucket_and_name(folder)
+    return f"{name}/" if name else ""
 
 
-def _listing(folder: str, **options: Any) -> Any:
-    return bucket_of(folder).list_blobs(prefix=_prefix(folder), fields=_LISTED, retry=retry(), **options)
+def _list_blobs(folder: str, **options: Any) -> Any:
+    return bucket_of(folder).list_blobs(prefix=_prefix(folder), fields=_LISTED_FIELDS, retry=retry_policy(), **options)
 
 
-def _described(location: str) -> Any:
+def _blob_with_metadata(location: str) -> Blob:
     with explained(location, "read"):
         blob = blob_at(location)
-        blob.reload(retry=retry())
+        blob.reload(retry=retry_policy())
         return blob
 
 
-def _info(name: str, blob: Any) -> FileInfo:
-    md5 = base64.b64decode(blob.md5_hash or "").hex() if blob.content_encoding != "gzip" else ""
+def _file_info(name: str, blob: Blob) -> FileInfo:
+    # A gzip-encoded object is unpacked as it is read, so its stored hash is not that of its content.
+    md5 = "" if blob.content_encoding == "gzip" else base64.b64decode(blob.md5_hash or "").hex()
     return FileInfo(name, blob.size, md5, blob.crc32c or "")
 
 
+def _generation_number(generation: Generation | None) -> int | None:
+    """A precondition as Cloud Storage takes it, where 0 means that the object must not exist."""
+    if generation is None:
+        return None
+    return 0 if generation == ABSENT else int(generation)
+
+
 def describe(location: str) -> FileInfo:
-    return _info(location.rpartition("/")[2], _described(location))
+    name = location.rpartition("/")[2]
+    return _file_info(name, _blob_with_metadata(location))
+
+
+def generation(location: str) -> Generation:
+    try:
+        return str(_blob_with_metadata(location).generation)
+    except FileNotFoundError:
+        return ABSENT
 
 
 def is_file(location: str) -> bool:
+    _, name = bucket_and_name(location)
+    if not name:
+        return False
     try:
         # Some tools mark a folder with an empty object of the same name.
-        return bool(split(location)[1]) and (size(location) > 0 or not is_folder(location))
+        return size(location) > 0 or not is_folder(location)
     except FileNotFoundError:
         return False
 
 
 def is_folder(location: str) -> bool:
     with explained(location, "list"):
-        return any(True for _ in _listing(location, max_results=1)) or not _prefix(location)
+        has_objects = any(True for _ in _list_blobs(location, max_results=1))
+    is_whole_bucket = not _prefix(location)
+    return has_objects or is_whole_bucket
 
 
 def size(location: str) -> int:
@@ -65,73 +97,98 @@ def size(location: str) -> int:
 
 def children(folder: str) -> list[str]:
     with explained(folder, "list"):
-        listing = _listing(folder, delimiter="/")
-        names = [blob.name for blob in listing] + list(listing.prefixes)  # known once all pages are read
-    return sorted({name.removeprefix(_prefix(folder)).rstrip("/") for name in names} - {""})
+        listing = _list_blobs(folder, delimiter="/")
+        full_names = [blob.name for blob in listing]
+        full_names.extend(listing.prefixes)  # complete only once all pages have been read
+    prefix = _prefix(folder)
+    names = {name.removeprefix(prefix).rstrip("/") for name in full_names}
+    return sorted(names - {""})
 
 
 def list_files(folder: str, exclude: Collection[str] = ()) -> list[FileInfo]:
-    top, prefix = folder.rstrip("/") + "/", _prefix(folder)
-    left_out = tuple(place.removeprefix(top) + "/" for place in exclude if place.startswith(top))
+    prefix = _prefix(folder)
     with explained(folder, "list"):
-        found = [_info(blob.name.removeprefix(prefix), blob) for blob in _listing(folder)]
-    folders = {info.name[:end] for info in found for end, letter in enumerate(info.name) if letter == "/"}
+        listed = [_file_info(blob.name.removeprefix(prefix), blob) for blob in _list_blobs(folder)]
+    subfolders = _folders_of(listed)
+    files = [info for info in listed if _is_plain_file(info, subfolders)]
 
-    def is_plain_file(info: FileInfo) -> bool:
-        marker = not info.size and (info.name in folders or info.name.endswith("_$folder$"))
-        # An empty part is a folder's marker, and dots would lead out of a folder that this one is copied to.
-        return not marker and {"", ".", ".."}.isdisjoint(info.name.split("/"))
+    top = folder.rstrip("/") + "/"
+    excluded = tuple(location.removeprefix(top) + "/" for location in exclude if location.startswith(top))
+    return sorted(info for info in files if not info.name.startswith(excluded))
 
-    return sorted(info for info in found if is_plain_file(info) and not info.name.startswith(left_out))
+
+def _folders_of(listed: list[FileInfo]) -> set[str]:
+    """Every folder that the names pass through: "a" and "a/b" for "a/b/c"."""
+    folders = set()
+    for info in listed:
+        name = info.name
+        while "/" in name:
+            name = name.rpartition("/")[0]
+            folders.add(name)
+    return folders
+
+
+def _is_plain_file(info: FileInfo, folders: set[str]) -> bool:
+    marks_a_folder = not info.size and (info.name in folders or info.name.endswith("_$folder$"))
+    if marks_a_folder:
+        return False
+    # An empty part also marks a folder, and dots would lead out of a folder that this one is copied to.
+    return {"", ".", ".."}.isdisjoint(info.name.split("/"))
 
 
 def download(location: str, file: IO[bytes], size: int = 0) -> None:
     def transfer() -> None:
         file.seek(0)
         file.truncate()
-        blob_at(location).download_to_file(file, checksum="crc32c", retry=retry(size))
+        blob_at(location).download_to_file(file, checksum="crc32c", retry=retry_policy(size))
 
     with explained(location, "read"):
-        until_intact(transfer)
+        retry_if_corrupted(transfer)
 
 
 def read_bytes(location: str) -> bytes:
-    download(location, content := io.BytesIO())
+    content = io.BytesIO()
+    download(location, content)
     return content.getvalue()
 
 
 def open_read(location: str) -> IO[bytes]:
-    blob = _described(location)
+    blob = _blob_with_metadata(location)
     if blob.size <= RangeReader.FIRST_READ or blob.content_encoding == "gzip":
         return io.BytesIO(read_bytes(location))
     return io.BufferedReader(RangeReader(location, blob))
 
 
-def upload(file: IO[bytes], location: str, if_generation: int | None = None) -> int | None:
-    """The new generation, or None where the object is not at `if_generation`. Generation 0 is an absent object."""
-    length, kind = file.seek(0, os.SEEK_END), mimetypes.guess_type(location)[0] or "application/octet-stream"
+def upload(file: IO[bytes], location: str, if_generation: Generation | None = None) -> Generation | None:
+    length = file.seek(0, os.SEEK_END)
+    content_type = mimetypes.guess_type(location)[0] or "application/octet-stream"
 
-    def transfer() -> int:
+    def transfer() -> Generation:
         blob = blob_at(location)
-        options = {"content_type": kind, "if_generation_match": if_generation, "retry": retry(length)}
-        blob.upload_from_file(file, rewind=True, size=length, checksum="crc32c", **options)
-        return int(blob.generation)
+        blob.upload_from_file(
+            file,
+            rewind=True,
+            size=length,
+            checksum="crc32c",
+            content_type=content_type,
+            if_generation_match=_generation_number(if_generation),
+            retry=retry_policy(length),
+        )
+        return str(blob.generation)
 
     with explained(location, "write"), suppress(PreconditionFailed):
-        return until_intact(transfer)
-    # A write that landed, but whose answer was lost, fails its own precondition when it is sent again.
-    file.seek(0)
-    with suppress(FileNotFoundError):
-        if (present := _described(location)).crc32c == crc32c_of(file):
-            return int(present.generation)
-    return None
+        return retry_if_corrupted(transfer)
+    # A write that succeeded, but whose answer was lost, fails its own precondition when it is sent again.
+    return _generation_if_same_content(location, file)
 
 
-def generation(location: str) -> int:
+def _generation_if_same_content(location: str, file: IO[bytes]) -> Generation | None:
     try:
-        return int(_described(location).generation)
+        blob = _blob_with_metadata(location)
     except FileNotFoundError:
-        return 0
+        return None
+    file.seek(0)
+    return str(blob.generation) if blob.crc32c == crc32c_of(file) else None
 
 
 def write_bytes(location: str, content: bytes) -> None:
@@ -139,60 +196,46 @@ def write_bytes(location: str, content: bytes) -> None:
 
 
 def create(location: str, content: bytes) -> bool:
-    return upload(io.BytesIO(content), location, if_generation=0) is not None
+    return upload(io.BytesIO(content), location, if_generation=ABSENT) is not None
 
 
 @contextmanager
 def open_write(location: str) -> Iterator[IO[bytes]]:
-    with tempfile.SpooledTemporaryFile(IN_MEMORY) as file:
+    with tempfile.SpooledTemporaryFile(MAX_BYTES_IN_MEMORY) as file:
         yield file
         upload(file, location)
 
 
-def copy(source: str, target: str, if_generation: int | None = None) -> bool:
-    """Within Cloud Storage, without the bytes coming here. False where the target holds something else."""
-    original, token = _described(source), None
+def copy(source: str, target: str, if_generation: Generation | None = None) -> bool:
+    original = _blob_with_metadata(source)
+    precondition = _generation_number(if_generation)
     with explained(target, "write"), suppress(PreconditionFailed):
         blob = blob_at(target)
-        while token := blob.rewrite(original, token, if_generation_match=if_generation, retry=retry())[0]:
-            pass
-        return True
+        token = None
+        while True:  # a large object takes several requests, each of which returns a token for the next
+            token, _, _ = blob.rewrite(original, token, if_generation_match=precondition, retry=retry_policy())
+            if not token:
+                return True
     return describe(target).crc32c == original.crc32c
 
 
-def publish(source: str, names: list[str], target: str, last: str) -> None:
-    """There is no rename, so the order has to do. Nothing is overwritten."""
-
-    def place(name: str) -> None:
-        if source.startswith("gs://"):
-            placed = copy(f"{source}/{name}", f"{target}/{name}", if_generation=0)
-        else:
-            with open(os.path.join(source, name), "rb") as file:
-                placed = upload(file, f"{target}/{name}", if_generation=0) is not None
-        if not placed:
-            raise ShardlineError(f"{target}/{name}: something else has just published here. Run again.")
-
-    in_parallel(place, [name for name in names if name != last])
-    in_parallel(place, [name for name in names if name == last])
-
-
-def delete(location: str, if_generation: int | None = None) -> None:
+def delete(location: str, if_generation: Generation | None = None) -> None:
+    # Not `bucket_and_name`, which would drop the last slash of a folder's marker.
+    name = location.split("/", 3)[3]
+    precondition = _generation_number(if_generation)
     with suppress(FileNotFoundError), explained(location, "delete"), suppress(PreconditionFailed):
-        bucket_of(location).delete_blob(
-            location.split("/", 3)[3],  # a folder's marker keeps its last slash
-            if_generation_match=if_generation,
-            retry=retry(),
-        )
+        bucket_of(location).delete_blob(name, if_generation_match=precondition, retry=retry_policy())
 
 
 def remove(location: str) -> None:
-    bucket, name = split(location)
+    bucket, own_name = bucket_and_name(location)
     with explained(location, "list"):
-        names = [blob.name for blob in _listing(location)]
-    in_parallel(delete, [f"gs://{bucket}/{each}" for each in [name, *names] if each])
+        names_below = [blob.name for blob in _list_blobs(location)]
+    in_parallel(delete, [f"gs://{bucket}/{name}" for name in [own_name, *names_below] if name])
 
 
 def require_writable(folder: str, fix: str) -> None:
-    """Cloud Storage's failures come with their own fixes."""
-    write_bytes(probe := f"{folder}/.{uuid.uuid4().hex}.partial", b"")
+    """`fix` is not used, because `explained` has a better one for each of Cloud Storage's failures."""
+    probe = f"{folder}/.{uuid.uuid4().hex}.partial"
+    write_bytes(probe, b"")
     delete(probe)

@@ -3,18 +3,24 @@
 import io
 from typing import Any
 
-from shardline.core.storage.cloud.client import explained, retry, until_intact
+from google.cloud.storage import Blob
+
+from shardline.core.storage.cloud.client import explained, retry_if_corrupted, retry_policy
 
 
 class RangeReader(io.RawIOBase):
-    """Reads one generation throughout, and further ahead the longer the reading stays in order."""
+    """Reads one generation of the object throughout. The read-ahead doubles while the reads are sequential."""
 
     FIRST_READ = 2**18
     LONGEST_READ = 2**24
 
-    def __init__(self, location: str, blob: Any) -> None:
-        self._location, self._blob, self._size = location, blob, int(blob.size)
-        self._position, self._held_from, self._held = 0, 0, b""
+    def __init__(self, location: str, blob: Blob) -> None:
+        self._location = location
+        self._blob = blob
+        self._size = int(blob.size)
+        self._position = 0
+        self._chunk = b""  # the range that was downloaded last
+        self._chunk_start = 0
 
     def readable(self) -> bool:
         return True
@@ -23,18 +29,21 @@ class RangeReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = max(0, origins[whence] + offset)
         return self._position
 
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._size:
             return 0
-        held_to = self._held_from + len(self._held)
-        if not self._held_from <= self._position < held_to:
-            ahead = min(2 * len(self._held), self.LONGEST_READ) if self._position == held_to else 0
-            self._held_from, self._held = self._position, self._fetch(max(len(buffer), ahead, self.FIRST_READ))
-        start = self._position - self._held_from
-        part = self._held[start : start + len(buffer)]
+        chunk_end = self._chunk_start + len(self._chunk)
+        if not self._chunk_start <= self._position < chunk_end:
+            is_sequential = self._position == chunk_end
+            read_ahead = min(2 * len(self._chunk), self.LONGEST_READ) if is_sequential else 0
+            self._chunk = self._fetch(max(len(buffer), read_ahead, self.FIRST_READ))
+            self._chunk_start = self._position
+        start = self._position - self._chunk_start
+        part = self._chunk[start : start + len(buffer)]
         buffer[: len(part)] = part
         self._position += len(part)
         return len(part)
@@ -45,10 +54,13 @@ class RangeReader(io.RawIOBase):
         return content
 
     def _fetch(self, length: int) -> bytes:
-        # The server has a checksum only of the whole. Records and pictures are verified by their readers.
-        whole = self._position == 0 and length >= self._size
-        part = {} if whole else {"start": self._position, "end": min(self._position + length, self._size) - 1}
+        """Download up to `length` bytes from the current position."""
+        options: dict[str, Any]
+        if self._position == 0 and length >= self._size:
+            options = {"checksum": "crc32c"}
+        else:
+            # The server has a checksum only of the whole object. Records and images are verified by their readers.
+            last_byte = min(self._position + length, self._size) - 1
+            options = {"checksum": None, "start": self._position, "end": last_byte}
         with explained(self._location, "read"):
-            return until_intact(
-                lambda: self._blob.download_as_bytes(**part, checksum="crc32c" if whole else None, retry=retry(length))
-            )
+            return retry_if_corrupted(lambda: self._blob.download_as_bytes(**options, retry=retry_policy(length)))

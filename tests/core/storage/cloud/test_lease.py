@@ -23,7 +23,8 @@ def test_holders_take_turns(bucket):
 
 
 def test_the_lock_of_a_dead_holder_expires(bucket):
-    storage.write_bytes(lock := f"{bucket.location}/lock", b"dead")
+    lock = f"{bucket.location}/lock"
+    storage.write_bytes(lock, b"dead")
     with lease(lock, expiry=0.2):
         assert storage.read_bytes(lock) != b"dead"
 

@@ -25,13 +25,16 @@ def test_a_local_copy_follows_the_bucket(bucket):
 def test_a_copied_file_keeps_its_name(bucket):
     storage.write_bytes(f"{bucket.location}/w.safetensors", b"weights")
     copy = Path(storage.local_copy(f"{bucket.location}/w.safetensors"))
-    assert (copy.name, copy.read_bytes()) == ("w.safetensors", b"weights")
+    assert copy.name == "w.safetensors"
+    assert copy.read_bytes() == b"weights"
     with pytest.raises(FileNotFoundError):
         storage.local_copy(f"{bucket.location}/absent")
 
 
 def test_staged_files_arrive_while_the_writer_goes_on(bucket):
-    folder, arriving, may_arrive = f"{bucket.location}/out", threading.Event(), threading.Event()
+    folder = f"{bucket.location}/out"
+    arriving = threading.Event()
+    may_arrive = threading.Event()
 
     def hold(call):
         arriving.set()

@@ -1,8 +1,8 @@
+"""What is particular to Cloud Storage. ../test_backends.py has what all back ends share."""
+
 import hashlib
 import io
 import random
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -11,62 +11,8 @@ from shardline.core.errors import InputError, ShardlineError
 from shardline.core.storage.cloud import client
 
 
-@pytest.fixture(params=["disk", "bucket"])
-def place(request, bucket, tmp_path):
-    return str(tmp_path) if request.param == "disk" else bucket.location
-
-
 def noise(length):
     return random.Random(length).randbytes(length)
-
-
-def test_disk_and_bucket_behave_alike(place):
-    names = sorted(["a b/ü%2F#?.txt", "ab", "c/d/e", *(f"many/{number:02}" for number in range(20))])
-    for name in names:
-        storage.write_bytes(f"{place}/top/{name}", name.encode())
-    storage.write_bytes(f"{place}/top2/other", b"x")
-    top = f"{place}/top"
-
-    assert [(info.name, info.size) for info in storage.list_files(top)] == [(n, len(n.encode())) for n in names]
-    assert [info.name for info in storage.list_files(top, [f"{top}/many", f"{top}/a b"])] == ["ab", "c/d/e"]
-    assert storage.children(top) == ["a b", "ab", "c", "many"]
-    assert len(storage.children(f"{top}/many")) == 20
-    assert storage.read_bytes(f"{top}/{names[0]}") == names[0].encode()
-    assert storage.is_folder(top) and not storage.is_file(top) and not storage.is_folder(f"{top}/ab")
-    storage.copy_folder(f"{top}/c", f"{place}/copy")
-    assert storage.read_bytes(f"{place}/copy/d/e") == b"c/d/e"
-    storage.remove(top)
-    assert storage.children(place) == ["copy", "top2"]
-    with pytest.raises(FileNotFoundError):
-        storage.read_bytes(f"{top}/ab")
-
-
-def test_a_failed_write_leaves_nothing(place):
-    with pytest.raises(KeyError), storage.open_write(f"{place}/file") as file:
-        file.write(b"half")
-        raise KeyError
-    assert storage.list_files(place) == []
-
-
-def test_one_of_many_creators_wins(place):
-    with ThreadPoolExecutor(8) as pool:
-        won = list(pool.map(lambda number: storage.create(f"{place}/claim", bytes([number])), range(8)))
-    assert sum(won) == 1
-    assert storage.read_bytes(f"{place}/claim") == bytes([won.index(True)])
-
-
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [("gs://data/", "gs://data"), ("gs://data//a/./b/../c/", "gs://data/a/c"), (Path("gs://data/a"), "gs://data/a")],
-)
-def test_bucket_locations_have_one_spelling(typed, meant):
-    assert storage.absolute(typed) == meant
-
-
-@pytest.mark.parametrize(("typed", "cause"), [("gs://My Data/x", "cannot name a bucket"), ("s3://a/b", "only local")])
-def test_unusable_locations_are_refused(typed, cause):
-    with pytest.raises(InputError, match=cause):
-        storage.absolute(typed)
 
 
 def test_folder_markers_and_dotted_names_are_not_files(bucket):
@@ -82,7 +28,8 @@ def test_folder_markers_and_dotted_names_are_not_files(bucket):
 
 
 def test_large_objects_are_read_in_parts(bucket):
-    content, location = noise(9_000_000), f"{bucket.location}/large"
+    content = noise(9_000_000)
+    location = f"{bucket.location}/large"
     storage.write_bytes(location, content)
     with storage.open_read(location) as file:
         file.seek(5_000_000)
@@ -97,16 +44,17 @@ def test_large_objects_are_read_in_parts(bucket):
 
 @pytest.mark.parametrize("fault", [503, 429, "drop", "corrupt"])
 def test_a_download_survives(bucket, fault):
-    storage.write_bytes(f"{bucket.location}/file", content := noise(300_000))
+    content = noise(300_000)
+    storage.write_bytes(f"{bucket.location}/file", content)
     bucket.fail_once("download", fault)
     assert storage.read_bytes(f"{bucket.location}/file") == content
     assert bucket.faults == [fault]
 
 
 @pytest.mark.parametrize("fault", [503, "drop"])
-def test_a_claim_survives(bucket, fault):
+def test_a_reservation_survives(bucket, fault):
     bucket.fail_once("upload", fault)
-    assert storage.create(f"{bucket.location}/claim", b"mine")
+    assert storage.create(f"{bucket.location}/reservation", b"mine")
     assert bucket.faults == [fault]
 
 
@@ -122,9 +70,11 @@ def test_publishing_ends_with_the_graph_and_overwrites_nothing(bucket):
 
 
 def test_a_missing_bucket_is_named(bucket):
-    for attempt in (storage.is_folder, lambda folder: storage.require_writable(folder, "")):
-        with pytest.raises(InputError, match="the bucket gs://absent does not exist"):
-            attempt("gs://absent/data")
+    message = "the bucket gs://absent does not exist"
+    with pytest.raises(InputError, match=message):
+        storage.is_folder("gs://absent/data")
+    with pytest.raises(InputError, match=message):
+        storage.require_writable("gs://absent/data", "")
 
 
 @pytest.mark.parametrize(("status", "words"), [(403, "roles/storage.objectUser"), (401, "no Google Cloud credentials")])
@@ -142,7 +92,7 @@ def test_missing_credentials_are_explained(monkeypatch, tmp_path):
 
 
 def test_an_outage_is_not_mistaken_for_a_damaged_file(bucket, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE", 0.1)
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0.1)
     bucket.fault = lambda call: 503
     with pytest.raises(ShardlineError, match="could not read it") as caught:
         storage.read_bytes(f"{bucket.location}/file")

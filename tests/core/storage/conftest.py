@@ -10,5 +10,6 @@ def _server(tmp_path_factory):
 
 @pytest.fixture
 def bucket(_server):
+    """An empty bucket at gs://, served by an emulator on loopback."""
     _server.reset()
     return _server
