@@ -7,12 +7,15 @@ from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
 from shardline.core.progress import Progress
 from shardline.vision.serving.inference import load_predictor, predict_examples
-from shardline.vision.tasks.scores import Figures, Prediction, Review, Scores
+from shardline.vision.tasks.prediction import Prediction
+from shardline.vision.tasks.scores import Figures, Review, Scores
 from shardline.vision.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class SplitAssessment:
+    """How a model does on one split."""
+
     name: str
     images: int
     scores: Scores
@@ -22,6 +25,8 @@ class SplitAssessment:
 
 @dataclass(frozen=True)
 class Assessment:
+    """How a model does on every split that it was scored on."""
+
     task: Task
     labels: LabelMap
     thresholds: Mapping[int, float]
@@ -29,14 +34,16 @@ class Assessment:
 
     @property
     def metrics(self) -> dict[str, Figures]:
+        """The overall scores, by split."""
         return {split.name: split.scores.overall for split in self.splits}
 
     @property
     def per_class(self) -> dict[str, dict[str, Figures]]:
-        return {
-            split.name: {self.labels[class_id]: figures for class_id, figures in split.scores.per_class.items()}
-            for split in self.splits
-        }
+        """The classes' scores, by split and class name."""
+        return {split.name: self._by_class_name(split.scores) for split in self.splits}
+
+    def _by_class_name(self, scores: Scores) -> dict[str, Figures]:
+        return {self.labels[class_id]: figures for class_id, figures in scores.per_class.items()}
 
 
 def assess(
@@ -47,9 +54,10 @@ def assess(
     progress: Progress,
     thresholds: Mapping[int, float] | None = None,
 ) -> Assessment:
-    """Without `thresholds`, they are picked on the first split."""
-    predictor, results = load_predictor(model), []
-    progress.start("scoring", sum(map(len, splits.values())))
+    """Score the SavedModel in the folder `model`. Without `thresholds`, they are chosen on the first split."""
+    predictor = load_predictor(model)
+    progress.start("scoring", sum(len(examples) for examples in splits.values()))
+    results = []
     for name, examples in splits.items():
         predictions = predict_examples(predictor, examples, progress)
         if thresholds is None:

@@ -1,4 +1,4 @@
-"""Two models side by side on the same images, with a bootstrap interval on each difference."""
+"""Compare two models on the same images, with a bootstrap interval on each difference."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,12 @@ from shardline.core.data.dataset import Example, scored_counts
 from shardline.core.data.label_map import LabelMap
 from shardline.core.settings.schema import GateSettings
 from shardline.store.manifests import Difference
-from shardline.vision.tasks.scores import Prediction
+from shardline.vision.tasks.prediction import Prediction
+from shardline.vision.tasks.scores import Resampler
 from shardline.vision.tasks.task import Task
 
 RESAMPLES = 1000
+INTERVAL_PERCENTILES = (2.5, 97.5)
 ROUNDING = 1e-9  # a drop of exactly the tolerance passes
 
 
@@ -23,32 +25,61 @@ def differences(
     labels: LabelMap,
     gate: GateSettings,
 ) -> list[Difference]:
-    """First over all of `labels`, then for each."""
+    """The difference over all of `labels`, followed by one for each class that the examples hold."""
     counts = scored_counts(examples)
-    rows: list[tuple[str | None, int]] = [(name, counts[class_id]) for class_id, name in labels.items()]
-    if not (total := sum(count for _, count in rows)):  # nothing shows it to be no worse
-        unknown = dict.fromkeys(("label", "candidate", "published", "interval"))
-        return [Difference(**unknown, count=0, tolerance=gate.tolerance, passed=gate.tolerance >= 1)]
-    ours, theirs = (task.resampler(examples, predictions, labels) for predictions in (candidate, published))
-    images, dice = len(examples), np.random.default_rng(0)
-    # Whole images are drawn, and the same ones for both models: their mistakes go together.
-    draws = (np.bincount(dice.integers(images, size=images), minlength=images) for _ in range(RESAMPLES))
-    resampled = np.array([ours(drawn) - theirs(drawn) for drawn in draws]).T
-    columns = zip([(None, total), *rows], ours(np.ones(images)), theirs(np.ones(images)), resampled, strict=True)
-    found = []
-    for (label, count), our_figure, their_figure, changes in columns:
+    total = sum(counts[class_id] for class_id in labels)
+    if not total:
+        return [_nothing_to_compare(gate)]
+
+    score_candidate = task.resampler(examples, candidate, labels)
+    score_published = task.resampler(examples, published, labels)
+    each_image_once = np.ones(len(examples))
+    candidate_scores = score_candidate(each_image_once)
+    published_scores = score_published(each_image_once)
+    resampled = _bootstrap_differences(score_candidate, score_published, len(examples))
+
+    def difference(column: int, label: str | None, count: int, tolerance: float | None) -> Difference:
+        low, high = np.nanpercentile(resampled[:, column], INTERVAL_PERCENTILES).tolist()
+        drop = published_scores[column] - candidate_scores[column]
+        return Difference(
+            label=label,
+            count=count,
+            candidate=candidate_scores[column],
+            published=published_scores[column],
+            interval=(low, high),
+            tolerance=tolerance,
+            passed=tolerance is None or bool(drop <= tolerance + ROUNDING),
+        )
+
+    rows = [difference(column=0, label=None, count=total, tolerance=gate.tolerance)]
+    for column, (class_id, label) in enumerate(labels.items(), start=1):
+        count = counts[class_id]
         if count:
-            tolerance = gate.tolerance if label is None else gate.class_tolerance if count >= gate.min_count else None
-            low, high = np.nanpercentile(changes, [2.5, 97.5]).tolist()
-            found.append(
-                Difference(
-                    label=label,
-                    count=count,
-                    candidate=our_figure,
-                    published=their_figure,
-                    interval=(low, high),
-                    tolerance=tolerance,
-                    passed=tolerance is None or bool(their_figure - our_figure <= tolerance + ROUNDING),
-                )
-            )
-    return found
+            tolerance = gate.class_tolerance if count >= gate.min_count else None  # a rare class is not gated
+            rows.append(difference(column, label, count, tolerance))
+    return rows
+
+
+def _nothing_to_compare(gate: GateSettings) -> Difference:
+    """Nothing shows that the candidate is no worse, so it passes only if any drop is allowed."""
+    return Difference(
+        label=None,
+        count=0,
+        candidate=None,
+        published=None,
+        interval=None,
+        tolerance=gate.tolerance,
+        passed=gate.tolerance >= 1,
+    )
+
+
+def _bootstrap_differences(score_candidate: Resampler, score_published: Resampler, image_count: int) -> np.ndarray:
+    """The candidate's scores minus the published model's, with a row for each resample."""
+    rng = np.random.default_rng(0)
+    rows = []
+    for _ in range(RESAMPLES):
+        # Whole images are drawn, and the same ones for both models, because their mistakes go together.
+        drawn = rng.integers(image_count, size=image_count)
+        draws = np.bincount(drawn, minlength=image_count)
+        rows.append(score_candidate(draws) - score_published(draws))
+    return np.array(rows)

@@ -1,7 +1,6 @@
 """The commands that work with a finished model. Each imports what it needs, so that the others start fast."""
 
-from collections import Counter
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -13,6 +12,11 @@ from shardline.core.errors import InputError, bad_input
 from shardline.core.text.strings import counted, printable
 from shardline.core.text.wording import figure
 
+if TYPE_CHECKING:
+    from shardline.tools.model.export import Measured
+    from shardline.tools.model.predict import ImageFile
+    from shardline.vision.tasks.prediction import Answer
+
 ModelPath = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model's folder, or ROOT/serving/NAME for the newest.")
 ]
@@ -20,62 +24,84 @@ ModelPath = Annotated[
 
 def predict(
     model: ModelPath,
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Picture files or folders.")],
-    draw: Annotated[str | None, typer.Option(metavar="DIR", help="Write the pictures with the answers drawn.")] = None,
-    xml: Annotated[str | None, typer.Option(metavar="DIR", help="Write LabelImg XML for unlabelled pictures.")] = None,
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files or folders.")],
+    draw: Annotated[str | None, typer.Option(metavar="DIR", help="Write the images with the answers drawn.")] = None,
+    xml: Annotated[str | None, typer.Option(metavar="DIR", help="Write LabelImg XML for unlabelled images.")] = None,
     min_score: Annotated[float | None, typer.Option(min=0, max=1, help="In place of the model's thresholds.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Run a model on pictures."""
-    from shardline.tools.model import predict as predicting
+    """Run a model on images."""
+    from shardline.tools.model.predict import find_images, predict_images
+    from shardline.tools.model.predict_outputs import drawing_paths, write_drawing, write_prelabels
     from shardline.vision.models.card import find_saved_model, read_card
+    from shardline.vision.tasks import TASKS
 
     folder = find_saved_model(model)
-    card, draw, xml = read_card(folder), draw and storage.absolute(draw), xml and storage.absolute(xml)
-    if xml and card.spec.task != "detection":
+    card = read_card(folder)
+    draw_folder = storage.absolute(draw) if draw else None
+    xml_folder = storage.absolute(xml) if xml else None
+    if xml_folder and not TASKS[card.spec.task].has_boxes:
         raise bad_input(model, "a classifier has no boxes to write", "Leave out --xml.")
-    if xml and storage.is_remote(xml):
-        raise bad_input(xml, "LabelImg works on local files", "Give --xml a local folder.")
-    pictures = predicting.find_pictures(images, exclude=[draw] if draw else [])
-    drawings = predicting.drawing_paths(pictures, draw) if draw else {}
-    for target in filter(None, (draw, xml)):
-        storage.require_writable(target, "Choose another.")
-    written = Counter[bool]()
-    with progress_bar("predict") as progress:
-        for picture, encoded in predicting.answer(folder, card, pictures, min_score, progress):
-            if draw:
-                predicting.write_drawing(picture, encoded, drawings[picture.file])
-            if xml and picture.answers:  # an empty annotation would pass for a checked negative
-                written[predicting.write_prelabels(picture, xml)] += 1
+    if xml_folder and storage.is_remote(xml_folder):
+        raise bad_input(xml_folder, "LabelImg works on local files", "Give --xml a local folder.")
+    files = find_images(images, exclude=[draw_folder] if draw_folder else [])
+    drawings = drawing_paths(files, draw_folder) if draw_folder else {}
+    for output_folder in (draw_folder, xml_folder):
+        if output_folder:
+            storage.require_writable(output_folder, "Choose another.")
 
-    good, bad = [p for p in pictures if not p.fault], [p for p in pictures if p.fault]
+    prelabelled = 0
+    already_labelled = 0
+    with progress_bar("predict") as progress:
+        for image, encoded in predict_images(folder, card, files, min_score, progress):
+            if draw_folder:
+                write_drawing(image, encoded, drawings[image.path])
+            if xml_folder and image.answers:  # an empty annotation would pass for a checked negative
+                if write_prelabels(image, xml_folder):
+                    prelabelled += 1
+                else:
+                    already_labelled += 1
+
+    answered = [image for image in files if not image.fault]
+    skipped = [image for image in files if image.fault]
     if as_json:
-        rows = [{"file": p.file, "height": p.size[0], "width": p.size[1], "predictions": p.answers} for p in good]
-        print_json(
-            {"task": card.spec.task, "images": rows, "skipped": [{"file": p.file, "message": p.fault} for p in bad]}
-        )
+        print_json(_predictions_json(card.spec.task, answered, skipped))
     else:
-        for picture in good:
-            out.print(printable(f"{picture.file}: {_in_brief(picture.answers)}"))
-    if draw and good:
-        err.print(f"Drew {counted(len(good), 'picture')} in {printable(draw)}")
-    if xml:
-        err.print(
-            f"Wrote {counted(written[True], 'pre-label file')} in {printable(xml)}; {written[False]} had labels already"
-        )
-    for picture in bad:
-        err.print(printable(f"Error: {picture.file}: {picture.fault}. Replace it or leave it out."), style="red")
-    if bad:
+        for image in answered:
+            out.print(printable(f"{image.path}: {_summarise(image.answers)}"))
+    if draw_folder and answered:
+        err.print(f"Drew {counted(len(answered), 'image')} in {printable(draw_folder)}")
+    if xml_folder:
+        written = counted(prelabelled, "pre-label file")
+        err.print(f"Wrote {written} in {printable(xml_folder)}; {already_labelled} had labels already")
+    for image in skipped:
+        err.print(printable(f"Error: {image.path}: {image.fault}. Replace it or leave it out."), style="red")
+    if skipped:
         raise typer.Exit(InputError.exit_status)
 
 
-def _in_brief(answers: list[dict]) -> str:
-    best = {answer["label"]: answer["score"] for answer in reversed(answers)}
-    counts = Counter(answer["label"] for answer in answers)
-    parts = [
-        f"{label} {best[label]:.2f}" if n == 1 else f"{n} × {label} (best {best[label]:.2f})"
-        for label, n in counts.items()
-    ]
+def _predictions_json(task: str, answered: list["ImageFile"], skipped: list["ImageFile"]) -> dict[str, Any]:
+    rows = []
+    for image in answered:
+        height, width = image.size
+        predictions = [answer.as_json() for answer in image.answers]
+        rows.append({"file": image.path, "height": height, "width": width, "predictions": predictions})
+    faults = [{"file": image.path, "message": image.fault} for image in skipped]
+    return {"task": task, "images": rows, "skipped": faults}
+
+
+def _summarise(answers: list["Answer"]) -> str:
+    """For example "2 × cat (best 0.91), dog 0.75". The answers come best first."""
+    by_label: dict[str, list[Answer]] = {}
+    for answer in answers:
+        by_label.setdefault(answer.label, []).append(answer)
+    parts = []
+    for label, group in by_label.items():
+        best = group[0]
+        if len(group) == 1:
+            parts.append(best.caption)
+        else:
+            parts.append(f"{len(group)} × {label} (best {best.score:.2f})")
     return ", ".join(parts) or "nothing found"
 
 
@@ -94,29 +120,33 @@ def evaluate(
     from shardline.vision.models.card import find_saved_model, read_card
     from shardline.vision.tasks import TASKS
 
-    folder, settings, report = (
-        find_saved_model(model),
-        settings_from(config, assignments),
-        output_file(report, "--report"),
-    )
+    folder = find_saved_model(model)
+    settings = settings_from(config, assignments)
+    report = output_file(report, "--report")
     if not report.lower().endswith((".html", ".htm")):
         raise bad_input(report, "the report is a web page", "Give --report a name that ends in .html.")
-    card, location = read_card(folder), storage.absolute(data)
+    card = read_card(folder)
+    task = TASKS[card.spec.task]
+    location = storage.absolute(data)
+    data_name = location.rpartition("/")[2]
+
     with progress_bar("evaluate") as progress:
         dataset = read_for_model(location, settings.data, card.spec, progress)
+        # TensorFlow takes seconds to import, so bad data is refused first.
         from shardline.evaluation.assessment import assess
         from shardline.evaluation.report.page import write_report
 
-        task, splits = TASKS[dataset.task], splits_to_score(dataset)
+        splits = splits_to_score(dataset)
         assessment = assess(folder, task, dataset.labels, splits, progress, card.thresholds)
-        summary = dataset.summary().model_copy(update={"splits": {name: len(splits[name]) for name in splits}})
-        write_report(report, location.rpartition("/")[2], assessment, summary, card)
+        split_sizes = {name: len(examples) for name, examples in splits.items()}
+        summary = dataset.summary().model_copy(update={"splits": split_sizes})
+        write_report(report, data_name, assessment, summary, card)
+
     if as_json:
-        print_json(
-            summary.model_dump() | {"metrics": assessment.metrics, "per_class": assessment.per_class, "report": report}
-        )
+        results = {"metrics": assessment.metrics, "per_class": assessment.per_class, "report": report}
+        print_json(summary.model_dump() | results)
         return
-    print_row("Scored", ", ".join(f"{counted(count, 'image')} ({name})" for name, count in summary.splits.items()))
+    print_row("Scored", ", ".join(f"{counted(count, 'image')} ({name})" for name, count in split_sizes.items()))
     if summary.findings:
         print_row("Findings", f"{len(summary.findings)} (see the report)")
     print_scores(assessment.metrics, task.metric, {})
@@ -136,31 +166,35 @@ def export(
     """Export a model for phones and edge devices, and compare it with the SavedModel."""
     from shardline.cli.commands.classic import output_file
     from shardline.cli.summary import nearby
-    from shardline.tools.model import export as exporting
+    from shardline.tools.model.export import export_tflite, samples_from_data, samples_from_root
     from shardline.vision.models.card import find_saved_model, locate_model, read_card
     from shardline.vision.tasks import TASKS
 
     folder = find_saved_model(model)
-    card, target = (
-        read_card(folder),
-        output_file(target or f"model{'-' + quantize if quantize else ''}.{kind}", "--out"),
-    )
+    card = read_card(folder)
+    default_name = f"model-{quantize}.{kind}" if quantize else f"model.{kind}"
+    target = output_file(target or default_name, "--out")
     with progress_bar("export") as progress:
         if data:
-            samples = exporting.samples_from_data(storage.absolute(data), card, progress)
+            samples = samples_from_data(storage.absolute(data), card, progress)
         else:
-            samples = exporting.samples_from_root(locate_model(model), card)
-        results = exporting.export_tflite(folder, card, target, quantize, samples, progress)
+            samples = samples_from_root(locate_model(model), card)
+        results = export_tflite(folder, card, target, quantize, samples, progress)
+
     metric = TASKS[card.spec.task].metric
     if as_json:
-        print_json({"metric": metric, "quantize": quantize} | {key: row.model_dump() for key, row in results.items()})
+        measurements = {name: measured.model_dump() for name, measured in results.items()}
+        print_json({"metric": metric, "quantize": quantize} | measurements)
         return
-    out.print(
-        f"{'':<16}{metric:>9}{'size':>11}{'latency':>11}   on {len(samples.held_out)} held-out images", style="bold"
-    )
-    for title, row in zip(("SavedModel", f"TFLite {quantize or 'float32'}"), results.values(), strict=True):
-        out.print(f"{title:<16}{figure(row.score):>9}{row.bytes / 1e6:>8.1f} MB{row.latency_ms:>8.1f} ms")
+    heading = f"{'':<16}{metric:>9}{'size':>11}{'latency':>11}   on {len(samples.held_out)} held-out images"
+    out.print(heading, style="bold")
+    _print_measured("SavedModel", results["saved_model"])
+    _print_measured(f"TFLite {quantize or 'float32'}", results["tflite"])
     out.print(printable(f"Wrote {nearby(target)}; its labels and thresholds are in {nearby(target)}.json"))
+
+
+def _print_measured(title: str, measured: "Measured") -> None:
+    out.print(f"{title:<16}{figure(measured.score):>9}{measured.bytes / 1e6:>8.1f} MB{measured.latency_ms:>8.1f} ms")
 
 
 def register(app: typer.Typer) -> None:

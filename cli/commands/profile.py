@@ -9,7 +9,7 @@ from shardline.cli.common import Assignments, Config, Data, Json, out, print_jso
 from shardline.core.settings.loading import load_settings, parse_assignments
 from shardline.store.root import DEFAULT_ROOT
 
-KEPT = {"images": "decoded pictures", "records": "encoded records", "nothing": "nothing"}
+CACHED = {"images": "decoded images", "records": "encoded records", "nothing": "nothing"}
 
 
 def profile(
@@ -25,17 +25,21 @@ def profile(
     from shardline.pipelines.request import make_request
     from shardline.tools.model.profile import profile_training
 
-    overrides = parse_assignments(assignments or []) | ({"preset": preset} if preset else {})
+    overrides = parse_assignments(assignments or [])
+    if preset:
+        overrides["preset"] = preset
     with progress_bar("profile") as progress:
-        result = profile_training(make_request(data, root, name, load_settings(config, overrides)), progress)
+        request = make_request(data, root, name, load_settings(config, overrides))
+        result = profile_training(request, progress)
     if as_json:
         print_json(result.model_dump())
         return
     for part, rate in result.images_per_second.items():
-        slowest = part == result.bottleneck
-        out.print(
-            f"{part.replace('_', ' '):<12}{rate:>10,.0f} images/s{'   ← bottleneck' * slowest}", style="bold" * slowest
-        )
-    out.print(f"\nThe memory budget lets it cache {KEPT[result.caching]}.")
+        line = f"{part.replace('_', ' '):<12}{rate:>10,.0f} images/s"
+        if part == result.bottleneck:
+            out.print(f"{line}   ← bottleneck", style="bold")
+        else:
+            out.print(line)
+    out.print(f"\nThe memory budget lets it cache {CACHED[result.caching]}.")
     out.print(f"This host can feed an accelerator about {result.accelerator_images_per_second:,.0f} images/s.")
     out.print(result.advice)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from shardline.core.data.dataset import Dataset, Example
+from shardline.core.data.label_map import LabelMap
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
@@ -10,12 +11,14 @@ from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.checking import check_files
 from shardline.dataset.files.data_files import DataFiles
 from shardline.vision.models.spec import NetworkSpec
+from shardline.vision.tasks import TASKS
 
-ALL = "all"
+ALL = "all"  # the split of images that the data itself puts in none
+MOST_CLASSES_NAMED = 10
 
 
 def read_for_model(data: str, settings: DataSettings, spec: NetworkSpec, progress: Progress) -> Dataset:
-    """The checked images under the model's class ids, in the data's own splits or else in one, named "all"."""
+    """Read and check the data, and give its classes the model's ids. The data keeps its own splits, if it has any."""
     findings = Findings()
     checked = check_files(DataFiles(data, settings, ()), findings, progress, None, spec.labels)
     if checked.task != spec.task:
@@ -26,27 +29,42 @@ def read_for_model(data: str, settings: DataSettings, spec: NetworkSpec, progres
     if not examples:
         raise bad_input(data, "it holds only pre-labels that nobody has checked", "Check and save them in LabelImg.")
 
-    known, labels, ids = {name.casefold(): class_id for class_id, name in spec.labels.items()}, dict(spec.labels), {}
+    labels, new_ids = _match_classes(examples, checked.labels, spec.labels, findings)
+    if new_ids and spec.labels.keys().isdisjoint(new_ids.values()):
+        known = ", ".join(list(spec.labels.values())[:MOST_CLASSES_NAMED])
+        raise bad_input(data, "none of its classes is one of the model's", f"It knows {known}.")
+
+    task = TASKS[spec.task]
+    examples = [task.renumber(example, new_ids)._replace(split=example.split or ALL) for example in examples]
+    return Dataset(checked.task, checked.format, labels, examples, "its own", findings.all)
+
+
+def _match_classes(
+    examples: list[Example], data_labels: LabelMap, model_labels: LabelMap, findings: Findings
+) -> tuple[LabelMap, dict[int, int]]:
+    """Match the classes by name, ignoring case.
+
+    Returns the model's labels followed by the classes that it does not know, and the new id for each id in the data.
+    """
+    model_ids = {name.casefold(): class_id for class_id, name in model_labels.items()}
     counts = Counter(class_id for example in examples for class_id in example.class_ids)
-    for class_id in sorted(counts):
-        name = checked.labels[class_id]
-        ids[class_id] = known.get(name.casefold(), max(labels) + 1)
-        if ids[class_id] not in labels:
-            labels[ids[class_id]] = name
-            findings.warn("unknown_class", "", f"the model does not know {name!r}, so it misses all {counts[class_id]}")
-    if ids and spec.labels.keys().isdisjoint(ids.values()):
-        fix = f"It knows {', '.join(list(spec.labels.values())[:10])}."
-        raise bad_input(data, "none of its classes is one of the model's", fix)
-
-    def renumbered(example: Example) -> Example:
-        boxes = tuple(box._replace(label=ids[box.label]) for box in example.boxes)
-        label = None if example.label is None else ids[example.label]
-        return example._replace(boxes=boxes, label=label, split=example.split or ALL)
-
-    return Dataset(checked.task, checked.format, labels, [*map(renumbered, examples)], "its own", findings.all)
+    labels = dict(model_labels)
+    new_ids = {}
+    for data_id, count in sorted(counts.items()):
+        name = data_labels[data_id]
+        new_id = model_ids.get(name.casefold())
+        if new_id is None:
+            new_id = max(labels) + 1
+            labels[new_id] = name
+            findings.warn("unknown_class", "", f"the model does not know {name!r}, so it misses all {count}")
+        new_ids[data_id] = new_id
+    return labels, new_ids
 
 
 def splits_to_score(dataset: Dataset) -> dict[str, list[Example]]:
-    """Held-out splits where the data names any. Otherwise everything."""
-    held_out = {name: examples for name in ("eval", "test") if (examples := dataset.split(name))}
+    """The held-out splits, if the data names any. Otherwise all of the data."""
+    held_out = {}
+    for name in ("eval", "test"):
+        if examples := dataset.split(name):
+            held_out[name] = examples
     return held_out or {ALL: dataset.examples}

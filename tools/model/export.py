@@ -12,15 +12,14 @@ from pydantic import BaseModel
 from shardline.core import storage
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
-from shardline.core.data.sources import read_source
 from shardline.core.data.tfrecord import parse_example, read_records
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.store.manifests import MANIFEST, Examples, Records
-from shardline.store.root import root_around
+from shardline.store.root import Root, root_around
 from shardline.tools.model.evaluate import read_for_model, splits_to_score
-from shardline.vision.images import for_tensorflow
+from shardline.vision.images import read_for_tensorflow
 from shardline.vision.models.card import ModelCard
 from shardline.vision.models.sizing import resize_for
 from shardline.vision.tasks import TASKS
@@ -34,64 +33,83 @@ LATENCY_IMAGES = 20
 
 @dataclass(frozen=True)
 class Samples:
+    """The images that an export needs."""
+
     labels: LabelMap
-    held_out: list[Example]
-    calibration: list[bytes]
+    held_out: list[Example]  # to score on
+    calibration: list[bytes]  # encoded training images, for int8
 
 
 class Measured(BaseModel):
+    """How good, how large and how fast one form of the model is."""
+
     path: str
     score: float | None
     bytes: int
-    latency_ms: float  # median, from one encoded picture to its answers
+    latency_ms: float  # the median, from one encoded image to its prediction
 
 
 def samples_from_root(model: str, card: ModelCard) -> Samples:
-    """The eval split and training records of the run that made the model."""
-    root, fix = root_around(model), "Give labelled images to calibrate and score on with --data."
-    examples = root and Examples.read_if_there(root.artifact(Examples.stage, card.examples, MANIFEST))
-    records = root and Records.read_if_there(root.artifact(Records.stage, card.records, MANIFEST))
-    if not (root and examples and records):
-        raise bad_input(model, "the model is not in the root that holds its data", fix)
+    """Samples from the eval split and the training records of the run that made the model."""
+    fix = "Give labelled images to calibrate and score on with --data."
+    outside_its_root = bad_input(model, "the model is not in the root that holds its data", fix)
+    root = root_around(model)
+    if root is None:
+        raise outside_its_root
+    examples = Examples.read_if_there(root.artifact(Examples.stage, card.examples, MANIFEST))
+    records = Records.read_if_there(root.artifact(Records.stage, card.records, MANIFEST))
+    if examples is None or records is None:
+        raise outside_its_root
+
     held_out = examples.load(root).split("eval")
-    if not storage.is_file(held_out[0].source.location):
-        raise bad_input(held_out[0].source.location, "the eval images have moved", fix)
+    first_file = held_out[0].source.location
+    if not storage.is_file(first_file):
+        raise bad_input(first_file, "the eval images have moved", fix)
+    calibration = list(islice(_training_images(records, root), CALIBRATION_IMAGES))
+    return Samples(examples.labels, held_out, calibration)
 
-    def pictures() -> Iterator[bytes]:
-        for shard in records.shards(root, "train"):
-            with storage.open_read(shard) as file:
-                yield from (parse_example(record)["image/encoded"][0] for record in read_records(file))
 
-    return Samples(examples.labels, held_out, list(islice(pictures(), CALIBRATION_IMAGES)))
+def _training_images(records: Records, root: Root) -> Iterator[bytes]:
+    for shard in records.shards(root, "train"):
+        with storage.open_read(shard) as file:
+            for record in read_records(file):
+                yield parse_example(record)["image/encoded"][0]
 
 
 def samples_from_data(data: str, card: ModelCard, progress: Progress) -> Samples:
+    """Samples from labelled data, for a model that is outside its root."""
     dataset = read_for_model(data, DataSettings(), card.spec, progress)
-    train = sorted(dataset.split("train") or dataset.examples, key=lambda example: example.md5)[:CALIBRATION_IMAGES]
     held_out = next(iter(splits_to_score(dataset).values()))
-    return Samples(dataset.labels, held_out, [for_tensorflow(read_source(example.source)) for example in train])
+    train = dataset.split("train") or dataset.examples
+    shuffled = sorted(train, key=lambda example: example.md5)
+    calibration = [read_for_tensorflow(example.source) for example in shuffled[:CALIBRATION_IMAGES]]
+    return Samples(dataset.labels, held_out, calibration)
 
 
 def export_tflite(
     model: str, card: ModelCard, target: str, quantize: str | None, samples: Samples, progress: Progress
 ) -> dict[str, Measured]:
+    """Write the .tflite file and its card, and measure both the SavedModel and the export."""
     progress.start("converting", 0)
     from shardline.vision.serving.inference import load_predictor, predict_examples
     from shardline.vision.serving.lite import convert, lite_predictor
 
-    task, content = TASKS[card.spec.task], convert(model, quantize, samples.calibration)
+    task = TASKS[card.spec.task]
+    content = convert(model, quantize, samples.calibration)
     storage.write_bytes(target, content)
     card.write(f"{target}.json")
 
     def measure(path: str, size: int, predictor: "Predictor") -> Measured:
-        scores = task.score(samples.held_out, predict_examples(predictor, samples.held_out, progress), samples.labels)
+        predictions = predict_examples(predictor, samples.held_out, progress)
+        scores = task.score(samples.held_out, predictions, samples.labels)
         latency = _latency_ms(predictor, samples.held_out[:LATENCY_IMAGES])
         return Measured(path=path, score=scores.overall[task.metric], bytes=size, latency_ms=latency)
 
     progress.start("scoring both", 2 * len(samples.held_out))
     lite = lite_predictor(content, resize_for(card.spec.task, card.spec.image_size))
+    saved_model_size = sum(file.size for file in storage.list_files(model))
     return {
-        "saved_model": measure(model, sum(info.size for info in storage.list_files(model)), load_predictor(model)),
+        "saved_model": measure(model, saved_model_size, load_predictor(model)),
         "tflite": measure(target, len(content), lite),
     }
 
@@ -99,7 +117,8 @@ def export_tflite(
 def _latency_ms(predictor: "Predictor", examples: list[Example]) -> float:
     seconds = []
     for example in examples:
-        picture, started = for_tensorflow(read_source(example.source)), time.perf_counter()
-        predictor([picture])
+        encoded = read_for_tensorflow(example.source)
+        started = time.perf_counter()
+        predictor([encoded])
         seconds.append(time.perf_counter() - started)
     return round(1000 * statistics.median(seconds), 1)

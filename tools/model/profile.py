@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def profile_training(request: Request, progress: Progress) -> "Profile":
+    """Make the records as a run would, and then time each part of training on them."""
     tpu = find_tpu(request.settings.train)
     settings = with_serving_resolved(request)[0]
     find_weights(settings.model, progress)

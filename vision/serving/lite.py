@@ -1,4 +1,4 @@
-"""TFLite: convert a Shardline model, and run the result in LiteRT."""
+"""Convert a Shardline model to TFLite, and run the result in LiteRT."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,38 +11,38 @@ from shardline.vision.models.card import read_card
 from shardline.vision.models.sizing import Resize, resize_for
 from shardline.vision.networks.network import Tensors
 from shardline.vision.runtime import silenced, tf
-from shardline.vision.serving.inference import Predictor
-from shardline.vision.serving.saved_model import prepare
+from shardline.vision.serving.inference import Predictor, by_image
+from shardline.vision.serving.preprocessing import prepare_pixels
+from shardline.vision.serving.saved_model import variables_of
 from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.scores import Prediction
+from shardline.vision.tasks.prediction import Prediction
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import Weights
 
 MOST_THREADS = 8
 
 
-def _input(encoded: bytes, resize: Resize) -> tuple[np.ndarray, np.ndarray]:
-    image, extent = prepare(tf.constant(encoded), resize)
-    return image.numpy().round().astype(np.uint8)[None], extent.numpy()
-
-
 def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> bytes:
-    """`calibration` holds encoded pictures, from which int8 learns the range of every activation."""
+    """The content of a .tflite file. `quantize` is None, "float16" or "int8".
+
+    `calibration` holds encoded images, from which int8 learns the range of every activation.
+    """
     spec = read_card(model).spec
-    network, resize = TASKS[spec.task].network(spec), resize_for(spec.task, spec.image_size)
+    resize = resize_for(spec.task, spec.image_size)
+    network = TASKS[spec.task].network(spec)
     restore(network, Weights("shardline", spec.name, model, model))
 
     @tf.function(input_signature=[tf.TensorSpec([1, *spec.image_size, 3], tf.uint8, name="image")], autograph=False)
     def serve(image: tf.Tensor) -> Tensors:
         return network.lite_predictions(network.outputs(network.features(image)))
 
-    def samples() -> Iterator[list[np.ndarray]]:
-        return ([_input(picture, resize)[0]] for picture in calibration)
+    def calibration_inputs() -> Iterator[list[np.ndarray]]:
+        for encoded in calibration:
+            pixels, _ = prepare_pixels(encoded, resize)
+            yield [pixels]
 
-    module = tf.Module()
-    module.network = network.variables
     with tempfile.TemporaryDirectory() as folder, silenced():
-        tf.saved_model.save(module, folder, serve.get_concrete_function())
+        tf.saved_model.save(variables_of(network), folder, serve.get_concrete_function())
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.allow_custom_ops = True  # the detectors' post-processing, which every LiteRT runtime has
         if quantize:
@@ -50,23 +50,25 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
         if quantize == "float16":
             converter.target_spec.supported_types = [tf.float16]
         elif quantize == "int8":
-            converter.representative_dataset = samples
+            converter.representative_dataset = calibration_inputs
         return bytes(converter.convert())
 
 
 def lite_predictor(content: bytes, resize: Resize) -> Predictor:
-    """It answers as the SavedModel does, with boxes in 0–1 of the original picture."""
+    """A predictor that runs a .tflite file's content, and answers as the SavedModel does."""
     with silenced():
-        run = Interpreter(model_content=content, num_threads=min(usable_cores(), MOST_THREADS)).get_signature_runner()
-        run(image=np.zeros([1, *resize.size, 3], np.uint8))  # the first call announces its delegate
+        interpreter = Interpreter(model_content=content, num_threads=min(usable_cores(), MOST_THREADS))
+        run = interpreter.get_signature_runner()
+        run(image=np.zeros([1, *resize.size, 3], np.uint8))  # the first call prints which delegate it uses
 
-    def predict(encoded: bytes) -> Prediction:
-        image, extent = _input(encoded, resize)
-        prediction = {name: values[0] for name, values in run(image=image).items()}
-        if "detection_boxes" in prediction:
-            prediction["detection_boxes"] = (prediction["detection_boxes"] * np.tile(resize.size / extent, 2)).clip(
-                0, 1
-            )
-        return prediction
+    def predict_one(encoded: bytes) -> Prediction:
+        pixels, extent = prepare_pixels(encoded, resize)
+        [prediction] = by_image(run(image=pixels))
+        # The model's boxes are relative to the whole canvas, of which the image covers only `extent`.
+        y_factor, x_factor = resize.size / extent
+        return prediction.with_boxes_scaled(y_factor, x_factor)
 
-    return lambda pictures: [predict(picture) for picture in pictures]
+    def predict(images: list[bytes]) -> list[Prediction]:
+        return [predict_one(encoded) for encoded in images]
+
+    return predict

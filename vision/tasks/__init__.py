@@ -1,4 +1,4 @@
-"""The two tasks. Stages look theirs up here and never ask which one it is."""
+"""Detection and classification. Look a task up in `TASKS`, and let it do whatever differs between the two."""
 
 from shardline.core.data.dataset import TaskName
 from shardline.vision.tasks.classification import Classification

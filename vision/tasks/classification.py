@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
 from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.tasks.scores import Mistake, Prediction, Resampler, Review, Scores
+from shardline.vision.tasks.prediction import Answer, Prediction
+from shardline.vision.tasks.scores import Mistake, Resampler, Review, Scores, worst_first
 from shardline.vision.tasks.task import Recipe, Task
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Classification(Task):
     metric = "accuracy"
     class_metric = "recall"
     counted = "images"
+    has_boxes = False
     heads = Recipe(batch_size=64, learning_rate=5e-3, epochs=24, steps=(300, 10000))
     fine_tuning = Recipe(batch_size=32, learning_rate=5e-4, epochs=10, steps=(200, 20000))
     cached_views = 4
@@ -32,44 +34,48 @@ class Classification(Task):
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
         review = self.review(examples, predictions, labels, {})
         accuracy = float(np.trace(review.confusion) / len(examples))
-        # A slice, since other data may hold classes that the model has no column for.
-        pairs = zip(examples, predictions, strict=True)
-        belief = np.mean([prediction["probabilities"][example.label :][:1].sum() for example, prediction in pairs])
+        # This is worth less than one right image, so it only breaks ties.
+        tie_breaker = _mean_true_class_probability(examples, predictions) / len(examples)
         return Scores(
             overall={"accuracy": accuracy},
             per_class={class_id: review.precision_and_recall(index) for index, class_id in enumerate(labels)},
             counts=dict(zip(labels, review.confusion.sum(axis=1).tolist(), strict=True)),
-            rank=accuracy + float(belief) / len(examples),  # belief only breaks ties
+            rank=accuracy + tie_breaker,
         )
 
     def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
-        truths = np.array([example.label for example in examples])
-        right = truths == [prediction["probabilities"].argmax() for prediction in predictions]
-        place = {class_id: index for index, class_id in enumerate(labels)}
-        classes = np.array([place.get(truth, len(place)) for truth in truths.tolist()], int)
+        true_ids = [_true_class(example) for example in examples]
+        predicted_ids = [prediction.best()[0] for prediction in predictions]
+        is_right = np.array(true_ids) == np.array(predicted_ids)
+        index_of = {class_id: index for index, class_id in enumerate(labels)}
+        other = len(labels)  # a last bin takes the classes that do not count
+        bins = np.array([index_of.get(class_id, other) for class_id in true_ids], int)
 
-        def figures(draws: np.ndarray) -> np.ndarray:
-            hits, cases = (np.bincount(classes, weights, len(place) + 1)[:-1] for weights in (draws * right, draws))
-            with np.errstate(invalid="ignore"):
-                return np.append(hits.sum(), hits) / np.append(cases.sum(), cases)
+        def sum_by_class(weights: np.ndarray) -> np.ndarray:
+            return np.bincount(bins, weights, minlength=other + 1)[:other]
 
-        return figures
+        def score_sample(draws: np.ndarray) -> np.ndarray:
+            right = sum_by_class(np.where(is_right, draws, 0))
+            drawn = sum_by_class(draws)
+            with np.errstate(invalid="ignore"):  # a class that was not drawn gets NaN
+                return np.append(right.sum(), right) / np.append(drawn.sum(), drawn)
+
+        return score_sample
 
     def least_score(self, examples: Sequence[Example]) -> float:
         """A quarter of the way from always naming the commonest class to being always right."""
-        commonest = max(Counter(example.label for example in examples).values()) / len(examples)
-        return round(commonest + (1 - commonest) / 4, 4)
+        counts = Counter(_true_class(example) for example in examples)
+        commonest_share = max(counts.values()) / len(examples)
+        return round(commonest_share + (1 - commonest_share) / 4, 4)
 
     def thresholds(
         self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
     ) -> dict[int, float]:
         return {}  # a classifier always names its best class
 
-    def answers(
-        self, prediction: Prediction, labels: LabelMap, thresholds: Mapping[int, float]
-    ) -> list[dict[str, Any]]:
-        best = int(prediction["probabilities"].argmax())
-        return [{"label": labels[best], "id": best, "score": float(prediction["probabilities"][best])}]
+    def answers(self, prediction: Prediction, labels: LabelMap, thresholds: Mapping[int, float]) -> list[Answer]:
+        class_id, score = prediction.best()
+        return [Answer(labels[class_id], class_id, score)]
 
     def review(
         self,
@@ -78,12 +84,31 @@ class Classification(Task):
         labels: LabelMap,
         thresholds: Mapping[int, float],
     ) -> Review:
-        place = {class_id: index for index, class_id in enumerate(labels)}
-        confusion, mistakes = np.zeros((len(labels), len(labels)), int), []
+        index_of = {class_id: index for index, class_id in enumerate(labels)}
+        confusion = np.zeros((len(labels), len(labels)), int)
+        mistakes = []
         for example, prediction in zip(examples, predictions, strict=True):
-            [answer], [truth] = self.answers(prediction, labels, thresholds), example.class_ids
-            confusion[place[truth], place[answer["id"]]] += 1
-            if answer["id"] != truth:
-                caption = f"{labels[truth]}, taken for {answer['label']} at {answer['score']:.2f}"
-                mistakes.append(Mistake(example, caption, answer["score"]))
-        return Review(list(labels.values()), confusion, sorted(mistakes, key=lambda mistake: -mistake.severity))
+            [answer] = self.answers(prediction, labels, thresholds)
+            true_id = _true_class(example)
+            confusion[index_of[true_id], index_of[answer.class_id]] += 1
+            if answer.class_id != true_id:
+                caption = f"{labels[true_id]}, taken for {answer.label} at {answer.score:.2f}"
+                mistakes.append(Mistake(example, caption, severity=answer.score))
+        return Review(list(labels.values()), confusion, worst_first(mistakes))
+
+    def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
+        return example._replace(label=new_ids[_true_class(example)])
+
+
+def _true_class(example: Example) -> int:
+    [class_id] = example.class_ids
+    return class_id
+
+
+def _mean_true_class_probability(examples: Sequence[Example], predictions: Sequence[Prediction]) -> float:
+    # Other data may hold a class that the model has no row for. The sum over no rows gives it 0.
+    probabilities = [
+        prediction.scores[prediction.class_ids == _true_class(example)].sum()
+        for example, prediction in zip(examples, predictions, strict=True)
+    ]
+    return float(np.mean(probabilities))

@@ -1,9 +1,9 @@
-"""Average precision, from pycocotools."""
+"""Average precision and score thresholds, from the matches that pycocotools makes."""
 
 import contextlib
 import io
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools.coco import COCO
@@ -11,134 +11,189 @@ from pycocotools.cocoeval import COCOeval
 
 from shardline.core.data.dataset import Example, scored_counts
 from shardline.core.data.label_map import LabelMap
-from shardline.vision.tasks.scores import Figures, Prediction, Resampler, Scores
+from shardline.vision.tasks.prediction import Corners, Prediction
+from shardline.vision.tasks.scores import Figures, Resampler, Scores
 
-IOU_75 = 5  # its place among the thresholds 0.50, 0.55, … 0.95
+# Positions among the IoU thresholds 0.50, 0.55, … 0.95.
+IOU_50 = 0
+IOU_75 = 5
+
+COCO_MAX_DETECTIONS = 100
 LEAST_BOXES_FOR_OWN_THRESHOLD = 10
 FALLBACK_THRESHOLD = 0.5
 
+# Areas serve only to mark difficult boxes. pycocotools ignores a box whose area is outside the range, without
+# matching it as loosely as it would a crowd.
+_AREA_RANGE = [0, 2]
+_COUNTED_AREA = 1
+_IGNORED_AREA = -1
 
-def detections(prediction: Prediction) -> list[tuple[list[float], float, int]]:
-    """Corners, score and class id of each detection, best first."""
-    count = int(prediction["num_detections"])
-    columns = (prediction[f"detection_{name}"][:count].tolist() for name in ("boxes", "scores", "classes"))
-    return list(zip(*columns, strict=True))
-
-
-def _index(images: int, labels: LabelMap, annotations: list[dict[str, Any]]) -> COCO:
-    coco = COCO()
-    coco.dataset = {
-        "images": [{"id": number} for number in range(images)],
-        "categories": [{"id": class_id} for class_id in labels],
-        # pycocotools reads an id of 0 as "no match".
-        "annotations": [annotation | {"id": number} for number, annotation in enumerate(annotations, 1)],
-    }
-    coco.createIndex()
-    return coco
+_Annotation = dict[str, Any]  # in COCO's JSON form
 
 
-def _evaluate(
-    examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap, only_at_50: bool = False
-) -> COCOeval:
-    truths, guesses = [], []
-    for number, (example, prediction) in enumerate(zip(examples, predictions, strict=True)):
+class _Outcome(NamedTuple):
+    """How one detection fared at IoU 0.5."""
 
-        def entry(corners: Sequence[float], class_id: int, n: int = number, e: Example = example) -> dict[str, Any]:
-            top, left, bottom, right = corners[:4]
-            bbox = [left * e.width, top * e.height, (right - left) * e.width, (bottom - top) * e.height]
-            bbox = [round(value, 6) for value in bbox]  # so that an overlap of exactly 0.5 stays one
-            return {"image_id": n, "category_id": class_id, "bbox": bbox, "area": 1, "iscrowd": 0}
-
-        for box in example.boxes:
-            # An area outside the range makes pycocotools ignore a box without matching it as loosely as a crowd.
-            truths.append(entry(box, box.label) | {"iscrowd": int(box.crowd), "area": -1 if box.difficult else 1})
-        guesses += [entry(corners, label) | {"score": score} for corners, score, label in detections(prediction)]
-    with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_index(len(examples), labels, truths), _index(len(examples), labels, guesses), "bbox")
-        evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 2]], ["all"]
-        evaluation.params.maxDets = [max([100, *(int(prediction["num_detections"]) for prediction in predictions)])]
-        evaluation.params.iouThrs = evaluation.params.iouThrs[: 1 if only_at_50 else None]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    return evaluation
-
-
-def _figures(precision: np.ndarray) -> Figures:
-    """From precision by IoU threshold, recall and class, which is -1 for a class with no boxes."""
-    parts = {"AP": precision, "AP50": precision[0], "AP75": precision[IOU_75]}
-    return {name: float(part[part >= 0].mean()) if (part >= 0).any() else None for name, part in parts.items()}
+    score: float
+    is_right: bool
+    image: int  # its position among the examples
 
 
 def average_precision(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
-    precision = _evaluate(examples, predictions, labels).eval["precision"][..., 0, 0]
-    columns, counts, overall = (
-        dict(zip(sorted(labels), range(len(labels)), strict=True)),
-        scored_counts(examples),
-        _figures(precision),
-    )
+    evaluation = _evaluate(examples, predictions, labels)
+    precision = evaluation.eval["precision"][..., 0, 0]  # there is one area range and one limit on detections
+    column_of = {class_id: column for column, class_id in enumerate(sorted(labels))}
+    by_class = {class_id: precision[..., column_of[class_id]] for class_id in labels}
+    counts = scored_counts(examples)
+    overall = _figures(precision)
     return Scores(
         overall=overall,
-        per_class={class_id: _figures(precision[..., columns[class_id]]) for class_id in labels},
+        per_class={class_id: _figures(by_class[class_id]) for class_id in labels},
         counts={class_id: counts[class_id] for class_id in labels},
         rank=((overall["AP"] or 0) + (overall["AP50"] or 0)) / 2,
-        curves={class_id: precision[0, :, columns[class_id]].tolist() for class_id in labels if counts[class_id]},
+        curves={class_id: by_class[class_id][IOU_50].tolist() for class_id in labels if counts[class_id]},
     )
+
+
+def _figures(precision: np.ndarray) -> Figures:
+    """`precision` is indexed by IoU threshold, by recall and perhaps by class."""
+    return {
+        "AP": _mean_precision(precision),
+        "AP50": _mean_precision(precision[IOU_50]),
+        "AP75": _mean_precision(precision[IOU_75]),
+    }
+
+
+def _mean_precision(precision: np.ndarray) -> float | None:
+    measured = precision[precision >= 0]  # pycocotools gives -1 for a class with no boxes
+    return float(measured.mean()) if measured.size else None
 
 
 def resampler(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
-    """AP50 from pycocotools' matches, which no resampling changes. Each image drawn once gives the usual figure."""
+    """Resampling changes no match, so the boxes are matched once. Drawing each image once gives the usual AP50."""
     evaluation = _evaluate(examples, predictions, labels, only_at_50=True)
-    found: dict[int, list[tuple[float, int, bool]]] = {class_id: [] for class_id in labels}
-    truths = {class_id: np.zeros(len(examples)) for class_id in labels}
+    outcomes = _outcomes_by_class(evaluation, labels)
+    true_boxes = {class_id: np.zeros(len(examples)) for class_id in labels}
     for result in filter(None, evaluation.evalImgs):
-        class_id, image = int(result["category_id"]), int(result["image_id"])
-        truths[class_id][image] = np.count_nonzero(result["gtIgnore"] == 0)
-        found[class_id] += [(score, image, right) for score, right in _outcomes(result)]
-    ranked = {
-        i: np.array(sorted(rows, key=lambda row: -row[0])).reshape(-1, 3).astype(int) for i, rows in found.items()
-    }
+        counted = np.count_nonzero(result["gtIgnore"] == 0)
+        true_boxes[int(result["category_id"])][int(result["image_id"])] = counted
+    rankings = [_ClassRanking(outcomes[class_id], true_boxes[class_id]) for class_id in labels]
 
-    def of_class(class_id: int, draws: np.ndarray) -> float:
-        if not (boxes := truths[class_id] @ draws):
+    def score_sample(draws: np.ndarray) -> np.ndarray:
+        per_class = np.array([ranking.average_precision(draws, evaluation.params.recThrs) for ranking in rankings])
+        overall = np.nan if np.isnan(per_class).all() else np.nanmean(per_class)
+        return np.append(overall, per_class)
+
+    return score_sample
+
+
+class _ClassRanking:
+    """One class's detections in all images, best first, and its number of true boxes in each image."""
+
+    def __init__(self, outcomes: list[_Outcome], true_boxes: np.ndarray) -> None:
+        ranked = sorted(outcomes, key=lambda outcome: -outcome.score)
+        self.images = np.array([outcome.image for outcome in ranked], int)
+        self.is_right = np.array([outcome.is_right for outcome in ranked], bool)
+        self.true_boxes = true_boxes
+
+    def average_precision(self, draws: np.ndarray, recall_levels: np.ndarray) -> float:
+        """COCO's interpolated AP, with each image counted as often as it was drawn."""
+        total_boxes = self.true_boxes @ draws
+        if not total_boxes:
             return np.nan
-        _, images, right = ranked[class_id].T
-        hits, guesses = np.cumsum(draws[images] * right), np.cumsum(draws[images])
-        precision = np.maximum.accumulate((hits / np.maximum(guesses, 1))[::-1])[::-1]
-        return float(np.append(precision, 0)[np.searchsorted(hits / boxes, evaluation.params.recThrs)].mean())
-
-    def figures(draws: np.ndarray) -> np.ndarray:
-        classes = np.array([of_class(class_id, draws) for class_id in labels])
-        return np.append(np.nan if np.isnan(classes).all() else np.nanmean(classes), classes)
-
-    return figures
-
-
-def _outcomes(result: dict[str, Any]) -> list[tuple[float, bool]]:
-    """For one image and class: the score of each detection that counts, and whether it is right at IoU 0.5."""
-    rows = zip(result["dtScores"], result["dtMatches"][0], result["dtIgnore"][0], strict=True)
-    return [(score, match > 0) for score, match, ignored in rows if not ignored]
+        weights = draws[self.images]
+        hits = np.cumsum(np.where(self.is_right, weights, 0))
+        recall = hits / total_boxes
+        precision = hits / np.maximum(np.cumsum(weights), 1)
+        envelope = np.maximum.accumulate(precision[::-1])[::-1]  # the best precision at this recall or a higher one
+        envelope = np.append(envelope, 0)  # for the recall levels that are never reached
+        return float(envelope[np.searchsorted(recall, recall_levels)].mean())
 
 
 def best_thresholds(
     examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
 ) -> dict[int, float]:
     """The score that gives each class its best F1 at IoU 0.5. Rare classes take the one that is best for all."""
-    outcomes: dict[int, list[tuple[float, bool]]] = {class_id: [] for class_id in labels}
-    for result in filter(None, _evaluate(examples, predictions, labels, only_at_50=True).evalImgs):
-        outcomes[int(result["category_id"])] += _outcomes(result)
+    outcomes = _outcomes_by_class(_evaluate(examples, predictions, labels, only_at_50=True), labels)
     counts = scored_counts(examples)
-    shared = _best_cut([row for rows in outcomes.values() for row in rows], counts.total(), FALLBACK_THRESHOLD)
-    return {
-        class_id: _best_cut(rows, counts[class_id], shared)
-        if counts[class_id] >= LEAST_BOXES_FOR_OWN_THRESHOLD
-        else shared
-        for class_id, rows in outcomes.items()
-    }
+    all_outcomes = [outcome for class_outcomes in outcomes.values() for outcome in class_outcomes]
+    shared = _best_f1_threshold(all_outcomes, counts.total(), fallback=FALLBACK_THRESHOLD)
+    thresholds = dict.fromkeys(labels, shared)
+    for class_id in labels:
+        if counts[class_id] >= LEAST_BOXES_FOR_OWN_THRESHOLD:
+            thresholds[class_id] = _best_f1_threshold(outcomes[class_id], counts[class_id], fallback=shared)
+    return thresholds
 
 
-def _best_cut(outcomes: list[tuple[float, bool]], truths: int, fallback: float) -> float:
-    if not any(right for _, right in outcomes):
+def _best_f1_threshold(outcomes: list[_Outcome], true_boxes: int, fallback: float) -> float:
+    if not any(outcome.is_right for outcome in outcomes):
         return fallback
-    scores, right = np.array(sorted(outcomes, reverse=True), np.float64).T
-    last = int(np.argmax(right.cumsum() / (np.arange(1, len(scores) + 1) + truths)))
-    return round(float(np.append(scores, 0)[last : last + 2].mean()), 4)  # midway to the first one left out
+    ranked = sorted(outcomes, key=lambda outcome: (outcome.score, outcome.is_right), reverse=True)
+    hits = np.cumsum([outcome.is_right for outcome in ranked])
+    kept = np.arange(1, len(ranked) + 1)
+    f1 = 2 * hits / (kept + true_boxes)
+    last_kept = int(f1.argmax())
+    scores = [outcome.score for outcome in ranked] + [0.0]
+    return round((scores[last_kept] + scores[last_kept + 1]) / 2, 4)  # midway to the first one left out
+
+
+def _outcomes_by_class(evaluation: COCOeval, labels: LabelMap) -> dict[int, list[_Outcome]]:
+    """Detections that matched an ignored box are left out."""
+    outcomes: dict[int, list[_Outcome]] = {class_id: [] for class_id in labels}
+    for result in filter(None, evaluation.evalImgs):  # one result for each image and class that has anything
+        class_id = int(result["category_id"])
+        image = int(result["image_id"])
+        detections = zip(result["dtScores"], result["dtMatches"][IOU_50], result["dtIgnore"][IOU_50], strict=True)
+        for score, matched_id, ignored in detections:
+            if not ignored:
+                outcomes[class_id].append(_Outcome(score, matched_id > 0, image))
+    return outcomes
+
+
+def _evaluate(
+    examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap, only_at_50: bool = False
+) -> COCOeval:
+    truths = []
+    detections = []
+    for image_id, (example, prediction) in enumerate(zip(examples, predictions, strict=True)):
+        for box in example.boxes:
+            truth = _annotation(image_id, example, box.label, Corners.of(box))
+            truth["iscrowd"] = int(box.crowd)
+            if box.difficult:
+                truth["area"] = _IGNORED_AREA
+            truths.append(truth)
+        for class_id, score, corners in prediction.detections():
+            detections.append(_annotation(image_id, example, class_id, corners) | {"score": score})
+    most_detections = max((len(prediction.boxes) for prediction in predictions), default=0)
+
+    with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints its progress
+        evaluation = COCOeval(_index(len(examples), labels, truths), _index(len(examples), labels, detections), "bbox")
+        evaluation.params.areaRng = [_AREA_RANGE]
+        evaluation.params.areaRngLbl = ["all"]
+        evaluation.params.maxDets = [max(COCO_MAX_DETECTIONS, most_detections)]
+        if only_at_50:
+            evaluation.params.iouThrs = evaluation.params.iouThrs[[IOU_50]]
+        evaluation.evaluate()
+        evaluation.accumulate()
+    return evaluation
+
+
+def _annotation(image_id: int, example: Example, class_id: int, corners: Corners) -> _Annotation:
+    left = corners.xmin * example.width
+    top = corners.ymin * example.height
+    width = (corners.xmax - corners.xmin) * example.width
+    height = (corners.ymax - corners.ymin) * example.height
+    bbox = [round(value, 6) for value in (left, top, width, height)]  # so that an IoU of exactly 0.5 stays exact
+    return {"image_id": image_id, "category_id": class_id, "bbox": bbox, "area": _COUNTED_AREA, "iscrowd": 0}
+
+
+def _index(image_count: int, labels: LabelMap, annotations: list[_Annotation]) -> COCO:
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": image_id} for image_id in range(image_count)],
+        "categories": [{"id": class_id} for class_id in labels],
+        # pycocotools reads an id of 0 as "no match".
+        "annotations": [annotation | {"id": number} for number, annotation in enumerate(annotations, start=1)],
+    }
+    coco.createIndex()
+    return coco

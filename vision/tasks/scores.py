@@ -1,16 +1,21 @@
-"""What judging a model yields, in the same form for every task."""
+"""The results of scoring a model, in the same form for every task."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.vision.tasks.prediction import Corners, Prediction
 
-Prediction = dict[str, np.ndarray]  # one image's share of the serving signature's outputs
-Figures = dict[str, float | None]  # None where there was nothing to measure
-# From how often each image is drawn: the headline figure, and then each class's share of it. NaN where it has no case.
+__all__ = ["Figures", "Mark", "Mistake", "Prediction", "Resampler", "Review", "Scores", "worst_first"]
+
+# Metric values by name. A value is None where there was nothing to measure.
+Figures = dict[str, float | None]
+
+# Scores one bootstrap sample. It takes how often each image was drawn, and returns the task's metric followed by
+# each class's metric. A value is NaN where the sample holds nothing to measure it on.
 Resampler = Callable[[np.ndarray], np.ndarray]
 
 
@@ -19,34 +24,45 @@ class Scores:
     overall: Figures
     per_class: dict[int, Figures]
     counts: dict[int, int]  # true boxes or images of each class
-    rank: float  # picks the best checkpoint; it moves more smoothly than the headline figure
+    rank: float  # selects the best checkpoint; it moves more smoothly than the task's metric
     curves: dict[int, list[float]] = field(default_factory=dict)  # precision at evenly spaced recalls
 
 
 class Mark(NamedTuple):
-    """A box to draw: ymin, xmin, ymax, xmax in 0–1."""
+    """A box to draw on a mistake's image."""
 
-    corners: tuple[float, ...]
+    corners: Corners
     text: str
-    kind: str  # "true", "missed", "right" or "wrong"
+    kind: Literal["true", "missed", "right", "wrong"]  # the first two are true boxes, the last two predicted ones
 
 
 @dataclass(frozen=True)
 class Mistake:
+    """An image on which the model got something wrong."""
+
     example: Example
     caption: str
     severity: float
     marks: list[Mark] = field(default_factory=list)
 
 
+def worst_first(mistakes: list[Mistake]) -> list[Mistake]:
+    return sorted(mistakes, key=lambda mistake: -mistake.severity)
+
+
 @dataclass(frozen=True)
 class Review:
     """How the model does at its score thresholds."""
 
-    names: list[str]
-    confusion: np.ndarray  # rows are the truth; past the classes there may be one more, for "nothing"
+    names: list[str]  # of the confusion matrix's rows and columns: the classes, and for a detector "nothing"
+    confusion: np.ndarray  # rows are the truth, columns the answers
     mistakes: list[Mistake]  # worst first
 
     def precision_and_recall(self, index: int) -> Figures:
-        right, said, true = self.confusion[index, index], self.confusion[:, index].sum(), self.confusion[index].sum()
-        return {"precision": float(right / said) if said else None, "recall": float(right / true) if true else None}
+        right = self.confusion[index, index]
+        predicted = self.confusion[:, index].sum()
+        actual = self.confusion[index].sum()
+        return {
+            "precision": float(right / predicted) if predicted else None,
+            "recall": float(right / actual) if actual else None,
+        }

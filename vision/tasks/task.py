@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
 from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.tasks.scores import Prediction, Resampler, Review, Scores
+from shardline.vision.tasks.prediction import Answer, Prediction
+from shardline.vision.tasks.scores import Resampler, Review, Scores
 
 if TYPE_CHECKING:
     from shardline.vision.networks.network import Network
@@ -23,9 +24,10 @@ class Recipe(NamedTuple):
 
 
 class Task(ABC):
-    metric: str  # the headline figure, which the gate reads
-    class_metric: str  # a class's share of it
-    counted: str  # what a class's count counts
+    metric: str  # the name of the main score, which the gate reads
+    class_metric: str  # the name of that score for one class
+    counted: str  # what a class's size is counted in: "boxes" or "images"
+    has_boxes: bool  # whether annotations and answers come with boxes
     heads: Recipe  # on a frozen backbone
     fine_tuning: Recipe  # of everything, afterwards
     cached_views: int  # the most augmented views of an image whose features are cached
@@ -35,11 +37,12 @@ class Task(ABC):
         """A new network. This imports TensorFlow."""
 
     @abstractmethod
-    def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores: ...
+    def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
+        """The scores that depend on no threshold. There is one prediction for each example, in the same order."""
 
     @abstractmethod
     def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
-        """Scores any resample of the images quickly. Classes outside `labels` do not count."""
+        """A function that quickly scores any resample of the images. Classes outside `labels` do not count."""
 
     @abstractmethod
     def least_score(self, examples: Sequence[Example]) -> float:
@@ -49,7 +52,11 @@ class Task(ABC):
     def thresholds(
         self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
     ) -> dict[int, float]:
-        """For each class, the score below which `predict` keeps quiet."""
+        """For each class id, the lowest score that `answers` should report."""
+
+    @abstractmethod
+    def answers(self, prediction: Prediction, labels: LabelMap, thresholds: Mapping[int, float]) -> list[Answer]:
+        """What to report for one image, best first."""
 
     @abstractmethod
     def review(
@@ -58,10 +65,9 @@ class Task(ABC):
         predictions: Sequence[Prediction],
         labels: LabelMap,
         thresholds: Mapping[int, float],
-    ) -> Review: ...
+    ) -> Review:
+        """Compare the answers at these thresholds with the annotations."""
 
     @abstractmethod
-    def answers(
-        self, prediction: Prediction, labels: LabelMap, thresholds: Mapping[int, float]
-    ) -> list[dict[str, Any]]:
-        """What `predict` reports for one image, best first: `label`, `id`, `score` and, for detectors, `box`."""
+    def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
+        """A copy of the example, with each class id in its annotation replaced by the new one."""

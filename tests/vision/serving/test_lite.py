@@ -3,6 +3,7 @@ from ai_edge_litert.interpreter import Interpreter
 from networks import spec_of
 
 from shardline.vision.models.card import ModelCard
+from shardline.vision.serving.inference import by_image
 from shardline.vision.serving.lite import convert
 from shardline.vision.serving.saved_model import save_model
 from shardline.vision.tasks import TASKS
@@ -18,5 +19,5 @@ def test_every_class_is_found_on_any_number_of_threads(tmp_path):
     content = convert(str(tmp_path), None, [])
     for threads in (1, 2, 3, 4):
         run = Interpreter(model_content=content, num_threads=threads).get_signature_runner()
-        found = run(image=np.zeros([1, 32, 32, 3], np.uint8))
-        assert set(found["detection_classes"][0, : found["num_detections"][0]]) == set(labels)
+        [prediction] = by_image(run(image=np.zeros([1, 32, 32, 3], np.uint8)))
+        assert set(prediction.class_ids) == set(labels)

@@ -1,0 +1,127 @@
+"""Match a detector's answers with the true boxes, to count its confusions and list its mistakes."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pycocotools import mask
+
+from shardline.core.data.dataset import Box, Example
+from shardline.core.data.label_map import LabelMap
+from shardline.vision.tasks.prediction import Answer, Corners
+from shardline.vision.tasks.scores import Mark, Mistake, Review, worst_first
+
+MATCH_IOU = 0.5
+
+
+class _Pair(NamedTuple):
+    """A true box and the answer that overlaps it. Either may be missing, but not both."""
+
+    truth: Box | None
+    answer: Answer | None
+
+    @property
+    def true_id(self) -> int | None:
+        return self.truth.label if self.truth else None
+
+    @property
+    def predicted_id(self) -> int | None:
+        return self.answer.class_id if self.answer else None
+
+    @property
+    def is_right(self) -> bool:
+        return self.true_id == self.predicted_id
+
+    @property
+    def fault(self) -> str:
+        """What is wrong with a pair that is not right."""
+        if self.truth is None:
+            return "extra"
+        if self.answer is None:
+            return "missed"
+        return "wrong class"
+
+    @property
+    def severity(self) -> float:
+        """A missed box costs 1, and a wrong answer costs its score."""
+        cost = 0.0
+        if self.truth:
+            cost += 1
+        if self.answer:
+            cost += self.answer.score
+        return cost
+
+
+def review_boxes(examples: Sequence[Example], answers: Iterable[list[Answer]], labels: LabelMap) -> Review:
+    """`answers` has a list for each example."""
+    index_of = {class_id: index for index, class_id in enumerate([*labels, None])}  # None is "nothing"
+    confusion = np.zeros((len(index_of), len(index_of)), int)
+    mistakes = []
+    for example, image_answers in zip(examples, answers, strict=True):
+        pairs = [pair for pair in _pair_up(example.boxes, image_answers) if not (pair.truth and pair.truth.ignored)]
+        for pair in pairs:
+            confusion[index_of[pair.true_id], index_of[pair.predicted_id]] += 1
+        if not all(pair.is_right for pair in pairs):
+            mistakes.append(_mistake(example, pairs, labels))
+    return Review([*labels.values(), "nothing"], confusion, worst_first(mistakes))
+
+
+def _mistake(example: Example, pairs: list[_Pair], labels: LabelMap) -> Mistake:
+    marks = []
+    faults = Counter[str]()
+    severity = 0.0
+    for pair in pairs:
+        truth, answer = pair
+        if truth:
+            marks.append(Mark(Corners.of(truth), labels[truth.label], "true" if pair.is_right else "missed"))
+        if answer and answer.box:
+            marks.append(Mark(answer.box, answer.caption, "right" if pair.is_right else "wrong"))
+        if not pair.is_right:
+            faults[pair.fault] += 1
+            severity += pair.severity
+    caption = ", ".join(f"{count} {fault}" for fault, count in faults.most_common())
+    return Mistake(example, caption, severity, marks)
+
+
+def _pair_up(truths: Sequence[Box], answers: list[Answer]) -> list[_Pair]:
+    """Pair greedily, best answer first: within a class, then across classes. What is left over comes last."""
+    overlaps = _overlaps(truths, answers)
+    free_truths = set(range(len(truths)))
+    free_answers = list(range(len(answers)))
+    pairs = []
+    for same_class in (True, False):
+        for answer_index in list(free_answers):
+            answer = answers[answer_index]
+            overlap = overlaps[answer_index]
+            candidates = [
+                index
+                for index in np.flatnonzero(overlap >= MATCH_IOU).tolist()
+                if index in free_truths and (truths[index].label == answer.class_id) == same_class
+            ]
+            if not candidates:
+                continue
+            # A box that counts comes before an ignored one, however well that one fits.
+            truth_index = max(candidates, key=lambda index: (not truths[index].ignored, overlap[index]))
+            pairs.append(_Pair(truths[truth_index], answer))
+            free_answers.remove(answer_index)
+            if not truths[truth_index].crowd:  # a crowd can match any number of answers
+                free_truths.remove(truth_index)
+    missed = [_Pair(truths[index], None) for index in sorted(free_truths)]
+    extra = [_Pair(None, answers[index]) for index in free_answers]
+    return pairs + missed + extra
+
+
+def _overlaps(truths: Sequence[Box], answers: list[Answer]) -> np.ndarray:
+    """The IoU of each answer (rows) with each true box (columns)."""
+    if not truths or not answers:
+        return np.zeros((len(answers), len(truths)))
+    answer_boxes = _origins_and_sizes([answer.box for answer in answers if answer.box])
+    true_boxes = _origins_and_sizes([Corners.of(truth) for truth in truths])
+    return np.asarray(mask.iou(answer_boxes, true_boxes, [truth.crowd for truth in truths]))
+
+
+def _origins_and_sizes(boxes: list[Corners]) -> np.ndarray:
+    """The form that pycocotools wants. Which axis comes first makes no difference to an IoU."""
+    corners = np.array(boxes, np.float64)
+    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
