@@ -24,9 +24,13 @@ _succeeded = threading.Event()
 
 
 def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, Any], output: Any) -> Any:
-    """KFP's artifacts hold manifests; the bulk stays under the root."""
+    """Run the stage `name` as a KFP task, and return its manifest and the request.
+
+    KFP's artifacts hold only manifests; the bulk data stays under the root. Compiled pipelines call this function by
+    its path, so its path and signature must not change.
+    """
     atexit.register(_skip_teardown)  # before any library's own, so it runs after them
-    unwind_on_sigterm()  # which frees a lock in a bucket
+    unwind_on_sigterm()  # so that a stopped task releases its locks in a bucket
     gc.set_threshold(50_000)  # importing TensorFlow makes millions of objects, and hardly any garbage
     try:
         request = _request(name, *map(decode_parameter, parameters))
@@ -42,20 +46,23 @@ def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, An
 
 
 def _request(stage: str, data: str, root: str, name: str, run_id: str, settings: str, compiled: str) -> Request:
+    """Make the request from the task's parameters. If they are refused, the stage's status says why."""
     request = Request(data, Root(storage.absolute(root)), name, run_id, Settings())
     if not compiled:  # a local run, which has checked everything
         return replace(request, settings=Settings.model_validate_json(settings))
     try:
         return cluster_request(request, settings, Settings.model_validate_json(compiled))
     except ShardlineError:
-        with suppress(ShardlineError), recorded(stage, request):  # the root itself may be what is wrong
+        # Raising inside `recorded` writes the error to the status. That fails if the root itself is what is wrong.
+        with suppress(ShardlineError), recorded(stage, request):
             raise
         raise
 
 
 def _skip_teardown() -> None:
-    """Freeing every object one by one takes seconds once TensorFlow is loaded. All files are closed by now."""
-    if _succeeded.is_set() and not hasattr(sys, "last_value"):  # Python sets that after an uncaught exception
+    """Exit at once after a success: with TensorFlow loaded, freeing every object takes seconds. No file is open."""
+    failed_afterwards = hasattr(sys, "last_value")  # Python sets this after an uncaught exception
+    if _succeeded.is_set() and not failed_afterwards:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(0)

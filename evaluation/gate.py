@@ -1,6 +1,9 @@
-"""Whether a candidate may replace what is served. The Evaluator asks, and the Pusher again if serving has moved."""
+"""The gate: whether a candidate may replace the model that is served.
 
-from collections.abc import Iterator, Sequence
+The Evaluator applies it. The Pusher applies it again if the baselines have changed since.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shardline.core.data.dataset import Dataset, Example
@@ -9,16 +12,19 @@ from shardline.core.settings.schema import GateSettings
 from shardline.core.text.strings import quoted
 from shardline.core.text.wording import figure
 from shardline.evaluation.comparison import differences
-from shardline.store.manifests import Comparison, Verdict
+from shardline.store.manifests import Comparison, Difference, Verdict
 from shardline.store.versions import Versions
 from shardline.vision.models.lineage import trained_on
 from shardline.vision.serving.inference import load_predictor, predict_examples
 from shardline.vision.tasks import TASKS
 from shardline.vision.tasks.scores import Prediction
+from shardline.vision.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A newly trained model, with its predictions and its score on the eval split."""
+
     model: str  # the SavedModel's folder
     dataset: Dataset
     examples: Sequence[Example]  # of the eval split
@@ -29,33 +35,48 @@ class Candidate:
 def judge(
     candidate: Candidate, gate: GateSettings, min_score: float, versions: Versions | None, progress: Progress
 ) -> Verdict:
-    """Without `versions`, by `min_score` alone."""
-    task, labels, refusals = TASKS[candidate.dataset.task], candidate.dataset.labels, []
+    """Bless the candidate if it reaches `min_score` and stays within the tolerances of each baseline.
+
+    Without `versions`, only `min_score` counts.
+    """
+    task = TASKS[candidate.dataset.task]
+    refusals = []
     if (candidate.score or 0) < min_score:
         refusals.append(f"eval {task.metric} {figure(candidate.score)} is below gate.min_score {min_score:g}")
+
     comparisons = []
-    if versions and (moved := versions.moved_id(labels)):  # another run has published a new class meanwhile
-        refusals.append(f"{moved}; run again to number the classes anew")
-    elif versions:
-        comparisons = [_compare(candidate, gate, versions, number, progress) for number in versions.rivals]
-    refusals += [
-        reason for comparison in comparisons for reason in _reasons(comparison, task.metric, task.class_metric)
-    ]
+    if versions:
+        if conflict := versions.label_conflict(candidate.dataset.labels):  # another run has published a new class
+            refusals.append(f"{conflict}; run again to number the classes anew")
+        else:
+            comparisons = [_compare(candidate, gate, versions, number, progress) for number in versions.baselines]
+
+    for comparison in comparisons:
+        for difference in (comparison.overall, *comparison.classes):
+            if not difference.passed:
+                refusals.append(_refusal(task, comparison, difference))
     return Verdict(blessed=not refusals, refusals=refusals, comparisons=comparisons)
 
 
 def _compare(
     candidate: Candidate, gate: GateSettings, versions: Versions, number: int, progress: Progress
 ) -> Comparison:
-    rival, dataset = versions.folder(number), candidate.dataset
-    seen = trained_on(candidate.model) | trained_on(rival)
-    fair = [index for index, example in enumerate(candidate.examples) if example.md5 not in seen]
-    examples, ours = [candidate.examples[i] for i in fair], [candidate.predictions[i] for i in fair]
+    """Score the candidate and version `number` on the eval images that neither has trained on."""
+    baseline = versions.folder(number)
+    dataset = candidate.dataset
+    seen = trained_on(candidate.model) | trained_on(baseline)
+    unseen = [index for index, example in enumerate(candidate.examples) if example.md5 not in seen]
+    examples = [candidate.examples[index] for index in unseen]
+    candidate_predictions = [candidate.predictions[index] for index in unseen]
+
     progress.start(f"scoring version {number}", len(examples))
-    theirs = predict_examples(load_predictor(rival), examples, progress)
+    baseline_predictions = predict_examples(load_predictor(baseline), examples, progress)
+
     # A class that only the candidate knows would be a gain that hides losses.
-    shared = {i: name for i, name in dataset.labels.items() if i in versions.retained[number].labels}
-    overall, *classes = differences(TASKS[dataset.task], examples, ours, theirs, shared, gate)
+    baseline_labels = versions.retained[number].labels
+    shared_labels = {class_id: name for class_id, name in dataset.labels.items() if class_id in baseline_labels}
+    task = TASKS[dataset.task]
+    overall, *classes = differences(task, examples, candidate_predictions, baseline_predictions, shared_labels, gate)
     return Comparison(
         version=number,
         role="serving" if number == versions.serving else "best",
@@ -66,16 +87,16 @@ def _compare(
     )
 
 
-def _reasons(comparison: Comparison, metric: str, class_metric: str) -> Iterator[str]:
-    rival = f"the {comparison.role} version {comparison.version}"
-    for row in (comparison.overall, *comparison.classes):
-        if row.passed:
-            continue
-        if not row.count:
-            yield f"no eval image is new to both it and {rival}; label more images, or set gate.tolerance=1"
-            continue
-        what, setting = (
-            (f"{class_metric} of {quoted(row.label)}", "class_tolerance") if row.label else (metric, "tolerance")
-        )
-        figures = f"{figure(row.candidate)} against {figure(row.published)} for {rival}"
-        yield f"{what} is {figures}, a drop of more than gate.{setting} {row.tolerance:g}"
+def _refusal(task: Task, comparison: Comparison, difference: Difference) -> str:
+    """Say for people why this difference did not pass."""
+    baseline = f"the {comparison.role} version {comparison.version}"
+    if not difference.count:
+        return f"no eval image is new to both it and {baseline}; label more images, or set gate.tolerance=1"
+    if difference.label:
+        metric = f"{task.class_metric} of {quoted(difference.label)}"
+        setting = "gate.class_tolerance"
+    else:
+        metric = task.metric
+        setting = "gate.tolerance"
+    figures = f"{figure(difference.candidate)} against {figure(difference.published)} for {baseline}"
+    return f"{metric} is {figures}, a drop of more than {setting} {difference.tolerance:g}"

@@ -7,15 +7,22 @@ from shardline.vision.models.lineage import trained_on
 
 
 def unseen_splits(dataset: Dataset, model: str) -> tuple[dict[str, list[Example]], list[Finding]]:
-    """Without those that an ancestor trained on. Copies within the data itself are reported as leakage instead."""
-    inherited = trained_on(model) - {example.md5 for example in dataset.split("train")}
-    splits, findings = {}, []
+    """The eval and test splits without the images that an ancestor of the model trained on, and warnings about those.
+
+    A held-out image that is also in this data's own train split stays: the data checks report it as leakage.
+    """
+    train_md5s = {example.md5 for example in dataset.split("train")}
+    seen_by_ancestors = trained_on(model) - train_md5s
+    splits = {}
+    findings = []
     for name in ("eval", "test"):
         held_out = dataset.split(name)
-        if unseen := [example for example in held_out if example.md5 not in inherited]:
+        unseen = [example for example in held_out if example.md5 not in seen_by_ancestors]
+        if unseen:
             splits[name] = unseen
-        if left_out := len(held_out) - len(unseen):
-            message = f"{counted(left_out, f'{name} image')} left out of the scores: an earlier model trained on them"
+        if len(unseen) < len(held_out):
+            images = counted(len(held_out) - len(unseen), f"{name} image")
+            message = f"{images} left out of the scores: an earlier model trained on them"
             findings.append(Finding(kind="seen_by_an_ancestor", file="", action="warning", message=message))
     if "eval" not in splits:
         cause = "that model has trained on every image of the eval split"

@@ -1,9 +1,11 @@
-"""Free a root of all that no kept run, kept version or unfinished run needs."""
+"""Remove from a root everything that no kept run, kept version or unfinished run needs."""
 
 import os
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -23,6 +25,8 @@ LEFT_BEHIND_AFTER = 3600  # seconds since a temporary file was last written to
 
 
 class Cleaned(BaseModel):
+    """What a cleaning removed, or in a dry run would remove."""
+
     runs: list[str]
     versions: dict[str, list[int]]  # by name
     artifacts: list[str]
@@ -30,92 +34,180 @@ class Cleaned(BaseModel):
     bytes: int
 
 
+@dataclass(frozen=True)
+class _Unneeded:
+    """What can be removed from a root."""
+
+    root: Root
+    runs: list[str]  # their ids
+    versions: dict[str, list[int]]  # by name
+    artifacts: list[str]  # folders below the root
+    cached_files: dict[str, int]  # the size of each, by location
+
+    @property
+    def folders(self) -> list[str]:
+        """The locations of the runs and the artifacts."""
+        runs = [self.root.run(run_id) for run_id in self.runs]
+        artifacts = [storage.join(self.root.location, artifact) for artifact in self.artifacts]
+        return runs + artifacts
+
+    def size(self) -> int:
+        folders = self.folders
+        for name, numbers in self.versions.items():
+            folders += [self.root.serving(name, number) for number in numbers]
+        in_folders = sum(file.size for folder in folders for file in storage.list_files(folder))
+        return in_folders + sum(self.cached_files.values())
+
+
 def clean(
     root: Root, name: str | None, runs: int, versions: int, features: bool = False, dry_run: bool = False
 ) -> Cleaned:
-    """Keep so many `runs` and `versions` of `name`, or of each name. Other names keep all that they have."""
-    with storage.lock(root.cleaning), ExitStack() as locks:
-        names = {each: Versions(root, each) for each in root.names()}
-        for known in names.values():
-            locks.enter_context(known.locked())
-        kept_runs, old_runs = _sort_out(runs_in(root), name, runs)
-        in_use = {folder for run in kept_runs if not run.finished for folder in _needs(run)}
-        old_versions = {
-            each: numbers
-            for each in names
-            if name in (None, each) and (numbers := _old_versions(names[each], versions, in_use))
-        }
-        needed = {folder for run in kept_runs for folder in _needs(run)}
-        for each, known in names.items():
-            kept = known.retained.keys() - old_versions.get(each, [])
-            needed.update(folder for number in kept for folder in known.retained[number].artifacts)
-        artifacts = sorted(set(_artifacts(root)) - needed)
-        cached = dict(_unused_pictures(root, needed)) | dict(_local_leftovers(root, features))
+    """Keep the newest `runs` runs and `versions` versions of `name`, or of every name if it is None.
 
-        folders = [root.run(run.id) for run in old_runs] + [storage.join(root.location, each) for each in artifacts]
-        served = [names[each].folder(number) for each, numbers in old_versions.items() for number in numbers]
-        freed = sum(info.size for folder in folders + served for info in storage.list_files(folder))
+    Other names keep all that they have. With `features`, the cached backbone features are removed too.
+    """
+    with storage.lock(root.cleaning), ExitStack() as locks:
+        versions_by_name = {each: Versions(root, each) for each in root.names()}
+        for name_versions in versions_by_name.values():
+            locks.enter_context(name_versions.locked())
+        unneeded = _find_unneeded(root, versions_by_name, name, runs, versions, features)
+        size = unneeded.size()
         if not dry_run:
-            for each, numbers in old_versions.items():
-                for number in numbers:
-                    names[each].remove(number)
-            for folder in folders:
-                for location in (storage.join(folder, MANIFEST), folder, f"{folder}.lock"):
-                    storage.remove(location)
-            list(in_threads(storage.remove, cached, storage.is_remote(root.location)))
+            _remove(unneeded, versions_by_name)
     return Cleaned(
-        runs=[run.id for run in old_runs],
-        versions=old_versions,
-        artifacts=artifacts,
-        cached_files=len(cached),
-        bytes=freed + sum(cached.values()),
+        runs=unneeded.runs,
+        versions=unneeded.versions,
+        artifacts=unneeded.artifacts,
+        cached_files=len(unneeded.cached_files),
+        bytes=size,
     )
 
 
-def _sort_out(runs: list[Run], name: str | None, keep: int) -> tuple[list[Run], list[Run]]:
+def _find_unneeded(
+    root: Root,
+    versions_by_name: dict[str, Versions],
+    only_name: str | None,
+    keep_runs: int,
+    keep_versions: int,
+    features: bool,
+) -> _Unneeded:
+    kept_runs, old_runs = _kept_and_old_runs(runs_in(root), only_name, keep_runs)
+    in_use = _folders_needed_by([run for run in kept_runs if not run.finished])
+    needed = _folders_needed_by(kept_runs)
+
+    old_versions: dict[str, list[int]] = {}
+    for name, versions in versions_by_name.items():
+        old = _old_versions(versions, keep_versions, in_use) if only_name in (None, name) else []
+        if old:
+            old_versions[name] = old
+        for number, version in versions.retained.items():
+            if number not in old:
+                needed.update(version.artifacts)
+
+    return _Unneeded(
+        root=root,
+        runs=[run.id for run in old_runs],
+        versions=old_versions,
+        artifacts=sorted(set(_all_artifacts(root)) - needed),
+        cached_files=_unused_resized_images(root, needed) | _local_leftovers(root, features),
+    )
+
+
+def _remove(unneeded: _Unneeded, versions_by_name: dict[str, Versions]) -> None:
+    for name, numbers in unneeded.versions.items():
+        for number in numbers:
+            versions_by_name[name].remove(number)
+    for folder in unneeded.folders:
+        storage.remove(storage.join(folder, MANIFEST))  # first, so that a half-removed artifact never looks complete
+        storage.remove(folder)
+        storage.remove(f"{folder}.lock")
+    list(in_threads(storage.remove, unneeded.cached_files, storage.is_remote(unneeded.root.location)))
+
+
+def _kept_and_old_runs(runs: list[Run], only_name: str | None, keep: int) -> tuple[list[Run], list[Run]]:
+    """`runs` comes oldest first, and so do the old runs."""
     kept: list[Run] = []
     old: list[Run] = []
+    kept_by_name: Counter[str] = Counter()
     for run in reversed(runs):
-        recent = sum(other.record.name == run.record.name for other in kept) < keep
-        alive = not run.finished and time.time() - run.last_active < ABANDONED_AFTER
-        (kept if recent or alive or name not in (None, run.record.name) else old).append(run)
-    return kept, old[::-1]
+        name = run.record.name
+        is_recent = kept_by_name[name] < keep
+        may_be_running = not run.finished and time.time() - run.last_active < ABANDONED_AFTER
+        has_another_name = only_name not in (None, name)
+        if is_recent or may_be_running or has_another_name:
+            kept.append(run)
+            kept_by_name[name] += 1
+        else:
+            old.append(run)
+    old.reverse()
+    return kept, old
 
 
-def _needs(run: Run) -> set[str]:
-    """Folders below the root. A run may also start from a model there."""
-    start = "/".join(run.root.below(run.record.settings["model"]["weights"]).split("/")[:3])
-    used = {folder for status in run.statuses.values() for folder in status.uses}
-    return used | {start, os.path.dirname(start)}
+def _folders_needed_by(runs: list[Run]) -> set[str]:
+    """The folders below the root that these runs use, or start their training from."""
+    folders: set[str] = set()
+    for run in runs:
+        for status in run.statuses.values():
+            folders.update(status.uses)
+        # `model.weights` may lie in a version, serving/<name>/<number>, or in an artifact, <stage>/<key>.
+        weights = run.root.below(run.record.settings["model"]["weights"])
+        first_three_parts = "/".join(weights.split("/")[:3])
+        folders.add(first_three_parts)
+        folders.add(os.path.dirname(first_three_parts))
+    return folders
 
 
 def _old_versions(versions: Versions, keep: int, in_use: set[str]) -> list[int]:
-    wanted = {*list(versions.retained)[-keep:], *versions.rivals, versions.previous}
+    """All but the newest, the gate's baselines, the one that a rollback leads to, and those in use."""
+    newest = list(versions.retained)[-keep:]
+    wanted = {*newest, *versions.baselines, versions.previous}
     unwanted = versions.retained.keys() - wanted
     return sorted(number for number in unwanted if versions.root.below(versions.folder(number)) not in in_use)
 
 
-def _artifacts(root: Root) -> Iterator[str]:
-    """Only what is named like a key: the root may be a folder with other things in it."""
+def _all_artifacts(root: Root) -> Iterator[str]:
+    """Only folders that are named like a key count: the root may hold the user's own files too."""
     for stage in STAGES:
-        keys = (child.removesuffix(".lock") for child in storage.children(root.artifact(stage, "")))
-        yield from (f"{stage}/{key}" for key in keys if is_key(key))
+        for child in storage.children(root.artifact(stage, "")):
+            key = child.removesuffix(".lock")
+            if is_key(key):
+                yield f"{stage}/{key}"
 
 
-def _unused_pictures(root: Root, needed: set[str]) -> Iterator[tuple[str, int]]:
-    lists = [storage.join(root.location, f, EXAMPLES_FILE) for f in needed if f.startswith(f"{Examples.stage}/")]
-    used = {example.md5 for location in lists if storage.is_file(location) for example in read_examples(location)}
-    for info in storage.list_files(folder := root.cache("resized")):
-        if info.name.endswith(".jpg") and os.path.basename(info.name).partition("-")[0] not in used:
-            yield storage.join(folder, info.name), info.size
+def _unused_resized_images(root: Root, needed: set[str]) -> dict[str, int]:
+    """The size of each cached image that no needed ExampleGen artifact lists, by location."""
+    used_md5s: set[str] = set()
+    for folder in needed:
+        examples_file = storage.join(root.location, folder, EXAMPLES_FILE)
+        if folder.startswith(f"{Examples.stage}/") and storage.is_file(examples_file):
+            used_md5s.update(example.md5 for example in read_examples(examples_file))
+
+    cache = root.cache("resized")
+    unused = {}
+    for file in storage.list_files(cache):
+        md5 = os.path.basename(file.name).partition("-")[0]
+        if file.name.endswith(".jpg") and md5 not in used_md5s:
+            unused[storage.join(cache, file.name)] = file.size
+    return unused
 
 
-def _local_leftovers(root: Root, features: bool) -> Iterator[tuple[str, int]]:
-    """A Trainer holds its features open, so they can go while it runs."""
-    cache = Path(storage.local_cache(root.cache("features")))
-    found = list(cache.glob("*.features")) if features else []
-    places = [cache] if storage.is_remote(root.location) else [cache, Path(root.location, "serving")]
-    temporary = (path for place in places for path in place.glob(".*.partial"))
-    found += [path for path in temporary if time.time() - path.stat().st_mtime > LEFT_BEHIND_AFTER]
-    for path in found:
-        yield str(path), sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+def _local_leftovers(root: Root, features: bool) -> dict[str, int]:
+    """The size of each abandoned temporary file on this machine, and with `features` of each feature file."""
+    feature_cache = Path(storage.local_cache(root.cache("features")))
+    leftovers: list[Path] = []
+    if features:
+        leftovers += feature_cache.glob("*.features")  # a running Trainer holds its own open, so it loses nothing
+
+    folders = [feature_cache]
+    if not storage.is_remote(root.location):
+        folders.append(Path(root.location, "serving"))
+    for folder in folders:
+        for path in folder.glob(".*.partial"):
+            if time.time() - path.stat().st_mtime > LEFT_BEHIND_AFTER:
+                leftovers.append(path)
+    return {str(path): _size_on_disk(path) for path in leftovers}
+
+
+def _size_on_disk(path: Path) -> int:
+    """The bytes of a file, or of all the files in a folder."""
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())

@@ -20,18 +20,21 @@ Figures = dict[str, float | None]
 
 
 class Manifest(Stored):
-    """Written last: it marks `<root>/<stage>/<key>/` as complete."""
+    """A stage writes this last: it marks `<root>/<stage>/<key>/` as complete."""
 
     stage: ClassVar[str]
     key: str = ""
     seconds: float = 0
-    files: dict[str, str] = {}  # noqa: RUF012  # their checksums
+    files: dict[str, str] = {}  # noqa: RUF012  # each file's checksum, by name
 
     def path(self, root: Root, *names: str) -> str:
+        """The artifact's folder, or a file in it."""
         return root.artifact(self.stage, self.key, *names)
 
 
 class Examples(Manifest):
+    """ExampleGen's artifact: examples.jsonl lists every image with its labels and its split."""
+
     stage = "example_gen"
     fingerprint: str
     labels: dict[int, str]
@@ -39,20 +42,30 @@ class Examples(Manifest):
     counts: dict[str, int]  # each class's boxes or images, in all splits
 
     def load(self, root: Root) -> Dataset:
-        summary, examples = self.summary, list(read_examples(self.path(root, EXAMPLES_FILE)))
         return Dataset(
-            summary.task, summary.format, self.labels, examples, summary.split_origin, summary.findings, summary.leaked
+            task=self.summary.task,
+            format=self.summary.format,
+            labels=self.labels,
+            examples=list(read_examples(self.path(root, EXAMPLES_FILE))),
+            split_origin=self.summary.split_origin,
+            findings=self.summary.findings,
+            leaked=self.summary.leaked,
         )
 
 
 class Split(BaseModel):
+    """The records of one split."""
+
     images: int
     bytes: int
     shards: list[str]  # below the artifact's folder
 
 
 class Records(Manifest):
-    """Beside the shards, examples.jsonl lists the eval split in its records' order, and train.md5 the train split."""
+    """Transform's artifact: the TFRecord shards of each split.
+
+    Beside them, examples.jsonl lists the eval split in its records' order, and train.md5 lists the train split.
+    """
 
     stage = "transform"
     task: TaskName
@@ -60,7 +73,7 @@ class Records(Manifest):
     image_size: tuple[int, int]
     statistics: Statistics
     splits: dict[str, Split]
-    resized: int  # pictures that were not in the cache
+    resized: int  # images that were not in the cache
     findings: list[Finding]
 
     def shards(self, root: Root, split: str) -> list[str]:
@@ -68,18 +81,22 @@ class Records(Manifest):
 
 
 class TrainingPoint(BaseModel):
+    """One point on the training curves."""
+
     step: int
     phase: str
     loss: float
     images_per_second: float
     input_wait: float  # share of the time
-    score: float | None = None  # the headline figure on eval, where it was measured
+    score: float | None = None  # the task's main metric on eval, where it was measured
 
 
 class Model(Manifest):
+    """The Trainer's artifact: a SavedModel, with its checkpoint and its TensorBoard log."""
+
     stage = "trainer"
-    records: str
-    name: str
+    records: str  # Transform's key
+    name: str  # of the network
     weights: str  # for people: what it started from
     serving_version: int | None = None  # the version that it started from, which is no part of its key
     best_step: int
@@ -99,6 +116,8 @@ class Difference(BaseModel):
 
 
 class Comparison(BaseModel):
+    """The candidate and one baseline, scored on the same images."""
+
     version: int
     role: Literal["serving", "best"]
     images: int
@@ -108,17 +127,21 @@ class Comparison(BaseModel):
 
 
 class Verdict(BaseModel):
+    """What the gate decided, and why."""
+
     blessed: bool
     refusals: list[str]  # for people
     comparisons: list[Comparison]
 
 
 class Evaluation(Manifest, Verdict):
+    """The Evaluator's artifact: the report, and a copy of the model with its thresholds."""
+
     stage = "evaluator"
-    examples: str
-    records: str
-    model: str
-    rivals: list[str]  # the Trainer's keys of the versions that it was gated against
+    examples: str  # ExampleGen's key
+    records: str  # Transform's key
+    model: str  # the Trainer's key
+    rivals: list[str]  # the Trainer's keys of its baselines; stored files fix this field's name
     metric: str
     metrics: dict[str, Figures]  # by split
     per_class: dict[str, dict[str, Figures]]  # by split and class name
@@ -126,7 +149,10 @@ class Evaluation(Manifest, Verdict):
 
 
 class Push(Manifest, Verdict):
-    """It has no folder of its own: `names/<name>/versions/` keeps what was published. Its verdict is the final one."""
+    """What the Pusher did, and the final verdict.
+
+    It has no folder of its own: `names/<name>/versions/` records what was published.
+    """
 
     stage = "pusher"
     version: int | None  # None if the model was not blessed
@@ -135,8 +161,9 @@ class Push(Manifest, Verdict):
     name: str
 
     def path(self, root: Root, *names: str) -> str:
+        """The published version's folder, or a file in it."""
         return storage.join(root.serving(self.name, self.version), *names)
 
 
 MANIFESTS: dict[str, type[Manifest]] = {kind.stage: kind for kind in (Examples, Records, Model, Evaluation, Push)}
-STAGES = tuple(MANIFESTS)
+STAGES = tuple(MANIFESTS)  # in the order in which they run

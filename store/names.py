@@ -5,17 +5,21 @@ from shardline.core.storage.stored import Stored
 
 
 class NameRecord(Stored):
+    """The task and classes of the latest data under this name."""
+
     task: TaskName
     classes: list[str]
 
 
 class ChosenSize(Stored):
+    """The image size that the first data under this name led to, for one preset."""
+
     image_size: tuple[int, int]
 
 
 class KeptSplits(Stored):
-    """The side of every image that Shardline has split under this name, also of those that have gone since."""
+    """The split that Shardline gave each image under this name, including images that have gone since."""
 
     group_by: str | None
     by_md5: dict[str, str] = {}  # noqa: RUF012
-    by_file: dict[str, str] = {}  # noqa: RUF012  # for a picture that is saved anew
+    by_file: dict[str, str] = {}  # noqa: RUF012  # recognises an image that has been saved again

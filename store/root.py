@@ -15,20 +15,23 @@ _DATA_FILE = re.compile(r"(?i)\.(zip|json|csv|ya?ml|(tf)?records?)$")
 
 @dataclass(frozen=True)
 class Root:
+    """Gives the location of everything in a root, on a disk or in a bucket."""
+
     location: str
 
     @property
     def cleaning(self) -> str:
-        """What `clean` holds a lock on."""
+        """The location that `clean` locks."""
         return storage.join(self.location, "cleaning")
 
     def below(self, location: str) -> str:
-        """The same from wherever the root is mounted."""
+        """`location` relative to the root, which is the same wherever the root is mounted."""
         return location.removeprefix(f"{self.location}/")
 
     def create(self) -> None:
         storage.require_writable(self.location, "Choose another with --root.")
-        if not Stored.read_if_there(marker := storage.join(self.location, MARKER)):
+        marker = storage.join(self.location, MARKER)
+        if not Stored.read_if_there(marker):
             Stored().write(marker)
 
     def artifact(self, stage: str, key: str, *names: str) -> str:
@@ -41,12 +44,15 @@ class Root:
         return storage.join(self.location, "runs", run_id, *names)
 
     def name(self, name: str, *names: str) -> str:
+        """The folder of what a model name remembers, or a file in it."""
         return storage.join(self.location, "names", name, *names)
 
     def names(self) -> list[str]:
+        """Every model name that has been used here."""
         return storage.children(self.name(""))
 
     def serving(self, name: str, version: int | None = None) -> str:
+        """The folder that a server watches, or one version in it."""
         return storage.join(self.location, "serving", name, str(version or ""))
 
 
@@ -65,10 +71,12 @@ def plain_name(text: str) -> str:
 
 
 def default_name(data: str) -> str:
-    """The data's folder name, or its file's name without the ending. The data need not be in reach."""
-    last = os.path.basename(data)
-    is_file = os.path.isfile(data) or (not os.path.isdir(data) and _DATA_FILE.search(last))
-    return plain_name(os.path.splitext(last)[0] if is_file else last) or "model"
+    """The data's folder name, or its file's name without the extension. The data may be on another machine."""
+    name = os.path.basename(data)
+    looks_like_a_file = not os.path.isdir(data) and _DATA_FILE.search(name) is not None
+    if os.path.isfile(data) or looks_like_a_file:
+        name = os.path.splitext(name)[0]
+    return plain_name(name) or "model"
 
 
 def require_plain_name(text: str, option: str) -> str:

@@ -24,10 +24,13 @@ def status_file(root: Root, run_id: str, stage: str) -> str:
 
 
 def output_file(root: Root, run_id: str, stage: str) -> str:
+    """The run's own copy of the stage's manifest."""
     return root.run(run_id, f"{stage}.manifest.json")
 
 
 class RunRecord(Stored):
+    """What a run was started with."""
+
     name: str
     data: str
     started: str  # ISO 8601, in UTC
@@ -35,29 +38,46 @@ class RunRecord(Stored):
 
 
 def record_start(request: Request, stage: str) -> None:
-    """`shardline stage` may use an id again, and give each stage other settings."""
-    root, run_id = request.root, request.run_id
-    earlier = None if stage == STAGES[0] else _readable(RunRecord, root.run(run_id, RECORD))
-    started = earlier.started if earlier else datetime.now(UTC).isoformat(timespec="milliseconds")
-    settings = request.settings.model_dump(mode="json")
-    if (record := RunRecord(name=request.name, data=request.data, started=started, settings=settings)) != earlier:
-        record.write(root.run(run_id, RECORD))
-    present = storage.children(root.run(run_id))
-    for later in STAGES[STAGES.index(stage) + 1 :]:
-        if f"{later}.json" in present:
-            storage.remove(status_file(root, run_id, later))
+    """Write the run's record as a stage starts, and drop the statuses of the stages after it.
+
+    Either can be there already: `shardline stage` may use an id again, and give each stage other settings.
+    """
+    location = request.root.run(request.run_id, RECORD)
+    earlier = None if stage == STAGES[0] else _read_if_intact(RunRecord, location)
+    record = RunRecord(
+        name=request.name,
+        data=request.data,
+        started=earlier.started if earlier else datetime.now(UTC).isoformat(timespec="milliseconds"),
+        settings=request.settings.model_dump(mode="json"),
+    )
+    if record != earlier:
+        record.write(location)
+    _remove_later_statuses(request, stage)
+
+
+def _remove_later_statuses(request: Request, stage: str) -> None:
+    present = storage.children(request.root.run(request.run_id))
+    for later_stage in STAGES[STAGES.index(stage) + 1 :]:
+        if f"{later_stage}.json" in present:
+            storage.remove(status_file(request.root, request.run_id, later_stage))
 
 
 @dataclass(frozen=True)
 class Run:
+    """A run as its folder shows it. It may have ended, be under way, or have been killed."""
+
     root: Root
     id: str
     record: RunRecord
 
     @cached_property
     def statuses(self) -> dict[str, StageStatus]:
-        found = {stage: _readable(StageStatus, status_file(self.root, self.id, stage)) for stage in STAGES}
-        return {stage: status for stage, status in found.items() if status}
+        """The status of each stage that has started."""
+        statuses = {}
+        for stage in STAGES:
+            if status := _read_if_intact(StageStatus, status_file(self.root, self.id, stage)):
+                statuses[stage] = status
+        return statuses
 
     def has_done(self, stage: str) -> bool:
         return stage in self.statuses and self.statuses[stage].state == "done"
@@ -68,23 +88,28 @@ class Run:
 
     @property
     def last_active(self) -> float:
+        """When it last wrote anything, in seconds since 1970."""
         started = datetime.fromisoformat(self.record.started).timestamp()
-        return max([started, *(status.written for status in self.statuses.values())])
+        written = [status.written for status in self.statuses.values()]
+        return max([started, *written])
 
     def output(self, kind: type[Output]) -> Output | None:
-        return _readable(kind, output_file(self.root, self.id, kind.stage)) if self.has_done(kind.stage) else None
+        """A stage's manifest, once that stage is done."""
+        if not self.has_done(kind.stage):
+            return None
+        return _read_if_intact(kind, output_file(self.root, self.id, kind.stage))
 
 
 def runs_in(root: Root) -> list[Run]:
-    """Oldest first."""
+    """The root's runs, oldest first."""
     ids = storage.children(root.run(""))
-    records = in_threads(lambda run_id: _readable(RunRecord, root.run(run_id, RECORD)), ids)
+    records = in_threads(lambda run_id: _read_if_intact(RunRecord, root.run(run_id, RECORD)), ids)
     runs = [Run(root, run_id, record) for run_id, record in zip(ids, records, strict=True) if record]
     return sorted(runs, key=lambda run: run.record.started)
 
 
-def _readable(kind: type[Kind], location: str) -> Kind | None:
-    """One run's damaged notes must not stop the others."""
+def _read_if_intact(kind: type[Kind], location: str) -> Kind | None:
+    """A damaged file counts as missing, so that one run's folder cannot stop the other runs."""
     try:
         return kind.read(location)
     except (FileNotFoundError, NotADirectoryError, DamagedFile):

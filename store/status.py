@@ -24,36 +24,27 @@ class StageStatus(Stored):
     notes: list[str] = []  # noqa: RUF012
     seconds: float = 0
     written: float = 0  # seconds since 1970
-    uses: list[str] = []  # noqa: RUF012  # folders below the root that must not be cleaned away under it
+    uses: list[str] = []  # noqa: RUF012  # folders below the root that `clean` must leave alone
     reused: bool = False
     error: str = ""
     exit_status: int = 0
 
 
 class StatusFile(Progress):
+    """Progress that keeps a stage's status file up to date."""
+
     def __init__(self, location: str) -> None:
-        self._location, self._status = location, StageStatus()
-        self._pause = WRITE_TO_BUCKET_EVERY if storage.is_remote(location) else WRITE_EVERY
-        self._changing, self._writing = threading.RLock(), threading.Lock()
-        self._started = self._written = time.monotonic()
+        self._location = location
+        self._status = StageStatus()
+        self._write_interval = WRITE_TO_BUCKET_EVERY if storage.is_remote(location) else WRITE_EVERY
+        self._change_lock = threading.RLock()
+        self._write_lock = threading.Lock()
+        self._started = time.monotonic()
+        self._last_change = self._started
         self.update()
 
-    def _change(self, **changes: object) -> None:
-        with self._changing:
-            self._written = time.monotonic()
-            changes["seconds"] = round(self._written - self._started, 2)
-            changes["written"] = round(time.time(), 3)
-            self._status = self._status.model_copy(update=changes)
-
-    def _write(self) -> None:
-        with self._writing:
-            self._status.write(self._location)
-
-    def _write_if_possible(self) -> None:
-        with suppress(ShardlineError, OSError):  # the stage's own writes report a full disk or an outage
-            self._write()
-
     def update(self, **changes: object) -> None:
+        """Change fields of the status, and write it at once."""
         self._change(**changes)
         self._write()
 
@@ -61,10 +52,11 @@ class StatusFile(Progress):
         self.update(activity=activity, total=total, unit=unit, completed=0, detail="")
 
     def advance(self, amount: int = 1, detail: str = "") -> None:
-        with self._changing:
+        with self._change_lock:
             self._status.completed += amount
             self._status.detail = detail
-            if time.monotonic() - self._written > self._pause and not self._writing.locked():
+            write_is_due = time.monotonic() - self._last_change > self._write_interval
+            if write_is_due and not self._write_lock.locked():
                 self._change()
                 threading.Thread(target=self._write_if_possible).start()  # a training step never waits for a bucket
 
@@ -72,4 +64,21 @@ class StatusFile(Progress):
         self.update(notes=[*self._status.notes, message])
 
     def use(self, folder: str) -> None:
+        """Tell `clean` that the stage needs this folder below the root."""
         self.update(uses=[*self._status.uses, folder])
+
+    def _change(self, **changes: object) -> None:
+        """Apply the changes in memory, and bring the status's times up to date."""
+        with self._change_lock:
+            self._last_change = time.monotonic()
+            changes["seconds"] = round(self._last_change - self._started, 2)
+            changes["written"] = round(time.time(), 3)
+            self._status = self._status.model_copy(update=changes)
+
+    def _write(self) -> None:
+        with self._write_lock:
+            self._status.write(self._location)
+
+    def _write_if_possible(self) -> None:
+        with suppress(ShardlineError, OSError):  # the stage's own writes report a full disk or an outage
+            self._write()

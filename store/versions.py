@@ -14,87 +14,108 @@ LAST_FILE = "saved_model.pb"  # a version is published once this is there
 
 
 class Version(Stored):
-    """The claim on a serving version. It is written before the model, so a number is never given twice."""
+    """The reservation of a version number. It is written before the model, so a number is never given twice."""
 
     model: str  # the Trainer's key
     artifacts: list[str]  # the folders below the root that it came from
-    rivals: list[str]  # as in its evaluation
+    rivals: list[str]  # the Trainer's keys of its baselines; stored files fix this field's name
     best: str  # the model with the highest score so far, perhaps this one
     run_id: str
     labels: dict[int, str]
     images: int
-    counts: dict[str, int]
+    counts: dict[str, int]  # each class's boxes or images
     withdraws: str | None = None  # the model that was served, where this version is a rollback
     removed: bool = False  # by `clean`
 
 
 @dataclass(frozen=True)
 class Versions:
-    """As they were when first looked at. To change them, take `locked` first."""
+    """A snapshot of a name's versions, taken when they are first read. To change them, enter `locked` before that.
+
+    A number is *reserved* first. It is *published* once its model is complete, and *retained* until `clean` removes it.
+    """
 
     root: Root
     name: str
 
     def locked(self) -> AbstractContextManager[None]:
-        return storage.lock(self.root.name(self.name, "versions"))
+        return storage.lock(self._reservations_folder)
 
     def folder(self, number: int) -> str:
+        """Where this version's SavedModel is served from."""
         return self.root.serving(self.name, number)
 
-    def _claim_file(self, number: int) -> str:
-        return self.root.name(self.name, "versions", f"{number}.json")
-
     @cached_property
-    def claimed(self) -> dict[int, Version]:
-        stems = (file.removesuffix(".json") for file in storage.children(self.root.name(self.name, "versions")))
-        return {n: Version.read(self._claim_file(n)) for n in sorted(int(s) for s in stems if s.isdecimal())}
+    def reserved(self) -> dict[int, Version]:
+        """Every number that has been given out, oldest first."""
+        stems = [file.removesuffix(".json") for file in storage.children(self._reservations_folder)]
+        numbers = sorted(int(stem) for stem in stems if stem.isdecimal())
+        return {number: Version.read(self._reservation_file(number)) for number in numbers}
 
     @cached_property
     def retained(self) -> dict[int, Version]:
-        """Oldest first."""
+        """The versions whose model is in the serving folder, oldest first."""
         return {
             number: version
-            for number, version in self.claimed.items()
+            for number, version in self.reserved.items()
             if not version.removed and storage.is_file(storage.join(self.folder(number), LAST_FILE))
         }
 
     @property
     def published(self) -> dict[int, Version]:
-        return {n: version for n, version in self.claimed.items() if version.removed or n in self.retained}
+        """The versions that are retained or have been removed, oldest first."""
+        return {
+            number: version for number, version in self.reserved.items() if version.removed or number in self.retained
+        }
 
     @property
     def serving(self) -> int | None:
+        """The version that a server loads."""
         return max(self.retained, default=None)
 
+    @property
+    def serving_model(self) -> str | None:
+        """The Trainer's key of the serving version."""
+        return self.retained[self.serving].model if self.serving else None
+
     def number_of(self, model: str) -> int | None:
-        return max((n for n, version in self.published.items() if version.model == model), default=None)
+        """The latest version under which the model with this Trainer's key was published."""
+        numbers = [number for number, version in self.published.items() if version.model == model]
+        return max(numbers, default=None)
 
     @property
     def withdrawn(self) -> set[str]:
+        """The models that were rolled back and have not been published again since."""
         models: set[str] = set()
         for version in self.published.values():
-            models = (models | {version.withdraws or version.model}) - {version.model}
+            if version.withdraws:
+                models.add(version.withdraws)
+            models.discard(version.model)
         return models
 
     @property
-    def rivals(self) -> list[int]:
+    def baselines(self) -> list[int]:
         """What a candidate is compared with: the serving version, then the best one if that is another."""
-        if not self.serving:
+        serving = self.serving
+        if not serving:
             return []
-        best = self.retained[self.serving].best
-        number = self.number_of(best)
-        other = number in self.retained and number != self.serving and best not in self.withdrawn
-        return [self.serving, number] if number and other else [self.serving]
+        best_model = self.retained[serving].best
+        best = self.number_of(best_model)
+        if best and best != serving and best in self.retained and best_model not in self.withdrawn:
+            return [serving, best]
+        return [serving]
 
     @property
-    def rival_models(self) -> list[str]:
-        return [self.retained[number].model for number in self.rivals]
+    def baseline_models(self) -> list[str]:
+        """The Trainer's keys of the baselines."""
+        return [self.retained[number].model for number in self.baselines]
 
     @property
     def previous(self) -> int | None:
-        """Where a rollback leads."""
-        passed_over = self.withdrawn | set(self.rival_models[:1])
-        return max((n for n, version in self.retained.items() if version.model not in passed_over), default=None)
+        """Where a rollback leads: the newest version whose model is neither served nor withdrawn."""
+        passed_over = {self.serving_model, *self.withdrawn}
+        numbers = [number for number, version in self.retained.items() if version.model not in passed_over]
+        return max(numbers, default=None)
 
     @property
     def labels(self) -> dict[int, str]:
@@ -104,33 +125,43 @@ class Versions:
             labels |= version.labels
         return dict(sorted(labels.items()))
 
-    def moved_id(self, labels: LabelMap) -> str:
-        """How these labels would mislead the clients of this name, if they would."""
-        served = self.labels
-        ids = {name.casefold(): class_id for class_id, name in served.items()}
+    def label_conflict(self, labels: LabelMap) -> str:
+        """Describe the first class whose id contradicts what clients have seen. It is empty if there is none."""
+        served_names = self.labels
+        served_ids = {name.casefold(): class_id for class_id, name in served_names.items()}
         for class_id, name in labels.items():
-            if class_id in served and served[class_id].casefold() == name.casefold():
+            if class_id in served_names and served_names[class_id].casefold() == name.casefold():
                 continue
-            if name.casefold() in ids:
-                return f"{quoted(name)} has id {class_id}, but has been served as {ids[name.casefold()]}"
-            if class_id in served:
-                return f"{quoted(name)} has id {class_id}, which has been served for {quoted(served[class_id])}"
+            if name.casefold() in served_ids:
+                return f"{quoted(name)} has id {class_id}, but has been served as {served_ids[name.casefold()]}"
+            if class_id in served_names:
+                return f"{quoted(name)} has id {class_id}, which has been served for {quoted(served_names[class_id])}"
         return ""
 
-    def publish(self, model: str, claim: Version) -> int:
-        """Copy the SavedModel in as the next version."""
-        present = [int(folder) for folder in storage.children(self.root.serving(self.name)) if folder.isdecimal()]
-        for half_copied in (self.claimed.keys() - self.retained.keys()) & set(present):
-            storage.remove(self.folder(half_copied))
+    def publish(self, saved_model: str, reservation: Version) -> int:
+        """Copy the SavedModel in as the next version, and return its number."""
+        folders = storage.children(self.root.serving(self.name))
+        present = {int(folder) for folder in folders if folder.isdecimal()}
+        half_copied = (present & self.reserved.keys()) - self.retained.keys()
+        for number in half_copied:
+            storage.remove(self.folder(number))
         # Versions that someone copied in by hand count too: a server loads the highest number.
-        number = max([0, *self.claimed, *present]) + 1
-        while not claim.create(self._claim_file(number)):  # a lock in a bucket can expire under its holder
+        number = max([0, *self.reserved, *present]) + 1
+        while not reservation.create(self._reservation_file(number)):  # a lock in a bucket can expire under its holder
             number += 1
-        storage.publish_folder(model, self.folder(number), LAST_FILE)
+        storage.publish_folder(saved_model, self.folder(number), LAST_FILE)
         return number
 
     def remove(self, number: int) -> None:
-        """The claim stays, so that the model keeps its verdict and its classes their ids."""
-        self.claimed[number].model_copy(update={"removed": True}).write(self._claim_file(number))
+        """Delete a version's files. Its reservation stays, so the model keeps its verdict and its classes their ids."""
+        reservation = self.reserved[number].model_copy(update={"removed": True})
+        reservation.write(self._reservation_file(number))
         storage.remove(storage.join(self.folder(number), LAST_FILE))
         storage.remove(self.folder(number))
+
+    @property
+    def _reservations_folder(self) -> str:
+        return self.root.name(self.name, "versions")
+
+    def _reservation_file(self, number: int) -> str:
+        return storage.join(self._reservations_folder, f"{number}.json")

@@ -17,7 +17,7 @@ from shardline.store.root import DEFAULT_ROOT
 if TYPE_CHECKING:
     from shardline.tools.root.history import RunSummary
 
-KEPT = RetentionSettings().versions
+KEPT_BY_DEFAULT = RetentionSettings().versions
 
 OneName = Annotated[str | None, typer.Option(help="Only this model name.")]
 
@@ -33,64 +33,95 @@ def runs(
 
     if ids and len(ids) != 2:
         raise bad_input(" ".join(ids), "a comparison takes two runs", "Give two ids, or none to list them all.")
-    found = history.list_runs(history.open_root(root, name), name)
-    found = [history.find_run(found, typed) for typed in ids] if ids else found
-    settings = history.differing_settings(*found) if ids else {}
+    all_runs = history.list_runs(history.open_root(root, name), name)
+    if not ids:
+        if as_json:
+            print_json({"runs": [run.model_dump() for run in all_runs]})
+        else:
+            _print_list(all_runs)
+        return
+
+    first = history.find_run(all_runs, ids[0])
+    second = history.find_run(all_runs, ids[1])
+    settings = history.differing_settings(first, second)
     if as_json:
-        print_json({"runs": [run.model_dump() for run in found]} | ({"differing_settings": settings} if ids else {}))
-    elif ids:
-        _print_comparison(found[0], found[1], settings)
+        print_json({"runs": [first.model_dump(), second.model_dump()], "differing_settings": settings})
     else:
-        rows = [[r.run_id, *_facts(r).values(), _score(r), _assignments(r.settings)] for r in found]
-        print_table([["run", "name", "started", "data", "images", "outcome", "eval score", "settings"], *rows])
+        _print_comparison(first, second, settings)
+
+
+def _print_list(summaries: list["RunSummary"]) -> None:
+    rows = [["run", "name", "started", "data", "images", "outcome", "eval score", "settings"]]
+    for run in summaries:
+        settings = " ".join(f"{key}={_as_typed(value)}" for key, value in run.settings.items())
+        rows.append([run.run_id, *_facts(run).values(), _eval_score(run), settings])
+    print_table(rows)
+
+
+def _print_comparison(first: "RunSummary", second: "RunSummary", settings: dict[str, tuple[Any, Any]]) -> None:
+    rows = [["run", first.run_id, second.run_id, "change"]]
+    second_facts = _facts(second)
+    for key, first_fact in _facts(first).items():
+        rows.append([key, first_fact, second_facts[key], ""])
+    for key, (first_value, second_value) in settings.items():
+        rows.append([key, _as_typed(first_value), _as_typed(second_value), ""])
+
+    first_figures = _figures(first)
+    second_figures = _figures(second)
+    for key in first_figures | second_figures:
+        before = first_figures.get(key)
+        after = second_figures.get(key)
+        change = "" if before is None or after is None else f"{after - before:+.3f}"
+        rows.append([key, figure(before), figure(after), change])
+
+    print_table(rows)
+    if first.fingerprint != second.fingerprint:
+        out.print("The data differs, so the scores may come from different images.")
 
 
 def _facts(run: "RunSummary") -> dict[str, str]:
-    if run.state != "done":
-        outcome = f"{run.state} in {run.stage}"
-    else:
-        outcome = f"version {run.version}" + ", serving" * run.serving if run.blessed else "not blessed"
+    """What both tables show of a run, by heading."""
     return {
         "name": run.name,
         "started": f"{datetime.fromisoformat(run.started).astimezone():%Y-%m-%d %H:%M}",
         "data": run.fingerprint or "",
         "images": str(run.images or ""),
-        "outcome": outcome,
+        "outcome": _outcome(run),
     }
 
 
-def _score(run: "RunSummary") -> str:
-    return f"{run.metric} {figure(run.metrics['eval'][run.metric])}" if run.metric else ""
+def _outcome(run: "RunSummary") -> str:
+    if run.state != "done":
+        return f"{run.state} in {run.stage}"
+    if not run.blessed:
+        return "not blessed"
+    if run.serving:
+        return f"version {run.version}, serving"
+    return f"version {run.version}"
 
 
-def _typed(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-
-
-def _assignments(settings: dict[str, Any]) -> str:
-    return " ".join(f"{key}={_typed(value)}" for key, value in settings.items())
+def _eval_score(run: "RunSummary") -> str:
+    if not run.metric:
+        return ""
+    return f"{run.metric} {figure(run.metrics['eval'][run.metric])}"
 
 
 def _figures(run: "RunSummary") -> dict[str, float | None]:
-    overall = {f"{split} {key}": value for split, figures in run.metrics.items() for key, value in figures.items()}
-    classes = run.per_class.get("eval", {}).items()
-    shown = (run.metric, "precision", "recall")
-    return overall | {f"{label} {key}": figures[key] for label, figures in classes for key in figures if key in shown}
+    """Every overall figure of each split, then each class's main figures on eval, by heading."""
+    by_heading = {}
+    for split, figures in run.metrics.items():
+        for metric, value in figures.items():
+            by_heading[f"{split} {metric}"] = value
+    for label, figures in run.per_class.get("eval", {}).items():
+        for metric, value in figures.items():
+            if metric in (run.metric, "precision", "recall"):
+                by_heading[f"{label} {metric}"] = value
+    return by_heading
 
 
-def _print_comparison(first: "RunSummary", second: "RunSummary", settings: dict[str, tuple[Any, Any]]) -> None:
-    rows = [["run", first.run_id, second.run_id, "change"]]
-    rows += [[key, value, _facts(second)[key], ""] for key, value in _facts(first).items()]
-    rows += [[key, *map(_typed, values), ""] for key, values in settings.items()]
-    ours, theirs = _figures(first), _figures(second)
-    for key in ours | theirs:
-        before, after = ours.get(key), theirs.get(key)
-        rows.append(
-            [key, figure(before), figure(after), "" if before is None or after is None else f"{after - before:+.3f}"]
-        )
-    print_table(rows)
-    if first.fingerprint != second.fingerprint:
-        out.print("The data differs, so the scores may come from different images.")
+def _as_typed(value: Any) -> str:
+    """A setting's value as one would give it to --set."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def rollback(
@@ -114,8 +145,10 @@ def rollback(
 def clean(
     root: RootOption = DEFAULT_ROOT,
     name: OneName = None,
-    keep_runs: Annotated[int, typer.Option(min=0, help="The newest runs to keep of each name.")] = KEPT,
-    keep_versions: Annotated[int, typer.Option(min=1, help="The newest versions to keep of each name.")] = KEPT,
+    keep_runs: Annotated[int, typer.Option(min=0, help="The newest runs to keep of each name.")] = KEPT_BY_DEFAULT,
+    keep_versions: Annotated[
+        int, typer.Option(min=1, help="The newest versions to keep of each name.")
+    ] = KEPT_BY_DEFAULT,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -129,12 +162,13 @@ def clean(
         return
     counts = {
         "run": len(result.runs),
-        "version": sum(map(len, result.versions.values())),
+        "version": sum(len(numbers) for numbers in result.versions.values()),
         "artifact": len(result.artifacts),
         "cached file": result.cached_files,
     }
     listed = ", ".join(counted(count, noun) for noun, count in counts.items())
-    out.print(f"{'Would free' if dry_run else 'Freed'} {result.bytes / 1e6:.1f} MB: {listed}")
+    verb = "Would free" if dry_run else "Freed"
+    out.print(f"{verb} {result.bytes / 1e6:.1f} MB: {listed}")
 
 
 def register(app: typer.Typer) -> None:

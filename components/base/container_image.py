@@ -7,8 +7,11 @@ NO_LOCAL_TPU = {"TPU_SKIP_MDS_QUERY": "1"}
 
 
 def image_name(repository: str = "shardline", target: str = "cpu") -> str:
-    has_tag = ":" in repository.rpartition("/")[2]  # a registry's port is no tag
-    return f"{repository}-{target}" if has_tag else f"{repository}:{version('shardline')}-{target}"
+    """The full name of a target's image. A repository without a tag gets this Shardline's version."""
+    last_part = repository.rpartition("/")[2]  # a colon before it is a registry's port, not a tag
+    if ":" in last_part:
+        return f"{repository}-{target}"
+    return f"{repository}:{version('shardline')}-{target}"
 
 
 IMAGE = image_name()

@@ -16,13 +16,13 @@ from shardline.store.status import StatusFile
 
 
 def keeps_records(name: str) -> bool:
-    """Of the hosts that train together, only the first does."""
+    """Whether this process writes to the run's folder. Of the hosts that train together, only the first does."""
     return name != Model.stage or worker_index() == 0
 
 
 @contextmanager
 def recorded(name: str, request: Request) -> Iterator[StatusFile]:
-    """The stage's status, which tells of any failure inside the context."""
+    """Open the status of the stage `name`, and write into it any failure inside the context."""
     request.root.create()
     record_start(request, name)
     status = StatusFile(status_file(request.root, request.run_id, name))
@@ -38,19 +38,21 @@ def recorded(name: str, request: Request) -> Iterator[StatusFile]:
 
 
 def execute(name: str, request: Request, inputs: dict[str, Manifest]) -> Manifest:
+    """Run the stage `name`. `inputs` holds the manifests of earlier stages, by stage."""
     if not keeps_records(name):
-        return _execute(name, Stage(request, inputs, Progress()))
+        return _call_executor(name, Stage(request, inputs, Progress()))
     with recorded(name, request) as status:
         stage = Stage(request, inputs, status)
-        manifest = _execute(name, stage)
+        manifest = _call_executor(name, stage)
         manifest.write(output_file(request.root, request.run_id, name))
     status.update(state="done", reused=stage.reused)
     return manifest
 
 
-def _execute(name: str, stage: Stage) -> Manifest:
+def _call_executor(name: str, stage: Stage) -> Manifest:
     with _beam_runner(stage.request):
-        return importlib.import_module(f"shardline.components.{name}.executor").execute(stage)
+        executor = importlib.import_module(f"shardline.components.{name}.executor")
+        return executor.execute(stage)
 
 
 def _beam_runner(request: Request) -> AbstractContextManager[None]:

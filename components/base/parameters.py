@@ -14,10 +14,11 @@ from shardline.store.request import Request
 from shardline.store.root import default_name, require_plain_name
 
 ENCODED = "base64:"
+COMPILED_TRAIN_FIELDS = ("accelerator", "tpu")  # like the whole `cluster` section, these shape the pods
 
 
 def encode_parameter(text: str) -> str:
-    """kfp.local rewrites "python3" and placeholders inside any argument, a user's path included."""
+    """Hide text from kfp.local, which rewrites "python3" and placeholders inside any argument, even a user's path."""
     return ENCODED + base64.b64encode(text.encode(errors="surrogateescape")).decode()
 
 
@@ -28,45 +29,58 @@ def decode_parameter(text: str) -> str:
 
 
 def settings_parameter(settings: Settings) -> str:
-    """What a run may choose, as text that people can edit."""
+    """The settings that a run may choose, as text that people can edit."""
     return json.dumps(settings.model_dump(mode="json", exclude_defaults=True, exclude={"cluster"}))
 
 
 def compiled_parameter(settings: Settings) -> str:
-    """What shaped the pods, and so cannot differ from run to run."""
-    fixed: Any = {"cluster": True, "train": {"accelerator", "tpu"}}
-    return settings.model_dump_json(exclude_defaults=True, include=fixed)
+    """The settings that shaped the pods, and so cannot differ from run to run."""
+    fields: Any = {"cluster": True, "train": set(COMPILED_TRAIN_FIELDS)}
+    return settings.model_dump_json(exclude_defaults=True, include=fields)
 
 
 def cluster_request(typed: Request, settings_text: str, compiled: Settings) -> Request:
+    """Check a cluster run's parameters as they were typed, and complete them."""
     from shardline.core.settings.loading import settings_from_text
 
-    settings = _with_compiled(settings_from_text(settings_text, "the run parameter settings"), compiled)
+    asked = settings_from_text(settings_text, "the run parameter settings")
+    _require_same_pods(asked, compiled)
+    settings = _with_compiled(asked, compiled)
     require_reachable(typed.data, typed.root.location, settings)
     data = storage.absolute(typed.data)
     name = require_plain_name(typed.name or default_name(data), "the run parameter name")
     return Request(data, typed.root, name, typed.run_id, settings)
 
 
-def _with_compiled(settings: Settings, compiled: Settings) -> Settings:
-    train = {key: getattr(compiled.train, key) for key in ("accelerator", "tpu")}
-    asked = {f"train.{key}": getattr(settings.train, key) for key in train}
-    asked |= {f"cluster.{key}": value for key, value in settings.cluster.model_dump(exclude_unset=True).items()}
-    for key, value in asked.items():
-        section, field = key.split(".")
-        fixed = getattr(getattr(compiled, section), field)
-        if value not in (fixed, "auto", None) and (value, fixed) != ("cpu", "auto"):
-            cause = f"this run asks for {value}, but the pipeline was compiled for {fixed}"
-            raise bad_input(key, cause, f"Leave it out, or compile again with --set {key}={value}.")
-    if compiled.train.accelerator == "auto":
-        del train["accelerator"]
-    return settings.model_copy(update={"cluster": compiled.cluster, "train": settings.train.model_copy(update=train)})
+def _require_same_pods(asked: Settings, compiled: Settings) -> None:
+    for field in COMPILED_TRAIN_FIELDS:
+        _require_as_compiled(f"train.{field}", getattr(asked.train, field), getattr(compiled.train, field))
+    for field, value in asked.cluster.model_dump(exclude_unset=True).items():
+        _require_as_compiled(f"cluster.{field}", value, getattr(compiled.cluster, field))
+
+
+def _require_as_compiled(setting: str, asked: Any, compiled: Any) -> None:
+    if asked in (compiled, "auto", None):
+        return
+    if asked == "cpu" and compiled == "auto":  # every pod has a CPU
+        return
+    cause = f"this run asks for {asked}, but the pipeline was compiled for {compiled}"
+    raise bad_input(setting, cause, f"Leave it out, or compile again with --set {setting}={asked}.")
+
+
+def _with_compiled(asked: Settings, compiled: Settings) -> Settings:
+    fixed = {field: getattr(compiled.train, field) for field in COMPILED_TRAIN_FIELDS}
+    if compiled.train.accelerator == "auto":  # the run may still choose the CPU
+        del fixed["accelerator"]
+    train = asked.train.model_copy(update=fixed)
+    return asked.model_copy(update={"cluster": compiled.cluster, "train": train})
 
 
 def input_locations(settings: Settings) -> Iterator[tuple[str, str]]:
     """The settings that name a file or folder outside DATA, with their values."""
     for key in ("images", "annotations", "label_map"):
-        if (path := getattr(settings.data, key)) and is_anchored(path):
+        path = getattr(settings.data, key)
+        if path and is_anchored(path):
             yield f"data.{key}", path
     weights = settings.model.weights
     if weights not in WEIGHT_KEYWORDS and not weights.startswith(("http://", "https://")):
@@ -76,19 +90,27 @@ def input_locations(settings: Settings) -> Iterator[tuple[str, str]]:
 def needs_network(request: Request) -> bool:
     """Whether a stage has to reach a bucket, a Beam runner or a TPU."""
     settings = request.settings
-    locations = [request.data, request.root.location, *(location for _, location in input_locations(settings))]
-    elsewhere = settings.beam.options or settings.train.tpu or settings.train.accelerator == "tpu"
-    return bool(elsewhere or os.environ.get("TPU_NAME")) or any(map(storage.is_remote, locations))
+    if settings.beam.options:
+        return True
+    if settings.train.tpu or settings.train.accelerator == "tpu" or os.environ.get("TPU_NAME"):
+        return True
+    locations = [request.data, request.root.location]
+    locations += [location for _, location in input_locations(settings)]
+    return any(storage.is_remote(location) for location in locations)
 
 
 def require_reachable(data: str, root: str, settings: Settings) -> None:
-    """A pod sees buckets and the shared volume. Whatever else it writes is gone with it."""
-    for what, typed in (("DATA", data), ("--root", root), *input_locations(settings)):
-        require_in_pods_reach(what, typed, settings)
+    """Check that the pods can reach every location that a run names."""
+    require_in_pods_reach("DATA", data, settings)
+    require_in_pods_reach("--root", root, settings)
+    for setting, location in input_locations(settings):
+        require_in_pods_reach(setting, location, settings)
 
 
 def require_in_pods_reach(what: str, typed: str, settings: Settings) -> None:
-    cluster, location = settings.cluster, storage.absolute(typed)
+    """A pod sees only buckets and the shared volume. Whatever it writes elsewhere is lost when it ends."""
+    cluster = settings.cluster
+    location = storage.absolute(typed)
     on_volume = f"{location}/".startswith(f"{cluster.volume_path}/")
     if storage.is_remote(location) or (cluster.volume and on_volume):
         return

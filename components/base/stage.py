@@ -19,10 +19,12 @@ NEVER_READ_AGAIN = ("checkpoints/", "tensorboard/")  # losing these is no reason
 
 @dataclass
 class Stage:
+    """What an executor works with: the request, the earlier stages' manifests, and a place to report progress."""
+
     request: Request
-    inputs: dict[str, Manifest]
+    inputs: dict[str, Manifest]  # by stage
     progress: Progress
-    reused: bool = False
+    reused: bool = False  # whether an earlier run had done the work
     started: float = field(default_factory=time.monotonic)
 
     @property
@@ -35,41 +37,50 @@ class Stage:
         return manifest
 
     def use(self, folder: str) -> str:
-        """Keep `clean` away from a folder. A cleaning that began earlier has not seen this, and is waited for."""
+        """Keep `clean` away from a folder, and return the folder."""
         if isinstance(self.progress, StatusFile):
             self.progress.use(self.request.root.below(folder))
-            storage.wait_for_lock(self.request.root.cleaning)
+            storage.wait_for_lock(self.request.root.cleaning)  # a cleaning that began earlier has not seen the status
         return folder
 
     def produce(self, kind: type[Kind], key: str, build: Callable[[str], Kind], resumes: bool = False) -> Kind:
-        """The artifact with this key. `build` fills its folder, unless that is already complete and intact.
+        """Return the artifact with this key. `build` fills its folder, unless that is already complete and intact.
 
-        If it `resumes`, it finds there what an interrupted attempt left.
+        With `resumes`, `build` finds in the folder what an interrupted attempt left. Otherwise it starts from nothing.
         """
         folder = self.use(self.request.root.artifact(kind.stage, key))
         manifest, _ = finished(kind, folder)  # a complete artifact never changes, so reusing it takes no lock
-        if not manifest:
-            with storage.lock(folder, lambda: self.progress.note("waiting for another run that does the same work")):
-                manifest, fault = finished(kind, folder)
-                if not manifest:
-                    if fault:
-                        self.progress.note(f"warning: {fault}, so this stage is done again")
-                        storage.remove(storage.join(folder, MANIFEST))
-                    if not resumes:
-                        storage.remove(folder)
-                    return self._complete(build(folder), key, folder)
+        if manifest is None:
+            with storage.lock(folder, self._note_waiting):
+                manifest, fault = finished(kind, folder)  # the run that held the lock may have built it
+                if manifest is None:
+                    self._prepare_folder(folder, fault, resumes)
+                    return self._mark_complete(build(folder), key, folder)
         self.reused = True
         return manifest
 
-    def _complete(self, manifest: Kind, key: str, folder: str) -> Kind:
-        files = checksums(folder, lambda name: not name.startswith(NEVER_READ_AGAIN) and not name.endswith(".partial"))
+    def _note_waiting(self) -> None:
+        self.progress.note("waiting for another run that does the same work")
+
+    def _prepare_folder(self, folder: str, fault: str, resumes: bool) -> None:
+        if fault:
+            self.progress.note(f"warning: {fault}, so this stage is done again")
+            storage.remove(storage.join(folder, MANIFEST))
+        if not resumes:
+            storage.remove(folder)
+
+    def _mark_complete(self, manifest: Kind, key: str, folder: str) -> Kind:
+        files = checksums(folder, _needs_checksum)
         manifest = manifest.model_copy(update={"key": key, "seconds": self.seconds, "files": files})
         manifest.write(storage.join(folder, MANIFEST))
         return manifest
 
 
 def finished(kind: type[Kind], folder: str) -> tuple[Kind | None, str]:
-    """The artifact's manifest if it can be used, or else what is wrong with it, if it had been complete."""
+    """The artifact's manifest if it is complete and intact, and a description of the damage if it has any.
+
+    An artifact that was never completed has neither.
+    """
     try:
         manifest = kind.read(storage.join(folder, MANIFEST))
         fault = damage(folder, manifest.files)
@@ -77,4 +88,10 @@ def finished(kind: type[Kind], folder: str) -> tuple[Kind | None, str]:
         return None, ""
     except DamagedFile:
         return None, f"{storage.join(folder, MANIFEST)} is damaged"
-    return None if fault else manifest, fault
+    if fault:
+        return None, fault
+    return manifest, ""
+
+
+def _needs_checksum(file: str) -> bool:
+    return not file.startswith(NEVER_READ_AGAIN) and not file.endswith(".partial")

@@ -1,70 +1,61 @@
+"""The Evaluator's executor."""
+
 from typing import Any
 
 from shardline.components.base.stage import Stage
 from shardline.core import storage
-from shardline.evaluation.unseen import unseen_splits
 from shardline.store.keys import evaluation_key
-from shardline.store.manifests import REPORT, SERVING_FOLDER, Evaluation, Examples, Model, Records
+from shardline.store.manifests import REPORT, Evaluation, Examples, Model
 from shardline.store.root import Root
 from shardline.store.versions import Versions
-from shardline.vision.models.card import read_card
 
 
 def execute(stage: Stage) -> Evaluation:
-    request, examples, model = stage.request, stage.input(Examples), stage.input(Model)
+    """Score the exported model on the original held-out images, and apply the gate.
+
+    Reads:
+        The Trainer's SavedModel, the eval and test images that ExampleGen lists, Transform's findings, and the
+        baselines: the name's serving version and its best one.
+    Writes:
+        `evaluator/<key>/` with `report.html`, a copy of the model with its thresholds, and an empty file named
+        `BLESSED` or `NOT_BLESSED`.
+    Decides:
+        The thresholds, on the eval split, and whether the model is blessed: it has to reach `gate.min_score` and stay
+        within the tolerances of each baseline. A model that is not blessed is no failure of the stage.
+    """
+    request = stage.request
+    examples = stage.input(Examples)
+    model = stage.input(Model)
     versions = Versions(request.root, request.name)
-    # A model that has been published keeps its verdict, whatever has been published or rolled back since.
-    number = versions.number_of(model.key)
-    rivals = versions.published[number].rivals if number else versions.rival_models
-    key = evaluation_key(model.key, examples.fingerprint, examples.summary, request.settings, request.name, rivals)
-    return stage.produce(Evaluation, key, lambda folder: _evaluate(stage, folder, None if number else versions, rivals))
 
+    if published_as := versions.number_of(model.key):
+        # A model that has been published keeps its verdict, whatever has been published or rolled back since.
+        baseline_models = versions.published[published_as].rivals
+        compare_with = None
+    else:
+        baseline_models = versions.baseline_models
+        compare_with = versions
 
-def _evaluate(stage: Stage, folder: str, versions: Versions | None, rivals: list[str]) -> Evaluation:
-    for rival in map(versions.folder, versions.rivals) if versions else ():
-        stage.use(rival)
-    stage.progress.start("loading TensorFlow", 0)
-    from shardline.evaluation.assessment import assess
-    from shardline.evaluation.gate import Candidate, judge
-    from shardline.evaluation.report.page import RunFacts, write_report
-    from shardline.vision.tasks import TASKS
+    def build(folder: str) -> Evaluation:
+        if compare_with:
+            for number in compare_with.baselines:
+                stage.use(compare_with.folder(number))
+        stage.progress.start("loading TensorFlow", 0)
+        from shardline.components.evaluator.evaluating import evaluate
 
-    request, examples, records, model = stage.request, stage.input(Examples), stage.input(Records), stage.input(Model)
-    dataset, trained = examples.load(request.root), model.path(request.root, SERVING_FOLDER)
-    task, (splits, findings) = TASKS[dataset.task], unseen_splits(dataset, trained)
-    for finding in findings:
-        stage.progress.note(f"warning: {finding.message}")
-    assessment = assess(trained, task, dataset.labels, splits, stage.progress)
-    min_score = request.settings.gate.min_score
-    min_score = task.least_score(splits["eval"]) if min_score is None else min_score
-    score = assessment.metrics["eval"][task.metric]
-    candidate = Candidate(trained, dataset, splits["eval"], assessment.splits[0].predictions, score)
-    verdict = judge(candidate, request.settings.gate, min_score, versions, stage.progress)
+        return evaluate(stage, folder, compare_with, baseline_models)
 
-    # The Trainer's artifact is complete and never changes, so the thresholds go with a copy.
-    card = read_card(trained).model_copy(update={"thresholds": assessment.thresholds, "examples": examples.key})
-    storage.copy_folder(trained, storage.join(folder, SERVING_FOLDER))
-    card.attach(storage.join(folder, SERVING_FOLDER))
-    storage.write_bytes(storage.join(folder, "BLESSED" if verdict.blessed else "NOT_BLESSED"), b"")
-
-    seconds = {"ExampleGen": examples.seconds, "Transform": records.seconds, "Trainer": model.seconds}
-    run = RunFacts(verdict, min_score, model, seconds | {"Evaluator": stage.seconds})
-    data = examples.summary.model_copy(update={"findings": examples.summary.findings + records.findings + findings})
-    write_report(storage.join(folder, REPORT), request.name, assessment, data, card, run)
-    return Evaluation(
-        **dict(verdict),
-        examples=examples.key,
-        records=records.key,
-        model=model.key,
-        rivals=rivals,
-        metric=task.metric,
-        metrics=assessment.metrics,
-        per_class=assessment.per_class,
-        min_score=min_score,
+    key = evaluation_key(
+        model.key, examples.fingerprint, examples.summary, request.settings, request.name, baseline_models
     )
+    return stage.produce(Evaluation, key, build)
 
 
 def show_in_kfp(evaluation: Evaluation, root: Root, metrics: Any, report: Any) -> None:
+    """Copy the scores and the report into the artifacts that KFP's interface shows.
+
+    Compiled pipelines call this function by its path, so its path and signature must not change.
+    """
     for split, figures in evaluation.metrics.items():
         for name, value in figures.items():
             if value is not None:

@@ -1,9 +1,11 @@
+"""ExampleGen's executor."""
+
 from collections import Counter
 
 from shardline.components.base.stage import Stage
 from shardline.components.example_gen import continuity
 from shardline.core import storage
-from shardline.core.data.dataset import write_examples
+from shardline.core.data.dataset import Dataset, write_examples
 from shardline.core.data.label_map import format_label_map
 from shardline.dataset.reading import read_dataset
 from shardline.dataset.splits.splitting import is_made_here
@@ -13,8 +15,23 @@ from shardline.store.versions import Versions
 
 
 def execute(stage: Stage) -> Examples:
-    request, root = stage.request, stage.request.root
-    versions, kept = Versions(root, request.name), continuity.kept_splits(request)
+    """Read and check the data, and list every image with its labels and its split.
+
+    Reads:
+        The data, in any format. From earlier runs under the name: the task, the classes, the ids that have been
+        served, each image's split, and the counts of the serving version.
+    Writes:
+        `example_gen/<key>/` with `examples.jsonl` and `label_map.pbtxt`; the name's `name.json` and `splits.json`;
+        and the results of the image checks to `cache/checks/`.
+    Decides:
+        Each class's id, and each image's split unless the data brings its own. It refuses data that has another task,
+        other classes or other ids than the name, or that has shrunk by more than `gate.max_shrink`. The key depends on
+        the data's content, so the data is read even when the artifact is then reused.
+    """
+    request = stage.request
+    root = request.root
+    versions = Versions(root, request.name)
+    kept = continuity.kept_splits(request)
     dataset = read_dataset(
         request.data,
         request.settings.data,
@@ -24,10 +41,12 @@ def execute(stage: Stage) -> Examples:
         known_labels=versions.labels or None,
         kept_splits=kept,
     )
-    counts = Counter(dataset.labels[class_id] for example in dataset.examples for class_id in example.class_ids)
     summary = dataset.summary()
     examples = Examples(
-        fingerprint=data_fingerprint(dataset), labels=dict(dataset.labels), summary=summary, counts=counts
+        fingerprint=data_fingerprint(dataset),
+        labels=dict(dataset.labels),
+        summary=summary,
+        counts=_counts_by_class_name(dataset),
     )
     continuity.require_same_kind(request, dataset, versions)
     continuity.refuse_if_shrunk(request, examples, versions)
@@ -41,3 +60,7 @@ def execute(stage: Stage) -> Examples:
 
     stage.progress.note(f"{summary.images} images in {summary.format} format; split: {summary.split_origin}")
     return stage.produce(Examples, examples_key(dataset, examples.fingerprint), build)
+
+
+def _counts_by_class_name(dataset: Dataset) -> Counter[str]:
+    return Counter(dataset.labels[class_id] for example in dataset.examples for class_id in example.class_ids)

@@ -1,27 +1,44 @@
+"""The Pusher's executor."""
+
 from shardline.components.base.stage import Stage
 from shardline.core.errors import ShardlineError
 from shardline.core.storage.checksums import damage
 from shardline.evaluation.unseen import unseen_splits
 from shardline.store.cleaning import clean
-from shardline.store.manifests import MANIFEST, SERVING_FOLDER, STAGES, Evaluation, Examples, Push, Verdict
+from shardline.store.manifests import MANIFEST, SERVING_FOLDER, Evaluation, Examples, Model, Push, Records, Verdict
 from shardline.store.versions import Version, Versions
 
 
 def execute(stage: Stage) -> Push:
-    root, name, evaluation = stage.request.root, stage.request.name, stage.input(Evaluation)
+    """Publish a blessed model as the name's next version, and apply the retention.
+
+    Reads:
+        The Evaluator's artifact, ExampleGen's manifest, and the name's versions, under their lock.
+    Writes:
+        The reservation `names/<name>/versions/<version>.json`, and then the model to `serving/<name>/<version>/`.
+        If `retention.runs` is set, it also removes the name's old runs and versions, and what only they needed.
+    Decides:
+        Whether to publish. It does not if the model is not blessed or has been published before. If the baselines or
+        the served ids have changed since the evaluation, it applies the gate again, and that verdict is final.
+    """
+    request = stage.request
+    evaluation = stage.input(Evaluation)
     verdict = Verdict(blessed=evaluation.blessed, refusals=evaluation.refusals, comparisons=evaluation.comparisons)
-    with (versions := Versions(root, name)).locked():
-        number, serving = versions.number_of(evaluation.model), versions.serving
+    versions = Versions(request.root, request.name)
+    with versions.locked():
+        number = versions.number_of(evaluation.model)
+        serving = versions.serving
         stage.reused = number is not None
-        if verdict.blessed and number is None:
-            if fault := damage(evaluation.path(root), evaluation.files):
+        if verdict.blessed and not stage.reused:
+            if fault := damage(evaluation.path(request.root), evaluation.files):
                 raise ShardlineError(f"{fault}, so nothing was published. Run the pipeline again.")
-            examples = Examples.read(root.artifact(Examples.stage, evaluation.examples, MANIFEST))
-            if versions.rival_models != evaluation.rivals or versions.moved_id(examples.labels):
+            examples = Examples.read(request.root.artifact(Examples.stage, evaluation.examples, MANIFEST))
+            if _is_outdated(evaluation, examples, versions):
                 verdict = _gate_again(stage, examples, versions)
             if verdict.blessed:
-                claim = _claim(stage, examples, verdict, versions)
-                number = serving = versions.publish(evaluation.path(root, SERVING_FOLDER), claim)
+                reservation = _reservation(stage, examples, verdict, versions)
+                number = versions.publish(evaluation.path(request.root, SERVING_FOLDER), reservation)
+                serving = number
     _apply_retention(stage)
     return Push(
         **dict(verdict),
@@ -30,36 +47,48 @@ def execute(stage: Stage) -> Push:
         seconds=stage.seconds,
         version=number,
         serving_version=serving,
-        name=name,
+        name=request.name,
     )
+
+
+def _is_outdated(evaluation: Evaluation, examples: Examples, versions: Versions) -> bool:
+    """Whether another run or a rollback has changed what the gate has to compare with."""
+    return versions.baseline_models != evaluation.rivals or bool(versions.label_conflict(examples.labels))
 
 
 def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict:
     stage.progress.note(f"version {versions.serving} is being served by now, so the gate runs again")
+    # These load TensorFlow, which a push otherwise does without.
     from shardline.evaluation.gate import Candidate, judge
     from shardline.vision.serving.inference import load_predictor, predict_examples
 
-    root, evaluation = stage.request.root, stage.input(Evaluation)
-    model, dataset = evaluation.path(root, SERVING_FOLDER), examples.load(root)
-    held_out = unseen_splits(dataset, model)[0]["eval"]
+    root = stage.request.root
+    evaluation = stage.input(Evaluation)
+    saved_model = evaluation.path(root, SERVING_FOLDER)
+    dataset = examples.load(root)
+    splits, _ = unseen_splits(dataset, saved_model)
+    held_out = splits["eval"]
     stage.progress.start("scoring", len(held_out))
-    predictions = predict_examples(load_predictor(model), held_out, stage.progress)
-    candidate = Candidate(model, dataset, held_out, predictions, evaluation.metrics["eval"][evaluation.metric])
+    predictions = predict_examples(load_predictor(saved_model), held_out, stage.progress)
+    score = evaluation.metrics["eval"][evaluation.metric]
+    candidate = Candidate(saved_model, dataset, held_out, predictions, score)
     return judge(candidate, stage.request.settings.gate, evaluation.min_score, versions, stage.progress)
 
 
-def _claim(stage: Stage, examples: Examples, verdict: Verdict, versions: Versions) -> Version:
-    root, evaluation = stage.request.root, stage.input(Evaluation)
-    best = evaluation.model
-    for comparison in verdict.comparisons[-1:]:  # the one with the best version so far
-        if (comparison.overall.published or 0) > (comparison.overall.candidate or 0):
-            best = versions.retained[comparison.version].model
-    keys = (examples.key, evaluation.records, evaluation.model, evaluation.key)
+def _reservation(stage: Stage, examples: Examples, verdict: Verdict, versions: Versions) -> Version:
+    root = stage.request.root
+    evaluation = stage.input(Evaluation)
+    artifacts = [
+        root.artifact(Examples.stage, examples.key),
+        root.artifact(Records.stage, evaluation.records),
+        root.artifact(Model.stage, evaluation.model),
+        root.artifact(Evaluation.stage, evaluation.key),
+    ]
     return Version(
         model=evaluation.model,
-        artifacts=[root.below(root.artifact(name, key)) for name, key in zip(STAGES, keys, strict=False)],
+        artifacts=[root.below(artifact) for artifact in artifacts],
         rivals=evaluation.rivals,
-        best=best,
+        best=_best_model(evaluation.model, verdict, versions),
         run_id=stage.request.run_id,
         labels=examples.labels,
         images=examples.summary.images,
@@ -67,11 +96,23 @@ def _claim(stage: Stage, examples: Examples, verdict: Verdict, versions: Version
     )
 
 
+def _best_model(candidate: str, verdict: Verdict, versions: Versions) -> str:
+    """The Trainer's key of the model with the highest score so far. The candidate wins a tie."""
+    if not verdict.comparisons:
+        return candidate
+    with_best = verdict.comparisons[-1]  # the last baseline is the best version so far
+    if (with_best.overall.published or 0) > (with_best.overall.candidate or 0):
+        return versions.retained[with_best.version].model
+    return candidate
+
+
 def _apply_retention(stage: Stage) -> None:
-    request, retention = stage.request, stage.request.settings.retention
-    if retention.runs:
-        try:
-            cleaned = clean(request.root, request.name, retention.runs, retention.versions)
-            stage.progress.note(f"retention freed {cleaned.bytes / 1e6:.1f} MB")
-        except (ShardlineError, OSError) as error:  # the model is out, and the next run tries again
-            stage.progress.note(f"warning: nothing was cleaned: {error}")
+    request = stage.request
+    retention = request.settings.retention
+    if not retention.runs:
+        return
+    try:
+        cleaned = clean(request.root, request.name, retention.runs, retention.versions)
+        stage.progress.note(f"retention freed {cleaned.bytes / 1e6:.1f} MB")
+    except (ShardlineError, OSError) as error:  # publishing has succeeded, and the next run cleans again
+        stage.progress.note(f"warning: nothing was cleaned: {error}")

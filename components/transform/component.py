@@ -1,3 +1,5 @@
+"""Transform as a KFP component. KFP runs the function's source alone, so it imports what it needs."""
+
 from kfp import dsl
 
 from shardline.components.base.container_image import IMAGE

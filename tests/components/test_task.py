@@ -18,19 +18,24 @@ raise KeyError("KFP could not write its outputs")
 
 
 def run_task(volume, settings):
+    """Run ExampleGen on the data in a shared volume. Return the ended process and the stage's status."""
     compiled = compiled_parameter(load_settings(None, {"cluster.volume": "nfs", "cluster.volume_path": str(volume)}))
     parameters = [volume / "data", volume / "root", "", "id", settings, compiled]
-    done = subprocess.run([sys.executable, "-c", TASK, volume / "out", *parameters], capture_output=True, text=True)
-    return done, StageStatus.read(str(volume / "root/runs/id/example_gen.json"))
+    process = subprocess.run([sys.executable, "-c", TASK, volume / "out", *parameters], capture_output=True, text=True)
+    status = StageStatus.read(str(volume / "root/runs/id/example_gen.json"))
+    return process, status
 
 
 def test_a_refused_parameter_reaches_the_log_and_the_status(tmp_path):
-    done, status = run_task(tmp_path, "train.accelerator: tpu")
-    assert (done.returncode, status.exit_status, done.stderr) == (2, 2, f"Error: {status.error}\n")
+    process, status = run_task(tmp_path, "train.accelerator: tpu")
+    assert process.returncode == 2
+    assert status.exit_status == 2
+    assert process.stderr == f"Error: {status.error}\n"
     assert "compiled for" in status.error
 
 
 def test_leaving_quickly_hides_no_failure_after_the_stage(tmp_path):
     write_voc(tmp_path / "data", samples())
-    done, status = run_task(tmp_path, "")
-    assert (status.state, done.returncode) == ("done", 1)
+    process, status = run_task(tmp_path, "")
+    assert status.state == "done"
+    assert process.returncode == 1

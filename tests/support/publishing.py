@@ -1,4 +1,7 @@
-"""Versions without the training: their model is one small file that holds its name."""
+"""Publish versions without training: each of a model's files holds just the model's name.
+
+As a program, `publishing.py ROOT MODEL...` prints a line, waits for one, and then publishes the models.
+"""
 
 import sys
 import tempfile
@@ -9,12 +12,15 @@ from shardline.store.versions import Version, Versions
 
 
 def publish(root, model, name="pets", **fields):
+    """Return the new version's number. `fields` go into its reservation."""
     root.create()
-    claim = {"artifacts": [], "rivals": [], "best": model, "run_id": "", "labels": {}, "images": 0, "counts": {}}
-    with tempfile.TemporaryDirectory() as folder, (versions := Versions(root, name)).locked():
+    defaults = {"artifacts": [], "rivals": [], "best": model, "run_id": "", "labels": {}, "images": 0, "counts": {}}
+    reservation = Version(model=model, **(defaults | fields))
+    versions = Versions(root, name)
+    with tempfile.TemporaryDirectory() as folder, versions.locked():
         for file in ("saved_model.pb", "variables"):
             Path(folder, file).write_text(model)
-        return versions.publish(folder, Version(model=model, **claim | fields))
+        return versions.publish(folder, reservation)
 
 
 if __name__ == "__main__":

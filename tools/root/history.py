@@ -12,10 +12,13 @@ from shardline.core.storage.stored import Stored
 from shardline.store.manifests import REPORT, STAGES, Evaluation, Examples, Figures, Push
 from shardline.store.root import MARKER, Root
 from shardline.store.runs import Run, runs_in
+from shardline.store.status import StageStatus
 from shardline.store.versions import Versions
 
 
 class RunSummary(BaseModel):
+    """One run, as `shardline runs --json` prints it. What the run has not reached is None or empty."""
+
     run_id: str
     name: str
     started: str
@@ -37,66 +40,102 @@ class RunSummary(BaseModel):
 
 
 def open_root(typed: str, name: str | None) -> Root:
-    """A root that is there already, and knows the name if one is given."""
+    """Open a root that exists already. If a name is given, the root has to know it."""
     root = Root(storage.absolute(typed))
     if not Stored.read_if_there(storage.join(root.location, MARKER)):
         raise bad_input(typed, "no run has used this as its root", "Give the --root that `shardline run` was given.")
-    if name is not None and name not in (names := root.names()):
-        raise bad_input("--name", f"{typed} has no name {name!r}", f"It has {', '.join(names) or 'none yet'}.")
+    if name is not None:
+        names = root.names()
+        if name not in names:
+            raise bad_input("--name", f"{typed} has no name {name!r}", f"It has {', '.join(names) or 'none yet'}.")
     return root
 
 
 def list_runs(root: Root, name: str | None) -> list[RunSummary]:
+    """The runs of one name, or of all names, oldest first."""
     runs = [run for run in runs_in(root) if name in (None, run.record.name)]
-    served = {each: Versions(root, each).rival_models[:1] for each in {run.record.name for run in runs}}
-    return list(in_threads(lambda run: _summary(run, served[run.record.name]), runs))
+    names = {run.record.name for run in runs}
+    serving_models = {each: Versions(root, each).serving_model for each in names}
+    return list(in_threads(lambda run: _summary(run, serving_models[run.record.name]), runs))
 
 
 def find_run(runs: list[RunSummary], typed: str) -> RunSummary:
-    """By its id, or by any part that no other id has."""
-    found = [run for run in runs if run.run_id == typed] or [run for run in runs if typed in run.run_id]
-    if len(found) != 1:
-        cause = f"{len(found)} runs have this in their id" if found else "there is no such run"
+    """Find a run by its id, or by any part of it that no other id has."""
+    matches = [run for run in runs if run.run_id == typed]
+    if not matches:
+        matches = [run for run in runs if typed in run.run_id]
+    if len(matches) != 1:
+        cause = f"{len(matches)} runs have this in their id" if matches else "there is no such run"
         raise bad_input(typed, cause, "Give an id that `shardline runs` lists.")
-    return found[0]
+    return matches[0]
 
 
 def differing_settings(first: RunSummary, second: RunSummary) -> dict[str, tuple[Any, Any]]:
-    ours, theirs = (_defaults() | run.settings for run in (first, second))
-    return {key: (ours.get(key), theirs.get(key)) for key in ours | theirs if ours.get(key) != theirs.get(key)}
+    """Each setting in which the two runs differ, with the first run's value and the second's."""
+    defaults = _default_settings()
+    first_settings = defaults | first.settings
+    second_settings = defaults | second.settings
+    return {
+        key: (first_settings.get(key), second_settings.get(key))
+        for key in first_settings | second_settings
+        if first_settings.get(key) != second_settings.get(key)
+    }
 
 
-def _defaults() -> dict[str, Any]:
-    return _dotted(Settings().model_dump(mode="json"))
-
-
-def _dotted(settings: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for section, values in settings.items():
-        flat |= {f"{section}.{k}": v for k, v in values.items()} if isinstance(values, dict) else {section: values}
-    return flat
-
-
-def _summary(run: Run, served: list[str]) -> RunSummary:
-    examples, evaluation, push = run.output(Examples), run.output(Evaluation), run.output(Push)
-    stage, defaults = max(run.statuses, key=STAGES.index, default=STAGES[0]), _defaults()
-    status, verdict = run.statuses.get(stage), push or evaluation
-    ended = status.state if status and (run.finished or status.state in ("failed", "stopped")) else None
+def _summary(run: Run, serving_model: str | None) -> RunSummary:
+    examples = run.output(Examples)
+    evaluation = run.output(Evaluation)
+    push = run.output(Push)
+    verdict = push or evaluation  # the Pusher's is final
+    furthest_stage = max(run.statuses, key=STAGES.index, default=STAGES[0])
+    status = run.statuses.get(furthest_stage)
     return RunSummary(
         run_id=run.id,
-        **run.record.model_dump(include={"name", "started", "data"}),
-        state=ended or "unfinished",
-        stage=stage,
+        name=run.record.name,
+        started=run.record.started,
+        state=_state(run, status),
+        stage=furthest_stage,
         error=status.error if status else "",
+        data=run.record.data,
         fingerprint=examples.fingerprint if examples else None,
         images=examples.summary.images if examples else None,
-        settings={key: value for key, value in _dotted(run.record.settings).items() if value != defaults.get(key)},
+        settings=_changed_settings(run),
         metric=evaluation.metric if evaluation else None,
         metrics=evaluation.metrics if evaluation else {},
         per_class=evaluation.per_class if evaluation else {},
         blessed=verdict.blessed if verdict else None,
         refusals=verdict.refusals if verdict else [],
         version=push.version if push else None,
-        serving=bool(evaluation and evaluation.model in served),
+        serving=evaluation is not None and evaluation.model == serving_model,
         report=evaluation.path(run.root, REPORT) if evaluation else None,
     )
+
+
+def _state(run: Run, furthest_status: StageStatus | None) -> str:
+    if run.finished:
+        return "done"
+    if furthest_status and furthest_status.state in ("failed", "stopped"):
+        return furthest_status.state
+    return "unfinished"
+
+
+def _changed_settings(run: Run) -> dict[str, Any]:
+    defaults = _default_settings()
+    settings = _with_dotted_keys(run.record.settings)
+    return {key: value for key, value in settings.items() if value != defaults.get(key)}
+
+
+def _default_settings() -> dict[str, Any]:
+    return _with_dotted_keys(Settings().model_dump(mode="json"))
+
+
+def _with_dotted_keys(settings: dict[str, Any]) -> dict[str, Any]:
+    """Turn `{"train": {"steps": 5}}` into `{"train.steps": 5}`."""
+    flat: dict[str, Any] = {}
+    for name, entry in settings.items():
+        if isinstance(entry, dict):
+            for field, value in entry.items():
+                flat[f"{name}.{field}"] = value
+        else:
+            flat[name] = entry
+    return flat

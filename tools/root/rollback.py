@@ -1,4 +1,4 @@
-"""Serve an earlier model again. A server loads the highest number, so it is published anew."""
+"""Serve an earlier model again. A server loads the highest number, so the model is published as a new version."""
 
 from pydantic import BaseModel
 
@@ -12,28 +12,39 @@ class RolledBack(BaseModel):
     version: int  # the new one
     restored: int  # the version whose model it has
     withdrawn: int  # the version that was being served
-    model: str
+    model: str  # the new version's folder
 
 
 def roll_back(root: Root, name: str | None, to: int | None) -> RolledBack:
+    """Publish the model of version `to` again; by default, the one that was served before."""
     name = name or _only_name(root)
-    with (versions := Versions(root, name)).locked():
-        if not (serving := versions.serving):
+    versions = Versions(root, name)
+    with versions.locked():
+        serving = versions.serving
+        if not serving:
             raise bad_input(root.serving(name), "no version has been published", "There is nothing to roll back.")
-        kept, number = f"It keeps {', '.join(map(str, versions.retained))}", versions.previous if to is None else to
-        if number is None:
-            fix = f"{kept}; --to also takes one that was rolled back."
-            raise bad_input(root.serving(name), f"there is no earlier model than that of version {serving}", fix)
-        if number not in versions.retained:
-            raise bad_input("--to", f"{name} has no version {number}", f"{kept}.")
-        earlier, current = versions.retained[number], versions.retained[serving]
-        if earlier.model == current.model:
-            raise bad_input("--to", f"the model of version {number} is being served", f"{kept}; choose another.")
-        new = versions.publish(versions.folder(number), earlier.model_copy(update={"withdraws": current.model}))
-    return RolledBack(name=name, version=new, restored=number, withdrawn=serving, model=versions.folder(new))
+        restored = _version_to_restore(versions, to)
+        reservation = versions.retained[restored].model_copy(update={"withdraws": versions.serving_model})
+        number = versions.publish(versions.folder(restored), reservation)
+    return RolledBack(name=name, version=number, restored=restored, withdrawn=serving, model=versions.folder(number))
+
+
+def _version_to_restore(versions: Versions, to: int | None) -> int:
+    number = versions.previous if to is None else to
+    choices = f"It keeps {', '.join(map(str, versions.retained))}"
+    if number is None:
+        cause = f"there is no earlier model than that of version {versions.serving}"
+        fix = f"{choices}; --to also takes one that was rolled back."
+        raise bad_input(versions.root.serving(versions.name), cause, fix)
+    if number not in versions.retained:
+        raise bad_input("--to", f"{versions.name} has no version {number}", f"{choices}.")
+    if versions.retained[number].model == versions.serving_model:
+        raise bad_input("--to", f"the model of version {number} is being served", f"{choices}; choose another.")
+    return number
 
 
 def _only_name(root: Root) -> str:
+    """The one name that the root serves."""
     names = [name for name in root.names() if Versions(root, name).serving]
     if len(names) > 1:
         raise bad_input(root.location, f"it serves {', '.join(names)}", "Choose one with --name.")

@@ -1,0 +1,79 @@
+"""Fill the Evaluator's artifact: score the model, ask the gate, and write the report. It imports TensorFlow."""
+
+from shardline.components.base.stage import Stage
+from shardline.core import storage
+from shardline.core.data.dataset import DataSummary, Finding
+from shardline.evaluation.assessment import Assessment, assess
+from shardline.evaluation.gate import Candidate, judge
+from shardline.evaluation.report.page import RunFacts, write_report
+from shardline.evaluation.unseen import unseen_splits
+from shardline.store.manifests import REPORT, SERVING_FOLDER, Evaluation, Examples, Model, Records
+from shardline.store.versions import Versions
+from shardline.vision.models.card import ModelCard, read_card
+from shardline.vision.tasks import TASKS
+
+
+def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_models: list[str]) -> Evaluation:
+    """The model is compared with the baselines of `versions`, if it is given. `baseline_models` is only recorded."""
+    request = stage.request
+    gate = request.settings.gate
+    examples = stage.input(Examples)
+    model = stage.input(Model)
+    dataset = examples.load(request.root)
+    saved_model = model.path(request.root, SERVING_FOLDER)
+    task = TASKS[dataset.task]
+
+    splits, findings = unseen_splits(dataset, saved_model)
+    for finding in findings:
+        stage.progress.note(f"warning: {finding.message}")
+    assessment = assess(saved_model, task, dataset.labels, splits, stage.progress)
+
+    min_score = task.least_score(splits["eval"]) if gate.min_score is None else gate.min_score
+    candidate = Candidate(
+        model=saved_model,
+        dataset=dataset,
+        examples=splits["eval"],
+        predictions=assessment.splits[0].predictions,  # eval comes first
+        score=assessment.metrics["eval"][task.metric],
+    )
+    verdict = judge(candidate, gate, min_score, versions, stage.progress)
+
+    card = _copy_with_thresholds(saved_model, storage.join(folder, SERVING_FOLDER), assessment, examples)
+    storage.write_bytes(storage.join(folder, "BLESSED" if verdict.blessed else "NOT_BLESSED"), b"")
+    summary = _summary_with_all_findings(stage, findings)
+    facts = RunFacts(verdict, min_score, model, _seconds_by_stage(stage))
+    write_report(storage.join(folder, REPORT), request.name, assessment, summary, card, facts)
+    return Evaluation(
+        **dict(verdict),
+        examples=examples.key,
+        records=stage.input(Records).key,
+        model=model.key,
+        rivals=baseline_models,
+        metric=task.metric,
+        metrics=assessment.metrics,
+        per_class=assessment.per_class,
+        min_score=min_score,
+    )
+
+
+def _copy_with_thresholds(saved_model: str, target: str, assessment: Assessment, examples: Examples) -> ModelCard:
+    """The Trainer's artifact is complete and never changes, so the thresholds go into the card of a copy."""
+    card = read_card(saved_model).model_copy(update={"thresholds": assessment.thresholds, "examples": examples.key})
+    storage.copy_folder(saved_model, target)
+    card.attach(target)
+    return card
+
+
+def _summary_with_all_findings(stage: Stage, own_findings: list[Finding]) -> DataSummary:
+    summary = stage.input(Examples).summary
+    findings = summary.findings + stage.input(Records).findings + own_findings
+    return summary.model_copy(update={"findings": findings})
+
+
+def _seconds_by_stage(stage: Stage) -> dict[str, float]:
+    return {
+        "ExampleGen": stage.input(Examples).seconds,
+        "Transform": stage.input(Records).seconds,
+        "Trainer": stage.input(Model).seconds,
+        "Evaluator": stage.seconds,
+    }
