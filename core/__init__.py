@@ -1,1 +1,1 @@
-"""Plumbing shared by every stage. Nothing here imports TensorFlow."""
+"""Settings, storage, data types and utilities that every stage shares. Nothing here imports TensorFlow."""

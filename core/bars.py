@@ -13,20 +13,26 @@ from shardline.core.progress import Progress
 from shardline.core.text.strings import printable
 
 
-class _Rate(rich_progress.ProgressColumn):
+class _RateColumn(rich_progress.ProgressColumn):
+    """The count, and once they are known, the rate and the time left."""
+
     def render(self, task: rich_progress.Task) -> Text:
         if not task.started or task.total is None or task.fields.get("done"):
             return Text()
         parts = [f"{task.completed:.0f}/{task.total:.0f}"]
         if task.speed and task.time_remaining is not None:
             minutes, seconds = divmod(int(task.time_remaining), 60)
-            parts += [f"{task.speed:.1f} {task.fields['unit']}/s", f"{minutes}:{seconds:02d} left"]
+            parts.append(f"{task.speed:.1f} {task.fields['unit']}/s")
+            parts.append(f"{minutes}:{seconds:02d} left")
         return Text("  ".join(parts), style="cyan")
 
 
 class Bar(Progress):
+    """One line of the display."""
+
     def __init__(self, display: rich_progress.Progress, title: str) -> None:
-        self._display, self._title = display, title
+        self._display = display
+        self._title = title
         self._task = display.add_task(title, total=None, activity="starting", unit="")
         self._activity = ""
 
@@ -50,11 +56,13 @@ class Bar(Progress):
 
 
 class Bars:
+    """The display, shown while its context is open. With `keep`, the bars stay on the screen afterwards."""
+
     def __init__(self, console: Console, keep: bool = False) -> None:
         self._display = rich_progress.Progress(
             rich_progress.TextColumn("{task.description:<11}", style="bold", markup=False),
             rich_progress.BarColumn(bar_width=20),
-            _Rate(table_column=Column(no_wrap=True)),
+            _RateColumn(table_column=Column(no_wrap=True)),
             rich_progress.TextColumn("{task.fields[activity]}", markup=False, table_column=Column()),
             console=console,
             transient=not keep,
@@ -72,11 +80,12 @@ class Bars:
             self._display.stop()
 
     def watch(self, title: str) -> Bar:
+        """Add a bar."""
         return Bar(self._display, title)
 
     @contextmanager
     def passing(self, title: str) -> Iterator[Bar]:
-        """A bar that shows only while it has something to count."""
+        """A temporary bar, shown from its first `start` until the context ends."""
         bar = self.watch(title)
         bar.hide()
         try:

@@ -19,7 +19,7 @@ class InputError(ShardlineError):
 
 
 def bad_input(where: object, cause: str, fix: str) -> InputError:
-    """The one shape of an input error: the file or setting, the cause, and the fix."""
+    """Every input error has this form: the file or setting, the cause, and the fix."""
     return InputError(f"{where}: {cause.rstrip('.')}. {fix}")
 
 
@@ -30,9 +30,11 @@ def full_disk(where: str) -> ShardlineError:
 
 @contextmanager
 def full_disk_explained(where: str) -> Iterator[None]:
+    """Turn any error that a full disk causes in this context into `full_disk`."""
     try:
         yield
     except Exception as error:  # TensorFlow has error types of its own, and only quotes the system's words
         if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
-            raise full_disk(where if "://" not in where else "this machine") from error
+            # A bucket is never full, so then it was a local cache or a temporary file.
+            raise full_disk("this machine" if "://" in where else where) from error
         raise

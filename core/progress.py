@@ -1,14 +1,14 @@
-"""How slow work tells whoever is watching how far it has come."""
+"""The interface through which slow work reports its progress."""
 
 
 class Progress:
-    """Watches nothing. A run writes progress to its folder, and the terminal draws it."""
+    """Ignores every report. Subclasses write progress to a run's folder, or draw it in the terminal."""
 
     def start(self, activity: str, total: int, unit: str = "images") -> None:
         """Begin counting a new piece of work."""
 
     def advance(self, amount: int = 1, detail: str = "") -> None:
-        """Safe to call from several threads."""
+        """Count finished items. Safe to call from several threads."""
 
     def note(self, message: str) -> None:
-        """A line that stays on the screen."""
+        """Report a line that stays on the screen."""

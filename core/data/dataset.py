@@ -14,10 +14,11 @@ from shardline.core.data.sources import Source
 
 TaskName = Literal["detection", "classification"]
 SPLITS = ("train", "eval", "test")
+_ACTIONS_BY_SEVERITY = ("skipped", "warning", "repaired")
 
 
 class Box(NamedTuple):
-    """Corners in 0–1 of the upright picture, and a label-map id."""
+    """Corners in 0–1 of the upright image, and a label-map id."""
 
     ymin: float
     xmin: float
@@ -29,11 +30,13 @@ class Box(NamedTuple):
 
     @property
     def ignored(self) -> bool:
-        """Finding it earns nothing and missing it costs nothing."""
+        """Whether scoring leaves it out: it counts neither as a hit nor as a miss."""
         return self.difficult or self.crowd
 
 
 class Example(NamedTuple):
+    """One image with its labels: boxes for detection, or one class for classification."""
+
     name: str  # unique in the data set: its path below the data folder
     source: Source
     md5: str  # of the encoded bytes, in hex
@@ -45,18 +48,25 @@ class Example(NamedTuple):
 
     @property
     def class_ids(self) -> list[int]:
-        return [box.label for box in self.boxes] if self.label is None else [self.label]
+        if self.label is not None:
+            return [self.label]
+        return [box.label for box in self.boxes]
 
     @property
     def scored_class_ids(self) -> list[int]:
-        return [box.label for box in self.boxes if not box.ignored] if self.label is None else [self.label]
+        if self.label is not None:
+            return [self.label]
+        return [box.label for box in self.boxes if not box.ignored]
 
 
 def scored_counts(examples: Iterable[Example]) -> Counter[int]:
+    """How many boxes or images of each class count in a score."""
     return Counter(class_id for example in examples for class_id in example.scored_class_ids)
 
 
 class Finding(BaseModel, frozen=True):
+    """A problem in the data, and what was done about it."""
+
     kind: str
     file: str  # below the data folder; empty where it concerns the whole set
     action: Literal["repaired", "skipped", "warning"]
@@ -64,9 +74,13 @@ class Finding(BaseModel, frozen=True):
 
 
 def group_findings(findings: list[Finding]) -> dict[tuple[str, str], list[Finding]]:
-    """By action and kind, the gravest first."""
+    """Group by action and kind, the most severe first."""
+
+    def order(finding: Finding) -> tuple[int, str]:
+        return _ACTIONS_BY_SEVERITY.index(finding.action), finding.kind
+
     groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in sorted(findings, key=lambda f: (("skipped", "warning", "repaired").index(f.action), f.kind)):
+    for finding in sorted(findings, key=order):
         groups.setdefault((finding.action, finding.kind), []).append(finding)
     return groups
 
@@ -99,9 +113,12 @@ class Dataset:
         return [example for example in self.examples if example.split == name]
 
     def class_counts(self) -> dict[str, Counter[int]]:
-        """For each split that there is, the boxes or images of each class."""
-        found = {name: self.split(name) for name in SPLITS}
-        return {name: Counter(i for e in examples for i in e.class_ids) for name, examples in found.items() if examples}
+        """For each split that has images, the number of boxes or images of each class."""
+        counts: dict[str, Counter[int]] = {}
+        for name in SPLITS:
+            if examples := self.split(name):
+                counts[name] = Counter(class_id for example in examples for class_id in example.class_ids)
+        return counts
 
     def summary(self) -> DataSummary:
         counts = Counter(example.split for example in self.examples)
@@ -119,6 +136,7 @@ class Dataset:
 
 
 def write_examples(location: str, examples: list[Example]) -> None:
+    """Write one JSON object a line."""
     with storage.open_write(location) as file:
         for example in examples:
             file.write(json.dumps(example._asdict()).encode() + b"\n")
@@ -128,5 +146,6 @@ def read_examples(location: str) -> Iterator[Example]:
     with storage.open_read(location) as file:
         for line in file:
             row: dict[str, Any] = json.loads(line)
-            row.update(source=Source(*row["source"]), boxes=tuple(Box(*box) for box in row["boxes"]))
+            row["source"] = Source(*row["source"])
+            row["boxes"] = tuple(Box(*box) for box in row["boxes"])
             yield Example(**row)

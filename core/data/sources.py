@@ -18,13 +18,17 @@ from shardline.core import storage
 # What reading a damaged, encrypted or vanished source raises.
 READ_ERRORS = (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+
+_Features = dict[str, list[Any]]  # of one tf.train.Example
+
 
 class Source(NamedTuple):
     location: str
     member: str = ""  # of the zip at `location`
     offset: int = 0  # of the record, where `feature` is set
-    feature: str = ""  # the key of the picture in that record
-    gzipped: bool = False  # the record file is; `offset` counts unpacked bytes
+    feature: str = ""  # the key of the image in that record
+    gzipped: bool = False  # whether the record file is compressed; `offset` counts unpacked bytes
 
     @property
     def remote(self) -> bool:
@@ -35,26 +39,29 @@ _zip_lock = threading.Lock()  # ZipFile reads safely from many threads, but coun
 
 
 @lru_cache(maxsize=4)
-def _archive(location: str, version: object) -> zipfile.ZipFile:
-    # Its members are read in any order and one at a time, which would be a request each in a bucket.
+def _cached_zip(location: str, version: object) -> zipfile.ZipFile:
+    """`version` is only part of the cache's key."""
+    # A local copy, because members are read one at a time in any order, which in a bucket would be a request each.
     return zipfile.ZipFile(storage.open_read(storage.local_copy(location)))
 
 
 def _version(location: str) -> object:
     """Changes when a local file is replaced, and in a forked process, which must not share a file position."""
-    stat = os.stat(location) if os.path.exists(location) else None
-    return os.getpid(), stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns)
+    if not os.path.exists(location):  # as for a location in a bucket
+        return os.getpid()
+    stat = os.stat(location)
+    return os.getpid(), stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
 def open_zip(location: str) -> zipfile.ZipFile:
-    """Kept open, since reading its directory for every member would take quadratic time."""
+    """A shared archive that stays open, since reading its directory for every member would take quadratic time."""
     with _zip_lock:
-        return _archive(location, _version(location))
+        return _cached_zip(location, _version(location))
 
 
 @contextmanager
 def open_source(source: Source) -> Iterator[IO[bytes]]:
-    """The whole file or member."""
+    """Open the whole file or zip member, even if the source is one record in it."""
     if not source.member:
         with storage.open_read(source.location) as file:
             yield file
@@ -72,11 +79,14 @@ def open_source(source: Source) -> Iterator[IO[bytes]]:
 @contextmanager
 def _open_unpacked(source: Source) -> Iterator[IO[bytes]]:
     with open_source(source) as file:
-        yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if source.gzipped else file
+        if source.gzipped:
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file))
+        else:
+            yield file
 
 
-def _examples(file: IO[bytes]) -> Iterator[tuple[int, dict[str, list[Any]]]]:
-    """Each record from the file's position on, with its offset."""
+def _parsed_records(file: IO[bytes]) -> Iterator[tuple[int, _Features]]:
+    """The offset and the features of each record, from the file's position on."""
     from google.protobuf.message import DecodeError
 
     from shardline.core.data.tfrecord import parse_example, read_records
@@ -90,65 +100,78 @@ def _examples(file: IO[bytes]) -> Iterator[tuple[int, dict[str, list[Any]]]]:
         raise ValueError("a record is not a tf.train.Example") from None
 
 
-def scan_records(file_source: Source, feature: str) -> Iterator[tuple[Source, dict[str, list[Any]]]]:
-    """The features of each record in a TFRecord file, with the source of its picture."""
-    with open_source(file_source) as file:
-        marked = file.read(3) == b"\x1f\x8b\x08"
-    # A plain file starts with a record's length, which may happen to look like gzip's mark.
-    gzipped = marked and not _has_plain_header(file_source)
-    source = file_source._replace(feature=feature, gzipped=gzipped)
+def scan_records(file_source: Source, feature: str) -> Iterator[tuple[Source, _Features]]:
+    """The features of each record in a TFRecord file, with the source of its image."""
+    source = file_source._replace(feature=feature, gzipped=_is_gzipped(file_source))
     with _open_unpacked(source) as file:
-        for offset, features in _examples(file):
+        for offset, features in _parsed_records(file):
             yield source._replace(offset=offset), features
 
 
-def _has_plain_header(source: Source) -> bool:
+def _is_gzipped(source: Source) -> bool:
+    with open_source(source) as file:
+        has_magic = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+    # A plain file starts with a record's length, which may happen to look like gzip's magic number.
+    return has_magic and not _starts_with_plain_record(source)
+
+
+def _starts_with_plain_record(source: Source) -> bool:
     with open_source(source) as file:
         try:
-            return next(_examples(file), None) is not None
+            return next(_parsed_records(file), None) is not None
         except ValueError:
             return False
 
 
-class _Spool:
-    """Compressed record files, each unpacked once into one nameless temporary file, since they cannot seek."""
+class _UnpackedRecords:
+    """Random access to compressed record files. They cannot seek, so each is unpacked once into a temporary file."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._files: dict[int, IO[bytes]] = {}  # by process
-        self._starts: dict[object, int] = {}
+        self._file_by_process: dict[int, IO[bytes]] = {}
+        self._starts: dict[object, int] = {}  # where each record file begins in the temporary file
 
-    def features(self, source: Source) -> dict[str, list[Any]]:
-        key = source.location, source.member, _version(source.location)
+    def features(self, source: Source) -> _Features:
+        key = (source.location, source.member, _version(source.location))
         with self._lock:
-            if os.getpid() not in self._files:
-                self._files[os.getpid()] = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
-            spool = self._files[os.getpid()]
+            unpacked = self._temporary_file()
             if key not in self._starts:
-                start = spool.seek(0, os.SEEK_END)
+                start = unpacked.seek(0, os.SEEK_END)
                 with _open_unpacked(source) as file:
-                    shutil.copyfileobj(file, spool)
+                    shutil.copyfileobj(file, unpacked)
                 self._starts[key] = start
-            spool.seek(self._starts[key] + source.offset)
-            return _next_features(spool)
+            return _features_at(unpacked, self._starts[key] + source.offset)
+
+    def _temporary_file(self) -> IO[bytes]:
+        process = os.getpid()
+        if process not in self._file_by_process:
+            self._file_by_process[process] = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
+        return self._file_by_process[process]
 
 
-_spool = _Spool()
+_unpacked_records = _UnpackedRecords()
 
 
-def _next_features(file: IO[bytes]) -> dict[str, list[Any]]:
-    for _, features in _examples(file):
+def _features_at(file: IO[bytes], offset: int) -> _Features:
+    file.seek(offset)
+    for _, features in _parsed_records(file):
         return features
     raise ValueError("the record is no longer there")
 
 
-def read_source(source: Source) -> bytes:
-    if not source.member and not source.feature:
-        return storage.read_bytes(source.location)
-    if source.feature and (source.member or source.gzipped):
-        return bytes(_spool.features(source)[source.feature][0])
+def _record_features(source: Source) -> _Features:
+    if source.member or source.gzipped:
+        return _unpacked_records.features(source)
     with open_source(source) as file:
-        if not source.feature:
+        return _features_at(file, source.offset)
+
+
+def read_source(source: Source) -> bytes:
+    """The encoded image. Raises one of READ_ERRORS if it cannot be read."""
+    if source.feature:
+        values = _record_features(source)[source.feature]
+        return bytes(values[0])
+    if source.member:
+        with open_source(source) as file:
             return file.read()
-        file.seek(source.offset)
-        return bytes(_next_features(file)[source.feature][0])
+    return storage.read_bytes(source.location)

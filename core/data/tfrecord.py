@@ -33,11 +33,16 @@ _pool = descriptor_pool.DescriptorPool()
 _pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
 _Example: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Example"))
 
+_LENGTH = struct.Struct("<Q")
+_CHECKSUM = struct.Struct("<I")
+_CRC_MASK_DELTA = 0xA282EAD8
+
 Feature = tuple[str, list[Any]]  # the kind of list, and its values
 
 
 def bytes_feature(values: Iterable[bytes | str]) -> Feature:
-    return "bytes_list", [v if isinstance(v, bytes) else v.encode(errors="backslashreplace") for v in values]
+    encoded = [value if isinstance(value, bytes) else value.encode(errors="backslashreplace") for value in values]
+    return "bytes_list", encoded
 
 
 def float_feature(values: Iterable[float]) -> Feature:
@@ -51,9 +56,10 @@ def int_feature(values: Iterable[int]) -> Feature:
 def serialize_example(features: Mapping[str, Feature]) -> bytes:
     example = _Example()
     for key, (kind, values) in features.items():
-        field = getattr(example.features.feature.add(key=key).value, kind)
-        field.SetInParent()  # an empty list keeps its type
-        field.value.extend(values)
+        entry = example.features.feature.add(key=key)
+        typed_list = getattr(entry.value, kind)
+        typed_list.SetInParent()  # so that an empty list keeps its type
+        typed_list.value.extend(values)
     return bytes(example.SerializeToString())
 
 
@@ -66,22 +72,24 @@ def parse_example(record: bytes) -> dict[str, list[Any]]:
 
 
 def _checksum(content: bytes) -> bytes:
+    """TensorFlow's masked CRC-32C."""
     crc = google_crc32c.value(content)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    rotated = crc >> 15 | crc << 17
+    return _CHECKSUM.pack((rotated + _CRC_MASK_DELTA) & 0xFFFFFFFF)
 
 
 def frame(record: bytes) -> bytes:
-    """A record as it stands in a file: length, checksum, content, checksum."""
-    length = struct.pack("<Q", len(record))
+    """A record as it is stored in a file: length, checksum, content, checksum."""
+    length = _LENGTH.pack(len(record))
     return b"".join([length, _checksum(length), record, _checksum(record)])
 
 
 def read_records(file: IO[bytes]) -> Iterator[bytes]:
     """The records from the file's position on. Raises ValueError where it is damaged."""
-    while header := file.read(12):
-        if _checksum(header[:8]) != header[8:]:
+    while length := file.read(_LENGTH.size):
+        if _checksum(length) != file.read(_CHECKSUM.size):
             raise ValueError("a record's header fails its checksum")
-        record = file.read(struct.unpack("<Q", header[:8])[0])
-        if _checksum(record) != file.read(4):
+        record = file.read(_LENGTH.unpack(length)[0])
+        if _checksum(record) != file.read(_CHECKSUM.size):
             raise ValueError("a record is cut off or fails its checksum")
         yield record

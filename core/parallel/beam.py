@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 from shardline.core.errors import ShardlineError
 from shardline.core.parallel.resources import usable_cores
@@ -18,23 +18,33 @@ from shardline.core.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-
 REQUESTS_AT_ONCE = 16
+PENDING_PER_CORE = 8
 
-_cluster: ContextVar[tuple[Sequence[str], str] | None] = ContextVar("cluster", default=None)
+
+class _Cluster(NamedTuple):
+    flags: Sequence[str]
+    scratch: str
+
+
+_cluster: ContextVar[_Cluster | None] = ContextVar("cluster", default=None)
 
 
 def runner_in(flags: Sequence[str]) -> str:
     """The runner that Beam's flags name, in lower case. Empty for the in-process engine."""
     named = re.findall(r"(?:^| )--runner[= ](\S+)", " ".join(flags))
-    runner = named[-1].rpartition(".")[2].lower().removesuffix("runner") if named else ""
+    if not named:
+        return ""
+    class_name = named[-1].rpartition(".")[2]  # the last flag wins, and it may give a full module path
+    runner = class_name.lower().removesuffix("runner")
     return "" if runner in ("direct", "fnapi") else runner
 
 
 @contextmanager
 def running_with(flags: Sequence[str], scratch: str) -> Iterator[None]:
     """Beam steps in this context use these flags. Their workers must reach the folder `scratch`."""
-    token = _cluster.set((flags, scratch) if runner_in(flags) else None)
+    cluster = _Cluster(flags, scratch) if runner_in(flags) else None
+    token = _cluster.set(cluster)
     try:
         yield
     finally:
@@ -42,6 +52,7 @@ def running_with(flags: Sequence[str], scratch: str) -> Iterator[None]:
 
 
 def on_cluster() -> bool:
+    """Whether Beam steps in this context run on other machines."""
     return _cluster.get() is not None
 
 
@@ -51,11 +62,12 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bo
     `remote` work mostly waits for a bucket, and gets more threads than there are cores.
     """
     cores = usable_cores()
-    with ThreadPoolExecutor(max(cores, REQUESTS_AT_ONCE) if remote else cores) as pool:
+    threads = max(cores, REQUESTS_AT_ONCE) if remote else cores
+    with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 8 * cores:
+            if len(pending) > PENDING_PER_CORE * cores:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -63,10 +75,12 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bo
 
 @dataclass
 class _Job:
+    """One step on the in-process engine."""
+
     work: Callable[[Any, Progress], Any]
     bundles: Sequence[Any]
     progress: Progress
-    results: dict[int, Any]
+    results: dict[int, Any] = field(default_factory=dict)  # by bundle number
     failure: ShardlineError | OSError | None = None
 
 
@@ -76,11 +90,12 @@ _jobs: dict[str, _Job] = {}
 
 def _run_bundle(number: int, job_id: str) -> None:
     job = _jobs[job_id]
-    if job.failure is None:
-        try:
-            job.results[number] = job.work(job.bundles[number], job.progress)
-        except (ShardlineError, OSError) as error:  # Beam would wrap it in a traceback
-            job.failure = error
+    if job.failure is not None:
+        return
+    try:
+        job.results[number] = job.work(job.bundles[number], job.progress)
+    except (ShardlineError, OSError) as error:  # Beam would wrap it in a traceback
+        job.failure = error
 
 
 def map_bundles(
@@ -96,22 +111,26 @@ def map_bundles(
     if cluster := _cluster.get():
         from shardline.core.parallel.beam_cluster import map_on_cluster
 
-        return map_on_cluster(label, work, bundles, progress, *cluster)
+        return map_on_cluster(label, work, bundles, progress, cluster.flags, cluster.scratch)
+    return _map_in_process(label, _Job(work, bundles, progress))
+
+
+def _map_in_process(label: str, job: _Job) -> list[Any]:
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
-    job_id, job = uuid.uuid4().hex, _Job(work, bundles, progress, {})
+    job_id = uuid.uuid4().hex
     _jobs[job_id] = job
     options = PipelineOptions([], direct_running_mode="in_memory", pipeline_type_check=False)
     try:
         # Plain DirectRunner would first try to download a Prism binary.
         with beam.Pipeline(FnApiRunner(), options=options) as pipeline:
-            numbers = pipeline | beam.Create(range(len(bundles)), reshuffle=False)
+            numbers = pipeline | beam.Create(range(len(job.bundles)), reshuffle=False)
             numbers | label >> beam.Map(_run_bundle, job_id)
     finally:
         del _jobs[job_id]
     if job.failure:
         raise job.failure
-    return [job.results[number] for number in range(len(bundles))]
+    return [job.results[number] for number in range(len(job.bundles))]

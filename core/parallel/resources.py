@@ -9,8 +9,8 @@ import psutil
 CGROUP = Path("/sys/fs/cgroup")
 
 
-def _numbers(*files: Path) -> list[int]:
-    """The integers in the files; none where a file is absent or sets no limit."""
+def _limits_in(*files: Path) -> list[int]:
+    """The integers in a cgroup's files. Empty if a file is absent or sets no limit, which it writes as "max" or -1."""
     try:
         numbers = [int(word) for file in files for word in file.read_text().split()]
     except (OSError, ValueError):
@@ -19,14 +19,26 @@ def _numbers(*files: Path) -> list[int]:
 
 
 def usable_cores(cgroup: Path = CGROUP) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _numbers(cgroup / "cpu.max") or _numbers(cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us")
-    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
+    cores = _schedulable_cores()
+    limit_v2 = _limits_in(cgroup / "cpu.max")
+    limit = limit_v2 or _limits_in(cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us")
+    if not limit:
+        return cores
+    quota, period = limit
+    return min(cores, math.ceil(quota / period))
+
+
+def _schedulable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def usable_memory(cgroup: Path = CGROUP) -> int:
-    limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
-    return int(min([psutil.virtual_memory().total, *limits]))
+    """In bytes."""
+    limit_v2 = _limits_in(cgroup / "memory.max")
+    limit_v1 = _limits_in(cgroup / "memory/memory.limit_in_bytes")
+    return int(min([psutil.virtual_memory().total, *limit_v2, *limit_v1]))
 
 
 def cpu_has_bfloat16() -> bool:

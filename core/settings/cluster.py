@@ -1,4 +1,4 @@
-"""The `beam` and `cluster` sections of the settings: where the work runs. Neither has a bearing on the model."""
+"""The `beam` and `cluster` sections of the settings: where the work runs. Neither affects the model."""
 
 import shlex
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from shardline.core.settings.data import Section
 _KUBERNETES_NAME = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"
 
 
-def _flags(value: Any) -> Any:
+def _split_flags(value: Any) -> Any:
     words = shlex.split(value) if isinstance(value, str) else value
     if isinstance(words, list | tuple) and words and not str(words[0]).startswith("--"):
         raise ValueError("should be Beam's flags, such as --runner=DataflowRunner")
@@ -18,13 +18,13 @@ def _flags(value: Any) -> Any:
 
 
 class BeamSettings(Section):
-    options: Annotated[tuple[str, ...], BeforeValidator(_flags)] = ()
-    """Beam's flags for checking and resizing images, such as `--runner=DataflowRunner`. By default it is done here."""
+    options: Annotated[tuple[str, ...], BeforeValidator(_split_flags)] = ()
+    """Beam's flags for checking and resizing images, such as `--runner=DataflowRunner`. By default it runs locally."""
 
 
 class ClusterSettings(Section):
     image: str = Field("shardline", pattern=r"^[a-z0-9][\w./:-]*$")
-    """The images' repository, and perhaps a tag. `-cpu`, `-gpu` or `-tpu` follows the tag, by default the version."""
+    """The container repository and an optional tag, by default the version. The tag gets `-cpu`, `-gpu` or `-tpu`."""
     service_account: str = Field("shardline", pattern=_KUBERNETES_NAME)
     """The Kubernetes service account of a submitted run."""
     volume: str | None = Field(None, pattern=_KUBERNETES_NAME)
@@ -34,13 +34,13 @@ class ClusterSettings(Section):
     cpus: float = Field(4, gt=0)
     """Cores requested for ExampleGen, Transform and Evaluator."""
     memory_gb: float = Field(8, gt=0)
-    """Their memory."""
+    """Memory requested for ExampleGen, Transform and Evaluator."""
     hours: float = Field(6, gt=0, le=1000)
-    """The deadline for one attempt at each of them."""
+    """The deadline for one attempt at ExampleGen, Transform or Evaluator."""
     trainer_cpus: float = Field(6, gt=0)
     """Cores requested for the Trainer."""
     trainer_memory_gb: float | None = Field(None, gt=0)
-    """Its memory. By default 16 GB, or 32 GB for each TPU chip."""
+    """Memory requested for the Trainer. By default 16 GB, or 32 GB for each TPU chip."""
     trainer_hours: float = Field(24, gt=0, le=1000)
     """The deadline for one attempt at training."""
     retries: int = Field(2, ge=0, le=100)
@@ -50,4 +50,4 @@ class ClusterSettings(Section):
     tpu_type: str = Field("tpu-v5-lite-podslice", pattern=_KUBERNETES_NAME)
     """GKE's name for the kind of TPU, with `train.accelerator=tpu`. The default is v5e."""
     tpu_topology: str = Field("2x2", pattern=r"^[1-9]\d*(x[1-9]\d*){1,2}$")
-    """The layout of its chips, all on one host."""
+    """The layout of the TPU's chips, which must all be on one host."""

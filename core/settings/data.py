@@ -11,6 +11,8 @@ from shardline.core.errors import bad_input
 
 
 class Section(BaseModel):
+    """A group of settings. The docstring under each field is its entry in docs/settings.md."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
@@ -31,7 +33,7 @@ class DataSettings(Section):
     annotations: str | None = None
     """The annotation file or folder to read, relative to DATA. By default all of DATA."""
     label_map: str | None = None
-    """A label_map.pbtxt whose ids are kept. By default the one in DATA, or classes are numbered in name order."""
+    """A label_map.pbtxt whose ids are kept. By default the one in DATA; without one, ids follow name order."""
     group_by: str | None = None
     """Keeps a video or a person in one split: `folder`, or a regular expression that finds the group in a path."""
     max_skipped: float = Field(0.1, ge=0, le=1)
@@ -41,7 +43,7 @@ class DataSettings(Section):
     eval_records: _Patterns = ()
     """TFRecord files or patterns to evaluate on. Without them `data.train_records` is split."""
     image_key: str = "image/encoded"
-    """The feature that holds the encoded picture in existing TFRecords."""
+    """The feature that holds the encoded image in existing TFRecords."""
     label_key: str = "image/class/label"
     """The feature that holds the class, as a number or a name, in existing classification TFRecords."""
     text_key: str = "image/class/text"
@@ -49,7 +51,7 @@ class DataSettings(Section):
 
     @field_validator("group_by")
     @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
+    def _check_pattern(cls, pattern: str | None) -> str | None:
         try:
             re.compile(pattern or "")
         except re.error as error:
@@ -57,7 +59,7 @@ class DataSettings(Section):
         return pattern or None
 
     def with_absolute_paths(self) -> "DataSettings":
-        """Paths typed on this machine, checked and made to mean the same in every stage.
+        """Check the paths that were typed on this machine, and make them mean the same in every stage.
 
         A relative path that may lie in DATA stays as it is. The reader checks it before it opens any image.
         """
@@ -68,9 +70,11 @@ class DataSettings(Section):
                 continue
             location = storage.absolute(path)
             exists = storage.is_file(location) or storage.is_folder(location)
-            if is_anchored(path) and not exists:
-                raise bad_input(location, "there is no such file or folder", f"Correct data.{key}.")
-            if is_anchored(path) or (exists and key == "label_map"):
+            if is_anchored(path):
+                if not exists:
+                    raise bad_input(location, "there is no such file or folder", f"Correct data.{key}.")
+                changes[key] = location
+            elif key == "label_map" and exists:  # only a label map may be relative to the working folder
                 changes[key] = location
         return self.model_copy(update=changes)
 

@@ -1,4 +1,4 @@
-"""Text as people save it, and text that is safe to show."""
+"""Decode text files of any encoding, and make text safe to show."""
 
 import codecs
 import re
@@ -6,89 +6,131 @@ import unicodedata
 from typing import NamedTuple
 
 # UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_WESTERN = ("cp1252", "mac_roman", "cp850")
-_OTHER_SCRIPTS = ["cp1251", "gb18030", "cp932", "cp949", "big5", "cp1253", "cp1255", "cp1256", "cp874"]
-_COMMON = {
+_WESTERN_ENCODINGS = ("cp1252", "mac_roman", "cp850")
+_NON_LATIN_ENCODINGS = ["cp1251", "gb18030", "cp932", "cp949", "big5", "cp1253", "cp1255", "cp1256", "cp874"]
+# Text made only of ASCII and the commonest Chinese or Japanese characters.
+_COMMON_CHARACTERS = {
     "gb18030": rb"(?:[\x00-\x7f]|[\xb0-\xd7][\xa1-\xfe])+",
     "cp932": rb"(?:[\x00-\x7f]|[\x81-\x98][\x40-\xfc])+",
 }
 _LATIN_LETTERS = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßºª°–—’“”€£×\xa0")
 
+_MAX_QUOTED_LENGTH = 80
+
 
 class Decoded(NamedTuple):
     text: str  # with \n line ends and no byte order mark
-    guessed: str  # the encoding, where nothing in the file settles it
+    guessed: str  # the encoding if it had to be guessed, or else empty
 
 
 def decode(content: bytes, declared: str = "") -> Decoded:
-    """`declared` is the encoding that the file names. Editors leave that stale, so valid UTF-8 outranks it."""
+    """`declared` is the encoding that the file names. Editors often leave that stale, so UTF-8 is tried first."""
     if wide := _wide_encoding(content):
-        return Decoded(_tidy(content.decode(wide, "replace")), "")
+        return Decoded(_normalised(content.decode(wide, "replace")), guessed="")
     content = content.removeprefix(codecs.BOM_UTF8)
-    for encoding in ("utf-8", declared):
-        if not re.match(r"(?i)utf-?(16|32)|$", encoding):
-            try:
-                return Decoded(_tidy(content.decode(encoding)), "")
-            except (ValueError, LookupError):
-                continue
-    encoding = _guess(content)
-    return Decoded(_tidy(content.decode(encoding, "replace")), encoding)
+    candidates = ["utf-8"]
+    if declared and not re.match(r"(?i)utf-?(16|32)", declared):  # the content has ruled those out
+        candidates.append(declared)
+    for encoding in candidates:
+        try:
+            return Decoded(_normalised(content.decode(encoding)), guessed="")
+        except (ValueError, LookupError):
+            continue
+    encoding = _guess_encoding(content)
+    return Decoded(_normalised(content.decode(encoding, "replace")), guessed=encoding)
 
 
 def _wide_encoding(content: bytes) -> str:
-    for mark, encoding in _MARKS.items():
+    """The kind of UTF-16 or UTF-32 that the content is in. Empty if it is in neither."""
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
         if content.startswith(mark):
             return encoding
-    even, odd = content[0:200:2], content[1:200:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0):
+    # Without a mark, UTF-16 shows in its ASCII characters, where every other byte is zero.
+    even_bytes = content[0:200:2]
+    odd_bytes = content[1:200:2]
+    if odd_bytes.count(0) > len(odd_bytes) / 2 > even_bytes.count(0):
         return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 > odd.count(0) else ""
+    if even_bytes.count(0) > len(even_bytes) / 2 > odd_bytes.count(0):
+        return "utf-16-be"
+    return ""
 
 
-def _guess(content: bytes) -> str:
+def _guess_encoding(content: bytes) -> str:
     """Detectors go wrong on a few accents in ASCII, so they are asked only about whole words in another script."""
     words = re.findall(rb"[A-Za-z]*[\x80-\xff][A-Za-z\x80-\xff]*", content[:1_000_000])[:2000]
+    letters = b"".join(words)
+    non_ascii = bytes(byte for byte in letters if byte > 127)
+    mostly_non_ascii = len(non_ascii) > 0.6 * len(letters)
+    if mostly_non_ascii and any(len(word) > 1 for word in words):
+        detected = _detect_non_latin_encoding(words)
+        if detected:
+            return detected
+
+    def latin_letter_count(encoding: str) -> int:
+        return sum(character.lower() in _LATIN_LETTERS for character in non_ascii.decode(encoding, "replace"))
+
+    return max(_WESTERN_ENCODINGS, key=latin_letter_count)
+
+
+def _detect_non_latin_encoding(words: list[bytes]) -> str:
+    """Empty if none fits."""
+    from charset_normalizer import from_bytes
+
     sample = b" ".join(words)
-    high = bytes(byte for byte in sample if byte > 127)
-    if len(high) > 0.6 * sum(map(len, words)) and max(map(len, words)) > 1:
-        from charset_normalizer import from_bytes
+    repeats = 1 + 200 // len(sample)  # to give the detector some 200 bytes at least
+    match = from_bytes(b" ".join([sample] * repeats), cp_isolation=_NON_LATIN_ENCODINGS).best()
+    if not match:
+        return ""
+    if match.encoding == "cp949" and len(set(words)) < 5:
+        # Nearly any few Chinese or Japanese characters are also valid Korean, which is rarer in label files.
+        for encoding, pattern in _COMMON_CHARACTERS.items():
+            if re.fullmatch(pattern, sample):
+                return encoding
+    return match.encoding
 
-        if match := from_bytes(b" ".join([sample] * (1 + 200 // len(sample))), cp_isolation=_OTHER_SCRIPTS).best():
-            if len(set(words)) >= 5 or match.encoding != "cp949":
-                return match.encoding
-            # Nearly any few Chinese or Japanese characters are also valid Korean, which is rarer in label files.
-            return next((name for name, common in _COMMON.items() if re.fullmatch(common, sample)), match.encoding)
-    return max(_WESTERN, key=lambda page: sum(c.lower() in _LATIN_LETTERS for c in high.decode(page, "replace")))
 
-
-def _tidy(text: str) -> str:
-    return text.lstrip("\ufeff").rstrip("\x1a\x00").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+def _normalised(text: str) -> str:
+    """Without a byte order mark, DOS's end-of-file mark or padding, and with one kind of line end."""
+    text = text.lstrip("\ufeff").rstrip("\x1a\x00")
+    for line_end in ("\r\r\n", "\r\n", "\r"):
+        text = text.replace(line_end, "\n")
+    return text
 
 
 def printable(text: str) -> str:
     """`text` with escapes in place of whatever a terminal would obey or could not print."""
     if text.isprintable():
         return text
-    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
+    return "".join(_escaped(character) if _is_control(character) else character for character in text)
+
+
+def _escaped(character: str) -> str:
+    return ascii(character)[1:-1]  # without the quotes
 
 
 def _is_control(character: str) -> bool:
-    reorders = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
-    return reorders or unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+    changes_direction = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
+    # The categories are controls, surrogates, and line and paragraph separators.
+    return changes_direction or unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
 
 
 def quoted(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """A user's value in quotes, printable and short enough for a message."""
     text = printable(str(value)[:200])
-    return f"'{text}'" if len(text) <= 80 else f"'{text[:77]}…'"
+    if len(text) > _MAX_QUOTED_LENGTH:
+        text = text[: _MAX_QUOTED_LENGTH - 3] + "…"
+    return f"'{text}'"
 
 
 def counted(number: int, noun: str) -> str:
-    ending = "" if number == 1 else "es" if noun.endswith(("x", "s")) else "s"
+    """Such as "1 box" or "1,200 boxes"."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    ending = "es" if noun.endswith(("x", "s")) else "s"
     return f"{number:,} {noun}{ending}"

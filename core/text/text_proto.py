@@ -11,7 +11,7 @@ CLOSERS = {"{": "}", "<": ">"}
 
 @dataclass
 class Node:
-    """A field: a value, or a message of further fields."""
+    """A field, which has either a value or further fields."""
 
     name: str = ""
     value: str | None = None
@@ -26,59 +26,77 @@ class Node:
         return nodes
 
     def take_all(self, path: str) -> list[str]:
+        """The values at a path, which are marked as used."""
         nodes = [node for node in self.find_all(path) if node.value is not None]
         for node in nodes:
             node.used = True
         return [str(node.value) for node in nodes]
 
     def take(self, path: str) -> str | None:
-        return next(reversed(self.take_all(path)), None)
+        """Like `take_all`, but only the last value, which is the one that protobuf keeps."""
+        values = self.take_all(path)
+        return values[-1] if values else None
 
-    def _touched(self) -> bool:
-        return self.used or any(child._touched() for child in self.fields)
+    def _any_used(self) -> bool:
+        return self.used or any(child._any_used() for child in self.fields)
 
     def unused(self, prefix: str = "") -> Iterator[str]:
         """Every field that was not used. A message of which nothing was used is named once, with what it holds."""
         for child in self.fields:
-            if child._touched():
+            if child._any_used():
                 yield from child.unused(f"{prefix}{child.name}.")
             elif child.value is not None:
                 yield f"{prefix}{child.name}: {child.value}"
+            elif child.fields:
+                distinct_names = dict.fromkeys(inner.name for inner in child.fields)
+                yield f"{prefix}{child.name} ({', '.join(distinct_names)})"
             else:
-                inside = ", ".join(dict.fromkeys(inner.name for inner in child.fields))
-                yield f"{prefix}{child.name}" + (f" ({inside})" if inside else "")
+                yield f"{prefix}{child.name}"
 
 
 def parse_text_proto(text: str) -> Node:
     """Raises text_format.ParseError, which names the line and column."""
-    return Node(fields=_fields(text_format.Tokenizer(text.splitlines()), closer="", depth=0))
+    tokens = text_format.Tokenizer(text.splitlines())
+    return Node(fields=_parse_message(tokens, closer="", depth=0))
 
 
-def _fields(tokens: text_format.Tokenizer, closer: str, depth: int) -> list[Node]:
-    nodes = []
+def _parse_message(tokens: text_format.Tokenizer, closer: str, depth: int) -> list[Node]:
+    """The fields up to the bracket `closer`, or without one, up to the end of the text."""
     if depth > MAX_DEPTH:
         raise tokens.ParseError(f"Nested deeper than {MAX_DEPTH} levels.")
-    while not (tokens.TryConsume(closer) if closer else tokens.AtEnd()):
-        if tokens.AtEnd():
-            raise tokens.ParseError(f'Expected "{closer}".')
-        name = tokens.ConsumeIdentifier()
-        tokens.TryConsume(":")
-        if tokens.TryConsume("["):
-            while not tokens.TryConsume("]"):
-                nodes.append(_field(tokens, name, depth))
-                tokens.TryConsume(",")
-        else:
-            nodes.append(_field(tokens, name, depth))
+    nodes: list[Node] = []
+    while not tokens.AtEnd():
+        if closer and tokens.TryConsume(closer):
+            return nodes
+        nodes.extend(_parse_field(tokens, depth))
         if not tokens.TryConsume(","):
             tokens.TryConsume(";")
+    if closer:
+        raise tokens.ParseError(f'Expected "{closer}".')
     return nodes
 
 
-def _field(tokens: text_format.Tokenizer, name: str, depth: int) -> Node:
+def _parse_field(tokens: text_format.Tokenizer, depth: int) -> list[Node]:
+    """One node for `name: value`, and one for each value in `name: [first, second]`."""
+    name = tokens.ConsumeIdentifier()
+    tokens.TryConsume(":")
+    if not tokens.TryConsume("["):
+        return [_parse_value(tokens, name, depth)]
+    nodes = []
+    while not tokens.TryConsume("]"):
+        nodes.append(_parse_value(tokens, name, depth))
+        tokens.TryConsume(",")
+    return nodes
+
+
+def _parse_value(tokens: text_format.Tokenizer, name: str, depth: int) -> Node:
     token = tokens.token
-    if token[:1] in ("'", '"'):
+    if token.startswith(("'", '"')):
         return Node(name, tokens.ConsumeString())
-    if token not in CLOSERS and not (token[:1].isalnum() or token[:1] in ("-", "+", ".")):
-        raise tokens.ParseError(f"Expected a value for {name}.")
-    tokens.NextToken()
-    return Node(name, fields=_fields(tokens, CLOSERS[token], depth + 1)) if token in CLOSERS else Node(name, token)
+    if token in CLOSERS:
+        tokens.NextToken()
+        return Node(name, fields=_parse_message(tokens, CLOSERS[token], depth + 1))
+    if token[:1].isalnum() or token.startswith(("-", "+", ".")):
+        tokens.NextToken()
+        return Node(name, token)
+    raise tokens.ParseError(f"Expected a value for {name}.")

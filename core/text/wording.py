@@ -2,6 +2,7 @@
 
 
 def figure(value: float | None) -> str:
+    """A score, to three decimals."""
     return "n/a" if value is None else f"{value:.3f}"
 
 

@@ -9,7 +9,8 @@ from shardline.core.errors import InputError
 @given(st.lists(st.text(min_size=1).map(str.strip).filter(bool), min_size=1, unique=True))
 def test_any_names_read_back(names):
     labels = {3 * position: name for position, name in enumerate(names)}
-    assert {item.id: item.name for item in parse_label_map(format_label_map(labels), "map")} == labels
+    items = parse_label_map(format_label_map(labels), "map")
+    assert {item.id: item.name for item in items} == labels
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from shardline.pipelines.request import make_request
     ],
 )
 def test_the_runner_is_read_from_the_flags(flags, runner):
-    assert runner_in(load_settings(None, {"beam.options": flags}).beam.options) == runner
+    settings = load_settings(overrides={"beam.options": flags})
+    assert runner_in(settings.beam.options) == runner
 
 
 @pytest.mark.parametrize(

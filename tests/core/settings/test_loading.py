@@ -7,8 +7,9 @@ CLEAN = "train:\n  steps: 1500\n  learning_rate: 0.001\ndata:\n  images: cão\n 
 
 
 def from_file(tmp_path, content, **overrides):
-    (tmp_path / "my.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-    return load_settings(tmp_path / "my.yaml", overrides)
+    file = tmp_path / "my.yaml"
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    return load_settings(file, overrides)
 
 
 @pytest.mark.parametrize(
@@ -53,13 +54,14 @@ def test_overrides_win_and_take_the_type_of_their_setting(tmp_path):
     assignments = ["train.steps=", "data.images=007", "data.group_by=[a-z]", "model.image_size=[64, 96]"]
     overrides = parse_assignments([*assignments, "data.train_records=a,b.record", "model.weights=none"])
     settings = from_file(tmp_path, CLEAN, **overrides, gate={"min_score": 0.5})
-    assert (settings.train.steps, settings.train.learning_rate, settings.gate.min_score) == (None, 0.001, 0.5)
-    assert (settings.data.images, settings.data.group_by, settings.data.train_records) == (
-        "007",
-        "[a-z]",
-        ("a,b.record",),
-    )
-    assert (settings.model.image_size, settings.model.weights) == ((64, 96), "none")
+    assert settings.train.steps is None
+    assert settings.train.learning_rate == 0.001
+    assert settings.gate.min_score == 0.5
+    assert settings.data.images == "007"
+    assert settings.data.group_by == "[a-z]"
+    assert settings.data.train_records == ("a,b.record",)
+    assert settings.model.image_size == (64, 96)
+    assert settings.model.weights == "none"
 
 
 def test_missing_files_and_values_are_refused(tmp_path):

@@ -18,7 +18,7 @@ def test_labels_survive_their_encoding(word, encoding):
     assert decode(f"<name>{word}</name>\r\n".encode(encoding)).text == f"<name>{word}</name>\n"
 
 
-def test_a_declared_encoding_is_used_and_a_guess_is_owned_up_to():
+def test_a_declared_encoding_is_used_and_a_guess_is_reported():
     assert decode("żółw".encode("cp1250"), declared="windows-1250") == ("żółw", "")
     assert decode("cão".encode("cp1252"), declared="no-such").guessed == "cp1252"
 
