@@ -1,3 +1,5 @@
+"""Run the chosen cases, print a table, and write the results and a chart."""
+
 import argparse
 import json
 import shutil
@@ -9,30 +11,45 @@ from matplotlib.figure import Figure
 from benchmarks.cases import CASES
 from benchmarks.data import HELP, WORK
 
-RESULTS, CHART = Path("build/bench.json"), Path("build/bench.png")
+RESULTS = Path("build/bench.json")
+CHART = Path("build/bench.png")
+COLOUR_MET = "#4269d0"
+COLOUR_SHORT = "#efb118"
+
+
+def meets_target(row: dict[str, Any]) -> bool:
+    return row["ratio"] >= row["target"]
+
+
+def format_note(name: str, value: Any) -> str:
+    if isinstance(value, float):
+        value = round(value, 3)
+    return f"{name} {value}"
 
 
 def print_table(rows: dict[str, dict[str, Any]]) -> None:
     print(f"\n{'case':<25}{'Shardline':>10}{'baseline':>10}  {'':<9}{'ratio':>7}{'aim':>6}")
     for name, row in rows.items():
-        notes = ", ".join(f"{k} {round(v, 3) if isinstance(v, float) else v}" for k, v in row["notes"].items())
+        notes = ", ".join(format_note(key, value) for key, value in row["notes"].items())
         figures = (
             f"{row['ours']:>10.2f}{row['baseline']:>10.2f}  {row['unit']:<9}{row['ratio']:>7.2f}{row['target']:>6g}"
         )
-        print(f"{name:<25}{figures}  {'' if row['ratio'] >= row['target'] else 'SHORT  '}{notes}")
+        verdict = "" if meets_target(row) else "SHORT  "
+        print(f"{name:<25}{figures}  {verdict}{notes}")
     if "input_detection" in rows:
-        print("\nIn input_detection, anchor matching has moved into Shardline's step; train_step counts it.")
+        print("\nIn input_detection, Shardline matches anchors in its step, not its loader; train_step counts that.")
 
 
 def draw_chart(rows: dict[str, dict[str, Any]]) -> None:
     figure = Figure(figsize=(8, 1.2 + 0.35 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    ratios, targets = ([row[key] for row in rows.values()] for key in ("ratio", "target"))
-    colours = ["#4269d0" if ratio >= target else "#efb118" for ratio, target in zip(ratios, targets, strict=True)]
+    ratios = [row["ratio"] for row in rows.values()]
+    targets = [row["target"] for row in rows.values()]
+    colours = [COLOUR_MET if meets_target(row) else COLOUR_SHORT for row in rows.values()]
     axes.barh(list(rows), ratios, color=colours)
     axes.scatter(targets, list(rows), marker="|", s=250, color="black", label="aim")
-    for place, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
-        axes.text(max(ratio, target) * 1.06, place, f"{ratio:.3g}×", va="center")
+    for position, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
+        axes.text(max(ratio, target) * 1.06, position, f"{ratio:.3g}×", va="center")
     axes.set(xscale="log", xlim=(0.4, 2 * max(ratios + targets)), xlabel="times better than the baseline")
     axes.invert_yaxis()
     axes.legend(loc="lower right")
@@ -50,9 +67,8 @@ def main() -> None:
     rows = {}
     for name in names:
         print(f"{name} …", flush=True)
-        measure, target = CASES[name]
-        result = measure()
-        rows[name] = vars(result) | {"ratio": result.ratio, "target": target}
+        result = CASES[name].measure()
+        rows[name] = vars(result) | {"ratio": result.ratio, "target": CASES[name].target}
         RESULTS.write_text(json.dumps(rows, indent=1))
     shutil.rmtree(WORK / "roots", ignore_errors=True)
     print_table(rows)

@@ -20,46 +20,67 @@ from shardline.vision.runtime import tf
 from shardline.vision.tasks import TASKS
 
 BATCH = 8
+CORNERS = ("ymin", "xmin", "ymax", "xmax")
 
 
-def _write_records(voc: Path, split: str, ids: dict[str, int], path: str) -> list[Example]:
-    examples = []
+def _read_annotation(voc: Path, stem: str, split: str, class_ids: dict[str, int]) -> Example:
+    annotation = ElementTree.parse(voc / f"Annotations/{stem}.xml")
+    height = int(annotation.findtext("size/height", ""))
+    width = int(annotation.findtext("size/width", ""))
+    boxes = []
+    for element in annotation.iterfind("object"):
+        ymin, xmin, ymax, xmax = (float(element.findtext(f"bndbox/{corner}", "")) for corner in CORNERS)
+        if ymax > ymin and xmax > xmin:
+            label = class_ids[element.findtext("name", "")]
+            boxes.append(Box(ymin / height, xmin / width, ymax / height, xmax / width, label))
+    return Example(stem, Source(""), "", height, width, split, tuple(boxes))
+
+
+def _serialize(example: Example, number: int, encoded_image: bytes) -> bytes:
+    record = tf.train.Example()
+    features = record.features.feature
+    features["image/encoded"].bytes_list.value.append(encoded_image)
+    features["image/source_id"].bytes_list.value.append(str(number).encode())
+    features["image/height"].int64_list.value.append(example.height)
+    features["image/width"].int64_list.value.append(example.width)
+    features["image/object/class/label"].int64_list.value.extend(box.label for box in example.boxes)
+    for corner in CORNERS:
+        features[f"image/object/bbox/{corner}"].float_list.value.extend(getattr(box, corner) for box in example.boxes)
+    return record.SerializeToString()
+
+
+def _write_records(voc: Path, split: str, class_ids: dict[str, int], path: str) -> list[Example]:
+    stems = (voc / f"ImageSets/Main/{split}.txt").read_text().split()
+    examples = [_read_annotation(voc, stem, split, class_ids) for stem in stems]
     with tf.io.TFRecordWriter(path) as writer:
-        for number, stem in enumerate((voc / f"ImageSets/Main/{split}.txt").read_text().split()):
-            root, boxes = ElementTree.parse(voc / f"Annotations/{stem}.xml"), []
-            size = [int(root.findtext(f"size/{side}", "")) for side in ("height", "width")]
-            for thing in root.iterfind("object"):
-                corners = [float(thing.findtext(f"bndbox/{key}", "")) for key in ("ymin", "xmin", "ymax", "xmax")]
-                top, left, bottom, right = (corner / side for corner, side in zip(corners, size * 2, strict=True))
-                if bottom > top and right > left:
-                    boxes.append(Box(top, left, bottom, right, ids[thing.findtext("name", "")]))
-            record = tf.train.Example()
-            features = record.features.feature
-            features["image/encoded"].bytes_list.value.append((voc / f"JPEGImages/{stem}.jpg").read_bytes())
-            features["image/source_id"].bytes_list.value.append(str(number).encode())
-            features["image/height"].int64_list.value.append(size[0])
-            features["image/width"].int64_list.value.append(size[1])
-            features["image/object/class/label"].int64_list.value.extend(box.label for box in boxes)
-            for key in ("ymin", "xmin", "ymax", "xmax"):
-                features[f"image/object/bbox/{key}"].float_list.value.extend(getattr(box, key) for box in boxes)
-            writer.write(record.SerializeToString())
-            examples.append(Example(stem, Source(""), "", size[0], size[1], split, tuple(boxes)))
+        for number, example in enumerate(examples):
+            encoded_image = (voc / f"JPEGImages/{example.name}.jpg").read_bytes()
+            writer.write(_serialize(example, number, encoded_image))
     return examples
+
+
+def _model_config(records: Records) -> Any:
+    """The network that Shardline designed for these records: the same size, levels, anchors and widths."""
+    from official.vision.configs import backbones
+
+    model = garden_config(Pyramid(), choose_anchors(records.statistics))
+    model.backbone = backbones.Backbone(type="resnet", resnet=backbones.ResNet(model_id=18))
+    model.input_size = [*records.image_size, 3]
+    model.num_classes = max(records.labels) + 1
+    model.norm_activation.norm_epsilon = 1e-5
+    model.detection_generator.nms_version = "batched"
+    model.detection_generator.pre_nms_score_threshold = 0.01
+    return model
 
 
 @contextmanager
 def _task(voc: str, shardline_records: str, frozen: bool = False) -> Iterator[tuple[Any, Records, list[Example]]]:
-    """The network that Shardline designed for these records: the same size, levels, anchors and widths."""
-    from official.vision.configs import backbones, retinanet
+    """Model Garden's task on records of its own, with Shardline's manifest and the test split's examples."""
+    from official.vision.configs import retinanet
     from official.vision.tasks.retinanet import RetinaNetTask
 
     use_shardlines_precision()
     records = Records.read(f"{shardline_records}/manifest.json")
-    model = garden_config(Pyramid(), choose_anchors(records.statistics))
-    model.backbone = backbones.Backbone(type="resnet", resnet=backbones.ResNet(model_id=18))
-    model.input_size, model.num_classes = [*records.image_size, 3], max(records.labels) + 1
-    model.norm_activation.norm_epsilon = 1e-5
-    model.detection_generator.nms_version, model.detection_generator.pre_nms_score_threshold = "batched", 0.01
     # Its loader has no rotation or contrast that suits boxes here, so it does a little less work than Shardline's.
     parser = retinanet.Parser(
         aug_rand_hflip=AUGMENT.flip,
@@ -67,12 +88,13 @@ def _task(voc: str, shardline_records: str, frozen: bool = False) -> Iterator[tu
         aug_scale_max=1 + AUGMENT.zoom,
         unmatched_threshold=0.4,
     )
-    ids = {name: class_id for class_id, name in records.labels.items()}
+    class_ids = {name: class_id for class_id, name in records.labels.items()}
     with tempfile.TemporaryDirectory() as folder:
-        examples = {split: _write_records(Path(voc), split, ids, f"{folder}/{split}") for split in ("train", "test")}
+        _write_records(Path(voc), "train", class_ids, f"{folder}/train")
+        test_examples = _write_records(Path(voc), "test", class_ids, f"{folder}/test")
         shared = {"global_batch_size": BATCH, "dtype": DTYPE, "parser": parser}
         config = retinanet.RetinaNetTask(
-            model=model,
+            model=_model_config(records),
             freeze_backbone=frozen,
             losses=retinanet.Losses(l2_weight_decay=0.0),
             # Its `cache` comes after the augmentation, and would repeat the first epoch's for ever.
@@ -83,47 +105,56 @@ def _task(voc: str, shardline_records: str, frozen: bool = False) -> Iterator[tu
                 input_path=f"{folder}/test", is_training=False, drop_remainder=False, deterministic=True, **shared
             ),
         )
-        yield RetinaNetTask(config), records, examples["test"]
+        yield RetinaNetTask(config), records, test_examples
 
 
 def _training(task: Any, learning_rate: float, steps: int) -> tuple[Any, Iterator[float]]:
+    """The model, and an endless iterator that trains it for one step and gives the loss."""
     model = task.build_model()
     load_imagenet_weights(model.backbone)
-    optimizer, batches = adam(learning_rate, steps), iter(task.build_inputs(task.task_config.train_data))
+    optimizer = adam(learning_rate, steps)
+    batches = iter(task.build_inputs(task.task_config.train_data))
     step = tf.function(lambda: task.train_step(next(batches), model, optimizer)["loss"])
     return model, (float(step()) for _ in count())
 
 
 def loader_rate(voc: str, shardline_records: str) -> dict[str, float]:
     with _task(voc, shardline_records) as (task, records, _):
-        return rates(iter(task.build_inputs(task.task_config.train_data)), BATCH, records.splits["train"].images)
+        batches = iter(task.build_inputs(task.task_config.train_data))
+        return rates(batches, BATCH, records.splits["train"].images)
 
 
 def step_rate(voc: str, shardline_records: str) -> dict[str, float]:
     with _task(voc, shardline_records) as (task, _, _):
-        return rates(_training(task, 1e-3, 1000)[1], BATCH, 3 * BATCH, seconds=8)
+        _, losses = _training(task, learning_rate=1e-3, steps=1000)
+        return rates(losses, BATCH, 3 * BATCH, seconds=8)
+
+
+def _detect(model: Any, images: tf.Tensor, labels: dict[str, Any]) -> dict[str, tf.Tensor]:
+    """The model's detections, with boxes in 0–1 of the original image."""
+    # For each image, the rows of image_info are its original size, the network's input size, the scale and the offset.
+    image_info = labels["image_info"]
+    features = model.decoder(model.backbone(images, training=False), training=False)
+    scores, boxes, _ = model.head(features)
+    boxes, scores = tf.nest.map_structure(lambda level: tf.cast(level, tf.float32), (boxes, scores))
+    outputs = model.detection_generator(boxes, scores, labels["anchor_boxes"], image_info[:, 1])
+    scaled_size = image_info[:, :1] * image_info[:, 2:3]
+    detections = {key: outputs[key] for key in ("detection_scores", "detection_classes", "num_detections")}
+    detections["detection_boxes"] = outputs["detection_boxes"] / tf.tile(scaled_size, [1, 1, 2])
+    return detections
 
 
 def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) -> float | None:
     """Test AP50. It neither scores while it trains nor exports, which Shardline's time includes."""
     from shardline.vision.serving.inference import by_image
 
-    with _task(voc, shardline_records, frozen) as (task, records, test):
-        model, losses = _training(task, 1e-2 if frozen else 1e-3, steps)
+    with _task(voc, shardline_records, frozen) as (task, records, test_examples):
+        learning_rate = 1e-2 if frozen else 1e-3
+        model, losses = _training(task, learning_rate, steps)
         for _ in range(steps):
             next(losses)
 
-        @tf.function(reduce_retracing=True)
-        def predict(images: tf.Tensor, labels: dict[str, Any]) -> dict[str, tf.Tensor]:
-            info = labels["image_info"]
-            scores, boxes, _ = model.head(model.decoder(model.backbone(images, training=False), training=False))
-            boxes, scores = tf.nest.map_structure(lambda level: tf.cast(level, tf.float32), (boxes, scores))
-            outputs = model.detection_generator(boxes, scores, labels["anchor_boxes"], info[:, 1])
-            kept = {key: outputs[key] for key in ("detection_scores", "detection_classes", "num_detections")}
-            return kept | {
-                "detection_boxes": outputs["detection_boxes"] / tf.tile(info[:, :1] * info[:, 2:3], [1, 1, 2])
-            }
-
+        predict = tf.function(lambda images, labels: _detect(model, images, labels), reduce_retracing=True)
         batches = task.build_inputs(task.task_config.validation_data)
         predictions = [prediction for batch in batches for prediction in by_image(predict(*batch))]
-    return TASKS["detection"].score(test, predictions, records.labels).overall["AP50"]
+    return TASKS["detection"].score(test_examples, predictions, records.labels).overall["AP50"]

@@ -14,21 +14,22 @@ from shardline.vision.runtime import keras, tf
 
 def _random_contrast(image: np.ndarray) -> np.ndarray:
     mean = image.mean()
-    return np.clip(mean + (image - mean) * np.random.uniform(1 - AUGMENT.contrast, 1 + AUGMENT.contrast), 0, 255)
+    factor = np.random.uniform(1 - AUGMENT.contrast, 1 + AUGMENT.contrast)
+    return np.clip(mean + (image - mean) * factor, 0, 255)
 
 
 def _flow(folder: str, side: int, batch_size: int, subset: str = "training") -> Any:
-    augmentation = {
-        "horizontal_flip": AUGMENT.flip,
-        "zoom_range": AUGMENT.zoom,
-        "width_shift_range": AUGMENT.shift,
-        "height_shift_range": AUGMENT.shift,
-        "rotation_range": AUGMENT.rotation,
-        "preprocessing_function": _random_contrast,
-    }
-    generator = keras.preprocessing.image.ImageDataGenerator(
-        validation_split=0.2, **(augmentation if subset == "training" else {})
-    )
+    augmentation = {}
+    if subset == "training":
+        augmentation = {
+            "horizontal_flip": AUGMENT.flip,
+            "zoom_range": AUGMENT.zoom,
+            "width_shift_range": AUGMENT.shift,
+            "height_shift_range": AUGMENT.shift,
+            "rotation_range": AUGMENT.rotation,
+            "preprocessing_function": _random_contrast,
+        }
+    generator = keras.preprocessing.image.ImageDataGenerator(validation_split=0.2, **augmentation)
     return generator.flow_from_directory(
         folder, (side, side), class_mode="sparse", batch_size=batch_size, subset=subset, interpolation="bilinear"
     )
@@ -44,27 +45,36 @@ def generator_rate(folder: str, side: int, batch_size: int) -> dict[str, float]:
         enqueuer.stop()
 
 
+def _augmentation_layers() -> keras.Sequential:
+    return keras.Sequential(
+        [
+            keras.layers.RandomFlip("horizontal"),
+            keras.layers.RandomZoom(AUGMENT.zoom),
+            keras.layers.RandomTranslation(AUGMENT.shift, AUGMENT.shift),
+            keras.layers.RandomContrast(AUGMENT.contrast),
+            keras.layers.RandomRotation(AUGMENT.rotation / 360),
+        ]
+    )
+
+
+def _write_records(photos: list[Path], path: str) -> None:
+    with tf.io.TFRecordWriter(path) as writer:
+        for photo in photos:
+            example = tf.train.Example()
+            example.features.feature["image"].bytes_list.value.append(photo.read_bytes())
+            writer.write(example.SerializeToString())
+
+
 def tfdata_rate(folder: str, side: int, batch_size: int, images: int, cache: bool) -> dict[str, float]:
+    """Full-size records, decoded and resized by tf.data, and augmented by Keras' layers."""
+
     def decode(record: tf.Tensor) -> tf.Tensor:
         encoded = tf.io.parse_single_example(record, {"image": tf.io.FixedLenFeature([], tf.string)})["image"]
         return tf.image.resize(tf.io.decode_jpeg(encoded, channels=3), (side, side))
 
-    layers = keras.layers
-    augment = keras.Sequential(
-        [
-            layers.RandomFlip("horizontal"),
-            layers.RandomZoom(AUGMENT.zoom),
-            layers.RandomTranslation(AUGMENT.shift, AUGMENT.shift),
-            layers.RandomContrast(AUGMENT.contrast),
-            layers.RandomRotation(AUGMENT.rotation / 360),
-        ]
-    )
+    augment = _augmentation_layers()
     with tempfile.NamedTemporaryFile() as file:
-        with tf.io.TFRecordWriter(file.name) as writer:
-            for photo in sorted(Path(folder).glob("*/*.jpg"))[:images]:
-                example = tf.train.Example()
-                example.features.feature["image"].bytes_list.value.append(photo.read_bytes())
-                writer.write(example.SerializeToString())
+        _write_records(sorted(Path(folder).glob("*/*.jpg"))[:images], file.name)
         data = tf.data.TFRecordDataset(file.name)
         if cache:
             data = data.map(decode, tf.data.AUTOTUNE).cache().shuffle(images).repeat()
@@ -79,7 +89,8 @@ def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]
     from shardline.vision.models.spec import NetworkSpec
     from shardline.vision.tasks import TASKS
 
-    train, task = _flow(folder, side, batch_size), TASKS["classification"]
+    train = _flow(folder, side, batch_size)
+    task = TASKS["classification"]
     labels = dict(enumerate(train.class_indices))
     spec = NetworkSpec(
         task="classification", name="resnet18", backbone="resnet18", labels=labels, image_size=(side, side)
@@ -87,7 +98,8 @@ def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]
     network = task.network(spec, DTYPE)
     load_imagenet_weights(network.backbone)
     pixels = keras.Input([side, side, 3])
-    model = keras.Model(pixels, network.outputs(network.features(pixels), training=None)["logits"])
+    logits = network.outputs(network.features(pixels), training=None)["logits"]
+    model = keras.Model(pixels, logits)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(adam(task.fine_tuning.learning_rate, steps), loss, ["accuracy"])
     options = {"workers": usable_cores(), "use_multiprocessing": True, "verbose": 0}

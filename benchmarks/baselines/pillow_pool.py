@@ -9,11 +9,16 @@ from PIL import Image
 
 
 def resize_all(folder: str, side: int, quality: int, threads: int) -> int:
+    """Returns the number of bytes written."""
+
     def resize(file: Path) -> bytes:
-        image, buffer = Image.open(file), io.BytesIO()
+        image = Image.open(file)
         image.draft("RGB", (side, side))
-        image.resize((side, side), Image.Resampling.BILINEAR).save(buffer, "JPEG", quality=quality, subsampling=0)
+        resized = image.resize((side, side), Image.Resampling.BILINEAR)
+        buffer = io.BytesIO()
+        resized.save(buffer, "JPEG", quality=quality, subsampling=0)
         return buffer.getvalue()
 
     with ThreadPoolExecutor(threads) as pool, tempfile.TemporaryFile() as out:
-        return sum(map(out.write, pool.map(resize, Path(folder).glob("*/*.jpg"))))
+        encoded_images = pool.map(resize, Path(folder).glob("*/*.jpg"))
+        return sum(out.write(encoded) for encoded in encoded_images)

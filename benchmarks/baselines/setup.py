@@ -1,4 +1,4 @@
-"""What every baseline shares with Shardline, so that only the way of working differs."""
+"""What every baseline shares with Shardline, so that only the implementation differs."""
 
 from shardline.core.parallel.resources import cpu_has_bfloat16
 from shardline.core.settings.schema import AugmentSettings
@@ -20,13 +20,14 @@ def load_imagenet_weights(resnet: keras.Model) -> None:
     from shardline.vision.weights.timm import timm_values
 
     pad_like_pytorch(resnet)
-    for variable, value in timm_values(resnet, find_weights(ModelSettings(), Progress()).location):
+    weights = find_weights(ModelSettings(), Progress())
+    for variable, value in timm_values(resnet, weights.location):
         variable.assign(tf.cast(value, tf.float32))
 
 
-def adam(peak: float, steps: int) -> keras.optimizers.legacy.Optimizer:
-    warm_up = max(steps // 12, 1)
+def adam(peak_rate: float, steps: int) -> keras.optimizers.legacy.Optimizer:
+    warmup_steps = max(steps // 12, 1)
     schedule = keras.optimizers.schedules.CosineDecay(
-        peak / warm_up, steps - warm_up, warmup_target=peak, warmup_steps=warm_up
+        peak_rate / warmup_steps, steps - warmup_steps, warmup_target=peak_rate, warmup_steps=warmup_steps
     )
     return keras.optimizers.legacy.Adam(schedule, beta_2=0.99)
