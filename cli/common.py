@@ -37,11 +37,11 @@ def print_json(value: Any) -> None:
 
 def print_table(rows: list[list[str]]) -> None:
     """The first row is the heading. Nothing is cut or folded, so that an id can be copied."""
-    rows = [[printable(cell) for cell in row] for row in rows]
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for number, row in enumerate(rows):
-        line = "  ".join(set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True))
-        out.print(line.rstrip(), style="" if number else "bold")
+    for index, row in enumerate(rows):
+        cells = [set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True)]
+        out.print("  ".join(cells).rstrip(), style="bold" if index == 0 else "")
 
 
 @contextmanager

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
+from shardline import RunResult
 from shardline.cli.common import out
 from shardline.core import storage
 from shardline.core.data.dataset import read_examples
 from shardline.core.text.strings import printable
 from shardline.core.text.wording import duration, figure
-from shardline.pipelines import RunResult
 from shardline.store.manifests import EXAMPLES_FILE, Figures
 
-MOST_REASONS = 5  # the report has them all
+MAX_REFUSALS_SHOWN = 5  # the report has them all
 
 
 def nearby(location: str) -> str:
@@ -28,49 +28,75 @@ def print_row(title: str, text: str, style: str = "") -> None:
 
 
 def print_scores(metrics: Mapping[str, Figures], metric: str, leaked: Mapping[str, int]) -> None:
+    """One row for each split, with the gate's `metric` first."""
     for split, figures in metrics.items():
-        text = "   ".join(f"{name} {figure(figures[name])}" for name in sorted(figures, key=lambda n: n != metric))
+        names = sorted(figures, key=lambda name: name != metric)
+        text = "   ".join(f"{name} {figure(figures[name])}" for name in names)
         if leaked.get(split):
             text += f"   (flattered: train holds a near copy of {leaked[split]} of its images)"
         print_row(split.capitalize(), text)
 
 
-def _picture_to_try(result: RunResult) -> str:
-    examples = read_examples(storage.join(result.stages["example_gen"].path, EXAMPLES_FILE))
-    source = next(example.source for example in examples if example.split == "eval")
-    return "PICTURE" if source.member or source.feature else nearby(source.location)
-
-
 def print_summary(result: RunResult, data: str, seconds: float) -> None:
+    style = "bold green" if result.blessed else "bold yellow"
+    out.print(f"\n{printable(_verdict(result))} ({duration(seconds)})", style=style)
+    for reason in result.refusals[1:MAX_REFUSALS_SHOWN]:  # the verdict holds the first
+        print_row("Also", reason)
+    _print_data(result)
+    print_scores(result.metrics, result.metric, result.leaked)
+    _print_comparisons(result)
+    print_row("Model", nearby(result.model))
+    print_row("Report", nearby(result.report))
+    print_row("Next", shlex.join(_next_command(result, data)), "cyan")
+
+
+def _verdict(result: RunResult) -> str:
     if not result.blessed:
         verdict = f"Not published: {result.refusals[0]}"
     elif result.published:
         verdict = f"Published version {result.version} of {result.name}"
     else:
         verdict = f"Nothing to publish: this model is version {result.version} of {result.name}"
-    if result.serving_version and (result.version != result.serving_version):
+    if result.serving_version and result.version != result.serving_version:
         verdict += f"; version {result.serving_version} is being served"
-    out.print(f"\n{printable(verdict)} ({duration(seconds)})", style="bold green" if result.blessed else "bold yellow")
-    for reason in result.refusals[1:MOST_REASONS]:
-        print_row("Also", reason)
+    return verdict
+
+
+def _print_data(result: RunResult) -> None:
     splits = ", ".join(f"{count} {name}" for name, count in result.splits.items())
     print_row("Data", f"{splits}; split: {result.split_origin}")
     if result.findings:
         counts = Counter(finding.action for finding in result.findings)
-        print_row("Findings", ", ".join(f"{count} {action}" for action, count in counts.items()) + " (see the report)")
-    print_scores(result.metrics, result.metric, result.leaked)
+        actions = ", ".join(f"{count} {action}" for action, count in counts.items())
+        print_row("Findings", f"{actions} (see the report)")
+
+
+def _print_comparisons(result: RunResult) -> None:
     for comparison in result.comparisons:
-        if (row := comparison.overall).interval:
-            figures = f"{figure(row.candidate)} against {figure(row.published)} for version {comparison.version}"
-            interval = "{:+.3f} to {:+.3f}".format(*row.interval)
-            print_row(comparison.role.capitalize(), f"{result.metric} {figures}; 95% interval of the change {interval}")
-    print_row("Model", nearby(result.model))
-    print_row("Report", nearby(result.report))
+        overall = comparison.overall
+        if not overall.interval:
+            continue
+        low, high = overall.interval
+        scores = f"{figure(overall.candidate)} against {figure(overall.published)} for version {comparison.version}"
+        interval = f"95% interval of the change {low:+.3f} to {high:+.3f}"
+        print_row(comparison.role.capitalize(), f"{result.metric} {scores}; {interval}")
+
+
+def _next_command(result: RunResult, data: str) -> list[str]:
+    """Try a blessed model. If a refused one has learned, compare it with earlier runs; if not, look at the labels."""
     if result.blessed:
-        command = ["shardline", "predict", nearby(result.model), _picture_to_try(result), "--draw", "predictions"]
-    elif result.comparisons and (result.metrics["eval"][result.metric] or 0) >= result.min_score:
+        return ["shardline", "predict", nearby(result.model), _image_to_try(result), "--draw", "predictions"]
+    score = result.metrics["eval"][result.metric] or 0
+    if result.comparisons and score >= result.min_score:
         root = os.path.dirname(os.path.dirname(result.stages["evaluator"].path))
-        command = ["shardline", "runs", "--root", nearby(root), "--name", result.name]
-    else:
-        command = ["shardline", "check", nearby(data), "--sheet", "labels.html"]
-    print_row("Next", shlex.join(command), "cyan")
+        return ["shardline", "runs", "--root", nearby(root), "--name", result.name]
+    return ["shardline", "check", nearby(data), "--sheet", "labels.html"]
+
+
+def _image_to_try(result: RunResult) -> str:
+    """The path of an eval image, or a placeholder if that image is inside a zip or a record."""
+    examples = read_examples(storage.join(result.stages["example_gen"].path, EXAMPLES_FILE))
+    source = next(example.source for example in examples if example.split == "eval")
+    if source.member or source.feature:
+        return "IMAGE"
+    return nearby(source.location)

@@ -1,4 +1,4 @@
-"""The one pipeline, and the ways to run it. These four names are Shardline's whole Python interface."""
+"""The pipeline, and the ways to run it. The four names here are the same objects as those of `shardline` itself."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -11,9 +11,14 @@ if TYPE_CHECKING:
 
 __all__ = ["InputError", "RunResult", "ShardlineError", "run"]
 
+# Imported on first use: the process that drives KFP lives in this package, and needs neither.
+_LAZY_MODULES = {
+    "RunResult": "shardline.pipelines.result",
+    "run": "shardline.pipelines.local.runner",
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Loaded on first use, since the process that drives KFP lives in this package and needs neither."""
-    if module := {"run": "local.runner", "RunResult": "result"}.get(name):
-        return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY_MODULES[name]), name)

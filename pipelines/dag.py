@@ -12,16 +12,25 @@ NAME = "shardline"
 DESCRIPTION = "From labelled images to a published TensorFlow model."
 
 
-def add_stages(**run: str) -> dict[str, dsl.PipelineTask]:
-    """Add the five tasks to the pipeline that is being defined. `run` holds the parameters that they share."""
-    reading = example_gen(**run)
-    examples = reading.outputs["examples"]
-    writing = transform(**run, examples=examples)
-    records = writing.outputs["records"]
-    training = trainer(**run, records=records)
-    scoring = evaluator(**run, examples=examples, records=records, model=training.outputs["model"])
-    pushing = pusher(**run, evaluation=scoring.outputs["evaluation"])
-    tasks = {"example_gen": reading, "transform": writing, "trainer": training, "evaluator": scoring, "pusher": pushing}
+def add_stages(**parameters: str) -> dict[str, dsl.PipelineTask]:
+    """Add the five tasks to the pipeline that is being defined, and return them by stage. All take `parameters`."""
+    tasks: dict[str, dsl.PipelineTask] = {}
+
+    tasks["example_gen"] = example_gen(**parameters)
+    examples = tasks["example_gen"].outputs["examples"]
+
+    tasks["transform"] = transform(**parameters, examples=examples)
+    records = tasks["transform"].outputs["records"]
+
+    tasks["trainer"] = trainer(**parameters, records=records)
+    model = tasks["trainer"].outputs["model"]
+
+    tasks["evaluator"] = evaluator(**parameters, examples=examples, records=records, model=model)
+    evaluation = tasks["evaluator"].outputs["evaluation"]
+
+    tasks["pusher"] = pusher(**parameters, evaluation=evaluation)
+
+    # KFP's cache compares URIs, so it would never see new data. The stages reuse artifacts by content instead.
     for task in tasks.values():
-        task.set_caching_options(False)  # KFP's cache goes by URI and would never see new data; stages go by content
+        task.set_caching_options(False)
     return tasks

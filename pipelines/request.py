@@ -1,4 +1,4 @@
-"""A run's request, checked before any slow work."""
+"""Build a run's request, and check it before any slow work."""
 
 import os
 import secrets
@@ -8,6 +8,7 @@ from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.parallel.beam import runner_in
 from shardline.core.settings.schema import Settings
+from shardline.store.manifests import Model
 from shardline.store.request import Request
 from shardline.store.root import Root, default_name, require_plain_name
 from shardline.vision.models.catalog import find_model
@@ -19,30 +20,47 @@ Location = str | os.PathLike[str]
 def make_request(
     data: Location, root: Location, name: str | None, settings: Settings, run_id: str | None = None
 ) -> Request:
+    """A request for a run on this machine, with absolute paths, a name and a run id."""
     location = storage.absolute(data)
     if not (storage.is_folder(location) or storage.is_file(location)):
         raise bad_input(data, "there is no such folder or file", "Give a folder or .zip of labelled images.")
     if settings.model.name:
         find_model(settings.model.name)
+    if name is None:
+        name = default_name(location)
     request = Request(
         data=location,
         root=Root(storage.absolute(root)),
-        name=require_plain_name(default_name(location) if name is None else name, "--name"),
-        run_id=require_plain_name(run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", "--run-id"),
+        name=require_plain_name(name, "--name"),
+        run_id=require_plain_name(run_id or _new_run_id(), "--run-id"),
         settings=settings.model_copy(update={"model": with_absolute_weights(settings.model)}),
     )
     return require_consistent(request)
 
 
 def require_consistent(request: Request) -> Request:
-    """Refuses what cannot work wherever it runs."""
-    root, flags = request.root.location, request.settings.beam.options
+    """Refuse a request that can work neither on this machine nor on a cluster."""
+    root = request.root.location
+    beam_flags = request.settings.beam.options
     if root == request.data:
         raise bad_input(root, "the root is the data folder itself", "Give --root a folder of its own.")
-    if flags and not any(flag.startswith("--runner") for flag in flags):
+    if beam_flags and not any(flag.startswith("--runner") for flag in beam_flags):
         raise bad_input("beam.options", "the flags name no runner", "Add one, such as --runner=DataflowRunner.")
-    for location in (request.data, root):
-        if runner_in(flags) == "dataflow" and not storage.is_remote(location):
-            fix = "Use gs:// for DATA and --root; `shardline upload` copies data there."
-            raise bad_input(location, "Dataflow's workers cannot reach this path", fix)
+    if runner_in(beam_flags) == "dataflow":
+        for location in (request.data, root):
+            if not storage.is_remote(location):
+                fix = "Use gs:// for DATA and --root; `shardline upload` copies data there."
+                raise bad_input(location, "Dataflow's workers cannot reach this path", fix)
     return request
+
+
+def image_target(stage: str, settings: Settings) -> str:
+    """Which container image a stage runs in: cpu, gpu or tpu. Only the Trainer uses an accelerator."""
+    accelerator = settings.train.accelerator
+    if stage == Model.stage and accelerator != "auto":
+        return accelerator
+    return "cpu"
+
+
+def _new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"

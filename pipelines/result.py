@@ -28,10 +28,12 @@ Kind = TypeVar("Kind", bound=Manifest)
 class StageResult(BaseModel):
     reused: bool
     seconds: float
-    path: str
+    path: str  # the folder of the stage's artifact
 
 
 class RunResult(DataSummary):
+    """A finished run: its data, its scores, the gate's verdict, and where the model and the report are."""
+
     name: str
     run_id: str
     stages: dict[str, StageResult]
@@ -50,24 +52,52 @@ class RunResult(DataSummary):
 
 
 def read_result(request: Request) -> RunResult:
-    def output(kind: type[Kind]) -> Kind:
-        return kind.read(output_file(request.root, request.run_id, kind.stage))
+    """Collect the result of a finished run from the files in its folder."""
+    examples = _read_output(request, Examples)
+    records = _read_output(request, Records)
+    model = _read_output(request, Model)
+    evaluation = _read_output(request, Evaluation)
+    push = _read_output(request, Push)
 
-    root, stages = request.root, {}
-    examples, records, evaluation, push = output(Examples), output(Records), output(Evaluation), output(Push)
-    for manifest in (examples, records, output(Model), evaluation):
-        status = StageStatus.read(status_file(root, request.run_id, manifest.stage))
-        stages[manifest.stage] = StageResult(reused=status.reused, seconds=status.seconds, path=manifest.path(root))
-    served = root.serving(request.name, push.version) if push.version else ""
+    data_summary = dict(examples.summary)
+    data_summary["findings"] = examples.summary.findings + records.findings
+    stages = {
+        manifest.stage: read_stage_result(request, manifest) for manifest in (examples, records, model, evaluation)
+    }
     return RunResult(
-        **dict(examples.summary) | {"findings": examples.summary.findings + records.findings},
-        **evaluation.model_dump(include={"metric", "metrics", "per_class", "min_score"}),
-        **push.model_dump(include={"blessed", "refusals", "comparisons", "published"}),
+        **data_summary,
         name=request.name,
         run_id=request.run_id,
         stages=stages,
+        metric=evaluation.metric,
+        metrics=evaluation.metrics,
+        per_class=evaluation.per_class,
+        min_score=evaluation.min_score,
+        blessed=push.blessed,
+        refusals=push.refusals,
+        comparisons=push.comparisons,
+        published=push.published,
         version=push.version,
         serving_version=push.serving_version,
-        model=served if served and storage.is_folder(served) else evaluation.path(root, SERVING_FOLDER),
-        report=evaluation.path(root, REPORT),
+        model=_model_folder(request, evaluation, push),
+        report=evaluation.path(request.root, REPORT),
     )
+
+
+def read_stage_result(request: Request, manifest: Manifest) -> StageResult:
+    """How the stage that produced `manifest` went in this run."""
+    status = StageStatus.read(status_file(request.root, request.run_id, manifest.stage))
+    return StageResult(reused=status.reused, seconds=status.seconds, path=manifest.path(request.root))
+
+
+def _read_output(request: Request, kind: type[Kind]) -> Kind:
+    return kind.read(output_file(request.root, request.run_id, kind.stage))
+
+
+def _model_folder(request: Request, evaluation: Evaluation, push: Push) -> str:
+    """The published version if it still exists, or else the Evaluator's copy of the model."""
+    if push.version:
+        published = request.root.serving(request.name, push.version)
+        if storage.is_folder(published):
+            return published
+    return evaluation.path(request.root, SERVING_FOLDER)

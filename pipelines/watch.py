@@ -9,47 +9,62 @@ from shardline.store.runs import status_file
 from shardline.store.status import StageStatus
 
 
-def title(stage: str) -> str:
-    return stage.title().replace("_", "")
-
-
 class Watcher:
+    """Follows a run, on this machine or on a cluster, through the status files in its folder."""
+
     def __init__(self, request: Request, bars: Bars) -> None:
-        self._request, self._bars = request, bars
-        self._shown: dict[str, tuple[Bar, StageStatus]] = {}
+        self._request = request
+        self._bars = bars
+        self._stage_bars: dict[str, Bar] = {}
+        self._statuses: dict[str, StageStatus] = {}  # as last drawn
 
     @property
     def finished(self) -> bool:
-        return STAGES[-1] in self._shown and self._shown[STAGES[-1]][1].state == "done"
+        return self._is_done(STAGES[-1])
 
     def refresh(self) -> StageStatus | None:
-        """Returns the status of the furthest stage."""
-        status = None
+        """Update the bars. Returns the status of the furthest stage that has started."""
+        furthest = None
         for stage in STAGES:
-            if stage in self._shown and self._shown[stage][1].state == "done":
-                status = self._shown[stage][1]
-            elif current := StageStatus.read_if_there(status_file(self._request.root, self._request.run_id, stage)):
-                bar, before = self._shown.get(stage) or (self._bars.watch(title(stage)), StageStatus())
-                _draw(bar, before, current)
-                self._shown[stage], status = (bar, current), current
-            else:
-                break
-        return status
+            if not self._is_done(stage):
+                status = StageStatus.read_if_there(status_file(self._request.root, self._request.run_id, stage))
+                if status is None:
+                    break
+                self._show(stage, status)
+            furthest = self._statuses[stage]
+        return furthest
+
+    def _is_done(self, stage: str) -> bool:
+        return stage in self._statuses and self._statuses[stage].state == "done"
+
+    def _show(self, stage: str, status: StageStatus) -> None:
+        if stage not in self._stage_bars:
+            title = stage.title().replace("_", "")  # example_gen is shown as ExampleGen
+            self._stage_bars[stage] = self._bars.watch(title)
+        previous = self._statuses.get(stage, StageStatus())
+        _draw(self._stage_bars[stage], previous, status)
+        self._statuses[stage] = status
 
 
 def raise_failure(status: StageStatus | None) -> None:
     """Raise the error that a stage recorded, if it did."""
-    if status and status.error:
-        raise (InputError if status.exit_status == InputError.exit_status else ShardlineError)(status.error)
+    if status is None or not status.error:
+        return
+    if status.exit_status == InputError.exit_status:
+        raise InputError(status.error)
+    raise ShardlineError(status.error)
 
 
-def _draw(bar: Bar, before: StageStatus, now: StageStatus) -> None:
-    for note in now.notes[len(before.notes) :]:
+def _draw(bar: Bar, previous: StageStatus, current: StageStatus) -> None:
+    """Apply to the bar what changed between two statuses."""
+    for note in current.notes[len(previous.notes) :]:
         bar.note(note)
-    fresh = (now.activity, now.total) != (before.activity, before.total)
-    if fresh:
-        bar.start(now.activity, now.total, now.unit)
-    if step := now.completed - (0 if fresh else before.completed):
-        bar.advance(step, now.detail)
-    if now.state == "done":
-        bar.finish("reused" if now.reused else f"done in {duration(now.seconds)}")
+    if current.activity == previous.activity and current.total == previous.total:
+        newly_completed = current.completed - previous.completed
+    else:
+        bar.start(current.activity, current.total, current.unit)
+        newly_completed = current.completed
+    if newly_completed:
+        bar.advance(newly_completed, current.detail)
+    if current.state == "done":
+        bar.finish("reused" if current.reused else f"done in {duration(current.seconds)}")

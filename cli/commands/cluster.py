@@ -22,8 +22,10 @@ Namespace = Annotated[str | None, typer.Option(help="Your namespace, on a multi-
 
 
 def cluster_settings(config: str | None, preset: str | None, assignments: list[str] | None) -> Settings:
+    """Load settings whose paths are meant for the cluster's pods."""
     settings = load_settings(config, overrides_from(assignments, preset), paths_are_here=False)
-    if (label_map := settings.data.label_map) and not is_anchored(label_map) and storage.is_file(label_map):
+    label_map = settings.data.label_map
+    if label_map and not is_anchored(label_map) and storage.is_file(label_map):
         # `run` would read this file, and a pod would look for another in DATA.
         raise bad_input(f"data.label_map {label_map}", "the cluster's pods cannot reach this path", "Upload it first.")
     return settings
@@ -36,7 +38,8 @@ def compile_command(
     assignments: Assignments = None,
 ) -> None:
     """Write the pipeline as Kubeflow Pipelines YAML."""
-    settings, location = cluster_settings(config, preset, assignments), storage.absolute(target)
+    settings = cluster_settings(config, preset, assignments)
+    location = storage.absolute(target)
     if storage.is_folder(location):
         raise bad_input(target, "this is a folder", "Give --out a file name, such as pipeline.yaml.")
     from shardline.pipelines.cluster.compiling import compile_pipeline
@@ -65,10 +68,12 @@ def submit(
     from shardline.pipelines.cluster.kfp_server import KfpServer
 
     request = submitting.plan_run(data, root, name, cluster_settings(config, preset, assignments))
-    started, server = time.monotonic(), KfpServer(host, namespace)
+    started = time.monotonic()
+    server = KfpServer(host, namespace)
     request = submitting.submit(server, request)
     link = server.link(request.run_id)
-    (err if as_json else out).print(f"Started {link}")
+    console = err if as_json else out  # with --json, standard output holds nothing but the object
+    console.print(f"Started {link}")
     if wait:
         with Bars(err, keep=True) as bars:
             result = submitting.follow(server, request, bars)
@@ -94,12 +99,13 @@ def upload(
         print_json(result._asdict())
         return
     out.print(f"Copied {result.copied} files ({result.bytes / 1e6:.1f} MB); {result.unchanged} were there already")
-    if extra := result.only_in_bucket:
+    extra = result.only_in_bucket
+    if extra:
         out.print(printable(f"{len(extra)} more are only in the bucket and stay part of the data, such as {extra[0]}"))
 
 
 def register(app: typer.Typer) -> None:
-    from shardline.cli.commands.schedule import schedule
+    from shardline.cli.commands.schedule import schedule  # which imports this module
 
     app.command("compile")(compile_command)
     for command in (submit, schedule, upload):

@@ -1,19 +1,17 @@
 """The commands that run the pipeline on this machine."""
 
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import shardline
 from shardline.cli.common import Assignments, Config, Data, Json, out, print_json
 from shardline.core import storage
 from shardline.core.settings.loading import load_settings, parse_assignments
 from shardline.store.root import DEFAULT_ROOT
 
-if TYPE_CHECKING:
-    from shardline.pipelines import RunResult
-
-NOT_BLESSED = 3
+NOT_BLESSED = 3  # the exit status of a run whose model the gate refused
 
 RootOption = Annotated[str, typer.Option("--root", metavar="ROOT", help="Where artifacts and models are kept.")]
 Name = Annotated[str | None, typer.Option(help="The name to serve the model under. By default DATA's folder name.")]
@@ -22,7 +20,11 @@ Runner = Annotated[str, typer.Option(metavar="subprocess|docker", help="Run each
 
 
 def overrides_from(assignments: list[str] | None, preset: str | None) -> dict[str, Any]:
-    return parse_assignments(assignments or []) | ({"preset": preset} if preset else {})
+    """The settings given by --set and --preset."""
+    overrides = parse_assignments(assignments or [])
+    if preset:
+        overrides["preset"] = preset
+    return overrides
 
 
 def run(
@@ -36,18 +38,18 @@ def run(
     runner: Runner = "subprocess",
 ) -> None:
     """Train, evaluate and publish a model."""
-    from shardline import pipelines
-
-    started, settings = time.monotonic(), parse_assignments(assignments or [])
-    result = pipelines.run(data, root=root, name=name, preset=preset, config=config, settings=settings, runner=runner)
+    started = time.monotonic()
+    settings = parse_assignments(assignments or [])
+    result = shardline.run(data, root=root, name=name, preset=preset, config=config, settings=settings, runner=runner)
     show_result(result, data, time.monotonic() - started, as_json)
 
 
-def show_result(result: "RunResult", data: str, seconds: float, as_json: bool, **more: str) -> None:
+def show_result(result: "shardline.RunResult", data: str, seconds: float, as_json: bool, **json_fields: str) -> None:
+    """Print a run's result, and exit with NOT_BLESSED if the gate refused the model."""
     from shardline.cli.summary import print_summary
 
     if as_json:
-        print_json(result.model_dump() | more)
+        print_json(result.model_dump() | json_fields)
     else:
         print_summary(result, data, seconds)
     if not result.blessed:
@@ -57,15 +59,15 @@ def show_result(result: "RunResult", data: str, seconds: float, as_json: bool, *
 def demo(
     root: RootOption = DEFAULT_ROOT, preset: Preset = None, assignments: Assignments = None, as_json: Json = False
 ) -> None:
-    """Run the whole pipeline on generated pictures of shapes."""
+    """Run the whole pipeline on generated images of shapes."""
     from shardline.store.root import Root
     from shardline.tools.data.demo import write_demo_data
 
-    place = Root(storage.absolute(root))
-    place.create()
-    data = storage.join(place.location, "demo-data")
+    demo_root = Root(storage.absolute(root))
+    demo_root.create()
+    data = storage.join(demo_root.location, "demo-data")
     write_demo_data(data)
-    run(data, root, "demo", preset, None, assignments, as_json)
+    run(data, root=root, name="demo", preset=preset, assignments=assignments, as_json=as_json)
 
 
 def stage(
@@ -85,8 +87,11 @@ def stage(
     from shardline.pipelines.local.single_stage import run_stage
     from shardline.pipelines.request import make_request
 
-    request = make_request(data, root, name, load_settings(config, overrides_from(assignments, preset)), run_id)
-    result = run_stage(stage.replace("-", "_"), replace(request, run_id=run_id or request.name))
+    settings = load_settings(config, overrides_from(assignments, preset))
+    request = make_request(data, root, name, settings, run_id)
+    if not run_id:  # a generated id would differ from stage to stage
+        request = replace(request, run_id=request.name)
+    result = run_stage(stage.replace("-", "_"), request)
     if as_json:
         print_json(result.model_dump())
     else:

@@ -19,7 +19,7 @@ from shardline.store.root import DEFAULT_ROOT, default_name, require_plain_name
 if TYPE_CHECKING:
     from shardline.pipelines.cluster.scheduling import Change, Schedule
 
-RUNS_KEPT = 10
+RUNS_KEPT = 10  # a schedule's default for retention.runs
 
 ScheduledData = Annotated[
     str | None, typer.Argument(metavar="[DATA]", help="The labelled images, at gs:// or on the shared volume.")
@@ -51,52 +51,72 @@ def schedule(
         raise bad_input(action, "it takes no --root, --preset, --config or --set", "Change those with --cron.")
     if name is None and data is not None:
         name = default_name(storage.absolute(data))
-    name = None if name is None else require_plain_name(name, "--name")
+    if name is not None:
+        require_plain_name(name, "--name")
+
     from shardline.pipelines.cluster import scheduling, submitting
     from shardline.pipelines.cluster.cron import checked_cron
     from shardline.pipelines.cluster.kfp_server import KfpServer
 
     if show:
         schedules = scheduling.list_schedules(KfpServer(host, namespace))
-        _show_all([entry for entry in schedules if name in (None, entry.name)], as_json)
+        if name is not None:
+            schedules = [entry for entry in schedules if entry.name == name]
+        _show_all(schedules, as_json)
     elif cron is not None:
         if data is None:
             raise bad_input(action, "DATA is missing", "Give DATA, --root and the settings, also for an update.")
         cron = checked_cron(cron)
-        request = submitting.plan_run(data, root, name, _scheduled_settings(config, preset, assignments or []))
+        settings = _scheduled_settings(config, preset, assignments or [])
+        request = submitting.plan_run(data, root, name, settings)
         launch = submitting.launch_of(request)
-        _show_change(*scheduling.set_schedule(KfpServer(host, namespace), request.name, cron, launch), as_json)
+        change, entry = scheduling.set_schedule(KfpServer(host, namespace), request.name, cron, launch)
+        _show_change(change, entry, as_json)
     elif name is None:
         raise bad_input(action, "no schedule is named", "Add --name; --list shows the names.")
     elif remove:
-        _show_change("removed", scheduling.remove_schedule(KfpServer(host, namespace), name), as_json)
+        entry = scheduling.remove_schedule(KfpServer(host, namespace), name)
+        _show_change("removed", entry, as_json)
     else:
         entry = scheduling.pause_schedule(KfpServer(host, namespace), name, paused=pause)
         _show_change("paused" if pause else "resumed", entry, as_json)
 
 
 def _one_action(**given: bool) -> str:
+    """The one flag that was given, such as --list. None or several are refused."""
     chosen = [f"--{flag}" for flag, is_given in given.items() if is_given]
-    if len(chosen) != 1:
-        cause = f"{' and '.join(chosen)} do not go together" if chosen else "there is nothing to do"
-        raise bad_input("schedule", cause, f"Give one of {', '.join(f'--{flag}' for flag in given)}.")
-    return chosen[0]
+    if len(chosen) == 1:
+        return chosen[0]
+    cause = f"{' and '.join(chosen)} do not go together" if chosen else "there is nothing to do"
+    choices = ", ".join(f"--{flag}" for flag in given)
+    raise bad_input("schedule", cause, f"Give one of {choices}.")
 
 
 def _scheduled_settings(config: str | None, preset: str | None, assignments: list[str]) -> Settings:
     """Nobody watches the root of a schedule fill up, so its runs clean it unless told otherwise."""
     settings = cluster_settings(config, preset, assignments)
-    # Loaded settings no longer tell a null from a key that was left out.
-    in_file = parse_yaml(decode(storage.read_bytes(storage.absolute(config))).text) if config else None
-    if {"retention", "retention.runs"} & {*_keys(in_file or {}), *_keys(parse_assignments(assignments))}:
+    given = _given_keys(config, assignments)
+    if "retention" in given or "retention.runs" in given:
         return settings
     return cluster_settings(config, preset, [*assignments, f"retention.runs={RUNS_KEPT}"])
 
 
-def _keys(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def _given_keys(config: str | None, assignments: list[str]) -> set[str]:
+    """The keys that the user wrote. Loaded settings do not tell a null from a key that was left out."""
+    keys = set(_dotted_keys(parse_assignments(assignments)))
+    if config:
+        text = decode(storage.read_bytes(storage.absolute(config))).text
+        keys.update(_dotted_keys(parse_yaml(text) or {}))
+    return keys
+
+
+def _dotted_keys(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for name, value in values.items():
         key = prefix + name.strip().lower()
-        yield from _keys(value, f"{key}.") if isinstance(value, Mapping) else [key]
+        if isinstance(value, Mapping):
+            yield from _dotted_keys(value, f"{key}.")
+        else:
+            yield key
 
 
 def _show_change(change: "Change", entry: "Schedule", as_json: bool) -> None:
@@ -117,5 +137,8 @@ def _show_all(schedules: "list[Schedule]", as_json: bool) -> None:
     if not schedules:
         out.print("There are no schedules.")
         return
-    rows = [[e.name, e.cron, "paused" if e.paused else "active", e.data, e.root] for e in schedules]
-    print_table([["name", "cron", "state", "data", "root"], *rows])
+    rows = [["name", "cron", "state", "data", "root"]]
+    for entry in schedules:
+        state = "paused" if entry.paused else "active"
+        rows.append([entry.name, entry.cron, state, entry.data, entry.root])
+    print_table(rows)

@@ -8,7 +8,12 @@ from typing import NamedTuple
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text.strings import quoted
 
-SECONDS = "0 "  # KFP's first field. Given five fields, it would take "0 3 * * *" for three past every hour.
+# KFP's first field is the second. Without this prefix it would read "0 3 * * *" as three past every hour.
+SECONDS = "0 "
+
+_SATURDAY = 6
+_LATE_SUNDAY = 7  # a crontab takes both 0 and 7 for Sunday
+_LEAP_YEAR = 2000
 
 
 class _Field(NamedTuple):
@@ -18,7 +23,7 @@ class _Field(NamedTuple):
     names: Sequence[str] = ()
 
 
-_WEEKDAY = _Field("day of the week", 0, 7, ("sun", "mon", "tue", "wed", "thu", "fri", "sat"))
+_WEEKDAY = _Field("day of the week", 0, _LATE_SUNDAY, ("sun", "mon", "tue", "wed", "thu", "fri", "sat"))
 _FIELDS = (
     _Field("minute", 0, 59),
     _Field("hour", 0, 23),
@@ -35,20 +40,26 @@ _DESCRIPTORS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+# One entry of a comma-separated list: *, 5 or 1-5, with an optional step such as /2.
 _TERM = re.compile(r"(?:\*|(?P<first>\w{1,9})(?:-(?P<last>\w{1,9}))?)(?:/(?P<step>\d{1,9}))?", re.ASCII)
 
 
 def checked_cron(typed: str) -> str:
     """A crontab's five fields, spelled so that KFP reads them as cron does."""
     words = _five_fields(typed)
-    _, _, days, months, _ = (
-        {value for term in word.split(",") for value in _values(term, field)}
-        for word, field in zip(words, _FIELDS, strict=True)
-    )
-    # The server takes such a date, and its scheduler then searches for it without end.
-    if "*" in words[-1] and all(min(days) > calendar.monthrange(2000, month)[1] for month in months):
+    values = [_field_values(word, field) for word, field in zip(words, _FIELDS, strict=True)]
+    _minutes, _hours, days, months, _weekdays = values
+    *other_words, weekday_word = words
+    # The server accepts a date such as 30 February, and its scheduler then searches for it without end.
+    if "*" in weekday_word and not _date_exists(days, months):
         raise _refusal(typed, "no year has such a date", "Choose a day that the month has.")
-    return " ".join([*words[:-1], ",".join(map(_with_sunday_as_zero, words[-1].split(",")))])
+    weekday_terms = [_with_sunday_as_zero(term) for term in weekday_word.split(",")]
+    return " ".join([*other_words, ",".join(weekday_terms)])
+
+
+def _date_exists(days: set[int], months: set[int]) -> bool:
+    longest_month = max(calendar.monthrange(_LEAP_YEAR, month)[1] for month in months)
+    return min(days) <= longest_month
 
 
 def _five_fields(typed: str) -> list[str]:
@@ -65,24 +76,41 @@ def _five_fields(typed: str) -> list[str]:
     return words
 
 
-def _values(term: str, field: _Field) -> range:
-    if not (match := _TERM.fullmatch(term)):
+def _field_values(word: str, field: _Field) -> set[int]:
+    values: set[int] = set()
+    for term in word.split(","):
+        values.update(_term_values(term, field))
+    return values
+
+
+def _term_values(term: str, field: _Field) -> range:
+    match = _TERM.fullmatch(term)
+    if not match:
         fix = "Write *, a number, a range such as 1-5, a step such as */2, or a list of them with commas."
         raise _refusal(term, f"this cannot be read as the {field.title}", fix)
-    first, step = _number(match["first"], field) if match["first"] else field.low, int(match["step"] or 1)
-    if match["last"]:
-        last = _number(match["last"], field)
-        last = 7 if field is _WEEKDAY and last == 0 < first else last  # as in sat-sun
-    elif match["first"] and not match["step"]:
-        last = first
-    else:
-        last = max(first, 6) if field is _WEEKDAY else field.high
+    first = _number(match["first"], field) if match["first"] else field.low
+    last = _last_value(match, first, field)
+    step = int(match["step"] or 1)
     if first > last:
         raise _refusal(term, f"the range of the {field.title} runs backwards", "Split it in two, as in 22-23,0-2.")
     count = field.high - field.low + 1
     if not 1 <= step <= count:
         raise _refusal(term, f"the {field.title} cannot go in steps of {step}", f"Use a step from 1 to {count}.")
     return range(first, last + 1, step)
+
+
+def _last_value(term: re.Match[str], first: int, field: _Field) -> int:
+    if term["last"]:
+        last = _number(term["last"], field)
+        if field is _WEEKDAY and last == 0 and first > 0:  # as in sat-sun
+            return _LATE_SUNDAY
+        return last
+    if term["first"] and not term["step"]:  # a single value
+        return first
+    # *, */2 and 1/2 go on to the end of the field.
+    if field is _WEEKDAY:
+        return max(first, _SATURDAY)
+    return field.high
 
 
 def _number(word: str, field: _Field) -> int:
@@ -95,9 +123,11 @@ def _number(word: str, field: _Field) -> int:
 
 
 def _with_sunday_as_zero(term: str) -> str:
-    """KFP's week ends at 6."""
-    days = _values(term, _WEEKDAY)
-    return ",".join(str(day % 7) for day in days) if days.stop > 7 else term
+    """KFP refuses 7 for Sunday, so a term that reaches it is spelled out as a list."""
+    days = _term_values(term, _WEEKDAY)
+    if days.stop <= _LATE_SUNDAY:
+        return term
+    return ",".join(str(day % 7) for day in days)
 
 
 def _refusal(text: str, cause: str, fix: str) -> InputError:

@@ -1,4 +1,4 @@
-"""A Kubeflow Pipelines server, through KFP's own client, with its failures in Shardline's words."""
+"""A Kubeflow Pipelines server, through KFP's own client, with its failures raised as Shardline's errors."""
 
 import io
 import json
@@ -19,7 +19,7 @@ from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
 
 EXPERIMENT = "shardline"
-TOKEN = "KFP_TOKEN"  # in the environment, since a flag would show in the list of processes
+TOKEN_VARIABLE = "KFP_TOKEN"  # not a flag, which would show in the list of processes
 ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
 PAGE_SIZE = 20  # each entry comes with its whole pipeline
 
@@ -33,13 +33,15 @@ class Launch(NamedTuple):
 
 
 class RecurringRun(NamedTuple):
+    """KFP's record of a schedule."""
+
     id: str
     title: str
     description: str
     cron: str
     enabled: bool
     parameters: dict[str, Any]
-    created: float
+    created: float  # seconds since the epoch
 
 
 class _Client(kfp.Client):
@@ -55,20 +57,23 @@ class _Client(kfp.Client):
 
 
 class KfpServer:
+    """The runs and recurring runs in Shardline's experiment on one server."""
+
     def __init__(self, host: str, namespace: str | None) -> None:
         # With no host, KFP's client would go to whichever cluster kubectl points at.
         if not host.startswith(("http://", "https://")) or not urlsplit(host).netloc:
             raise bad_input("--host", f"{host!r} is not a web address", "Give one such as http://localhost:8080.")
-        self.host, self._namespace = host.rstrip("/"), namespace
+        self.host = host.rstrip("/")
+        self._namespace = namespace
         logging.getLogger("urllib3").setLevel(logging.ERROR)
         with self._explained():
-            self._client = _Client(self.host, existing_token=os.environ.get(TOKEN))
+            self._client = _Client(self.host, existing_token=os.environ.get(TOKEN_VARIABLE))
 
     def start(self, launch: Launch, title: str) -> str:
-        """The id of the new run."""
-        with self._sending(launch) as (experiment, path):
+        """Start a run, and return its id."""
+        with self._sending(launch) as (experiment_id, path):
             run = self._client.run_pipeline(
-                experiment, title, path, launch.parameters, service_account=launch.service_account
+                experiment_id, title, path, launch.parameters, service_account=launch.service_account
             )
         return str(run.run_id)
 
@@ -76,16 +81,17 @@ class KfpServer:
         return f"{self.host}/#/runs/details/{run_id}"
 
     def state(self, run_id: str) -> tuple[str, str]:
-        """KFP's word for it, and its error message if it has one."""
+        """The run's state, such as RUNNING, and its error message if it has one."""
         with self._explained():
             run = self._client.get_run(run_id)
-        return run.state or "PENDING", (run.error and run.error.message) or ""
+        message = run.error.message if run.error else None
+        return run.state or "PENDING", message or ""
 
     def add_recurring_run(self, launch: Launch, title: str, description: str, cron: str, enabled: bool) -> str:
-        """Its id. It starts no run beside its last one, and does not make up for each time that it missed."""
-        with self._sending(launch) as (experiment, path):
+        """Create a recurring run, and return its id. Its runs never overlap, and missed ones are not caught up."""
+        with self._sending(launch) as (experiment_id, path):
             added = self._client.create_recurring_run(
-                experiment,
+                experiment_id,
                 title,
                 description,
                 cron_expression=cron,
@@ -99,25 +105,18 @@ class KfpServer:
         return str(added.recurring_run_id)
 
     def recurring_runs(self) -> list[RecurringRun]:
-        return [
-            RecurringRun(
-                id=entry.recurring_run_id,
-                title=entry.display_name or "",
-                description=entry.description or "",
-                cron=(entry.trigger and entry.trigger.cron_schedule and entry.trigger.cron_schedule.cron) or "",
-                enabled=entry.status == "ENABLED",
-                parameters=(entry.runtime_config and entry.runtime_config.parameters) or {},
-                created=entry.created_at.timestamp() if entry.created_at else 0,
-            )
-            for entry in self._listed(self._client.list_recurring_runs, "recurring_runs")
-        ]
+        entries = self._list_all(self._client.list_recurring_runs, "recurring_runs")
+        return [_as_recurring_run(entry) for entry in entries]
 
     def recurring_link(self, recurring_id: str) -> str:
         return f"{self.host}/#/recurringrun/details/{recurring_id}"
 
-    def switch(self, recurring_id: str, enabled: bool) -> None:
+    def set_enabled(self, recurring_id: str, enabled: bool) -> None:
         with self._explained():
-            (self._client.enable_recurring_run if enabled else self._client.disable_recurring_run)(recurring_id)
+            if enabled:
+                self._client.enable_recurring_run(recurring_id)
+            else:
+                self._client.disable_recurring_run(recurring_id)
 
     def remove(self, recurring_id: str) -> None:
         with self._explained():
@@ -130,49 +129,77 @@ class KfpServer:
     def unfinished_runs(self, recurring_ids: Collection[str]) -> list[str]:
         """The ids of the runs that these recurring runs started, and that have not ended."""
         not_ended = [{"key": "state", "operation": "NOT_EQUALS", "stringValue": state} for state in ENDED]
-        runs = self._listed(self._client.list_runs, "runs", filter=json.dumps({"predicates": not_ended}))
+        runs = self._list_all(self._client.list_runs, "runs", filter=json.dumps({"predicates": not_ended}))
         return [run.run_id for run in runs if run.recurring_run_id in recurring_ids]
 
-    def _listed(self, list_page: Callable[..., Any], field: str, **query: str) -> list[Any]:
+    def _list_all(self, list_page: Callable[..., Any], field: str, **query: str) -> list[Any]:
         """The entries on all pages, in Shardline's experiment."""
         entries: list[Any] = []
         with self._explained():
-            try:
-                experiment = self._client.get_experiment(experiment_name=EXPERIMENT, namespace=self._namespace)
-            except ValueError as error:
-                if str(error).startswith("No experiment"):
-                    return entries
-                raise
-            token = ""
+            experiment_id = self._find_experiment()
+            if experiment_id is None:
+                return entries
+            page_token = ""
             while True:
-                page = list_page(token, PAGE_SIZE, experiment_id=experiment.experiment_id, **query)
+                page = list_page(page_token, PAGE_SIZE, experiment_id=experiment_id, **query)
                 entries += getattr(page, field) or []
-                if not (token := page.next_page_token):
+                page_token = page.next_page_token
+                if not page_token:
                     return entries
+
+    def _find_experiment(self) -> str | None:
+        """The id of Shardline's experiment, or None if nothing has been submitted yet."""
+        try:
+            experiment = self._client.get_experiment(experiment_name=EXPERIMENT, namespace=self._namespace)
+        except ValueError as error:
+            if str(error).startswith("No experiment"):  # the client has no exception type for this
+                return None
+            raise
+        return str(experiment.experiment_id)
 
     @contextmanager
     def _sending(self, launch: Launch) -> Iterator[tuple[str, str]]:
         """The experiment's id, and the pipeline as a file."""
         with tempfile.TemporaryDirectory() as scratch, self._explained():
-            storage.write_bytes(path := os.path.join(scratch, "pipeline.yaml"), launch.pipeline)
-            yield self._client.create_experiment(EXPERIMENT, namespace=self._namespace).experiment_id, path
+            path = os.path.join(scratch, "pipeline.yaml")
+            storage.write_bytes(path, launch.pipeline)
+            experiment = self._client.create_experiment(EXPERIMENT, namespace=self._namespace)  # or finds it
+            yield experiment.experiment_id, path
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turn the client's exceptions into Shardline's errors, and hide the links that it prints."""
         try:
-            with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):  # it prints links
+            with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
                 yield
         except urllib3.exceptions.HTTPError as error:
             fix = "Check --host; `kubectl -n kubeflow port-forward svc/ml-pipeline-ui 8080:80` opens a way to it."
             raise bad_input(self.host, "no KFP server answers", fix) from error
         except kfp_server_api.ApiException as error:
             if error.status in (401, 403):
-                fix = f"Put a bearer token in {TOKEN}, and give --namespace on a multi-user server."
+                fix = f"Put a bearer token in {TOKEN_VARIABLE}, and give --namespace on a multi-user server."
                 raise bad_input(self.host, f"access was refused ({_reason(error)})", fix) from error
             if 400 <= (error.status or 0) < 500:
                 fix = "Check that --host is a Kubeflow Pipelines 2.18 or later, and --namespace."
                 raise bad_input(self.host, f"the request was refused ({_reason(error)})", fix) from error
             raise ShardlineError(f"{self.host}: the server failed ({_reason(error)}). Try again.") from error
+
+
+def _as_recurring_run(entry: Any) -> RecurringRun:
+    """The server leaves out every empty field, and the client gives None for it."""
+    cron = None
+    if entry.trigger and entry.trigger.cron_schedule:
+        cron = entry.trigger.cron_schedule.cron
+    parameters = entry.runtime_config.parameters if entry.runtime_config else None
+    return RecurringRun(
+        id=entry.recurring_run_id,
+        title=entry.display_name or "",
+        description=entry.description or "",
+        cron=cron or "",
+        enabled=entry.status == "ENABLED",
+        parameters=parameters or {},
+        created=entry.created_at.timestamp() if entry.created_at else 0,
+    )
 
 
 def _reason(error: Any) -> str:

@@ -1,9 +1,8 @@
-"""A name's schedule: the one recurring run that carries it out."""
+"""Create, update, pause and remove schedules. Each model name has at most one, as a recurring run in KFP."""
 
 import hashlib
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from shardline.core.errors import ShardlineError, bad_input
@@ -31,47 +30,59 @@ def list_schedules(server: KfpServer) -> list[Schedule]:
 
 
 def set_schedule(server: KfpServer, name: str, cron: str, launch: Launch) -> tuple[Change, Schedule]:
-    """`cron` comes from `checked_cron`. A paused schedule stays paused."""
-    title, description = TITLE_PREFIX + name, _description(cron, launch)
-    old = _recurring_runs_of(server, name)
-    if old and old[0].description == description:
-        _remove(server, old[1:])
-        return "unchanged", _as_schedule(server, old[0])
-    if old:
-        _require_idle(server, name, old)
-    # KFP cannot edit a recurring run. The old one goes only once the server has taken its successor.
-    new_id = server.add_recurring_run(launch, title, description, SECONDS + cron, enabled=not old)
-    if old:
-        _hand_over(server, old, new_id)
-    # KFP lets titles repeat, so commands that ran at the same time all give way to the same one.
-    rivals = sorted(_recurring_runs_of(server, name), key=lambda run: (run.created, run.id), reverse=True)
-    _remove(server, rivals[1:])
-    if not rivals or rivals[0].description != description:
+    """Create or update the name's schedule. `cron` comes from `checked_cron`. A paused schedule stays paused."""
+    description = _description(cron, launch)
+    existing = _recurring_runs_of(server, name)
+    if existing and existing[0].description == description:
+        _remove(server, existing[1:])
+        return "unchanged", _as_schedule(server, existing[0])
+
+    title = TITLE_PREFIX + name
+    change: Change
+    if existing:
+        # KFP cannot edit a recurring run. The old one is removed only once the server has accepted the new one.
+        _require_idle(server, name, existing)
+        new_id = server.add_recurring_run(launch, title, description, SECONDS + cron, enabled=False)
+        _replace(server, existing, new_id)
+        change = "updated"
+    else:
+        server.add_recurring_run(launch, title, description, SECONDS + cron, enabled=True)
+        change = "created"
+
+    newest = _keep_only_newest(server, name)
+    if newest is None or newest.description != description:
         raise ShardlineError(f"{name}: another command changed this schedule at the same time. See --list.")
-    return "updated" if old else "created", _as_schedule(server, rivals[0])
+    return change, _as_schedule(server, newest)
 
 
 def pause_schedule(server: KfpServer, name: str, paused: bool) -> Schedule:
     current = _only_recurring_run(server, name)
-    server.switch(current.id, enabled=not paused)
+    server.set_enabled(current.id, enabled=not paused)
     return _as_schedule(server, current._replace(enabled=not paused))
 
 
 def remove_schedule(server: KfpServer, name: str) -> Schedule:
-    server.remove((current := _only_recurring_run(server, name)).id)
+    current = _only_recurring_run(server, name)
+    server.remove(current.id)
     return _as_schedule(server, current)
 
 
 def _as_schedule(server: KfpServer, run: RecurringRun) -> Schedule:
-    name, cron = run.title.removeprefix(TITLE_PREFIX), run.cron.removeprefix(SECONDS)
-    data, root = (str(run.parameters.get(key, "")) for key in ("data", "root"))
-    return Schedule(name, cron, not run.enabled, data, root, server.recurring_link(run.id))
+    return Schedule(
+        name=run.title.removeprefix(TITLE_PREFIX),
+        cron=run.cron.removeprefix(SECONDS),
+        paused=not run.enabled,
+        data=str(run.parameters.get("data", "")),
+        root=str(run.parameters.get("root", "")),
+        link=server.recurring_link(run.id),
+    )
 
 
 def _description(cron: str, launch: Launch) -> str:
     """The server rewrites the pipeline that it stores, so a digest has to tell whether anything changed."""
     content = launch.pipeline + json.dumps([cron, launch.parameters, launch.service_account]).encode()
-    return f"Made by `shardline schedule` ({hashlib.sha256(content).hexdigest()[:16]})"
+    digest = hashlib.sha256(content).hexdigest()[:16]
+    return f"Made by `shardline schedule` ({digest})"
 
 
 def _recurring_runs_of(server: KfpServer, name: str) -> list[RecurringRun]:
@@ -81,10 +92,19 @@ def _recurring_runs_of(server: KfpServer, name: str) -> list[RecurringRun]:
 
 
 def _only_recurring_run(server: KfpServer, name: str) -> RecurringRun:
-    if not (runs := _recurring_runs_of(server, name)):
+    """The name's recurring run, after removing any copies."""
+    runs = _recurring_runs_of(server, name)
+    if not runs:
         raise bad_input(f"--name {name}", "there is no schedule of this name", "See --list, and check --namespace.")
     _remove(server, runs[1:])
     return runs[0]
+
+
+def _keep_only_newest(server: KfpServer, name: str) -> RecurringRun | None:
+    """KFP lets titles repeat, so concurrent commands may each add a recurring run. All of them keep the same one."""
+    newest_first = sorted(_recurring_runs_of(server, name), key=lambda run: (run.created, run.id), reverse=True)
+    _remove(server, newest_first[1:])
+    return newest_first[0] if newest_first else None
 
 
 def _remove(server: KfpServer, runs: Sequence[RecurringRun]) -> None:
@@ -93,27 +113,25 @@ def _remove(server: KfpServer, runs: Sequence[RecurringRun]) -> None:
 
 
 def _require_idle(server: KfpServer, name: str, old: Sequence[RecurringRun]) -> None:
-    """KFP counts runs for each recurring run, so a successor would start one beside the old one's."""
-    if unfinished := server.unfinished_runs([run.id for run in old]):
+    """KFP limits concurrency for each recurring run, so a new one could start a run while the old one's goes on."""
+    unfinished = server.unfinished_runs([run.id for run in old])
+    if unfinished:
         raise ShardlineError(
             f"{name}: the schedule cannot change while its run is in progress. Try again once that has ended "
             f"(--pause keeps the next from starting), or terminate it: {server.link(unfinished[0])}"
         )
 
 
-def _hand_over(server: KfpServer, old: Sequence[RecurringRun], new_id: str) -> None:
-    """At no moment are both enabled."""
+def _replace(server: KfpServer, old: Sequence[RecurringRun], new_id: str) -> None:
+    """Put the new, disabled recurring run in place of the old ones. At no moment are both enabled."""
+    enabled = [run for run in old if run.enabled]
     try:
-        if enabled := [run for run in old if run.enabled]:
-            for run in enabled:
-                server.switch(run.id, enabled=False)
-            server.switch(new_id, enabled=True)
+        for run in enabled:
+            server.set_enabled(run.id, enabled=False)
+        if enabled:
+            server.set_enabled(new_id, enabled=True)
     except BaseException as error:  # Ctrl-C too
-        outcome = "The schedule may now be paused: see --list."
-        with suppress(ShardlineError):
-            server.remove(new_id)
-            server.switch(old[0].id, enabled=True)
-            outcome = "The schedule is as it was."
+        outcome = _roll_back(server, old[0].id, new_id)
         if isinstance(error, ShardlineError):
             raise type(error)(f"{error} {outcome}") from error
         raise
@@ -121,3 +139,13 @@ def _hand_over(server: KfpServer, old: Sequence[RecurringRun], new_id: str) -> N
         _remove(server, old)
     except ShardlineError as error:
         raise type(error)(f"{error} The old schedule is paused, and the same command will remove it.") from error
+
+
+def _roll_back(server: KfpServer, old_id: str, new_id: str) -> str:
+    """Try to undo a replacement that failed midway. Returns a sentence that tells the user the outcome."""
+    try:
+        server.remove(new_id)
+        server.set_enabled(old_id, enabled=True)
+    except ShardlineError:
+        return "The schedule may now be paused: see --list."
+    return "The schedule is as it was."

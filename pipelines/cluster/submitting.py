@@ -17,8 +17,9 @@ from shardline.store.request import Request
 from shardline.store.root import Root, default_name, require_plain_name
 from shardline.store.status import StageStatus
 
-LONGEST_PAUSE = 5.0  # seconds between looks
-MOST_MISSED_LOOKS = 24
+FIRST_POLL_SECONDS = 0.2
+MAX_POLL_SECONDS = 5.0
+MAX_FAILED_POLLS = 24  # in a row
 
 
 def plan_run(data: str, root: str, name: str | None, settings: Settings) -> Request:
@@ -26,7 +27,8 @@ def plan_run(data: str, root: str, name: str | None, settings: Settings) -> Requ
     require_reachable(data, root, settings)
     data = storage.absolute(data)
     name = require_plain_name(name or default_name(data), "--name")
-    return require_consistent(Request(data, Root(storage.absolute(root)), name, "", settings))
+    request = Request(data=data, root=Root(storage.absolute(root)), name=name, run_id="", settings=settings)
+    return require_consistent(request)
 
 
 def launch_of(request: Request) -> Launch:
@@ -35,31 +37,45 @@ def launch_of(request: Request) -> Launch:
 
 
 def submit(server: KfpServer, request: Request) -> Request:
-    return replace(request, run_id=server.start(launch_of(request), request.name))
+    """Start the run. Returns the request with the run id that the server gave it."""
+    run_id = server.start(launch_of(request), request.name)
+    return replace(request, run_id=run_id)
 
 
 def follow(server: KfpServer, request: Request, bars: Bars) -> RunResult | None:
-    """The result, or None where the run succeeded but its root cannot be read from this machine."""
-    watcher, link, pause, missed = Watcher(request, bars), server.link(request.run_id), 0.1, 0
+    """Wait for the run's result. It is None if the run succeeded but its root cannot be read from this machine."""
+    watcher = Watcher(request, bars)
+    state, message, status = _wait_for_end(server, request.run_id, watcher)
+    if state == "SUCCEEDED":
+        return read_result(request) if status else None
+    if state == "FAILED":
+        raise_failure(status)
+    detail = f" ({message})" if message else ""
+    raise ShardlineError(f"The run ended as {state}{detail}. Its logs are at {server.link(request.run_id)}")
+
+
+def _wait_for_end(server: KfpServer, run_id: str, watcher: Watcher) -> tuple[str, str, StageStatus | None]:
+    """Poll until the run has ended. Returns KFP's state and error message, and the furthest stage's status."""
+    poll_seconds = FIRST_POLL_SECONDS
+    failed_polls = 0
     while True:
         try:
-            (state, message), missed = server.state(request.run_id), 0
+            state, message = server.state(run_id)
+            failed_polls = 0
         except ShardlineError as error:  # port forwards and proxies come and go over hours
-            state, missed = "", missed + 1
-            if missed > MOST_MISSED_LOOKS:
-                raise ShardlineError(f"{error} The run goes on: {link}") from error
-        status = _look(watcher)
+            state = ""
+            failed_polls += 1
+            if failed_polls > MAX_FAILED_POLLS:
+                raise ShardlineError(f"{error} The run goes on: {server.link(run_id)}") from error
+        status = _refresh_if_readable(watcher)
         if state in ENDED:
-            break
-        time.sleep(pause := min(2 * pause, LONGEST_PAUSE))
-    if state != "SUCCEEDED":
-        raise_failure(status if state == "FAILED" else None)
-        raise ShardlineError(f"The run ended as {state}{f' ({message})' if message else ''}. Its logs are at {link}")
-    return read_result(request) if status else None
+            return state, message, status
+        time.sleep(poll_seconds)
+        poll_seconds = min(2 * poll_seconds, MAX_POLL_SECONDS)
 
 
-def _look(watcher: Watcher) -> StageStatus | None:
+def _refresh_if_readable(watcher: Watcher) -> StageStatus | None:
     try:
         return watcher.refresh()
-    except (ShardlineError, OSError):  # whoever may start a run need not be allowed into its bucket
+    except (ShardlineError, OSError):  # a user may be allowed to start a run, but not to read its bucket
         return None

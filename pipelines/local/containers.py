@@ -16,35 +16,39 @@ from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.parallel.signals import STOP_SECONDS
 from shardline.core.storage import disk
-from shardline.store.manifests import STAGES, Model
+from shardline.pipelines.request import image_target
+from shardline.store.manifests import STAGES
 from shardline.store.request import Request
 
 RUN_LABEL = "shardline.run"
-PASSED_ON = ("STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", "GOOGLE_CLOUD_PROJECT", "TPU_NAME")
+FORWARDED_VARIABLES = ("STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", "GOOGLE_CLOUD_PROJECT", "TPU_NAME")
 
 
 @contextmanager
-def docker_orders(request: Request) -> Iterator[dict[str, Any]]:
-    """Each stage's image and the arguments of its container. Leaving the context stops any that still runs."""
+def docker_config(request: Request) -> Iterator[dict[str, Any]]:
+    """The driver's `images` and `docker` arguments. Leaving the context stops any container that still runs."""
     try:
         engine = docker.from_env()
     except docker.errors.DockerException as error:
         fix = "Start Docker, or point DOCKER_HOST at its socket or Podman's."
         raise bad_input("--runner docker", "no container engine answers", fix) from error
     with closing(engine):
-        accelerator = request.settings.train.accelerator
-        targets = dict.fromkeys(STAGES, "cpu") | ({Model.stage: accelerator} if accelerator != "auto" else {})
-        images = {stage: _present_image(engine, request, target) for stage, target in targets.items()}
+        images = {stage: _local_image(engine, request, image_target(stage, request.settings)) for stage in STAGES}
         try:
             yield {"images": images, "docker": _container_arguments(engine, request)}
         finally:
-            for container in engine.containers.list(filters={"label": f"{RUN_LABEL}={request.run_id}"}, sparse=True):
-                with suppress(docker.errors.APIError):  # it has just ended by itself
-                    container.exec_run(["sh", "-c", "kill -TERM -1"])  # KFP's shell comes first, and passes nothing on
-                    container.stop(timeout=STOP_SECONDS)
+            _stop_containers(engine, request.run_id)
 
 
-def _present_image(engine: Any, request: Request, target: str) -> str:
+def _stop_containers(engine: Any, run_id: str) -> None:
+    for container in engine.containers.list(filters={"label": f"{RUN_LABEL}={run_id}"}, sparse=True):
+        with suppress(docker.errors.APIError):  # it has just ended by itself
+            # The container's first process is KFP's shell, which forwards no signal. So signal all the others.
+            container.exec_run(["sh", "-c", "kill -TERM -1"])
+            container.stop(timeout=STOP_SECONDS)
+
+
+def _local_image(engine: Any, request: Request, target: str) -> str:
     """The image under the name that the engine lists. KFP would pull any other name from a registry."""
     name = image_name(request.settings.cluster.image, target)
     try:
@@ -56,50 +60,81 @@ def _present_image(engine: Any, request: Request, target: str) -> str:
 
 
 def _container_arguments(engine: Any, request: Request) -> dict[str, Any]:
-    settings, root = request.settings, request.root.location
-    inputs = [request.data, *(location for _, location in input_locations(settings))]
+    """The keyword arguments with which Docker's client starts each stage's container."""
     networked = needs_network(request)
     # Weights were fetched before the run. Only the caches are shared, not the tokens that lie beside them.
-    os.makedirs(cache := disk.user_cache(), exist_ok=True)
-    environment = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
-    environment |= {"XDG_CACHE_HOME": os.path.dirname(cache), "HF_HUB_CACHE": HF_HUB_CACHE}
-    # A file's neighbours belong to it: an annotation's images, a checkpoint's parts.
-    readable = [path if os.path.isdir(path) else os.path.dirname(path) for path in inputs] + [HF_HUB_CACHE]
-    if networked and "STORAGE_EMULATOR_HOST" not in environment and (credentials := _google_credentials()):
-        environment["GOOGLE_APPLICATION_CREDENTIALS"] = credentials
-        readable.append(credentials)
-    writable = dict.fromkeys(readable, False) | dict.fromkeys([root, cache], True)
-    # A rootless engine already maps the container's root to this user.
-    rootless = "name=rootless" in (engine.info().get("SecurityOptions") or [])
-    arguments = {
-        "mounts": [
-            Mount(path, os.path.realpath(path), "bind", read_only=not writable[path])
-            for path in sorted(writable)
-            if not storage.is_remote(path) and os.path.exists(path)
-        ],
-        "user": "0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
+    cache = disk.user_cache()
+    os.makedirs(cache, exist_ok=True)
+    readable = [*_input_folders(request), HF_HUB_CACHE]
+    writable = [request.root.location, cache]
+
+    environment = {name: os.environ[name] for name in FORWARDED_VARIABLES if name in os.environ}
+    environment["XDG_CACHE_HOME"] = os.path.dirname(cache)
+    environment["HF_HUB_CACHE"] = HF_HUB_CACHE
+    if networked and "STORAGE_EMULATOR_HOST" not in environment:
+        credentials = _google_credentials()
+        if credentials:
+            environment["GOOGLE_APPLICATION_CREDENTIALS"] = credentials
+            readable.append(credentials)
+
+    accelerator = request.settings.train.accelerator
+    if accelerator != "gpu" and not _tpu_devices():
+        environment |= NO_LOCAL_TPU
+    return {
+        "mounts": _mounts(readable, writable),
+        "user": _container_user(engine),
         "environment": environment,
         "labels": {RUN_LABEL: request.run_id},
         "network_mode": "host" if networked else "none",
+        **_device_arguments(accelerator),
     }
-    if settings.train.accelerator == "gpu":
-        arguments["device_requests"] = [DeviceRequest(count=-1, capabilities=[["gpu"]])]
-    elif not (chips := _tpu_devices()):
-        environment |= NO_LOCAL_TPU
-    elif settings.train.accelerator == "tpu":
-        arguments |= {
-            "devices": chips,
+
+
+def _input_folders(request: Request) -> list[str]:
+    """For a file this is its folder, because its neighbours belong to it: annotated images, a checkpoint's parts."""
+    paths = [request.data]
+    paths += [location for _, location in input_locations(request.settings)]
+    return [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
+
+
+def _mounts(readable: list[str], writable: list[str]) -> list[Mount]:
+    """Mount each local path under its own name, so that it means the same inside the container."""
+    return [
+        Mount(path, os.path.realpath(path), "bind", read_only=path not in writable)
+        for path in sorted({*readable, *writable})
+        if not storage.is_remote(path) and os.path.exists(path)
+    ]
+
+
+def _container_user(engine: Any) -> str:
+    """The user whose files inside the container belong to this user outside it."""
+    security_options = engine.info().get("SecurityOptions") or []
+    if "name=rootless" in security_options:
+        return "0:0"  # a rootless engine already maps the container's root to this user
+    return f"{os.getuid()}:{os.getgid()}"
+
+
+def _device_arguments(accelerator: str) -> dict[str, Any]:
+    if accelerator == "gpu":
+        return {"device_requests": [DeviceRequest(count=-1, capabilities=[["gpu"]])]}
+    tpu_devices = _tpu_devices()
+    if accelerator == "tpu" and tpu_devices:
+        return {
+            "devices": [f"{path}:{path}" for path in tpu_devices],
             "cap_add": ["IPC_LOCK"],
             "ulimits": [{"Name": "memlock", "Soft": -1, "Hard": -1}],
         }
-    return arguments
+    return {}
 
 
-def _tpu_devices() -> list[str]:
-    return [f"{path}:{path}" for pattern in ("accel[0-9]*", "vfio/*") for path in Path("/dev").glob(pattern)]
+def _tpu_devices() -> list[Path]:
+    devices = Path("/dev")
+    return [*devices.glob("accel[0-9]*"), *devices.glob("vfio/*")]
 
 
 def _google_credentials() -> str | None:
-    signed_in = Path(os.environ.get("CLOUDSDK_CONFIG", "~/.config/gcloud"), "application_default_credentials.json")
-    path = storage.absolute(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") or signed_in)
+    """The file of Google's application default credentials, if there is one."""
+    gcloud_folder = os.environ.get("CLOUDSDK_CONFIG", "~/.config/gcloud")
+    from_gcloud_login = Path(gcloud_folder, "application_default_credentials.json")
+    path = storage.absolute(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") or from_gcloud_login)
     return path if os.path.isfile(path) else None

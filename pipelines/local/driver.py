@@ -1,4 +1,11 @@
-"""Runs the DAG under kfp.local. It is a process of its own, so that all KFP prints goes to a log file."""
+"""Runs the DAG under kfp.local. It is a process of its own, so that all KFP prints goes to a log file.
+
+Its argument is a scratch folder for KFP's artifacts. The first line on standard input is a JSON object with:
+
+    parameters  the pipeline's parameters
+    images      each stage's container image; empty for subprocesses
+    docker      the arguments of each container; null for subprocesses
+"""
 
 import gc
 import importlib
@@ -9,50 +16,68 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from shardline.core.parallel.signals import STOP_SECONDS
 
+if TYPE_CHECKING:
+    import psutil
+
+POLL_SECONDS = 0.05
+
 
 def _import_kfp_without_client() -> None:
-    """`import kfp` loads the Kubernetes and Google clients, a second's work, unless it takes itself to be in a task."""
+    """`import kfp` loads the Kubernetes and Google clients, a second's work, unless it believes it is inside a task."""
     os.environ["_KFP_RUNTIME"] = "true"
     importlib.import_module("kfp")
     del os.environ["_KFP_RUNTIME"]
 
 
-def _stop_with_stages(number: int, _: object) -> None:
-    """An interrupted run leaves no stage behind. A stage gets time to save its work and release its lock."""
+def _stop_with_stages(signal_number: int, _frame: object) -> None:
+    """Stop every stage, and then exit. A stage gets time to save its work and release its lock before it is killed."""
     import psutil
 
-    signal.signal(number, signal.SIG_IGN)
-    stages, deadline = set[psutil.Process](), time.monotonic() + STOP_SECONDS
+    signal.signal(signal_number, signal.SIG_IGN)
+    deadline = time.monotonic() + STOP_SECONDS
+    signalled: set[psutil.Process] = set()
     while True:
-        alive = set()
-        for process in stages.union(psutil.Process().children(recursive=True)):
+        # A stage whose parent has ended is no longer among the children, so earlier finds are kept.
+        candidates = signalled.union(psutil.Process().children(recursive=True))
+        alive = {process for process in candidates if _is_alive(process)}
+        if not alive:
+            os._exit(128 + signal_number)
+        for process in alive:
             with suppress(psutil.NoSuchProcess):
-                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                    alive.add(process)
-                    if time.monotonic() > deadline:
-                        process.kill()
-                    elif process not in stages:
-                        process.terminate()
-        if not (stages := alive):
-            os._exit(128 + number)
-        time.sleep(0.05)
+                if time.monotonic() > deadline:
+                    process.kill()
+                elif process not in signalled:
+                    process.terminate()
+        signalled = alive
+        time.sleep(POLL_SECONDS)
+
+
+def _is_alive(process: "psutil.Process") -> bool:
+    import psutil
+
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _stop_when_orphaned() -> None:
-    """The command keeps this pipe open, so it ends when that is killed."""
+    """The parent process holds standard input open, so the read returns when the parent is killed."""
     os.read(sys.stdin.fileno(), 1)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def main(scratch: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the stages inherit this, and hear of Ctrl-C through SIGTERM alone
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the stages inherit this, so Ctrl-C reaches them only as SIGTERM
     signal.signal(signal.SIGTERM, _stop_with_stages)
-    orders = json.loads(sys.stdin.readline())
+    config = json.loads(sys.stdin.readline())
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
-    gc.disable()
+
+    gc.disable()  # the imports make many objects, and hardly any garbage
     _import_kfp_without_client()
     from kfp import dsl, local
 
@@ -61,14 +86,14 @@ def main(scratch: str) -> None:
     @dsl.pipeline(name=dag.NAME)
     def pipeline(data: str, root: str, name: str, run_id: str, settings: str) -> None:
         tasks = dag.add_stages(data=data, root=root, name=name, run_id=run_id, settings=settings, compiled="")
-        for stage, image in orders["images"].items():
+        for stage, image in config["images"].items():
             tasks[stage].set_container_image(image)
 
-    runner = local.DockerRunner(**orders["docker"]) if orders["docker"] else local.SubprocessRunner(use_venv=False)
+    runner = local.DockerRunner(**config["docker"]) if config["docker"] else local.SubprocessRunner(use_venv=False)
     local.init(runner=runner, pipeline_root=scratch)
     gc.freeze()  # what has been loaded stays to the end, so no collection need look at it
     gc.enable()
-    pipeline(**orders["parameters"])
+    pipeline(**config["parameters"])
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from shardline.vision.weights.source import find_weights
 
 POLL_SECONDS = 0.2
 BUCKET_POLL_SECONDS = 1.0
-NEARLY_NO_ROOM = 2**20  # bytes
+FULL_DISK_BYTES = 2**20  # with less free space than this, a disk counts as full
 RUNNERS = ("subprocess", "docker")
 LOG = "pipeline.log"
 STAGE_ENVIRONMENT = {
@@ -55,26 +55,56 @@ def run(
     """
     if runner not in RUNNERS:
         raise bad_input("--runner", f"there is no runner {runner!r}", f"Choose {' or '.join(RUNNERS)}.")
-    overrides = dict(settings or {}) | ({"preset": preset} if preset else {})
+    overrides = dict(settings or {})
+    if preset:
+        overrides["preset"] = preset
     request = make_request(data, root, name, load_settings(config, overrides))
     with Bars(Console(stderr=True, quiet=quiet), keep=True) as bars:
-        with bars.passing("Weights") as progress:
-            find_weights(with_serving_resolved(request)[0].model, progress)
+        _fetch_weights(request, bars)
         request.root.create()
-        with full_disk_explained(request.root.location), _runner_orders(runner, request) as orders:
-            _run_dag(request, orders, Watcher(request, bars))
+        with full_disk_explained(request.root.location), _runner_config(runner, request) as runner_config:
+            _run_dag(request, runner_config, Watcher(request, bars))
     return read_result(request)
 
 
-def _runner_orders(runner: str, request: Request) -> contextlib.AbstractContextManager[dict[str, Any]]:
+def _fetch_weights(request: Request, bars: Bars) -> None:
+    """Done before the first stage, so that bad weights fail early and the stages need no network for them."""
+    with bars.passing("Weights") as progress:
+        settings, _version = with_serving_resolved(request)
+        find_weights(settings.model, progress)
+
+
+def _runner_config(runner: str, request: Request) -> contextlib.AbstractContextManager[dict[str, Any]]:
+    """The part of the driver's input that says how to start the stages."""
     if runner == "subprocess":
         return contextlib.nullcontext({"images": {}, "docker": None})
-    from shardline.pipelines.local.containers import docker_orders
+    from shardline.pipelines.local.containers import docker_config
 
-    return docker_orders(request)
+    return docker_config(request)
 
 
-def _run_dag(request: Request, orders: dict[str, Any], watcher: Watcher) -> None:
+def _run_dag(request: Request, runner_config: dict[str, Any], watcher: Watcher) -> None:
+    """Run the driver to its end while showing progress, and raise any failure."""
+    config = runner_config | {"parameters": _pipeline_parameters(request)}
+    poll_seconds = BUCKET_POLL_SECONDS if storage.is_remote(request.root.location) else POLL_SECONDS
+    try:
+        with (
+            storage.staged(request.root.run(request.run_id)) as (log_folder, _),
+            _driver(config, _stage_environment(request), log_folder) as driver,
+        ):
+            while driver.poll() is None:
+                watcher.refresh()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    driver.wait(poll_seconds)
+    except (KeyboardInterrupt, SystemExit):
+        watcher.refresh()  # shows what the Trainer saved
+        raise
+    raise_failure(watcher.refresh())
+    if driver.returncode != 0 or not watcher.finished:  # KFP can mistake a container that died for a success
+        raise _unrecorded_failure(request)
+
+
+def _pipeline_parameters(request: Request) -> dict[str, str]:
     parameters = {
         "data": request.data,
         "root": request.root.location,
@@ -82,43 +112,39 @@ def _run_dag(request: Request, orders: dict[str, Any], watcher: Watcher) -> None
         "run_id": request.run_id,
         "settings": request.settings.model_dump_json(),
     }
-    orders = orders | {"parameters": {key: encode_parameter(value) for key, value in parameters.items()}}
-    pause = BUCKET_POLL_SECONDS if storage.is_remote(request.root.location) else POLL_SECONDS
-    # On Google's machines the metadata server gives credentials. A run that needs none never asks for it.
-    environment = os.environ | STAGE_ENVIRONMENT | ({} if needs_network(request) else {"NO_GCE_CHECK": "true"})
-    try:
-        with (
-            storage.staged(request.root.run(request.run_id)) as (folder, _),
-            _driver(orders, environment, folder) as driver,
-        ):
-            while driver.poll() is None:
-                watcher.refresh()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    driver.wait(pause)
-    except (KeyboardInterrupt, SystemExit):
-        watcher.refresh()  # shows what the Trainer saved
-        raise
-    raise_failure(watcher.refresh())
-    if driver.returncode or not watcher.finished:  # KFP can take a container that died for a success
-        root = request.root.location
-        if not storage.is_remote(root) and shutil.disk_usage(root).free < NEARLY_NO_ROOM:  # too full to say so
-            raise full_disk(root)
-        log = request.root.run(request.run_id, LOG)
-        raise ShardlineError(f"A stage crashed or was killed, perhaps for lack of memory. Its output is in {log}")
+    return {key: encode_parameter(value) for key, value in parameters.items()}
+
+
+def _stage_environment(request: Request) -> dict[str, str]:
+    environment = os.environ | STAGE_ENVIRONMENT
+    if not needs_network(request):
+        # On Google's machines the metadata server gives credentials. A run that needs none never asks for it.
+        environment["NO_GCE_CHECK"] = "true"
+    return environment
+
+
+def _unrecorded_failure(request: Request) -> ShardlineError:
+    """The error for a run that ended early although no stage recorded why."""
+    root = request.root.location
+    if not storage.is_remote(root) and shutil.disk_usage(root).free < FULL_DISK_BYTES:
+        return full_disk(root)  # the stage had no room even for its error message
+    log = request.root.run(request.run_id, LOG)
+    return ShardlineError(f"A stage crashed or was killed, perhaps for lack of memory. Its output is in {log}")
 
 
 @contextlib.contextmanager
-def _driver(orders: dict[str, Any], environment: dict[str, str], log_folder: str) -> Iterator[subprocess.Popen[bytes]]:
+def _driver(config: dict[str, Any], environment: dict[str, str], log_folder: str) -> Iterator[subprocess.Popen[bytes]]:
+    """Start driver.py with its output in the run's log. Leaving the context stops it."""
     os.makedirs(log_folder, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch, open(os.path.join(log_folder, LOG), "ab") as output:
+    with tempfile.TemporaryDirectory() as scratch, open(os.path.join(log_folder, LOG), "ab") as log:
         command = [sys.executable, "-m", "shardline.pipelines.local.driver", scratch]
-        driver = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment)
+        driver = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment)
         assert driver.stdin
-        with driver.stdin as stdin:
+        with driver.stdin as stdin:  # the driver stops when this closes
             try:
-                stdin.write(json.dumps(orders).encode() + b"\n")
+                stdin.write(json.dumps(config).encode() + b"\n")
                 stdin.flush()
                 yield driver
             finally:
-                driver.terminate()  # if it still runs, it stops its stage in good order
+                driver.terminate()  # if it still runs, it lets its stage save and stop
                 driver.wait()

@@ -28,14 +28,15 @@ def create_pipeline(
     records = transform.outputs["transformed_examples"]
     trainer = shardline_tfx.Trainer(examples=records)
     evaluator = shardline_tfx.Evaluator(model=trainer.outputs["model"])
-    model, blessing = evaluator.outputs["evaluated_model"], evaluator.outputs["blessing"]
+    model = evaluator.outputs["evaluated_model"]
+    blessing = evaluator.outputs["blessing"]
     pusher = shardline_tfx.Pusher(model=model, model_blessing=blessing)
 
     statistics_gen = tfx.components.StatisticsGen(examples=records)
     schema_gen = tfx.components.SchemaGen(statistics=statistics_gen.outputs["statistics"])
-    pushed = tfx.proto.PushDestination.Filesystem(base_directory=str(folder / "pushed"))
+    destination = tfx.proto.PushDestination.Filesystem(base_directory=str(folder / "pushed"))
     tfx_pusher = tfx.components.Pusher(
-        model=model, model_blessing=blessing, push_destination=tfx.proto.PushDestination(filesystem=pushed)
+        model=model, model_blessing=blessing, push_destination=tfx.proto.PushDestination(filesystem=destination)
     )
     return tfx.dsl.Pipeline(
         pipeline_name="shardline",

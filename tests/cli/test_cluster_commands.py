@@ -21,7 +21,7 @@ def shardline(*arguments):
 
 @pytest.fixture
 def submit(server, tmp_path):
-    """To a cluster whose volume is mounted here too."""
+    """Submits to a cluster whose volume is mounted here too."""
     volume = ["--set=cluster.volume=nfs", f"--set=cluster.volume_path={tmp_path}"]
     place = [tmp_path / "cats", "--root", tmp_path / "root", "--host", server.host, *volume]
     return lambda *more: shardline("submit", *place, *more)
@@ -35,14 +35,13 @@ def test_compile_writes_the_file(tmp_path):
 def test_submit_starts_a_run_and_prints_its_link(server):
     place = ["gs://bucket/cats/", "--root=gs://bucket/root", "--host", server.host]
     printed = shardline("submit", *place, "--namespace=team", "--set=train.accelerator=tpu", "--json").stdout
-    (run,), (experiment,) = server.runs, server.experiments
+    [run] = server.runs
+    [experiment] = server.experiments
     assert json.loads(printed) == {"run_id": run.run_id, "link": f"{server.host}/#/runs/details/{run.run_id}"}
     assert run.runtime_config.parameters == {"data": "gs://bucket/cats", "root": "gs://bucket/root", "name": "cats"}
-    assert (run.service_account, run.experiment_id, experiment.namespace) == (
-        "shardline",
-        experiment.experiment_id,
-        "team",
-    )
+    assert run.service_account == "shardline"
+    assert run.experiment_id == experiment.experiment_id
+    assert experiment.namespace == "team"
     assert "gke-tpu-topology" in json.dumps(run.pipeline_spec["platform_spec"])
     assert "POLICY_ALWAYS" in json.dumps(run.pipeline_spec["pipeline_spec"])
 
@@ -56,30 +55,36 @@ def test_submit_starts_a_run_and_prints_its_link(server):
     ],
 )
 def test_a_path_out_of_the_pods_reach_is_refused_first(server, place, tmp_path, monkeypatch):
-    monkeypatch.chdir(put(tmp_path / "map.pbtxt", "").parent)
+    put(tmp_path / "map.pbtxt", "")
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="pods cannot reach"):
         shardline("submit", *place, "--host", server.host)
     assert not server.runs and not server.experiments
+
+
+def write_finished_run(folder, blessed):
+    """The files that the five stages leave in a run's folder."""
+    summary = Dataset("detection", "voc", {1: "cat"}, [], "folders").summary()
+    records = {"task": "detection", "labels": {}, "image_size": (64, 64), "statistics": {}, "splits": {}}
+    scores = {"metric": "AP50", "metrics": {"eval": {"AP50": 0.4}}, "per_class": {}, "min_score": 0.3}
+    verdict = {"blessed": blessed, "refusals": [] if blessed else ["too low"], "comparisons": []}
+    for manifest in (
+        Examples(fingerprint="", labels={}, summary=summary, counts={}),
+        Records(**records, resized=0, findings=[]),
+        Model(records="", name="", weights="", best_step=1, history=[]),
+        Evaluation(examples="", records="", model="", rivals=[], **scores, **verdict),
+        Push(version=1 if blessed else None, published=blessed, serving_version=1, name="cats", **verdict),
+    ):
+        manifest.write(f"{folder}/{manifest.stage}.manifest.json")
+        StageStatus(state="done").write(f"{folder}/{manifest.stage}.json")
 
 
 @pytest.mark.parametrize(("blessed", "status"), [(True, 0), (False, 3)])
 def test_wait_passes_on_the_verdict(server, submit, tmp_path, blessed, status):
     def carry_out(run):
         yield "RUNNING"
-        yield 502
-        summary = Dataset("detection", "voc", {1: "cat"}, [], "folders").summary()
-        records = {"task": "detection", "labels": {}, "image_size": (64, 64), "statistics": {}, "splits": {}}
-        scores = {"metric": "AP50", "metrics": {"eval": {"AP50": 0.4}}, "per_class": {}, "min_score": 0.3}
-        verdict = {"blessed": blessed, "refusals": [] if blessed else ["too low"], "comparisons": []}
-        for manifest in (
-            Examples(fingerprint="", labels={}, summary=summary, counts={}),
-            Records(**records, resized=0, findings=[]),
-            Model(records="", name="", weights="", best_step=1, history=[]),
-            Evaluation(examples="", records="", model="", rivals=[], **scores, **verdict),
-            Push(version=1 if blessed else None, published=blessed, serving_version=1, name="cats", **verdict),
-        ):
-            manifest.write(f"{tmp_path}/root/runs/{run.run_id}/{manifest.stage}.manifest.json")
-            StageStatus(state="done").write(f"{tmp_path}/root/runs/{run.run_id}/{manifest.stage}.json")
+        yield 502  # one failed poll does not end the wait
+        write_finished_run(tmp_path / "root/runs" / run.run_id, blessed)
         yield "SUCCEEDED"
 
     server.carry_out = carry_out
@@ -99,13 +104,13 @@ def test_wait_passes_on_a_stages_error(server, submit, tmp_path):
 
 
 @pytest.mark.parametrize("state", ["FAILED", "CANCELED"])
-def test_wait_links_to_a_run_that_left_no_word(server, submit, state):
+def test_wait_links_to_a_run_that_recorded_no_error(server, submit, state):
     server.carry_out = lambda run: [state]
     with pytest.raises(ShardlineError, match=f"ended as {state}.*runs/details"):
         submit("--wait")
 
 
-def test_wait_claims_no_verdict_that_it_cannot_read(submit):
+def test_wait_reports_no_verdict_that_it_cannot_read(submit):
     assert "blessed" not in json.loads(submit("--wait", "--json").stdout)
 
 

@@ -15,12 +15,14 @@ from shardline.pipelines.cluster import submitting
 from shardline.pipelines.cluster.kfp_server import KfpServer
 
 CATS = ("gs://bucket/cats", "--root=gs://bucket/root")
-NIGHTLY, HOURLY = "--cron=30 3 * * *", "--cron=@hourly"
+NIGHTLY = "--cron=30 3 * * *"
+HOURLY = "--cron=@hourly"
 compiled_once = functools.cache(submitting.compile_pipeline)
 
 
 @pytest.fixture
 def printed(server, monkeypatch):
+    """Runs `shardline schedule`, and returns its output."""
     monkeypatch.setattr(submitting, "compile_pipeline", compiled_once)
     command = ["schedule", "--host", server.host]
     return lambda *more: CliRunner().invoke(app, [*command, *more], catch_exceptions=False).stdout
@@ -28,6 +30,7 @@ def printed(server, monkeypatch):
 
 @pytest.fixture
 def schedule(printed):
+    """Runs `shardline schedule --json`, and returns the object."""
     return lambda *more: json.loads(printed(*more, "--json"))
 
 
@@ -41,19 +44,29 @@ def settings_of(recurring):
 
 
 def add_copy(server, **changes):
-    server.recurring_runs.append(other := copy.copy(server.recurring_runs[0]))
+    """Add a copy of the first recurring run, with some fields changed."""
+    other = copy.copy(server.recurring_runs[0])
+    server.recurring_runs.append(other)
     for field, value in {"recurring_run_id": f"copy-{len(server.recurring_runs)}", **changes}.items():
         setattr(other, field, value)
 
 
 def fail(server, method, ending, times=1):
-    left = iter([503] * times)
-    server.fault = lambda used, path: next(left, None) if used == method and path.endswith(ending) else None
+    """Answer 503 to the next requests that have this method and whose path has this ending."""
+    failures = iter([503] * times)
+
+    def fault(request_method, path):
+        if request_method == method and path.endswith(ending):
+            return next(failures, None)
+        return None
+
+    server.fault = fault
 
 
 def test_it_creates_one_recurring_run(server, schedule):
     result = schedule(*CATS, NIGHTLY, "--namespace=team", "--preset=accurate", "--set=cluster.service_account=mine")
-    (recurring,), (experiment,) = server.recurring_runs, server.experiments
+    [recurring] = server.recurring_runs
+    [experiment] = server.experiments
     place = {"data": "gs://bucket/cats", "root": "gs://bucket/root", "name": "cats"}
     link = f"{server.host}/#/recurringrun/details/{recurring.recurring_run_id}"
     assert result == {"change": "created", "cron": "30 3 * * *", "paused": False, "link": link, **place}
@@ -80,11 +93,17 @@ def test_the_same_command_changes_nothing(server, schedule):
 
 @pytest.mark.parametrize("change", [HOURLY, "--root=gs://bucket/other", "--set=retention.runs=3"])
 def test_an_update_never_has_two_enabled(server, schedule, change):
-    first, enabled = schedule(*CATS, NIGHTLY), []
-    server.fault = lambda *_: enabled.append([status for _, status in states(server)].count("ENABLED"))
+    enabled_counts = []
+
+    def count_enabled(method, path):
+        statuses = [run.status for run in server.recurring_runs]
+        enabled_counts.append(statuses.count("ENABLED"))
+
+    first = schedule(*CATS, NIGHTLY)
+    server.fault = count_enabled
     second = schedule(*CATS, NIGHTLY, change)
-    (recurring,) = server.recurring_runs
-    assert (second["change"], recurring.status, max(enabled)) == ("updated", "ENABLED", 1)
+    [recurring] = server.recurring_runs
+    assert (second["change"], recurring.status, max(enabled_counts)) == ("updated", "ENABLED", 1)
     assert first["link"] != second["link"] and second["link"].endswith(recurring.recurring_run_id)
 
 
@@ -113,13 +132,15 @@ def test_a_failed_update_keeps_the_old_schedule(server, schedule, step):
 
 
 def test_an_interrupted_update_keeps_the_old_schedule(server, schedule, printed, monkeypatch):
-    def switch_and_interrupt(*arguments, enabled, switch=KfpServer.switch):
-        switch(*arguments, enabled)
+    set_enabled = KfpServer.set_enabled
+
+    def interrupt_after_disabling(self, recurring_id, enabled):
+        set_enabled(self, recurring_id, enabled)
         if not enabled:
             raise KeyboardInterrupt
 
     schedule(*CATS, NIGHTLY)
-    monkeypatch.setattr(KfpServer, "switch", switch_and_interrupt)
+    monkeypatch.setattr(KfpServer, "set_enabled", interrupt_after_disabling)
     assert printed(*CATS, HOURLY) == ""
     assert states(server) == [("0 30 3 * * *", "ENABLED")]
 
@@ -144,22 +165,24 @@ def test_the_same_command_finishes_an_update(server, schedule):
 
 
 def test_of_two_commands_at_once_one_gives_way(server, schedule):
-    def rival(method, path):
+    def other_command(method, path):
         if len(server.recurring_runs) == 1:
-            add_copy(server, recurring_run_id="z-rival", description="other settings")
+            add_copy(server, recurring_run_id="z-other", description="other settings")  # the last id wins a tie
             server.fault = lambda *_: None
 
-    server.fault = rival
+    server.fault = other_command
     with pytest.raises(ShardlineError, match="another command"):
         schedule(*CATS, NIGHTLY)
-    assert [run.recurring_run_id for run in server.recurring_runs] == ["z-rival"]
+    assert [run.recurring_run_id for run in server.recurring_runs] == ["z-other"]
 
 
 def test_an_update_waits_for_the_names_own_run(server, schedule):
     schedule(*CATS, NIGHTLY)
     add_copy(server, display_name="shardline-dogs")
     cats, dogs = server.recurring_runs
-    server.page_limit, _, run = 1, server.trigger(dogs), server.trigger(cats)
+    server.page_limit = 1
+    server.trigger(dogs)
+    run = server.trigger(cats)
     with pytest.raises(ShardlineError, match=f"in progress.*runs/details/{run.run_id}"):
         schedule(*CATS, HOURLY)
     assert (server.recurring_runs, cats.status) == ([cats, dogs], "ENABLED")
@@ -207,7 +230,8 @@ def test_the_list_shows_text_as_text(server, printed):
     ],
 )
 def test_runs_clean_up_unless_told_otherwise(server, schedule, tmp_path, config, assignment, runs):
-    schedule(*CATS, NIGHTLY, f"--config={put(tmp_path / 'settings.yaml', config)}", f"--set={assignment}")
+    config_file = put(tmp_path / "settings.yaml", config)
+    schedule(*CATS, NIGHTLY, f"--config={config_file}", f"--set={assignment}")
     assert settings_of(server.recurring_runs[0]).retention.runs == runs
 
 

@@ -1,5 +1,7 @@
-"""The part of a KFP server that `submit` and `schedule` talk to. It speaks in kfp_server_api's models, refuses what
-KFP's API server refuses, and has no clock: a test calls `trigger` in its place."""
+"""The part of a KFP server that `submit` and `schedule` talk to.
+
+It uses kfp_server_api's models, and refuses what KFP's API server refuses. It has no clock: a test calls `trigger`.
+"""
 
 import json
 import re
@@ -22,59 +24,96 @@ CRON_FIELDS = {
     "month": (1, 12, MONTHS),
     "weekday": (0, 6, WEEKDAYS),
 }
+STATUS_OF_MODE = {"ENABLE": "ENABLED", "DISABLE": "DISABLED"}
+# A filter names its operation by number or by name.
+EQUALS = (1, "EQUALS")
+NOT_EQUALS = (2, "NOT_EQUALS")
 
 
 def cron_times(cron):
-    """Each field's values as KFP reads them: seconds come first, and of five fields it is the weekday that lacks."""
-    words, times = cron.lower().split(), {}
-    words += ["*"] * (len(words) == 5)
+    """Each field's values as KFP reads them. Seconds come first; with five fields, the weekday is missing."""
+    words = cron.lower().split()
+    if len(words) == 5:
+        words.append("*")
+    times = {}
     for word, (field, (low, high, names)) in zip(words, CRON_FIELDS.items(), strict=True):
         times[field] = set()
         for term in word.split(","):
-            span, slash, step = term.partition("/")
-            ends = [low, high] if span in ("*", "?") else span.split("-")
-            first, *rest = (low + names.index(end) if end in names else int(end) for end in ends)
-            (last,) = rest or [high if slash else first]
-            if not low <= first <= last <= high:
-                raise ValueError(f"{term} is out of range")
-            times[field] |= set(range(first, last + 1, int(step) if slash else 1))
+            times[field].update(_term_values(term, low, high, names))
     return times
 
 
-class KfpStandIn:
-    """A run goes through the states that `carry_out(run)` gives, one for each look.
+def _term_values(term, low, high, names):
+    def number(text):
+        return low + names.index(text) if text in names else int(text)
 
-    `fault(method, path)` comes before each request, and may give a status to answer with instead.
+    span, has_step, step = term.partition("/")
+    if span in ("*", "?"):
+        first = low
+        last = high
+    elif "-" in span:
+        first, last = map(number, span.split("-"))
+    else:
+        first = number(span)
+        last = high if has_step else first
+    if not low <= first <= last <= high:
+        raise ValueError(f"{term} is out of range")
+    return range(first, last + 1, int(step) if has_step else 1)
+
+
+def _matches(entry, predicate):
+    assert predicate["operation"] in EQUALS + NOT_EQUALS
+    equal = getattr(entry, predicate["key"]) == predicate["stringValue"]
+    return equal if predicate["operation"] in EQUALS else not equal
+
+
+class KfpStandIn:
+    """A test steers the server by replacing two functions.
+
+    `carry_out(run)` gives a new run's states, one for each poll. A number among them is an HTTP status to fail with.
+    `fault(method, path)` is called before each request, and may return an HTTP status to answer with instead.
     """
 
     def __init__(self):
-        self.experiments, self.runs, self.recurring_runs, self.token = [], [], [], None
+        self.experiments = []
+        self.runs = []
+        self.recurring_runs = []
+        self.requests = []  # the method and path of each
+        self.token = None  # if set, each request must carry it
+        self.page_limit = 200
         self.carry_out = lambda run: ["SUCCEEDED"]
         self.fault = lambda method, path: None
-        self.requests, self.page_limit = [], 200
-        self._codec, self._states = api.ApiClient(), iter(())
+        self._codec = api.ApiClient()
+        self._states = iter(())
 
     def trigger(self, recurring):
-        """The run that starts when its time has come, if one does."""
+        """Act as if the recurring run's time had come. Returns the run that starts, if one does."""
         if recurring.status != "ENABLED" or len(self._running(recurring)) >= int(recurring.max_concurrency):
             return None
-        origin = {"experiment_id": recurring.experiment_id, "recurring_run_id": recurring.recurring_run_id}
-        self.runs.append(run := api.V2beta1Run(run_id=str(uuid.uuid4()), state="RUNNING", **origin))
+        run = api.V2beta1Run(
+            run_id=str(uuid.uuid4()),
+            state="RUNNING",
+            experiment_id=recurring.experiment_id,
+            recurring_run_id=recurring.recurring_run_id,
+        )
+        self.runs.append(run)
         return run
 
     def answer(self, handler, body):
         if self.token and handler.headers.get("authorization") != f"Bearer {self.token}":
             return handler.reply(401, {"message": "no identity"})
         address = urlsplit(handler.path)
-        path, query = address.path.removeprefix("/apis/v2beta1/"), dict(parse_qsl(address.query))
+        path = address.path.removeprefix("/apis/v2beta1/")
+        query = dict(parse_qsl(address.query))
         self.requests.append((handler.command, path))
-        body = SimpleNamespace(data=body.decode())
+        body = SimpleNamespace(data=body.decode())  # the form that the codec reads
         answer = self.fault(handler.command, path) or self._answer(handler.command, path, query, body)
         if isinstance(answer, int):
             return handler.reply(answer, {"message": f"status {answer}"})
         return handler.reply(200, json.loads(json.dumps(self._codec.sanitize_for_serialization(answer))))
 
     def _answer(self, method, path, query, body):
+        """The response, or the HTTP status of a failure."""
         match method, re.split("[/:]", path):
             case "GET", ["healthz"]:
                 return api.V2beta1GetHealthzResponse(multi_user=False)
@@ -82,12 +121,14 @@ class KfpStandIn:
                 there = [entry for entry in self.experiments if (entry.namespace or None) == query.get("namespace")]
                 return self._page("experiments", there, query)
             case "POST", ["experiments"]:
-                self.experiments.append(experiment := self._codec.deserialize(body, "V2beta1Experiment"))
+                experiment = self._codec.deserialize(body, "V2beta1Experiment")
                 experiment.experiment_id = str(uuid.uuid4())
+                self.experiments.append(experiment)
                 return experiment
             case "POST", ["runs"]:
-                self.runs.append(run := self._codec.deserialize(body, "V2beta1Run"))
+                run = self._codec.deserialize(body, "V2beta1Run")
                 run.run_id = str(uuid.uuid4())
+                self.runs.append(run)
                 self._states = iter(self.carry_out(run))
                 return run
             case "GET", ["runs"]:
@@ -106,42 +147,46 @@ class KfpStandIn:
         return 404
 
     def _page(self, field, entries, query):
-        if wanted := query.get("experiment_id"):
-            entries = [entry for entry in entries if entry.experiment_id == wanted]
-        for rule in json.loads(query.get("filter", "{}")).get("predicates", []):
-            equal = {1: True, "EQUALS": True, 2: False, "NOT_EQUALS": False}[rule["operation"]]
-            entries = [entry for entry in entries if (getattr(entry, rule["key"]) == rule["stringValue"]) == equal]
+        if query.get("experiment_id"):
+            entries = [entry for entry in entries if entry.experiment_id == query["experiment_id"]]
+        for predicate in json.loads(query.get("filter", "{}")).get("predicates", []):
+            entries = [entry for entry in entries if _matches(entry, predicate)]
         start = int(query.get("page_token", 0))
         end = start + min(int(query.get("page_size", 20)), self.page_limit)
         page = {field: entries[start:end], "next_page_token": str(end) if end < len(entries) else ""}
         return {key: value for key, value in page.items() if value}  # as protobuf's JSON does
 
     def _add(self, recurring):
-        """Titles may repeat."""
-        try:
-            cron_times(recurring.trigger.cron_schedule.cron)
-        except ValueError:
+        """Titles may repeat, as in KFP."""
+        if not self._is_valid(recurring):
             return 400
-        inputs = recurring.pipeline_spec["pipeline_spec"]["root"]["inputDefinitions"]["parameters"]
-        required = {name for name, spec in inputs.items() if not spec.get("isOptional")}
-        kubernetes_name = re.sub("[^a-z0-9-]", "", recurring.display_name.lower())
-        if (
-            not 1 <= int(recurring.max_concurrency or 0) <= 10
-            or not required <= set(recurring.runtime_config.parameters) <= set(inputs)
-            or recurring.experiment_id not in [experiment.experiment_id for experiment in self.experiments]
-            or kubernetes_name.startswith("-")
-        ):
-            return 400
-        recurring.recurring_run_id, recurring.created_at = str(uuid.uuid4()), datetime.now(UTC).replace(microsecond=0)
-        recurring.status = "ENABLED" if recurring.mode == "ENABLE" else "DISABLED"
+        recurring.recurring_run_id = str(uuid.uuid4())
+        recurring.created_at = datetime.now(UTC).replace(microsecond=0)
+        recurring.status = STATUS_OF_MODE.get(recurring.mode, "DISABLED")
         self.recurring_runs.append(recurring)
         return recurring
 
+    def _is_valid(self, recurring):
+        try:
+            cron_times(recurring.trigger.cron_schedule.cron)
+        except ValueError:
+            return False
+        inputs = recurring.pipeline_spec["pipeline_spec"]["root"]["inputDefinitions"]["parameters"]
+        required = {name for name, spec in inputs.items() if not spec.get("isOptional")}
+        kubernetes_name = re.sub("[^a-z0-9-]", "", recurring.display_name.lower())
+        return (
+            1 <= int(recurring.max_concurrency or 0) <= 10
+            and required <= set(recurring.runtime_config.parameters) <= set(inputs)
+            and recurring.experiment_id in [experiment.experiment_id for experiment in self.experiments]
+            and not kubernetes_name.startswith("-")
+        )
+
     def _change(self, recurring, request, query):
-        """There is no request that edits one."""
+        """Enable, disable or delete a recurring run. KFP has no request that edits one."""
         match request:
             case ["POST", "enable" | "disable" as verb]:
-                recurring.mode, recurring.status = verb.upper(), f"{verb.upper()}D"
+                recurring.mode = verb.upper()
+                recurring.status = STATUS_OF_MODE[recurring.mode]
             case ["DELETE"]:
                 self.recurring_runs = [other for other in self.recurring_runs if other is not recurring]
                 if query.get("propagation_policy") != "ORPHAN":  # Kubernetes deletes what the recurring run owns
@@ -158,5 +203,7 @@ class KfpStandIn:
 
 @contextmanager
 def kfp_stand_in():
-    with serving(server := KfpStandIn()) as server.host:
+    server = KfpStandIn()
+    with serving(server) as host:
+        server.host = host
         yield server

@@ -43,14 +43,18 @@ class ExampleGen(_Stage):
     """Reads, checks and splits labelled images. Its arguments hold for all five stages.
 
     `data`, `root`, `name` and `settings` are those of `shardline run`. `shardline` is the executable, or a Container.
-    The output `examples` lists the pictures; the records are Transform's.
+    The output `examples` lists the images; the records are Transform's.
     """
 
     SPEC_CLASS = _spec(
         inputs={},
         outputs={"examples": Examples},
         name=ExecutionParameter(str, optional=True),
-        **{key: ExecutionParameter(str) for key in ("data", "root", "settings", "shardline", "pipeline_run_id")},
+        data=ExecutionParameter(str),
+        root=ExecutionParameter(str),
+        settings=ExecutionParameter(str),
+        shardline=ExecutionParameter(str),
+        pipeline_run_id=ExecutionParameter(str),
     )
     EXECUTOR_SPEC = ExecutorClassSpec(executors.ExampleGenExecutor)
 
@@ -69,13 +73,13 @@ class ExampleGen(_Stage):
             name=name,
             settings=json.dumps(dict(settings or {}), default=_path_as_text),
             shardline=json.dumps(_program(shardline), default=_path_as_text),
-            # It keeps TFX's cache out of the way, which goes by the data's address and would miss new pictures.
+            # This differs in each run and so defeats TFX's cache, which compares addresses and would miss new images.
             pipeline_run_id=placeholder.execution_invocation().pipeline_run_id,
         )
 
 
 class Transform(_Stage):
-    """Resizes and shuffles the pictures into the TFRecords of `transformed_examples`."""
+    """Resizes and shuffles the images into the TFRecords of `transformed_examples`."""
 
     SPEC_CLASS = _spec(inputs={"examples": Examples}, outputs={"transformed_examples": Examples})
     EXECUTOR_SPEC = ExecutorClassSpec(executors.TransformExecutor)
@@ -108,7 +112,7 @@ class Evaluator(_Stage):
 
 
 class Pusher(_Stage):
-    """Publishes a blessed model as the next version in `<root>/serving/<name>`, and tells of it in `pushed_model`."""
+    """Publishes a blessed model as the next version in `<root>/serving/<name>`, and records it in `pushed_model`."""
 
     SPEC_CLASS = _spec(inputs={"model": Model, "model_blessing": ModelBlessing}, outputs={"pushed_model": PushedModel})
     EXECUTOR_SPEC = ExecutorClassSpec(executors.PusherExecutor)
@@ -120,7 +124,10 @@ class Pusher(_Stage):
 def _program(shardline: Location | Container) -> str | dict[str, Any]:
     if isinstance(shardline, Container):
         return asdict(shardline)
-    return absolute(shardline) if os.sep in os.fspath(shardline) else os.fspath(shardline)
+    program = os.fspath(shardline)
+    if os.sep in program:
+        return absolute(program)
+    return program  # a bare name, to be found on PATH
 
 
 def _path_as_text(value: object) -> str:

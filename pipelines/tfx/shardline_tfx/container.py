@@ -33,18 +33,18 @@ def command_in(container: Container, data: str, root: str) -> list[str]:
     if is_local(data):
         if not os.path.exists(data):
             raise InputError(f"{data}: there is no such folder or file. Give a folder or .zip of labelled images.")
-        folder = data if os.path.isdir(data) else os.path.dirname(data)  # an annotation file needs its pictures
+        folder = data if os.path.isdir(data) else os.path.dirname(data)  # an annotation file needs its images
         if folder != root:
             command.append(_mount(folder, "readonly"))
     if is_local(root):
         os.makedirs(root, exist_ok=True)
-        # Downloaded weights outlive the container there.
-        command += [_mount(root), f"--env=XDG_CACHE_HOME={root}/cache/container"]
+        command.append(_mount(root))
+        command.append(f"--env=XDG_CACHE_HOME={root}/cache/container")  # downloaded weights outlive the container
     return [*command, *container.options, container.image, "shardline"]
 
 
 def _user(engine: str) -> str:
-    """Whose files inside the container are this user's outside it."""
+    """The user whose files inside the container belong to this user outside it."""
     if not shutil.which(engine):
         raise InputError(f"{engine}: there is no such program. Install it, or name another as the Container's engine.")
     info = subprocess.run([engine, "info", "--format={{json .}}"], capture_output=True, text=True)

@@ -35,7 +35,8 @@ class ExampleGenExecutor(BaseExecutor):
 
 class TransformExecutor(BaseExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        folder = _produce(_run_of(input_dict, "examples", "example_gen"), "transform", output_dict)
+        run = _run_of(input_dict, "examples", "example_gen")
+        folder = _produce(run, "transform", output_dict)
         [records] = output_dict["transformed_examples"]
         splits = [split for split in SPLITS if fileio.exists(os.path.join(folder, f"Split-{split}"))]
         # `file_format` stays unset. Its only value for TFRecords says gzip, but the readers go by the file's ending.
@@ -45,14 +46,18 @@ class TransformExecutor(BaseExecutor):
 
 class TrainerExecutor(BaseExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        _produce(_run_of(input_dict, "examples", "transform"), "trainer", output_dict)
+        run = _run_of(input_dict, "examples", "transform")
+        _produce(run, "trainer", output_dict)
 
 
 class EvaluatorExecutor(BaseExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        folder = _produce(_run_of(input_dict, "model", "trainer"), "evaluator", output_dict)
-        [model], [blessing] = input_dict["model"], output_dict["blessing"]
-        blessing.set_int_custom_property("blessed", int(fileio.exists(os.path.join(folder, "BLESSED"))))
+        run = _run_of(input_dict, "model", "trainer")
+        folder = _produce(run, "evaluator", output_dict)
+        [model] = input_dict["model"]
+        [blessing] = output_dict["blessing"]
+        blessed = fileio.exists(os.path.join(folder, "BLESSED"))
+        blessing.set_int_custom_property("blessed", int(blessed))
         blessing.set_string_custom_property("current_model", model.uri)
         blessing.set_int_custom_property("current_model_id", model.id)
 
@@ -64,9 +69,11 @@ class PusherExecutor(BaseExecutor):
             fix = "Give Pusher the model and the blessing of one Evaluator."
             raise InputError(f"{input_dict['model'][0].uri}: the blessing is that of another model. {fix}")
         folder = _produce(run, "pusher", output_dict)
-        [blessing], [pushed] = input_dict["model_blessing"], output_dict["pushed_model"]
+        [blessing] = input_dict["model_blessing"]
+        [pushed] = output_dict["pushed_model"]
+        blessed = bool(blessing.get_int_custom_property("blessed"))
         # The stage has the last word, as another run may have published a better model since the blessing.
-        published = blessing.get_int_custom_property("blessed") and fileio.exists(f"{folder}/saved_model.pb")
+        published = blessed and fileio.exists(f"{folder}/saved_model.pb")
         pushed.set_int_custom_property("pushed", int(published))
         if published:
             pushed.set_string_custom_property("pushed_destination", folder)
@@ -85,6 +92,7 @@ def _run_of(inputs: Artifacts, key: str, *stages: str) -> Run:
 
 
 def _produce(run: Run, stage: str, outputs: Artifacts) -> str:
+    """Run a stage, and point each output artifact at its folder, which is returned."""
     folder = run.stage(stage)
     for [artifact] in outputs.values():
         artifact.uri = folder

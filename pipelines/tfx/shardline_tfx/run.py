@@ -9,14 +9,15 @@ import tempfile
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import IO, Any
 
 from shardline_tfx.container import Container, command_in
 from shardline_tfx.errors import InputError, ShardlineError
 
-BAD_INPUT = 2
-QUOTED_LINES = 20
-OF_THIS_PYTHON = ("PYTHONPATH", "PYTHONHOME", "MPLBACKEND")  # they name packages that are not Shardline's
+BAD_INPUT = 2  # Shardline's exit status for bad data or settings
+QUOTED_LINES = 20  # of standard error, in the message for a stage that crashed
+# These name packages of TFX's Python, which Shardline's Python must not load.
+DROPPED_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "MPLBACKEND")
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,15 @@ class Run:
     def stage(self, stage: str) -> str:
         """Run a stage, and return its artifact's folder."""
         command = [*self._program(), "stage", stage, self.data, f"--root={self.root}", f"--run-id={self.id}", "--json"]
-        command += [f"--name={self.name}"] if self.name else []
+        if self.name:
+            command.append(f"--name={self.name}")
         command += [f"--set={assignment}" for assignment in _assignments(self.settings)]
         status, answer, last_lines = _call(command)
         if status == 0 and "path" in answer:
             return str(answer["path"])
         if "error" in answer:
-            raise (InputError if status == BAD_INPUT else ShardlineError)(answer["error"])
+            error_type = InputError if status == BAD_INPUT else ShardlineError
+            raise error_type(answer["error"])
         raise ShardlineError(f"{command[0]} gave no result for {stage}, and ended with status {status}.\n{last_lines}")
 
     def _program(self) -> list[str]:
@@ -59,16 +62,19 @@ class Run:
 
 
 def _assignments(settings: Mapping[str, Any], section: str = "") -> Iterator[str]:
+    """Nested settings as the KEY=VALUE texts that --set takes."""
     for key, value in settings.items():
         if isinstance(value, Mapping):
             yield from _assignments(value, f"{section}{key}.")
+        elif isinstance(value, str):
+            yield f"{section}{key}={value}"
         else:
-            yield f"{section}{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+            yield f"{section}{key}={json.dumps(value, ensure_ascii=False)}"
 
 
 def _call(command: list[str]) -> tuple[int, dict[str, Any], str]:
     """The exit status, the JSON object if there is one, and the end of standard error, which is also passed on."""
-    environment = {name: value for name, value in os.environ.items() if name not in OF_THIS_PYTHON}
+    environment = {name: value for name, value in os.environ.items() if name not in DROPPED_VARIABLES}
     last_lines: deque[str] = deque(maxlen=QUOTED_LINES)
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
@@ -82,8 +88,14 @@ def _call(command: list[str]) -> tuple[int, dict[str, Any], str]:
             finally:
                 process.terminate()  # an interrupted pipeline leaves no stage behind
         output.seek(0)
-        try:
-            answer = json.load(output)
-        except ValueError:
-            answer = None
-    return process.returncode, answer if isinstance(answer, dict) else {}, "".join(last_lines)
+        answer = _read_json_object(output)
+    return process.returncode, answer, "".join(last_lines)
+
+
+def _read_json_object(file: IO[bytes]) -> dict[str, Any]:
+    """Empty if the file holds anything else."""
+    try:
+        value = json.load(file)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

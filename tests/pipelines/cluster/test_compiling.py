@@ -11,18 +11,21 @@ from shardline.core.errors import InputError
 from shardline.core.settings.loading import load_settings
 from shardline.pipelines.cluster.compiling import compile_pipeline
 
-OTHERS = ("example-gen", "transform", "evaluator", "pusher")
+CPU_STAGES = ("example-gen", "transform", "evaluator", "pusher")
 
 
 class Compiled:
     """Parsed with KFP's own protos, which refuse an unknown field."""
 
-    def __init__(self, settings):
-        pipeline, platform = yaml.safe_load_all(compile_pipeline(load_settings(None, settings, paths_are_here=False)))
+    def __init__(self, overrides):
+        settings = load_settings(None, overrides, paths_are_here=False)
+        pipeline, platform = yaml.safe_load_all(compile_pipeline(settings))
         self.spec = json_format.ParseDict(pipeline, pipeline_spec_pb2.PipelineSpec())
         json_format.ParseDict(platform, pipeline_spec_pb2.PlatformSpec())
         deployment = json_format.ParseDict(pipeline["deploymentSpec"], pipeline_spec_pb2.PipelineDeploymentConfig())
-        self.containers = {name.removeprefix("exec-"): e.container for name, e in deployment.executors.items()}
+        self.containers = {
+            name.removeprefix("exec-"): executor.container for name, executor in deployment.executors.items()
+        }
         self.pods = {
             name.removeprefix("exec-"): json_format.ParseDict(pod, kubernetes_pb2.KubernetesExecutorConfig())
             for name, pod in platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"].items()
@@ -34,9 +37,11 @@ def test_every_stage_has_resources_a_deadline_and_retries():
     parameters = compiled.spec.root.input_definitions.parameters
     assert set(parameters) == {"data", "root", "name", "settings"}
     assert json.loads(parameters["settings"].default_value.string_value) == {"train": {"steps": 7}}
-    assert set(compiled.spec.root.dag.tasks) == {*OTHERS, "trainer"}
+    assert set(compiled.spec.root.dag.tasks) == {*CPU_STAGES, "trainer"}
     for stage, task in compiled.spec.root.dag.tasks.items():
-        container, pod, retry = compiled.containers[stage], compiled.pods[stage], task.retry_policy
+        container = compiled.containers[stage]
+        pod = compiled.pods[stage]
+        retry = task.retry_policy
         assert not task.caching_options.enable_cache
         assert (retry.max_retry_count, retry.policy) == (3, retry.POLICY_ALWAYS)
         assert retry.backoff_max_duration.seconds > 4 * pod.active_deadline_seconds > 0
@@ -50,7 +55,8 @@ def test_every_stage_has_resources_a_deadline_and_retries():
 
 def test_only_the_trainer_gets_the_tpu():
     compiled = Compiled({"train.accelerator": "tpu", "cluster.image": "example.com:5000/s:1"})
-    container, pod = compiled.containers["trainer"], compiled.pods["trainer"]
+    container = compiled.containers["trainer"]
+    pod = compiled.pods["trainer"]
     accelerator = container.resources.accelerator
     assert container.image == "example.com:5000/s:1-tpu"
     assert (accelerator.resource_type, accelerator.resource_count) == ("google.com/tpu", "4")
@@ -59,7 +65,7 @@ def test_only_the_trainer_gets_the_tpu():
         "cloud.google.com/gke-tpu-accelerator": "tpu-v5-lite-podslice",
         "cloud.google.com/gke-tpu-topology": "2x2",
     }
-    for stage in OTHERS:
+    for stage in CPU_STAGES:
         assert compiled.containers[stage].image == "example.com:5000/s:1-cpu"
         assert not compiled.containers[stage].resources.HasField("accelerator")
         assert not compiled.pods[stage].tolerations and not compiled.pods[stage].node_selector.labels
@@ -68,10 +74,8 @@ def test_only_the_trainer_gets_the_tpu():
 def test_gpus_are_requested():
     trainer = Compiled({"train.accelerator": "gpu", "cluster.gpus": 2}).containers["trainer"]
     assert trainer.image == image_name(target="gpu")
-    assert (trainer.resources.accelerator.resource_type, trainer.resources.accelerator.resource_count) == (
-        "nvidia.com/gpu",
-        "2",
-    )
+    assert trainer.resources.accelerator.resource_type == "nvidia.com/gpu"
+    assert trainer.resources.accelerator.resource_count == "2"
 
 
 def test_a_named_slice_needs_no_chips_in_the_pod():
