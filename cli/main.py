@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -11,7 +12,7 @@ from shardline.cli.commands import data as data_commands
 from shardline.cli.commands import model as model_commands
 from shardline.cli.commands import root as root_commands
 from shardline.cli.commands import run as run_commands
-from shardline.cli.common import err, print_json
+from shardline.cli.common import err, out, print_json
 from shardline.core.errors import ShardlineError
 from shardline.core.parallel.signals import unwind_on_sigterm
 from shardline.core.text.strings import printable
@@ -27,7 +28,26 @@ for commands in (run_commands, data_commands, model_commands, root_commands, clu
     commands.register(app)
 
 
+def _print_version(requested: bool) -> None:
+    if not requested:
+        return
+    from importlib.metadata import version
+
+    out.print(f"shardline {version('shardline')}")
+    raise typer.Exit
+
+
+@app.callback()
+def global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options that come before a command. Each acts through its callback."""
+
+
 def main() -> None:
+    """Run a command. An error that Shardline can explain becomes one message and an exit status."""
     atexit.register(gc.freeze)  # spares the last collection, which takes seconds once TensorFlow is loaded
     gc.set_threshold(50_000)  # importing TensorFlow or Beam makes millions of objects, and hardly any garbage
     unwind_on_sigterm()  # so that a run stops its stages
