@@ -12,6 +12,7 @@ from shardline.core.settings.loading import load_settings, parse_assignments
 from shardline.store.root import DEFAULT_ROOT
 
 NOT_BLESSED = 3  # the exit status of a run whose model the gate refused
+DEMO_STEPS = 100  # the demo's shapes are learned in about half as many
 
 RootOption = Annotated[str, typer.Option("--root", metavar="ROOT", help="Where artifacts and models are kept.")]
 Name = Annotated[str | None, typer.Option(help="The name to serve the model under. By default DATA's folder name.")]
@@ -63,11 +64,27 @@ def demo(
     from shardline.store.root import Root
     from shardline.tools.data.demo import write_demo_data
 
+    assignments = demo_assignments(assignments or [], preset)
     demo_root = Root(storage.absolute(root))
     demo_root.create()
     data = storage.join(demo_root.location, "demo-data")
     write_demo_data(data)
     run(data, root=root, name="demo", preset=preset, assignments=assignments, as_json=as_json)
+
+
+def demo_assignments(assignments: list[str], preset: str | None) -> list[str]:
+    """The demo's short schedule, followed by the user's own settings so that those win.
+
+    The schedule is left out where the backbone learns too, since that takes more steps.
+    """
+    settings = load_settings(None, overrides_from(assignments, preset))
+    if settings.train.backbone == "auto":
+        frozen = settings.preset == "fast" and settings.model.weights != "none"
+    else:
+        frozen = settings.train.backbone == "frozen"
+    if not frozen:
+        return assignments
+    return [f"train.steps={DEMO_STEPS}", *assignments]
 
 
 def stage(

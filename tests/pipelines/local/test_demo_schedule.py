@@ -1,0 +1,23 @@
+import pytest
+
+from shardline.cli.commands.run import DEMO_STEPS, demo_assignments
+from shardline.cli.common import settings_from
+
+
+@pytest.mark.parametrize(
+    ("assignments", "preset", "steps"),
+    [
+        ([], None, DEMO_STEPS),
+        (["model.image_size=160"], "fast", DEMO_STEPS),
+        (["train.backbone=frozen"], "accurate", DEMO_STEPS),
+        (["train.steps=7"], None, 7),
+        (["Train.Steps=7"], None, 7),
+        (["train.steps=null"], None, None),
+        ([], "accurate", None),
+        (["preset=accurate"], None, None),
+        (["model.weights=none"], None, None),
+        (["train.backbone=fine-tune"], None, None),
+    ],
+)
+def test_the_demo_is_short_unless_the_user_asks_for_more(assignments, preset, steps):
+    assert settings_from(None, demo_assignments(assignments, preset)).train.steps == steps
