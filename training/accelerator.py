@@ -16,22 +16,24 @@ def find_tpu(settings: TrainSettings, devices: Path = Path("/dev")) -> str | Non
         return None
     name = settings.tpu or os.environ.get("TPU_NAME") or LOCAL
     # Up to v4 a chip is /dev/accelN; later ones are behind VFIO, which other hardware uses too.
-    old_chips, new_chips = any(devices.glob("accel[0-9]*")), any(devices.glob("vfio/[0-9]*"))
-    if not (old_chips or new_chips):
+    vfio_chips = any(devices.glob("vfio/[0-9]*"))
+    has_chips = vfio_chips or any(devices.glob("accel[0-9]*"))
+    if not has_chips:
         os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")  # or libtpu waits for a metadata server as TensorFlow loads
     if name != LOCAL:
         return name
     library = importlib.util.find_spec("libtpu")
-    if (old_chips or new_chips) and library and library.origin:
+    if has_chips and library and library.origin:
         os.environ["TPU_NAME"] = LOCAL
-        if new_chips:
+        if vfio_chips:
             os.environ.setdefault("NEXT_PLUGGABLE_DEVICE_USE_C_API", "true")
             os.environ.setdefault("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", str(Path(library.origin).with_name("libtpu.so")))
         return LOCAL
     if settings.accelerator == "auto":
         return None
-    if old_chips or new_chips:
-        cause, fix = "libtpu is not installed", "Use the tpu image, or install tensorflow-tpu in place of tensorflow."
+    if has_chips:
+        cause = "libtpu is not installed"
+        fix = "Use the tpu image, or install tensorflow-tpu in place of tensorflow."
     else:
         cause = (
             "this machine has no /dev/accel* or /dev/vfio/* device, and neither train.tpu nor TPU_NAME names a slice"

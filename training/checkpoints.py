@@ -18,22 +18,24 @@ from shardline.vision.runtime import keras, tf
 
 
 class Tally(BaseModel):
+    """Sums over some steps."""
+
     steps: int = 0
     loss: float = 0
     seconds: float = 0
     waited: float = 0
 
-    def add(self, steps: int, loss: float, seconds: float, waited: float) -> None:
-        self.steps += steps
-        self.loss += loss
-        self.seconds += seconds
-        self.waited += waited
+    def add(self, other: "Tally") -> None:
+        self.steps += other.steps
+        self.loss += other.loss
+        self.seconds += other.seconds
+        self.waited += other.waited
 
 
 class PhaseState(BaseModel):
     number: int = 0
     done: int = 0  # the place in the schedule, which stopping early moves ahead
-    batches: int = 0  # taken so far. A batch's pictures and augmentation follow from its number
+    batches: int = 0  # taken so far. A batch's images and augmentation follow from its number
     best_rank: float = -math.inf
     since_best: int = 0
     unlogged: Tally = Tally()
@@ -60,7 +62,9 @@ class Checkpoints:
     """Keeps the last two, so that there is one to fall back on, and the best ones that they name."""
 
     def __init__(self, folder: str, network: Network, io_device: str | None, sync: Callable[[], None]) -> None:
-        self._folder, self._network, self._sync = folder, network, sync
+        self._folder = folder
+        self._network = network
+        self._sync = sync
         self._options = tf.train.CheckpointOptions(experimental_io_device=io_device)
         self._last: set[int] = set()
 
@@ -108,6 +112,7 @@ class Checkpoints:
         self._sync()
 
     def keep_only(self, steps: set[int]) -> None:
+        # The JSON files go first, so that none is left to vouch for half a checkpoint.
         for name in sorted(storage.children(self._folder), key=lambda name: not name.endswith(".json")):
             if _step_of(name) not in steps:
                 storage.remove(os.path.join(self._folder, name))

@@ -51,18 +51,22 @@ class Hardware:
 def find_hardware(settings: TrainSettings, tpu: str | None) -> Hardware:
     gpus = tf.config.list_physical_devices("GPU")
     if tpu:
-        kind, strategy, has_bfloat16 = "tpu", _tpu_strategy(tpu), True
+        kind = "tpu"
+        strategy = _tpu_strategy(tpu)
+        has_bfloat16 = True
     elif gpus and settings.accelerator != "cpu":
-        kind, strategy = "gpu", _across_hosts() or tf.distribute.MirroredStrategy()
+        kind = "gpu"
+        strategy = _across_hosts() or tf.distribute.MirroredStrategy()
         details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
-        has_bfloat16 = all(d.get("compute_capability", (0, 0)) >= FIRST_GPU_WITH_BFLOAT16 for d in details)
+        has_bfloat16 = all(card.get("compute_capability", (0, 0)) >= FIRST_GPU_WITH_BFLOAT16 for card in details)
     elif settings.accelerator == "gpu":
         fix = "Use the gpu image or install tensorflow[and-cuda], or set train.accelerator=auto."
         raise bad_input("train.accelerator", "TensorFlow finds no GPU on this machine", fix)
     else:
         if gpus:
             tf.config.set_visible_devices([], "GPU")
-        kind, strategy = "cpu", _across_hosts() or tf.distribute.get_strategy()
+        kind = "cpu"
+        strategy = _across_hosts() or tf.distribute.get_strategy()
         has_bfloat16 = cpu_has_bfloat16()
     automatic = "bfloat16" if has_bfloat16 else "float32"
     precision = automatic if settings.precision == "auto" else settings.precision
@@ -70,7 +74,8 @@ def find_hardware(settings: TrainSettings, tpu: str | None) -> Hardware:
 
 
 def _across_hosts() -> tf.distribute.Strategy | None:
-    if len(hosts := worker_hosts()) < 2:
+    hosts = worker_hosts()
+    if len(hosts) < 2:
         return None
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec({"worker": hosts}),

@@ -1,10 +1,10 @@
-"""The phases of training, from the preset and the size of the data."""
+"""The phases of training, from the recipe, the settings and the size of the data."""
 
 from dataclasses import dataclass
 
 from shardline.core.errors import bad_input
-from shardline.core.settings.schema import Settings
-from shardline.vision.tasks.task import Recipe, Task
+from shardline.core.settings.schema import Settings, TrainSettings
+from shardline.vision.models.architectures import PhaseRecipe, Recipe
 
 SCRATCH_LEARNING_RATE = 2e-3
 SGD_OVER_ADAM = 10  # the recipes' learning rates are Adam's
@@ -22,42 +22,80 @@ class Phase:
     trains_backbone_norm: bool = False
 
 
-def plan_phases(task: Task, settings: Settings, images: int, pretrained: bool, replicas: int = 1) -> list[Phase]:
-    train, mode = settings.train, settings.train.backbone
-    if mode == "auto":
-        mode = "train" if not pretrained else "frozen" if settings.preset == "fast" else "fine-tune"
-    whole = task.fine_tuning if pretrained else task.fine_tuning._replace(learning_rate=SCRATCH_LEARNING_RATE)
-    recipes = {"frozen": [task.heads], "fine-tune": [task.heads, whole], "train": [whole]}[mode]
-    # A given rate is the first phase's; later phases keep their ratio to it.
-    default_factor = SGD_OVER_ADAM if train.optimizer == "sgd" else 1
-    rate_factor = train.learning_rate / recipes[0].learning_rate if train.learning_rate else default_factor
-    if train.scale_with_replicas:
-        rate_factor *= replicas if train.optimizer == "sgd" else replicas**0.5
-
-    def batch_size(recipe: Recipe) -> int:
-        size = train.batch_size or recipe.batch_size
-        if train.scale_with_replicas:
-            return size
-        if size % replicas:
-            raise bad_input("train.batch_size", f"{replicas} replicas cannot share {size} images", "Use a multiple.")
-        return size // replicas
-
-    def steps(recipe: Recipe) -> int:
-        if not train.steps:
-            batch = batch_size(recipe) * replicas
-            return min(max(round(recipe.epochs * images / batch), recipe.steps[0]), recipe.steps[1])
-        first = round(train.steps * HEADS_SHARE) if len(recipes) > 1 else train.steps
-        return first if recipe is recipes[0] else train.steps - first
-
-    return [
-        Phase(
-            name="heads" if recipe is task.heads else "fine-tuning" if pretrained else "from scratch",
-            steps=steps(recipe),
-            batch_size=batch_size(recipe),
-            learning_rate=recipe.learning_rate * rate_factor,
-            trains_backbone=recipe is whole,
-            trains_backbone_norm=recipe is whole and (not pretrained or batch_size(recipe) >= LEAST_BATCH_FOR_NORM),
+def plan_phases(recipe: Recipe, settings: Settings, images: int, pretrained: bool, replicas: int = 1) -> list[Phase]:
+    train = settings.train
+    parts = _phase_recipes(recipe, settings, pretrained)
+    rate_factor = _rate_factor(train, next(iter(parts.values())), replicas)
+    given_steps = _shared_out(train.steps, len(parts)) if train.steps else None
+    phases = []
+    for number, (name, part) in enumerate(parts.items()):
+        batch_size = _batch_size(train, part, replicas)
+        steps = given_steps[number] if given_steps else _steps(part, images, batch_size * replicas)
+        trains_backbone = name != "heads"
+        keeps_statistics = pretrained and batch_size < LEAST_BATCH_FOR_NORM
+        phase = Phase(
+            name=name,
+            steps=steps,
+            batch_size=batch_size,
+            learning_rate=part.learning_rate * rate_factor,
+            trains_backbone=trains_backbone,
+            trains_backbone_norm=trains_backbone and not keeps_statistics,
         )
-        for recipe in recipes
-        if steps(recipe)
-    ]
+        if phase.steps:
+            phases.append(phase)
+    return phases
+
+
+def backbone_mode(settings: Settings, pretrained: bool) -> str:
+    """`train.backbone`, with `auto` resolved."""
+    if settings.train.backbone != "auto":
+        return settings.train.backbone
+    if not pretrained:
+        return "train"
+    return "frozen" if settings.preset == "fast" else "fine-tune"
+
+
+def _phase_recipes(recipe: Recipe, settings: Settings, pretrained: bool) -> dict[str, PhaseRecipe]:
+    """In order, by the phase's name."""
+    mode = backbone_mode(settings, pretrained)
+    parts = {}
+    if mode != "train":
+        parts["heads"] = recipe.heads
+    if mode == "frozen":
+        return parts
+    if pretrained:
+        parts["fine-tuning"] = recipe.fine_tuning
+    else:
+        parts["from scratch"] = recipe.fine_tuning._replace(learning_rate=SCRATCH_LEARNING_RATE)
+    return parts
+
+
+def _rate_factor(train: TrainSettings, first: PhaseRecipe, replicas: int) -> float:
+    """A given rate is the first phase's; later phases keep their ratio to it."""
+    factor: float = SGD_OVER_ADAM if train.optimizer == "sgd" else 1
+    if train.learning_rate:
+        factor = train.learning_rate / first.learning_rate
+    if train.scale_with_replicas:
+        factor *= replicas if train.optimizer == "sgd" else replicas**0.5
+    return factor
+
+
+def _batch_size(train: TrainSettings, part: PhaseRecipe, replicas: int) -> int:
+    size = train.batch_size or part.batch_size
+    if train.scale_with_replicas:
+        return size
+    if size % replicas:
+        raise bad_input("train.batch_size", f"{replicas} replicas cannot share {size} images", "Use a multiple.")
+    return size // replicas
+
+
+def _steps(part: PhaseRecipe, images: int, global_batch_size: int) -> int:
+    steps = round(part.epochs * images / global_batch_size)
+    return min(max(steps, part.least_steps), part.most_steps)
+
+
+def _shared_out(steps: int, phases: int) -> list[int]:
+    if phases == 1:
+        return [steps]
+    first = round(steps * HEADS_SHARE)
+    return [first, steps - first]

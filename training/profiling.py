@@ -12,14 +12,15 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
 from shardline.store.manifests import Records
 from shardline.store.root import Root
+from shardline.training.augmentation.operations import augmented_on_host, with_seeds
+from shardline.training.batch import Batch
 from shardline.training.design import design_network
 from shardline.training.hardware import find_hardware
 from shardline.training.inputs.feeds import MB, Feeds
-from shardline.training.inputs.records import Batch, augmented_on_host, with_seeds
 from shardline.training.plan import plan_phases
 from shardline.training.step import TrainStep
+from shardline.vision.networks.build import build_network
 from shardline.vision.runtime import tf
-from shardline.vision.tasks import TASKS
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import find_weights
 
@@ -36,20 +37,22 @@ class Profile(BaseModel):
 
 
 class ProfilingSetup:
-    """The Trainer's own parts for the last phase of training, on pictures."""
+    """The Trainer's own parts for the last phase of training, on images."""
 
     def __init__(self, records: Records, root: Root, settings: Settings, tpu: str | None = None) -> None:
-        task, weights = TASKS[records.task], find_weights(settings.model, Progress())
-        self.settings, self.hardware = settings, find_hardware(settings.train, tpu)
+        weights = find_weights(settings.model, Progress())
+        self.settings = settings
+        self.hardware = find_hardware(settings.train, tpu)
         with self.hardware.strategy.scope():
-            self.network = task.network(design_network(records, weights), self.hardware.precision)
+            self.network = build_network(design_network(records, weights), self.hardware.precision)
             restore(self.network, weights)
         self.feeds = Feeds(self.network, self.hardware, records, root, settings, Progress())
-        images, pretrained = self.feeds.train.images, weights.kind != "none"
-        self.phase = plan_phases(task, settings, images, pretrained, self.hardware.replicas)[-1]
+        pretrained = weights.kind != "none"
+        phases = plan_phases(self.network.recipe, settings, self.feeds.train.images, pretrained, self.hardware.replicas)
+        self.phase = phases[-1]
 
     def batches(self) -> Iterator[Batch]:
-        return iter(self.feeds.pictures(self.phase, self.settings.train.seed).train)
+        return iter(self.feeds.images(self.phase, self.settings.train.seed).train)
 
     def one_batch_for_ever(self) -> Iterator[Batch]:
         if self.hardware.steps_per_call > 1:  # a loop on the device needs a real iterator
@@ -64,7 +67,8 @@ class ProfilingSetup:
 def _rate(items: Iterator[Any], images_each: int, warm_up: int = 2) -> float:
     for _ in range(warm_up):
         next(items)
-    started, done = time.perf_counter(), 0
+    started = time.perf_counter()
+    done = 0
     while (elapsed := time.perf_counter() - started) < SECONDS_EACH or done < 3:
         next(items)
         done += 1
@@ -72,7 +76,8 @@ def _rate(items: Iterator[Any], images_each: int, warm_up: int = 2) -> float:
 
 
 def profile(setup: ProfilingSetup, progress: Progress) -> Profile:
-    inputs, size = setup.feeds.nearby(setup.feeds.train), setup.phase.batch_size
+    inputs = setup.feeds.nearby(setup.feeds.train)
+    size = setup.phase.batch_size
     records = tf.data.TFRecordDataset(inputs.shards)
     decoded = inputs.decoded(records.take(SAMPLE).cache().repeat()).batch(size, drop_remainder=True)
     in_memory = inputs.decoded(records.take(SAMPLE)).cache().repeat().batch(size, drop_remainder=True)
@@ -91,11 +96,13 @@ def profile(setup: ProfilingSetup, progress: Progress) -> Profile:
     per_call = size * setup.hardware.replicas * setup.hardware.steps_per_call
     rates["train_step"] = _rate(setup.steps(setup.one_batch_for_ever()), per_call)
 
-    from_memory, streamed = rates.pop("from_memory"), rates.pop("streamed")
+    from_memory = rates.pop("from_memory")
+    streamed = rates.pop("streamed")
     feed = {"images": from_memory, "records": rates["decode"], "nothing": streamed}[inputs.caching]
     # Only what is done again in every epoch can hold training up.
     once = {"images": ["read", "decode"], "records": ["read"], "nothing": []}[inputs.caching]
-    once += ["augment"] * setup.hardware.accelerated
+    if setup.hardware.accelerated:
+        once.append("augment")
     bottleneck = min((name for name in rates if name not in once), key=lambda name: rates[name])
     return Profile(
         images_per_second=rates,
@@ -111,10 +118,12 @@ def _advice(bottleneck: str, setup: ProfilingSetup) -> str:
     if bottleneck == "read":
         return f"Put the root on a faster disk, or raise train.memory_budget_mb to {inputs.record_bytes // MB + 1}."
     if bottleneck == "decode":
-        return f"Raise train.memory_budget_mb to {inputs.decoded_bytes // MB + 1}, so that pictures are decoded once."
+        return f"Raise train.memory_budget_mb to {inputs.decoded_bytes // MB + 1}, so that images are decoded once."
     if bottleneck == "augment":
         return "Give it more cores, or lower model.image_size."
     choices = ["lower model.image_size"]
-    choices += ["use the preset fast, which freezes the backbone"] * setup.phase.trains_backbone
-    choices += ["use train.accelerator=gpu or tpu"] * (not setup.hardware.accelerated)
+    if setup.phase.trains_backbone:
+        choices.append("use the preset fast, which freezes the backbone")
+    if not setup.hardware.accelerated:
+        choices.append("use train.accelerator=gpu or tpu")
     return f"The input keeps up. For more speed, {', or '.join(choices)}."

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from shardline.core.settings.schema import Settings
+from shardline.training.augmentation.operations import augment
+from shardline.training.batch import Batch
 from shardline.training.hardware import Hardware
-from shardline.training.inputs.records import Batch, augment
 from shardline.training.plan import Phase
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import keras, tf
@@ -22,7 +23,10 @@ def _features(network: Network, batch: Batch, training: bool = False) -> Tensors
 
 class TrainStep:
     def __init__(self, network: Network, hardware: Hardware, phase: Phase, settings: Settings) -> None:
-        self._network, self._hardware, self._phase, self._augment = network, hardware, phase, settings.augment
+        self._network = network
+        self._hardware = hardware
+        self._phase = phase
+        self._augment = settings.augment
         self._variables = network.trainable_variables(phase.trains_backbone)
         warm_up = settings.train.warmup_steps or math.ceil(phase.steps * WARM_UP_SHARE)
         schedule = keras.optimizers.schedules.CosineDecay(

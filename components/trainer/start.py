@@ -8,8 +8,6 @@ from shardline.store.request import Request
 from shardline.store.versions import Versions
 from shardline.vision.weights.source import Weights, find_weights
 
-CHECKPOINTS = "checkpoints"
-
 
 @dataclass(frozen=True)
 class Start:
@@ -29,7 +27,8 @@ def with_serving_resolved(request: Request) -> tuple[Settings, int | None]:
         return settings, None
     number = Versions(request.root, request.name).serving
     weights = request.root.serving(request.name, number) if number else "imagenet"
-    return settings.model_copy(update={"model": settings.model.model_copy(update={"weights": weights})}), number
+    model = settings.model.model_copy(update={"weights": weights})
+    return settings.model_copy(update={"model": model}), number
 
 
 def starting_point(stage: Stage) -> Start:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from shardline.core.settings.cluster import BeamSettings, ClusterSettings
 from shardline.core.settings.data import DataSettings, Section
 
-SIZE_STEP = 32  # the stride of a backbone's last level
+MIN_IMAGE_SIDE = 32
 MAX_IMAGE_SIDE = 4096
 WEIGHT_KEYWORDS = ("imagenet", "none", "serving")
 
@@ -23,7 +23,7 @@ def _height_and_width(value: Any) -> Any:
     return value[0], value[-1]
 
 
-_Side = Annotated[int, Field(ge=SIZE_STEP, le=MAX_IMAGE_SIDE)]
+_Side = Annotated[int, Field(ge=MIN_IMAGE_SIDE, le=MAX_IMAGE_SIDE)]
 ImageSize = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
 
 

@@ -22,21 +22,31 @@ def spec_of(task="detection", name="resnet18", size=(64, 96), labels=None, **cha
     model = find_model(name, task)
     anchors = ANCHORS.model_copy(update={"max_level": 7}) if model.pyramid and model.pyramid.levels else ANCHORS
     fields = {"backbone": model.backbone, "pyramid": model.pyramid, "anchors": model.pyramid and anchors} | changes
-    return NetworkSpec(task=task, name=name, labels=labels or {1: "a", 2: "b"}, image_size=size, **fields)
+    return NetworkSpec(
+        task=task,
+        name=name,
+        architecture=model.architecture,
+        labels=labels or {1: "a", 2: "b"},
+        image_size=size,
+        **fields,
+    )
 
 
 def write_squares(folder, task="detection", count=40, names=("blue", "red"), seed=0):
-    """One coloured square on each grey picture: something that any network can learn in a few steps."""
-    dice = random.Random(seed)
+    """One coloured square on each grey image: something that any network can learn in a few steps."""
+    rng = random.Random(seed)
     for number in range(count):
-        name, side, stem = names[number % len(names)], dice.randint(30, 44), f"{dice.getrandbits(32):08x}"
-        left, top = dice.randrange(96 - side), dice.randrange(72 - side)
-        picture = Image.new("RGB", (96, 72), tuple(dice.randint(120, 160) for _ in range(3)))
+        name = names[number % len(names)]
+        side = rng.randint(30, 44)
+        stem = f"{rng.getrandbits(32):08x}"
+        left = rng.randrange(96 - side)
+        top = rng.randrange(72 - side)
+        image = Image.new("RGB", (96, 72), tuple(rng.randint(120, 160) for _ in range(3)))
         colour = COLOURS.get(name) or list(COLOURS.values())[number % len(names)]
-        ImageDraw.Draw(picture).rectangle((left, top, left + side - 1, top + side - 1), colour)
+        ImageDraw.Draw(image).rectangle((left, top, left + side - 1, top + side - 1), colour)
         place = folder / name if task == "classification" else folder
         place.mkdir(parents=True, exist_ok=True)
-        picture.save(place / f"{stem}.jpg", quality=95)
+        image.save(place / f"{stem}.jpg", quality=95)
         if task == "detection":
             box = (top / 72, left / 96, (top + side) / 72, (left + side) / 96)
             (place / f"{stem}.xml").write_bytes(labelimg_xml(f"{stem}.jpg", (72, 96), [(name, box)]))
@@ -46,7 +56,8 @@ def write_squares(folder, task="detection", count=40, names=("blue", "red"), see
 def run_stages(data, root, settings, until="pusher", name=None):
     """The request, and each stage's manifest."""
     settings = settings if "model" in settings else {"model.image_size": 64} | settings
-    request, done = make_request(data, root, name, load_settings(None, settings)), {}
+    request = make_request(data, root, name, load_settings(None, settings))
+    done = {}
     for stage in STAGES[: STAGES.index(until) + 1]:
         done[stage] = execute(stage, request, dict(done))
     return request, done

@@ -1,4 +1,4 @@
-"""One host of several. Prints a hash of each picture that the Trainer would give it in three epochs."""
+"""One host of several. Prints a hash of each image that the Trainer would give it in three epochs."""
 
 import hashlib
 import json
@@ -12,14 +12,16 @@ from shardline.training.profiling import ProfilingSetup
 OFF = {"flip": False, "zoom": 0, "shift": 0, "rotation": 0, "contrast": 0}
 
 if __name__ == "__main__":
-    root, records = Root(sys.argv[1]), Records.read(f"{sys.argv[2]}/manifest.json")
+    root = Root(sys.argv[1])
+    records = Records.read(f"{sys.argv[2]}/manifest.json")
     setup = ProfilingSetup(records, root, load_settings(None, {"augment": OFF, "train.batch_size": 4}))
-    batches, steps = setup.batches(), records.splits["train"].images // (4 * setup.hardware.replicas)
+    batches = setup.batches()
+    steps = records.splits["train"].images // (4 * setup.hardware.replicas)
 
-    def pictures():
+    def images():
         [own] = setup.hardware.strategy.experimental_local_results(next(batches)["images"])
         return [hashlib.sha256(image).hexdigest() for image in own.numpy()]
 
-    epochs = [[picture for _ in range(steps) for picture in pictures()] for _ in range(3)]
+    epochs = [[image for _ in range(steps) for image in images()] for _ in range(3)]
     setup.hardware.agreed(0)  # neither host leaves while the other may still need it
     print(json.dumps(epochs))

@@ -11,23 +11,23 @@ from shardline.core.settings.loading import load_settings
 from shardline.training.hardware import Hardware
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep, prediction_step
+from shardline.vision.networks.build import build_network
 from shardline.vision.runtime import keras, tf
-from shardline.vision.tasks import TASKS
 
 OFF = {"augment": {"flip": False, "zoom": 0, "shift": 0, "rotation": 0, "contrast": 0}, "train.optimizer": "sgd"}
 
 
 def examples(task):
-    """Eight pictures. The first replica's have many boxes and the last one's none."""
-    dice = np.random.default_rng(0)
-    corners = dice.uniform(0, 30, (8, 4, 2))
+    """Eight images. The first replica's have many boxes and the last one's none."""
+    rng = np.random.default_rng(0)
+    corners = rng.uniform(0, 30, (8, 4, 2))
     counts = np.array([4, 4, 2, 1, 1, 1, 0, 0])[:, None]
     boxes = {
-        "boxes": np.concatenate([corners, corners + dice.uniform(16, 32, corners.shape)], -1).astype(np.float32),
-        "classes": np.where(np.arange(4) < counts, dice.integers(0, 2, (8, 4)), -1).astype(np.int32),
+        "boxes": np.concatenate([corners, corners + rng.uniform(16, 32, corners.shape)], -1).astype(np.float32),
+        "classes": np.where(np.arange(4) < counts, rng.integers(0, 2, (8, 4)), -1).astype(np.int32),
     }
     return {
-        "images": tf.cast(tf.image.resize(dice.uniform(0, 255, (8, 4, 4, 3)), (64, 64)), tf.uint8),
+        "images": tf.cast(tf.image.resize(rng.uniform(0, 255, (8, 4, 4, 3)), (64, 64)), tf.uint8),
         "extents": np.full((8, 2), 64, np.float32),
         "targets": boxes if task == "detection" else {"classes": np.arange(8, dtype=np.int32) % 2},
     }
@@ -40,11 +40,12 @@ class SeveralSteps(Hardware):
 def train(task, replicas, precision, batch_statistics):
     """Three steps in one call, as on a TPU: compiled by XLA, with the warp and the matching inside."""
     strategy = tf.distribute.MirroredStrategy([f"CPU:{number}" for number in range(replicas)])
-    hardware, phase = SeveralSteps("tpu", strategy, precision), Phase("heads", 3, 8 // replicas, 0.003)
+    hardware = SeveralSteps("tpu", strategy, precision)
+    phase = Phase("heads", 3, 8 // replicas, 0.003)
     keras.utils.set_random_seed(0)
-    initial = TASKS[task].network(spec_of(task, size=(64, 64)))
+    initial = build_network(spec_of(task, size=(64, 64)))
     with strategy.scope():
-        network = TASKS[task].network(initial.spec, precision)
+        network = build_network(initial.spec, precision)
     network.copy_from(initial)
     if not batch_statistics:  # those, and dropout, are each replica's own
         network.outputs = lambda features, training=False, outputs=network.outputs: outputs(features)

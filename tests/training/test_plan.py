@@ -7,13 +7,13 @@ from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import TrainSettings
 from shardline.training.accelerator import find_tpu
 from shardline.training.plan import plan_phases
+from shardline.vision.models.architectures import ARCHITECTURES
 from shardline.vision.models.spec import choose_anchors
 from shardline.vision.models.statistics import Statistics
-from shardline.vision.tasks import TASKS
 
 
 def plan(settings=None, images=500, pretrained=True, replicas=1):
-    return plan_phases(TASKS["detection"], load_settings(None, settings), images, pretrained, replicas)
+    return plan_phases(ARCHITECTURES["retinanet"].recipe, load_settings(None, settings), images, pretrained, replicas)
 
 
 def test_the_presets_and_the_weights_choose_the_phases():
@@ -33,7 +33,8 @@ def test_given_steps_are_the_total(steps):
 
 def test_replicas_multiply_the_batch_and_scale_the_rate_unless_told_not_to():
     given = {"train.batch_size": 16, "train.learning_rate": 0.01, "train.optimizer": "sgd"}
-    [scaled], [kept] = plan(given, replicas=4), plan(given | {"train.scale_with_replicas": False}, replicas=4)
+    [scaled] = plan(given, replicas=4)
+    [kept] = plan(given | {"train.scale_with_replicas": False}, replicas=4)
     assert (scaled.batch_size, scaled.learning_rate) == (16, pytest.approx(0.04))
     assert (kept.batch_size, kept.learning_rate) == (4, pytest.approx(0.01))
     with pytest.raises(InputError, match="3 replicas cannot share 16"):

@@ -1,12 +1,15 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from networks import notes, run_stages, write_squares
 
 from shardline.core.errors import ShardlineError
 from shardline.training.inputs.feature_cache import make_room
 from shardline.vision.runtime import tf
+from shardline.vision.tasks import TASKS
 
 
 @pytest.fixture(scope="module")
@@ -48,13 +51,33 @@ def test_a_new_learning_rate_reuses_the_features_and_a_huge_one_is_explained(dat
     assert tags == {"loss", "images_per_second", "input_wait", "eval/AP50"}
 
 
-def test_it_stops_early_and_keeps_the_best_with_no_room_for_any_cache(data, tmp_path):
+def test_it_stops_early_with_no_room_for_any_cache(data, tmp_path):
     model, request = train(
         data, tmp_path, steps=200, learning_rate=1e-12, patience=1, memory_budget_mb=0, disk_budget_mb=0
     )
     assert model.best_step <= model.history[-1].step < 200
     assert "stopping early" in notes(request) and "recomputing" in notes(request)
     assert not list(tmp_path.rglob("*.features"))
+
+
+def test_it_keeps_and_exports_the_best_checkpoint(data, tmp_path, monkeypatch):
+    # Which evaluation is best differs between processors, so the ranks are given: the second of three wins.
+    task = TASKS["detection"]
+    ranks = iter([0.2, 0.9, 0.5])
+    score = task.score
+    monkeypatch.setattr(task, "score", lambda *arguments: replace(score(*arguments), rank=next(ranks)))
+    model, request = train(data, tmp_path, steps=150, batch_size=2)
+
+    scored_steps = [point.step for point in model.history if point.score is not None]
+    assert model.best_step == scored_steps[1] < scored_steps[2] == 150
+    checkpoints = Path(model.path(request.root, "checkpoints"))
+    assert {file.name.partition(".")[0] for file in checkpoints.iterdir()} == {f"step-{model.best_step}"}
+    best = tf.train.load_checkpoint(str(checkpoints / f"step-{model.best_step}"))
+    exported = tf.train.load_checkpoint(model.path(request.root, "Format-Serving/variables/variables"))
+    names = [name for name in exported.get_variable_to_shape_map() if name.startswith("network/top/")]
+    assert names
+    for name in names:
+        np.testing.assert_array_equal(exported.get_tensor(name), best.get_tensor(name))
 
 
 def test_a_data_set_smaller_than_a_batch_trains(tmp_path):

@@ -1,6 +1,6 @@
 """Flip, zoom, shift and rotation as one matrix, applied in one warp together with the contrast.
 
-Matrices map (x, y, 1) of the picture to the warped picture, in coordinates where a pixel's corner is a whole number.
+Matrices map (x, y, 1) of the image to the warped image, in coordinates where a pixel's corner is a whole number.
 """
 
 import math
@@ -9,7 +9,9 @@ import cv2
 import numpy as np
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.training.batch import Batch
 from shardline.vision.images import GREY
+from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
 TENSOR_ALIGNMENT = 64  # bytes
@@ -17,13 +19,24 @@ TENSOR_ALIGNMENT = 64  # bytes
 cv2.setNumThreads(0)  # batches are warped side by side instead
 
 
+def warp(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
+    matrices, contrasts = draw_warps(settings, batch["extents"], batch["seed"])
+    warp_images = warp_on_host if on_host else warp_in_step
+    return batch | {
+        "images": warp_images(batch["images"], matrices, contrasts, network.repeat_edges),
+        "targets": network.move_targets(batch["targets"], matrices),
+    }
+
+
 def draw_warps(settings: AugmentSettings, extents: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """A matrix [2, 3] and a contrast factor for each picture of a batch. The same seed gives the same ones."""
+    """A matrix [2, 3] and a contrast factor for each image of a batch. The same seed gives the same ones."""
     draws = tf.random.stateless_uniform([6, tf.shape(extents)[0]], seed, -1.0, 1.0)
     flip, zoom, turn, across, down, contrast = tf.unstack(draws, num=6)
     mirror = tf.where((flip < 0) & settings.flip, -1.0, 1.0)
-    scale, angle = 1 + zoom * settings.zoom, turn * math.radians(settings.rotation)
-    cosine, sine = scale * tf.cos(angle), scale * tf.sin(angle)
+    scale = 1 + zoom * settings.zoom
+    angle = turn * math.radians(settings.rotation)
+    cosine = scale * tf.cos(angle)
+    sine = scale * tf.sin(angle)
     height, width = tf.unstack(extents, axis=1)
 
     def row(of_x: tf.Tensor, of_y: tf.Tensor, centre: tf.Tensor) -> tf.Tensor:
@@ -38,8 +51,11 @@ def draw_warps(settings: AugmentSettings, extents: tf.Tensor, seed: tf.Tensor) -
 
 def _sampling(matrices: tf.Tensor) -> tf.Tensor:
     """The inverse matrices, between pixel indices: where each pixel of the result is read from."""
-    (a, b, shift_x), (c, d, shift_y) = (tf.unstack(row, axis=-1) for row in tf.unstack(matrices, axis=1))
-    determinant, x, y = a * d - b * c, 0.5 - shift_x, 0.5 - shift_y
+    a, b, shift_x = tf.unstack(matrices[:, 0], axis=-1)
+    c, d, shift_y = tf.unstack(matrices[:, 1], axis=-1)
+    determinant = a * d - b * c
+    x = 0.5 - shift_x
+    y = 0.5 - shift_y
     rows = [(d / determinant, -b / determinant), (-c / determinant, a / determinant)]
     return tf.stack([tf.stack([of_x, of_y, of_x * x + of_y * y - 0.5], axis=-1) for of_x, of_y in rows], axis=1)
 
@@ -47,7 +63,8 @@ def _sampling(matrices: tf.Tensor) -> tf.Tensor:
 def _aligned_like(array: np.ndarray) -> np.ndarray:
     """TensorFlow takes an array over without copying it only if it starts on such a boundary."""
     room = np.empty(array.size + TENSOR_ALIGNMENT, np.uint8)
-    return room[-room.ctypes.data % TENSOR_ALIGNMENT :][: array.size].reshape(array.shape)
+    start = -room.ctypes.data % TENSOR_ALIGNMENT
+    return room[start : start + array.size].reshape(array.shape)
 
 
 def warp_on_host(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, repeat_edges: bool) -> tf.Tensor:
@@ -55,7 +72,7 @@ def warp_on_host(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, r
     border = cv2.BORDER_REPLICATE if repeat_edges else cv2.BORDER_CONSTANT
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
-    def warp(batch: np.ndarray, samplings: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    def warp_batch(batch: np.ndarray, samplings: np.ndarray, factors: np.ndarray) -> np.ndarray:
         result = _aligned_like(batch)
         for image, sampling, factor, target in zip(batch, samplings, factors.tolist(), result, strict=True):
             cv2.warpAffine(image, sampling, image.shape[1::-1], target, flags, border, (GREY,) * 3)
@@ -64,7 +81,7 @@ def warp_on_host(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, r
                 cv2.addWeighted(flat, factor, flat, 0, cv2.mean(flat)[0] * (1 - factor), flat)
         return result
 
-    warped = tf.numpy_function(warp, [images, _sampling(matrices), contrasts], tf.uint8, stateful=False)
+    warped = tf.numpy_function(warp_batch, [images, _sampling(matrices), contrasts], tf.uint8, stateful=False)
     return tf.ensure_shape(warped, images.shape)
 
 
@@ -73,24 +90,30 @@ def warp_in_step(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, r
     batch, height, width, _ = images.shape
     border = 0 if repeat_edges else 1
     padded = tf.pad(tf.cast(images, tf.float32), [[0, 0], [border] * 2, [border] * 2, [0, 0]], constant_values=GREY)
-    pixels, last_row, last_column = tf.reshape(padded, [batch, -1, 3]), padded.shape[1] - 1, padded.shape[2] - 1
+    pixels = tf.reshape(padded, [batch, -1, 3])
+    last_row = padded.shape[1] - 1
+    last_column = padded.shape[2] - 1
     columns, rows = tf.meshgrid(tf.range(width, dtype=tf.float32), tf.range(height, dtype=tf.float32))
     sampling = _sampling(matrices)[..., None, None]
-    xs, ys = (
-        tf.clip_by_value(
-            sampling[:, axis, 0] * columns + sampling[:, axis, 1] * rows + sampling[:, axis, 2] + border, 0, last
-        )
-        for axis, last in enumerate([last_column, last_row])
-    )
-    left, top = tf.floor(xs), tf.floor(ys)
+
+    def source(axis: int, last: int) -> tf.Tensor:
+        position = sampling[:, axis, 0] * columns + sampling[:, axis, 1] * rows + sampling[:, axis, 2] + border
+        return tf.clip_by_value(position, 0, last)
+
+    xs = source(0, last_column)
+    ys = source(1, last_row)
+    left = tf.floor(xs)
+    top = tf.floor(ys)
 
     def read(down: int, across: int) -> tf.Tensor:
         row = tf.minimum(tf.cast(top, tf.int32) + down, last_row)
         column = tf.minimum(tf.cast(left, tf.int32) + across, last_column)
         return tf.gather(pixels, row * (last_column + 1) + column, batch_dims=1)
 
-    across, down = (xs - left)[..., None], (ys - top)[..., None]
-    upper, lower = (read(row, 0) * (1 - across) + read(row, 1) * across for row in (0, 1))
+    across = (xs - left)[..., None]
+    down = (ys - top)[..., None]
+    upper = read(0, 0) * (1 - across) + read(0, 1) * across
+    lower = read(1, 0) * (1 - across) + read(1, 1) * across
     warped = upper * (1 - down) + lower * down
     mean = tf.reduce_mean(warped, axis=[1, 2, 3], keepdims=True)
     return tf.clip_by_value(mean + (warped - mean) * contrasts[:, None, None, None], 0.0, 255.0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from shardline.core import storage
 from shardline.core.progress import Progress
-from shardline.training.inputs.records import Batch
+from shardline.training.batch import Batch
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
@@ -29,7 +29,9 @@ class FeatureCache:
             return {"features": halves, "extents": batch["extents"], "targets": batch["targets"]}
 
         self._extract = tf.function(extract, autograph=False).get_concrete_function(batches.element_spec)
-        self._batches, self._file, self.rows = batches, file, rows
+        self._batches = batches
+        self._file = file
+        self.rows = rows
         self._structure = self._extract.structured_outputs
         self._columns = tf.nest.flatten(self._structure)
         self._row = np.dtype([("", column.dtype.as_numpy_dtype, tuple(column.shape[1:])) for column in self._columns])
@@ -57,7 +59,7 @@ class FeatureCache:
                 left -= len(rows)
 
     def _read(self, indices: np.ndarray) -> list[np.ndarray]:
-        columns = [np.empty((len(indices), *c.shape[1:]), c.dtype.as_numpy_dtype) for c in self._columns]
+        columns = [np.empty((len(indices), *like.shape[1:]), like.dtype.as_numpy_dtype) for like in self._columns]
         for place, index in enumerate(indices.tolist()):
             buffers = [column[place : place + 1].reshape(-1).view(np.uint8).data for column in columns]
             os.preadv(self._reader.fileno(), buffers, index * self._row.itemsize)
@@ -77,9 +79,8 @@ class FeatureCache:
     def in_order(self, batch_size: int) -> Iterator[Batch]:
         """The last batch is filled up from the start, to keep its shape."""
         for start in range(0, self.rows, batch_size):
-            yield tf.nest.pack_sequence_as(
-                self._structure, self._read(np.arange(start, start + batch_size) % self.rows)
-            )
+            indices = np.arange(start, start + batch_size) % self.rows
+            yield tf.nest.pack_sequence_as(self._structure, self._read(indices))
 
 
 def _in_16_bits(values: tf.Tensor) -> tf.Tensor:
@@ -92,7 +93,8 @@ def make_room(folder: Path, keep: list[Path], needed: int, budget: int) -> bool:
     """Clear out old features until `needed` bytes for `keep` fit the budget, and leave half the free disk alone."""
     folder.mkdir(parents=True, exist_ok=True)
     sizes = {file: file.stat() for file in folder.glob("*.features")}
-    budget = min(budget, (shutil.disk_usage(folder).free + sum(stat.st_size for stat in sizes.values())) // 2)
+    available = shutil.disk_usage(folder).free + sum(stat.st_size for stat in sizes.values())
+    budget = min(budget, available // 2)
     if needed > budget:
         return False
     for file in sorted(sizes.keys() - keep, key=lambda file: -sizes[file].st_mtime):

@@ -1,4 +1,4 @@
-"""What a phase trains and is scored on: cached features where they pay, and pictures otherwise."""
+"""What a phase trains and is scored on: cached features where they pay, and images otherwise."""
 
 import math
 import shutil
@@ -15,17 +15,19 @@ from shardline.core.settings.schema import Settings
 from shardline.store.keys import content_key
 from shardline.store.manifests import Records
 from shardline.store.root import Root
+from shardline.training.augmentation.operations import augmented_on_host, with_seeds
+from shardline.training.batch import Batch
 from shardline.training.hardware import Hardware
 from shardline.training.inputs.feature_cache import FeatureCache, make_room
-from shardline.training.inputs.records import Batch, Inputs, augmented_on_host, with_seeds
+from shardline.training.inputs.records import Inputs
 from shardline.training.plan import Phase
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
-from shardline.vision.tasks import TASKS
 
 MB = 1_000_000
 MEMORY_SHARE = 0.4
 MOST_EVAL_IMAGES = 500  # while training; the records are shuffled, so these are a fair sample
+LEAST_EPOCHS_TO_CACHE = 2
 USES_PER_VIEW = 4  # a cached view has to be read about this often to be worth computing
 FORWARD_PIXELS = 640_000  # in a batch that is only read: enough to keep the cores busy, and still in their cache
 
@@ -40,8 +42,12 @@ class Feeds:
     def __init__(
         self, network: Network, hardware: Hardware, records: Records, root: Root, settings: Settings, progress: Progress
     ) -> None:
-        self._network, self._hardware, self._settings, self._progress = network, hardware, settings, progress
-        self._records, self._cache_folder = records, Path(storage.local_cache(root.cache("features")))
+        self._network = network
+        self._hardware = hardware
+        self._settings = settings
+        self._progress = progress
+        self._records = records
+        self._cache_folder = Path(storage.local_cache(root.cache("features")))
         if hardware.remote and not storage.is_remote(root.location):
             raise bad_input(root.location, "a TPU slice on other hosts cannot read this folder", "Use a gs:// root.")
         self._forward_batch = min(max(FORWARD_PIXELS // math.prod(records.image_size), 2), 32)
@@ -49,10 +55,12 @@ class Feeds:
         budget = int(usable_memory() * MEMORY_SHARE) if megabytes is None else megabytes * MB
 
         def inputs(name: str) -> Inputs:
-            split, most_boxes = records.splits[name], max(records.statistics.most_boxes, 1)
+            split = records.splits[name]
+            most_boxes = max(records.statistics.most_boxes, 1)
             return Inputs(network, records.shards(root, name), split.images, split.bytes, most_boxes, budget)
 
-        self.train, held_out = inputs("train"), inputs("eval")
+        self.train = inputs("train")
+        held_out = inputs("eval")
         self.eval = self.nearby(replace(held_out, images=min(held_out.images, MOST_EVAL_IMAGES)))
 
     def nearby(self, inputs: Inputs) -> Inputs:
@@ -60,21 +68,30 @@ class Feeds:
         if self._hardware.remote or not storage.is_remote(inputs.shards[0]):
             return inputs
         self._cache_folder.mkdir(parents=True, exist_ok=True)
-        if inputs.record_bytes * inputs.every[0] > shutil.disk_usage(self._cache_folder).free / 2:
+        if inputs.record_bytes * inputs.sharing_hosts > shutil.disk_usage(self._cache_folder).free / 2:
             return inputs
         return replace(inputs, shards=list(in_threads(storage.local_copy, inputs.shards)))
 
     def for_phase(self, phase: Phase, seed: int, weights_identity: str, skip: int) -> Feed:
         """The batches that follow the first `skip` steps."""
-        # An accelerator recomputes a frozen backbone faster than its host could send the features.
-        cacheable = weights_identity and not phase.trains_backbone and not self._hardware.accelerated
-        cacheable = cacheable and self._hardware.replicas == 1
-        cached = cacheable and self._cached_features(phase, seed, weights_identity, skip)
-        return cached or self.pictures(phase, seed, skip)
+        feed = None
+        if weights_identity and self._caches_features(phase):
+            feed = self._cached_features(phase, seed, weights_identity, skip)
+        return feed or self.images(phase, seed, skip)
 
-    def pictures(self, phase: Phase, seed: int, skip: int = 0) -> Feed:
+    def _caches_features(self, phase: Phase) -> bool:
+        if phase.trains_backbone or self._epochs(phase) < LEAST_EPOCHS_TO_CACHE:
+            return False
+        # An accelerator recomputes a frozen backbone faster than its host could send the features.
+        return not self._hardware.accelerated and self._hardware.replicas == 1
+
+    def _epochs(self, phase: Phase) -> float:
+        return phase.steps * phase.batch_size / self.train.images
+
+    def images(self, phase: Phase, seed: int, skip: int = 0) -> Feed:
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
-            host, hosts = context.input_pipeline_id, context.num_input_pipelines
+            host = context.input_pipeline_id
+            hosts = context.num_input_pipelines
             share = self.nearby(self.train.for_host(host, hosts))
             first = skip * self._hardware.replicas // hosts
             batches = with_seeds(share.shuffled(phase.batch_size, seed, first), seed * hosts + host, first)
@@ -86,25 +103,23 @@ class Feeds:
         return Feed(self._hardware.strategy.distribute_datasets_from_function(host_batches), lambda: held_out)
 
     def _cached_features(self, phase: Phase, seed: int, weights_identity: str, skip: int) -> Feed | None:
-        network, augment, images = self._network, self._settings.augment, self.train.images
-        epochs = phase.steps * phase.batch_size / images
-        if epochs < 2:
-            return None
-        views = min(math.ceil(epochs / USES_PER_VIEW), TASKS[network.spec.task].cached_views)
-        views = views if any(augment.model_dump().values()) else 1
+        network = self._network
+        augment = self._settings.augment
+        views = 1
+        if any(augment.model_dump().values()):
+            views = min(math.ceil(self._epochs(phase) / USES_PER_VIEW), network.recipe.cached_views)
         spec = network.spec
-        shared = [self._records.key, weights_identity, spec.backbone, spec.anchors and spec.anchors.min_level]
-        shared.append(self._hardware.precision)
-        files = [
-            self._cache_folder / f"{content_key(shared, own)}.features" for own in ([augment, seed, views], "eval")
-        ]
-        batches = augmented_on_host(
-            network, augment, with_seeds(self.nearby(self.train).in_order(self._forward_batch, views), seed)
-        )
-        train = FeatureCache(network, batches, views * images, files[0])
-        held_out = FeatureCache(network, self.eval.in_order(self._forward_batch), self.eval.images, files[1])
+        finest_level = spec.anchors.min_level if spec.anchors else None
+        shared = [self._records.key, weights_identity, spec.backbone, finest_level, self._hardware.precision]
+        train_file = self._cache_folder / f"{content_key(shared, [augment, seed, views])}.features"
+        eval_file = self._cache_folder / f"{content_key(shared, 'eval')}.features"
+
+        batches = self.nearby(self.train).in_order(self._forward_batch, views)
+        batches = augmented_on_host(network, augment, with_seeds(batches, seed))
+        train = FeatureCache(network, batches, views * self.train.images, train_file)
+        held_out = FeatureCache(network, self.eval.in_order(self._forward_batch), self.eval.images, eval_file)
         needed = train.bytes + held_out.bytes
-        if not make_room(self._cache_folder, files, needed, self._settings.train.disk_budget_mb * MB):
+        if not make_room(self._cache_folder, [train_file, eval_file], needed, self._settings.train.disk_budget_mb * MB):
             self._progress.note(f"{needed / MB:.0f} MB of features do not fit train.disk_budget_mb: recomputing them")
             return None
         self._progress.start(f"backbone features, {views} views", train.rows + held_out.rows)

@@ -1,17 +1,15 @@
-"""The input pipeline: read, decode once, cache, shuffle, batch, warp, prefetch. Pixels stay uint8 throughout."""
+"""The input pipeline: read, decode once, cache, shuffle, batch. Pixels stay uint8 throughout."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from shardline.core.parallel.resources import usable_cores
-from shardline.core.settings.schema import AugmentSettings
-from shardline.training.augmentation.warp import draw_warps, warp_in_step, warp_on_host
-from shardline.vision.networks.network import Network, Tensors
+from shardline.training.batch import Batch
+from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 from shardline.vision.serving.saved_model import on_canvas
 
-Batch = dict[str, Any]  # "targets", "extents", and "images" or "features"; "seed" until it has been augmented
 Caching = Literal["images", "records", "nothing"]
 SHUFFLE_BUFFER = 4096  # Transform has shuffled globally, so this only has to vary the batches
 
@@ -26,7 +24,8 @@ class Inputs:
     record_bytes: int
     most_boxes: int
     memory_budget: int
-    every: tuple[int, int] = (1, 0)  # of each so many records, which one to keep
+    sharing_hosts: int = 1  # that read these same shards
+    host: int = 0  # of each `sharing_hosts` records, the one to keep
 
     @property
     def decoded_bytes(self) -> int:
@@ -54,9 +53,8 @@ class Inputs:
         examples = self.decoded(tf.data.TFRecordDataset(self.shards).take(self.images))
         if passes > 1 and self.caching == "images":
             examples = examples.cache()
-        return (
-            examples.repeat().batch(batch_size, drop_remainder=True).take(math.ceil(passes * self.images / batch_size))
-        )
+        batches = examples.repeat().batch(batch_size, drop_remainder=True)
+        return batches.take(math.ceil(passes * self.images / batch_size))
 
     def for_host(self, host: int, hosts: int) -> "Inputs":
         """This host's share: whole shards where they divide evenly, and otherwise every so many examples."""
@@ -65,37 +63,22 @@ class Inputs:
         share = replace(self, images=math.ceil(self.images / hosts), record_bytes=self.record_bytes // hosts)
         if len(self.shards) % hosts == 0:
             return replace(share, shards=self.shards[host::hosts])
-        return replace(share, every=(hosts, host))
+        return replace(share, sharing_hosts=hosts, host=host)
 
     def shuffled(self, batch_size: int, seed: int, first: int = 0) -> tf.data.Dataset:
         """Endless batches from number `first` on, with every image once in each epoch."""
         files = tf.data.Dataset.from_tensor_slices(self.shards)
-        if self.every == (1, 0):  # hosts that split examples must all read them in one order
+        if self.sharing_hosts == 1:  # hosts that split examples must all read them in one order
             files = files.shuffle(len(self.shards), seed)
-        records = files.interleave(tf.data.TFRecordDataset, cycle_length=min(len(self.shards), 16)).shard(*self.every)
+        records = files.interleave(tf.data.TFRecordDataset, cycle_length=min(len(self.shards), 16))
+        records = records.shard(self.sharing_hosts, self.host)
         if self.caching == "images":
             examples = self.decoded(records).cache().shuffle(min(self.images, SHUFFLE_BUFFER), seed).repeat()
             examples = examples.skip(first * batch_size)
         else:
-            records = records.cache() if self.caching == "records" else records
+            if self.caching == "records":
+                records = records.cache()
             room = max(batch_size, self.memory_budget * self.images // self.record_bytes)
             records = records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat()
             examples = self.decoded(records.skip(first * batch_size))
         return examples.batch(batch_size, drop_remainder=True)
-
-
-def with_seeds(batches: tf.data.Dataset, seed: int, first: int = 0) -> tf.data.Dataset:
-    """A batch's augmentation depends on its number alone, whichever thread or device computes it."""
-    return batches.enumerate(first).map(lambda n, batch: batch | {"seed": tf.stack([tf.cast(seed, tf.int64), n])})
-
-
-def augment(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
-    matrices, contrasts = draw_warps(settings, batch["extents"], batch["seed"])
-    warp = warp_on_host if on_host else warp_in_step
-    targets: Tensors = network.move_targets(batch["targets"], matrices)
-    images = warp(batch["images"], matrices, contrasts, network.repeat_edges)
-    return {"images": images, "extents": batch["extents"], "targets": targets}
-
-
-def augmented_on_host(network: Network, settings: AugmentSettings, batches: tf.data.Dataset) -> tf.data.Dataset:
-    return batches.map(lambda batch: augment(network, settings, batch, on_host=True), usable_cores())

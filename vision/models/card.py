@@ -31,7 +31,8 @@ def read_card(model: str) -> ModelCard:
 def model_in(location: str) -> str | None:
     """The SavedModel that is `location`, or is in that artifact, or is the newest version in that serving folder."""
     versions = sorted((name for name in storage.children(location) if name.isdecimal()), key=int, reverse=True)
-    for folder in (storage.join(location, name) for name in ["", "Format-Serving", *versions]):
+    for name in ["", "Format-Serving", *versions]:
+        folder = storage.join(location, name)
         if storage.is_file(storage.join(folder, CARD)) and storage.is_file(storage.join(folder, "saved_model.pb")):
             return folder
     return None

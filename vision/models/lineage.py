@@ -1,4 +1,4 @@
-"""The pictures that a model or its ancestors trained on, by MD5. The list travels inside the SavedModel."""
+"""The images that a model or its ancestors trained on, by MD5. The list travels inside the SavedModel."""
 
 from collections.abc import Set
 

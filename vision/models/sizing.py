@@ -1,13 +1,19 @@
 """The network's input size, chosen from the data."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from shardline.core.data.dataset import Dataset, Example, TaskName
-from shardline.core.settings.schema import SIZE_STEP, Settings
+from shardline.core.settings.schema import Settings
+from shardline.vision.backbones import BACKBONES
 from shardline.vision.images import Size
+
+# Whole cells at every level of every backbone, so that one set of records serves them all.
+SIZE_STEP = math.lcm(*(stride for backbone in BACKBONES.values() for stride in backbone.strides.values()))
 
 # In input pixels; a cell of the finest feature map is 8. AP weighs all classes alike, so a rare small one counts too.
 WANTED_SMALL_BOX = {"fast": 40, "accurate": 48}  # the tenth percentile of all boxes
@@ -18,7 +24,7 @@ CLASSIFICATION_SIDES = {"fast": (128, 224), "accurate": (128, 288)}
 
 @dataclass(frozen=True)
 class Resize:
-    """How a picture is brought to the network's input."""
+    """How an image is brought to the network's input."""
 
     size: Size
     keep_aspect: bool  # fit into the top left corner instead of stretching
@@ -31,34 +37,34 @@ class Resize:
 
 
 def resize_for(task: TaskName, size: Size) -> Resize:
-    return Resize(size, keep_aspect=task == "detection")
+    return Resize(size, _RULES[task].keep_aspect)
+
+
+def choose_image_size(dataset: Dataset, settings: Settings) -> Size:
+    """`model.image_size` if it is set. Detectors round it up to whole cells of the coarsest backbone level."""
+    rule = _RULES[dataset.task]
+    height, width = settings.model.image_size or rule.choose(dataset.split("train"), settings.preset)
+    return _round_up(height, rule.step), _round_up(width, rule.step)
 
 
 def box_sizes(examples: list[Example], size: Size) -> np.ndarray:
     """Height and width of every box, in pixels of the network's input."""
-    resize, rows = resize_for("detection", size), []
+    resize = resize_for("detection", size)
+    rows = []
     for example in examples:
         height, width = resize.of(example.height, example.width)
         rows += [((box.ymax - box.ymin) * height, (box.xmax - box.xmin) * width) for box in example.boxes]
     return np.array(rows, np.float32).reshape(-1, 2)
 
 
-def choose_image_size(dataset: Dataset, settings: Settings) -> Size:
-    """`model.image_size` if it is set. Detectors round it up to whole cells of the coarsest backbone level."""
-    size, train = settings.model.image_size, dataset.split("train")
-    if dataset.task == "classification":
-        return size or _classifier_size(train, *CLASSIFICATION_SIDES[settings.preset])
-    height, width = size or _detector_size(train, settings.preset)
-    return _round_up(height), _round_up(width)
+def _round_up(side: float, step: int = SIZE_STEP) -> int:
+    return math.ceil(side / step) * step
 
 
-def _round_up(side: float) -> int:
-    return math.ceil(side / SIZE_STEP) * SIZE_STEP
-
-
-def _classifier_size(examples: list[Example], least: int, most: int) -> Size:
-    side = _round_up(float(np.median([min(example.height, example.width) for example in examples])))
-    side = min(max(side, least), most)
+def _classifier_size(examples: list[Example], preset: str) -> Size:
+    least, most = CLASSIFICATION_SIDES[preset]
+    usual_side = float(np.median([min(example.height, example.width) for example in examples]))
+    side = min(max(_round_up(usual_side), least), most)
     return side, side
 
 
@@ -67,10 +73,24 @@ def _detector_size(examples: list[Example], preset: str) -> Size:
     sides = np.sqrt(box_sizes(examples, (most, most)).prod(axis=1)).clip(min=1e-3)
     classes = np.array([box.label for example in examples for box in example.boxes])
     smallest_class = min(np.median(sides[classes == class_id]) for class_id in np.unique(classes))
-    growth = WANTED_SMALL_BOX[preset] / np.percentile(sides, 10), WANTED_SMALLEST_CLASS[preset] / smallest_class
-    wanted = most * float(max(growth))
+    for_small_boxes = WANTED_SMALL_BOX[preset] / np.percentile(sides, 10)
+    for_smallest_class = WANTED_SMALLEST_CLASS[preset] / smallest_class
+    wanted = most * float(max(for_small_boxes, for_smallest_class))
     side = min(max(_round_up(wanted), least), most)
-    # The canvas is as narrow as nine pictures in ten allow: padding costs as much as pixels do.
+
+    # The canvas is as narrow as nine images in ten allow: padding costs as much as pixels do.
     shapes = np.array([(example.height, example.width) for example in examples], np.float64)
     height, width = np.percentile(shapes / shapes.max(axis=1, keepdims=True), 90, axis=0)
     return round(side * height), round(side * width)
+
+
+class _Rule(NamedTuple):
+    choose: Callable[[list[Example], str], Size]  # from the training images and the preset
+    keep_aspect: bool
+    step: int  # sides are rounded up to a multiple of this
+
+
+_RULES: dict[TaskName, _Rule] = {
+    "detection": _Rule(_detector_size, keep_aspect=True, step=SIZE_STEP),
+    "classification": _Rule(_classifier_size, keep_aspect=False, step=1),
+}

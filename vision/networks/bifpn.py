@@ -37,8 +37,10 @@ class WeightedFusion(keras.layers.Layer):
 
 class BiFPN(keras.Model):
     def __init__(self, input_specs: dict[str, tf.TensorShape], model_config: Any) -> None:
-        config, norm = model_config.decoder.get(), model_config.norm_activation
-        filters, levels = config.num_filters, range(model_config.min_level, model_config.max_level + 1)
+        config = model_config.decoder.get()
+        norm = model_config.norm_activation
+        filters = config.num_filters
+        levels = range(model_config.min_level, model_config.max_level + 1)
 
         def normalise(x: tf.Tensor) -> tf.Tensor:
             return keras.layers.BatchNormalization(momentum=norm.norm_momentum, epsilon=norm.norm_epsilon)(x)
@@ -47,7 +49,8 @@ class BiFPN(keras.Model):
             return x if x.shape[-1] == filters else normalise(keras.layers.Conv2D(filters, 1)(x))
 
         def fuse(*maps: tf.Tensor) -> tf.Tensor:
-            x = keras.layers.Activation(norm.activation)(WeightedFusion()([project(x) for x in maps]))
+            x = WeightedFusion()([project(feature_map) for feature_map in maps])
+            x = keras.layers.Activation(norm.activation)(x)
             return normalise(keras.layers.SeparableConv2D(filters, 3, padding="same")(x))
 
         inputs = {level: keras.Input(shape[1:]) for level, shape in input_specs.items()}

@@ -20,7 +20,10 @@ def corners_first(boxes: tf.Tensor) -> Corners:
 
 def decode(offsets: tf.Tensor, anchors: tf.Tensor) -> Corners:
     """Boxes from Faster R-CNN offsets: the centre's shift and the sides' log ratio."""
-    shifts, edges, starts, ends = corners_first(offsets), corners_first(anchors), [], []
+    shifts = corners_first(offsets)
+    edges = corners_first(anchors)
+    starts = []
+    ends = []
     for axis in (0, 1):
         side = edges[axis + 2] - edges[axis]
         centre = edges[axis] + side / 2 + side * shifts[axis]
@@ -30,20 +33,28 @@ def decode(offsets: tf.Tensor, anchors: tf.Tensor) -> Corners:
     return starts + ends
 
 
+def _sides(box: Corners) -> tuple[tf.Tensor, tf.Tensor]:
+    return box[2] - box[0], box[3] - box[1]
+
+
 def iou_and_giou(first: Corners, second: Corners) -> tuple[tf.Tensor, tf.Tensor]:
     """Pair by pair. The generalised IoU keeps a slope where two boxes do not touch."""
-    sides = [[box[axis + 2] - box[axis] for axis in (0, 1)] for box in (first, second)]
-    common = [tf.minimum(first[axis + 2], second[axis + 2]) - tf.maximum(first[axis], second[axis]) for axis in (0, 1)]
-    shared = tf.nn.relu(common[0]) * tf.nn.relu(common[1])
-    hull = (sides[0][0] + sides[1][0] - common[0]) * (sides[0][1] + sides[1][1] - common[1]) + 1e-6
-    union = sides[0][0] * sides[0][1] + sides[1][0] * sides[1][1] - shared + 1e-6
+    first_height, first_width = _sides(first)
+    second_height, second_width = _sides(second)
+    # Negative where the boxes do not touch.
+    common_height = tf.minimum(first[2], second[2]) - tf.maximum(first[0], second[0])
+    common_width = tf.minimum(first[3], second[3]) - tf.maximum(first[1], second[1])
+    shared = tf.nn.relu(common_height) * tf.nn.relu(common_width)
+    hull = (first_height + second_height - common_height) * (first_width + second_width - common_width) + 1e-6
+    union = first_height * first_width + second_height * second_width - shared + 1e-6
     iou = shared / union
     return iou, iou - 1 + union / hull
 
 
 def transform(boxes: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
     """The upright boxes around [batch, box, 4] moved by [batch, 2, 3] matrices, which act on (x, y, 1)."""
-    ys, xs = tf.gather(boxes, [0, 0, 2, 2], axis=-1), tf.gather(boxes, [1, 3, 1, 3], axis=-1)
+    ys = tf.gather(boxes, [0, 0, 2, 2], axis=-1)
+    xs = tf.gather(boxes, [1, 3, 1, 3], axis=-1)
     rows = matrices[:, :, :, None, None]
     xs, ys = (rows[:, axis, 0] * xs + rows[:, axis, 1] * ys + rows[:, axis, 2] for axis in (0, 1))
     return tf.stack([tf.reduce_min(ys, -1), tf.reduce_min(xs, -1), tf.reduce_max(ys, -1), tf.reduce_max(xs, -1)], -1)

@@ -1,6 +1,6 @@
 """A classifier on three backbone levels.
 
-The last level says what is in the picture, as ImageNet sees it. A few convolutions on the two before it learn shape
+The last level says what is in the image, as ImageNet sees it. A few convolutions on the two before it learn shape
 and layout, which averaging loses and which signs, digits and defects depend on.
 """
 
@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shardline.vision.networks.backbones import NORM_MOMENTUM
-from shardline.vision.networks.network import Network, Tensors
+from shardline.vision.networks.network import NORM_MOMENTUM, Network, Tensors
 from shardline.vision.runtime import keras, tf
 
 CONVOLUTIONS = ((64, 1, 1), (64, 3, 1), (128, 3, 2))  # filters, kernel, stride
@@ -23,14 +22,18 @@ class Classifier(Network):
 
     def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]:
         layers = keras.layers
-        layout = x = keras.Input([*shapes["4"][1:3], shapes["3"][-1] + shapes["4"][-1]])
+        layout = keras.Input([*shapes["4"][1:3], shapes["3"][-1] + shapes["4"][-1]])
         content = keras.Input([shapes["5"][-1]])
+        x = layout
         for filters, kernel, stride in CONVOLUTIONS:
             x = layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)
-            x = layers.ReLU()(layers.BatchNormalization(momentum=NORM_MOMENTUM)(x))
+            x = layers.BatchNormalization(momentum=NORM_MOMENTUM)(x)
+            x = layers.ReLU()(x)
         scaled = layers.BatchNormalization(momentum=NORM_MOMENTUM)(content)
         self._dropout = layers.Dropout(DROPOUT, rng_type="stateful")  # its state is a variable, which can be saved
-        x = self._dropout(layers.Concatenate()([layers.GlobalAveragePooling2D()(x), scaled]))
+        x = layers.GlobalAveragePooling2D()(x)
+        x = layers.Concatenate()([x, scaled])
+        x = self._dropout(x)
         self._logits = layers.Dense(len(self.class_ids), dtype="float32")
         return [keras.Model([layout, content], self._logits(x))]
 

@@ -7,8 +7,9 @@ from shardline.vision.runtime import tf
 
 POSITIVE_IOU = 0.5
 NEGATIVE_IOU = 0.4
-BOXES_AT_ONCE = 64  # bounds the memory that crowded pictures take
-PADDING, IGNORED = -1, -2  # in place of a box's class
+BOXES_AT_ONCE = 64  # bounds the memory that crowded images take
+PADDING = -1  # in place of a box's class: there is no box
+IGNORED = -2  # in place of a box's class: it is neither object nor background
 BACKGROUND = -1  # in place of an anchor's class, as is IGNORED
 
 
@@ -28,7 +29,8 @@ def match_anchors(anchors: tf.Tensor, boxes: tf.Tensor, classes: tf.Tensor) -> t
     batch, box_count = classes.shape
     anchor_count = anchors.shape[0]
     boxes = tf.where((classes == PADDING)[..., None], 0.0, boxes)
-    best_iou, best_box = tf.fill([batch, anchor_count], -1.0), tf.zeros([batch, anchor_count], tf.int32)
+    best_iou = tf.fill([batch, anchor_count], -1.0)
+    best_box = tf.zeros([batch, anchor_count], tf.int32)
     nearest_anchors = []
     for start in range(0, box_count, BOXES_AT_ONCE):
         with tf.control_dependencies([best_iou]):
@@ -40,11 +42,13 @@ def match_anchors(anchors: tf.Tensor, boxes: tf.Tensor, classes: tf.Tensor) -> t
 
     # Every real box gets its nearest anchor, however little they overlap. Where two want the same, the first wins.
     slots = tf.concat(nearest_anchors, axis=1) + tf.range(batch)[:, None] * anchor_count
-    claims = tf.where(classes >= 0, tf.range(box_count), box_count)
-    claimed = tf.reshape(tf.math.unsorted_segment_min(claims, slots, batch * anchor_count), [batch, anchor_count])
-    forced = claimed < box_count
+    box_numbers = tf.where(classes >= 0, tf.range(box_count), box_count)
+    forced_box = tf.reshape(
+        tf.math.unsorted_segment_min(box_numbers, slots, batch * anchor_count), [batch, anchor_count]
+    )
+    forced = forced_box < box_count
 
-    matched = tf.where(forced, claimed, best_box)
+    matched = tf.where(forced, forced_box, best_box)
     unmatched = tf.where(best_iou < NEGATIVE_IOU, BACKGROUND, IGNORED)
     anchor_classes = tf.where(forced | (best_iou >= POSITIVE_IOU), tf.gather(classes, matched, batch_dims=1), unmatched)
     return anchor_classes, tf.gather(boxes, matched, batch_dims=1)

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from shardline.vision.models.catalog import BACKBONES, IMAGENET_SCALING
+from shardline.vision.backbones import BACKBONES
+from shardline.vision.backbones.backbone import IMAGENET_SCALING
+from shardline.vision.models.architectures import ARCHITECTURES
 from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.networks.backbones import LEVELS, build_backbone
 from shardline.vision.runtime import keras, tf
 
 Tensors = dict[str, tf.Tensor]
+
+NORM_MOMENTUM = 0.9  # runs are short: at the usual 0.99 the moving statistics would lag far behind
 
 
 @contextmanager
@@ -23,20 +26,35 @@ def _computing_in(precision: str) -> Iterator[None]:
         keras.mixed_precision.set_global_policy(before)
 
 
-class Network(ABC):
-    """pixels ─features→ what a frozen backbone can cache ─outputs→ logits ─predictions→ what is served.
+def _adapt_to_short_runs(backbone: keras.Model) -> None:
+    for layer in backbone.submodules:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = NORM_MOMENTUM
+        elif isinstance(layer, keras.layers.Dropout):
+            layer.rate = 0.0  # EfficientNet's stochastic depth pays only over hundreds of epochs
 
+
+class Network(ABC):
+    """A backbone and an architecture's layers on top of it, with their loss and decoding.
+
+    `features` turns pixels into what a frozen backbone can cache, `outputs` turns those into logits, and
+    `predictions` turns logits into what is served.
     Up to the loss every shape is static, so that the same step compiles for a TPU.
     """
 
     record_features: dict[str, Any]  # the annotation keys of a record
-    repeat_edges: bool  # what augmentation uncovers is filled from the picture's edge instead of with grey
+    repeat_edges: bool  # what augmentation uncovers is filled from the image's edge instead of with grey
 
     def __init__(self, spec: NetworkSpec, precision: str = "float32") -> None:
-        self.spec, self.dtype = spec, tf.as_dtype(precision)
+        self.spec = spec
+        self.dtype = tf.as_dtype(precision)
+        self.recipe = ARCHITECTURES[spec.architecture].recipe
+        self.family = BACKBONES[spec.backbone]
         self.class_ids = list(spec.labels)
         with _computing_in(precision):
-            self.backbone, self.whole_backbone = build_backbone(spec)
+            self.built_backbone = self.family.build(spec.image_size, spec.garden_layout, spec.pyramid is not None)
+            self.backbone = self.built_backbone.model
+            _adapt_to_short_runs(self.built_backbone.whole)
             self.top = self._build_top(self.backbone.compute_output_shape([None, *spec.image_size, 3]))
 
     @property
@@ -58,10 +76,10 @@ class Network(ABC):
 
     def features(self, images: tf.Tensor, training: bool = False) -> Tensors:
         """`images` hold 0–255. `training` lets batch normalisation follow the batch."""
-        mean, deviation = IMAGENET_SCALING if self.spec.garden_layout else BACKBONES[self.spec.backbone].scaling
+        mean, deviation = IMAGENET_SCALING if self.spec.garden_layout else self.family.scaling
         scaled = (tf.cast(images, tf.float32) - mean) * [1 / value for value in deviation]
         maps = self.backbone(tf.cast(scaled, self.dtype), training=training)
-        return self._reduce({level: maps[level] for level in LEVELS})
+        return self._reduce({level: maps[level] for level in self.family.strides})
 
     def class_indices(self, class_ids: tf.Tensor) -> tf.Tensor:
         """Label-map ids, which may have gaps, as positions among the network's outputs."""
@@ -88,11 +106,11 @@ class Network(ABC):
 
     @abstractmethod
     def targets(self, record: Tensors, extent: tf.Tensor, most_boxes: int) -> Tensors:
-        """One record's annotation at a fixed shape. `extent` is the picture's height and width on the canvas."""
+        """One record's annotation at a fixed shape. `extent` is the image's height and width on the canvas."""
 
     @abstractmethod
     def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
-        """A batch's annotations after its pictures were warped."""
+        """A batch's annotations after its images were warped."""
 
     @abstractmethod
     def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
@@ -103,5 +121,5 @@ class Network(ABC):
         """The outputs of the serving signature."""
 
     def lite_predictions(self, outputs: Tensors) -> Tensors:
-        """The same for one picture that fills the input, in ops that LiteRT has."""
+        """The same for one image that fills the input, in ops that LiteRT has."""
         return self.predictions(outputs, tf.constant([self.spec.image_size], tf.float32))

@@ -26,9 +26,9 @@ class Detection(Task):
     cached_views = 8
 
     def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":
-        from shardline.vision.networks.detector import Detector
+        from shardline.vision.networks.retinanet import RetinaNet
 
-        return Detector(spec, precision)
+        return RetinaNet(spec, precision)
 
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
         return coco.average_precision(examples, predictions, labels)

@@ -31,25 +31,27 @@ def _offline_fix(address: str) -> str:
     )
 
 
-def from_hub(repository: str, progress: Progress) -> str:
+def from_hub(repository: str, revision: str | None, progress: Progress) -> str:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.utils import disable_progress_bars
 
-    if isinstance(cached := try_to_load_from_cache(repository, HUB_FILE), str):
+    cached = try_to_load_from_cache(repository, HUB_FILE, revision=revision)
+    if isinstance(cached, str):
         return cached
     progress.note(f"downloading {repository} from the Hugging Face Hub")
     disable_progress_bars()
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return str(hf_hub_download(repository, HUB_FILE))
+        return str(hf_hub_download(repository, HUB_FILE, revision=revision))
     except Exception as error:  # the client lets its HTTP library's errors through
-        fix = _offline_fix(f"https://huggingface.co/{repository}/resolve/main/{HUB_FILE}")
+        fix = _offline_fix(f"https://huggingface.co/{repository}/resolve/{revision or 'main'}/{HUB_FILE}")
         raise bad_input(repository, "the weights are not cached and could not be downloaded", fix) from error
 
 
 def from_web(address: str, progress: Progress) -> str:
     """The downloaded file."""
-    target = _cache_folder(address) / (address.partition("?")[0].rstrip("/").rpartition("/")[2])
+    path = address.partition("?")[0]
+    target = _cache_folder(address) / path.rstrip("/").rpartition("/")[2]
     if target.is_file():
         return str(target)
     try:
@@ -91,8 +93,7 @@ def unpacked(archive: str) -> str:
                     with tarfile.open(archive) as tar:
                         tar.extractall(staging, filter="data")
             except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-                raise bad_input(
-                    archive, f"the archive cannot be unpacked ({error})", "Delete it and fetch it again."
-                ) from error
+                cause = f"the archive cannot be unpacked ({error})"
+                raise bad_input(archive, cause, "Delete it and fetch it again.") from error
             staging.rename(target)
     return str(target)

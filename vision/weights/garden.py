@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shardline.core.errors import bad_input
-from shardline.vision.models.catalog import Pyramid
+from shardline.vision.models.spec import Pyramid
 from shardline.vision.runtime import tf
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -43,14 +43,18 @@ class GardenCheckpoint:
         return places.get(name, places.get(f"_{name}"))
 
     def _key(self, node: int) -> str | None:
-        return next((a.checkpoint_key for a in self._nodes[node].attributes if a.name == "VARIABLE_VALUE"), None)
+        for attribute in self._nodes[node].attributes:
+            if attribute.name == "VARIABLE_VALUE":
+                return str(attribute.checkpoint_key)
+        return None
 
     def _width(self, layer: int) -> int:
         return int(self._shapes[self._key(self._children(layer)["bias"])][0])
 
     def detector_layout(self) -> tuple[Pyramid, int] | None:
         """The pyramid and heads of a RetinaNet checkpoint, and its anchors per cell."""
-        head, decoder = self._children(self._part("head")), self._children(self._part("decoder"))
+        head = self._children(self._part("head"))
+        decoder = self._children(self._part("decoder"))
         try:
             layers = list(self._children(head["_box_convs"]).values())
             pyramid = Pyramid(
@@ -67,7 +71,10 @@ class GardenCheckpoint:
     def values(self, part: str, layer: Any) -> Iterator[tuple[tf.Variable, np.ndarray]]:
         """The variables of `layer`, each with the value at the same place in the checkpoint's `part`."""
         start = self._part(part)
-        queue, seen = [(layer, start)] if start is not None else [], set()
+        if start is None:
+            return
+        queue = [(layer, start)]
+        seen = set()
         for ours, node in queue:
             if node in seen:
                 continue
@@ -88,6 +95,5 @@ class GardenCheckpoint:
         try:
             return np.asarray(self._reader.get_tensor(key))
         except (tf.errors.OpError, IndexError) as error:
-            raise bad_input(
-                self._prefix, "the checkpoint's data file is missing or damaged", "Fetch it again."
-            ) from error
+            cause = "the checkpoint's data file is missing or damaged"
+            raise bad_input(self._prefix, cause, "Fetch it again.") from error

@@ -10,18 +10,20 @@ from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import WEIGHT_KEYWORDS, ModelSettings
+from shardline.vision.backbones import BACKBONES
 from shardline.vision.models.card import model_in, read_card
-from shardline.vision.models.catalog import BACKBONES, DEFAULT_MODEL, find_model
+from shardline.vision.models.catalog import DEFAULT_MODEL, find_model
 from shardline.vision.weights import download
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
+WEIGHT_FILES = tuple({backbone.file_suffix for backbone in BACKBONES.values()})
 CHECKPOINT_PART = re.compile(r"\.(index|data-\d+-of-\d+)$")
 CHOICES = "Use imagenet, none, serving, a .safetensors or .h5 file, a Shardline model, or a Model Garden checkpoint."
 
 
 @dataclass(frozen=True)
 class Weights:
-    kind: Literal["none", "timm", "keras", "shardline", "garden"]
+    kind: Literal["none", "file", "shardline", "garden"]  # a "file" is read by the backbone's family
     model_name: str
     location: str = ""  # a file, a SavedModel folder or a checkpoint prefix
     origin: str = ""  # for people
@@ -48,25 +50,25 @@ def with_absolute_weights(settings: ModelSettings) -> ModelSettings:
 
 def find_weights(settings: ModelSettings, progress: Progress) -> Weights:
     """The weights on this machine, downloaded if need be."""
-    name, origin = settings.name or DEFAULT_MODEL, settings.weights
+    name = settings.name or DEFAULT_MODEL
+    origin = settings.weights
     backbone = BACKBONES[find_model(name).backbone]
     if origin == "none":
         return Weights("none", name, origin="random weights")
     if origin == "imagenet":
         origin = backbone.weights
         if not is_address(origin):
-            return Weights("timm", name, download.from_hub(origin, progress), origin)
+            return Weights("file", name, download.from_hub(origin, backbone.revision, progress), origin)
     location = download.from_web(origin, progress) if is_address(origin) else origin
     if storage.is_remote(location):
         location = _from_bucket(location)
     if storage.is_file(location) and location.lower().endswith(ARCHIVES):
         location = download.unpacked(location)
-    if storage.is_file(location) and location.endswith((".safetensors", ".h5")):
-        kind: Literal["timm", "keras"] = "keras" if location.endswith(".h5") else "timm"
-        if (kind == "timm") != bool(backbone.resnet_depth):
-            wanted = "timm's .safetensors" if backbone.resnet_depth else "Keras' .h5"
-            raise bad_input(origin, f"{name} takes its weights from {wanted} file", "Set model.name to match the file.")
-        return Weights(kind, name, location, origin)
+    if storage.is_file(location) and location.endswith(WEIGHT_FILES):
+        if not location.endswith(backbone.file_suffix):
+            cause = f"{name} takes its weights from {backbone.file_description} file"
+            raise bad_input(origin, cause, "Set model.name to match the file.")
+        return Weights("file", name, location, origin)
     if model := model_in(location):
         return Weights("shardline", settings.name or read_card(model).spec.name, model, origin)
     return Weights("garden", name, _checkpoint_prefix(location, origin), origin)
@@ -85,16 +87,19 @@ def _from_bucket(location: str) -> str:
 
 def _checkpoint_prefix(location: str, origin: str) -> str:
     prefix = CHECKPOINT_PART.sub("", location)
-    if not storage.is_file(f"{prefix}.index"):
-        if not storage.is_folder(location):
-            cause = (
-                "these are no weights that Shardline reads" if storage.is_file(location) else "there is no such file"
-            )
-            raise bad_input(f"model.weights={origin}", cause, CHOICES)
-        indices = [info.name for info in storage.list_files(location) if info.name.endswith(".index")]
-        if not indices:
-            raise bad_input(f"model.weights={origin}", "it holds no model and no checkpoint", CHOICES)
-        # The highest step, and a training checkpoint before a SavedModel's variables.
-        newest = max(indices, key=lambda name: ("variables/" not in name, [int(n) for n in re.findall(r"\d+", name)]))
-        prefix = storage.join(location, newest.removesuffix(".index"))
-    return prefix
+    if storage.is_file(f"{prefix}.index"):
+        return prefix
+    setting = f"model.weights={origin}"
+    if storage.is_file(location):
+        raise bad_input(setting, "these are no weights that Shardline reads", CHOICES)
+    if not storage.is_folder(location):
+        raise bad_input(setting, "there is no such file", CHOICES)
+    indices = [info.name for info in storage.list_files(location) if info.name.endswith(".index")]
+    if not indices:
+        raise bad_input(setting, "it holds no model and no checkpoint", CHOICES)
+    return storage.join(location, max(indices, key=_preference).removesuffix(".index"))
+
+
+def _preference(index_file: str) -> tuple[bool, list[int]]:
+    """A training checkpoint before a SavedModel's variables, and then the highest step."""
+    return "variables/" not in index_file, [int(number) for number in re.findall(r"\d+", index_file)]

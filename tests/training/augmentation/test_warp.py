@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from networks import spec_of
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.training.augmentation.operations import augment
 from shardline.training.augmentation.warp import GREY, draw_warps, warp_in_step, warp_on_host
-from shardline.training.inputs.records import augment
+from shardline.vision.networks.build import build_network
 from shardline.vision.networks.matching import PADDING
 from shardline.vision.runtime import tf
-from shardline.vision.tasks import TASKS
 
 OFF = {"flip": False, "zoom": 0, "shift": 0, "rotation": 0, "contrast": 0}
 seeds = st.integers(0, 10**6)
@@ -25,13 +25,14 @@ any_settings = st.builds(
 
 @pytest.fixture(scope="module")
 def detector():
-    return TASKS["detection"].network(spec_of())
+    return build_network(spec_of())
 
 
 def red_rectangles(seed, count=4):
-    dice, images = np.random.default_rng(seed), np.full((count, 64, 96, 3), GREY, np.uint8)
-    corners = dice.integers(0, 30, (count, 2))
-    boxes = np.hstack([corners, corners + dice.integers(12, 30, (count, 2))])
+    rng = np.random.default_rng(seed)
+    images = np.full((count, 64, 96, 3), GREY, np.uint8)
+    corners = rng.integers(0, 30, (count, 2))
+    boxes = np.hstack([corners, corners + rng.integers(12, 30, (count, 2))])
     for image, (top, left, bottom, right) in zip(images, boxes, strict=True):
         image[top:bottom, left:right] = (255, 0, 0)
     targets = {
@@ -45,7 +46,8 @@ def red_rectangles(seed, count=4):
 @given(seeds, any_settings, st.booleans())
 def test_boxes_still_cover_their_objects(detector, seed, settings, on_host):
     batch = augment(detector, settings, red_rectangles(seed), on_host)
-    boxes, classes = batch["targets"]["boxes"].numpy(), batch["targets"]["classes"].numpy()
+    boxes = batch["targets"]["boxes"].numpy()
+    classes = batch["targets"]["classes"].numpy()
     assert (classes[:, 1] == PADDING).all()
     for image, box, class_index in zip(batch["images"].numpy().astype(int), boxes[:, 0], classes[:, 0], strict=True):
         rows, columns = np.nonzero(image[..., 0] - image[..., 1] > 140)

@@ -10,12 +10,12 @@ from shardline.dataset.records.encoding import Encoder
 from shardline.dataset.records.shards import plan_splits, write_shards
 from shardline.training.inputs.records import Inputs
 from shardline.vision.models.sizing import resize_for
-from shardline.vision.tasks import TASKS
+from shardline.vision.networks.build import build_network
 
 
 @pytest.fixture(scope="module")
 def network():
-    return TASKS["detection"].network(spec_of())
+    return build_network(spec_of())
 
 
 @pytest.mark.parametrize("budget", [0, 100_000, 10**9], ids=["no cache", "records", "images"])

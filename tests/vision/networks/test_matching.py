@@ -25,10 +25,12 @@ def flat(levels, width):
 def test_a_padded_batch_matches_model_gardens_labeler(grid, seed, counts):
     from official.vision.ops.anchor import AnchorLabeler
 
-    dice, anchors, room = np.random.default_rng(seed), tf.constant(flat(grid, 4)), max(counts) + 2
-    corners = dice.uniform(0, 50, (len(counts), room, 2))
-    boxes = np.concatenate([corners, corners + dice.uniform(3, 45, corners.shape)], -1).astype(np.float32)
-    classes = np.where(np.arange(room) < np.array(counts)[:, None], dice.integers(0, 3, boxes.shape[:2]), PADDING)
+    rng = np.random.default_rng(seed)
+    anchors = tf.constant(flat(grid, 4))
+    room = max(counts) + 2
+    corners = rng.uniform(0, 50, (len(counts), room, 2))
+    boxes = np.concatenate([corners, corners + rng.uniform(3, 45, corners.shape)], -1).astype(np.float32)
+    classes = np.where(np.arange(room) < np.array(counts)[:, None], rng.integers(0, 3, boxes.shape[:2]), PADDING)
     found_classes, found_boxes = match_anchors(anchors, tf.constant(boxes), tf.constant(classes, tf.int32))
 
     for image, count in enumerate(counts):

@@ -19,9 +19,9 @@ from shardline.store.manifests import Records
 from shardline.training.design import design_network
 from shardline.vision.models.card import ModelCard
 from shardline.vision.models.statistics import Statistics
+from shardline.vision.networks.build import build_network
 from shardline.vision.runtime import keras, tf
 from shardline.vision.serving.saved_model import save_model
-from shardline.vision.tasks import TASKS
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import find_weights
 
@@ -44,7 +44,7 @@ def restored(source, task="detection", labels=None):
         resized=0,
         findings=[],
     )
-    network = TASKS[task].network(design_network(records, source))
+    network = build_network(design_network(records, source))
     return network, restore(network, source)
 
 
@@ -55,10 +55,10 @@ def maps(network):
 
 
 def scramble(variables):
-    dice = np.random.default_rng(1)
+    rng = np.random.default_rng(1)
     for variable in variables:
         if variable.dtype.is_floating:
-            variable.assign(variable * dice.uniform(0.9, 1.1, variable.shape) + dice.uniform(0, 0.001, variable.shape))
+            variable.assign(variable * rng.uniform(0.9, 1.1, variable.shape) + rng.uniform(0, 0.001, variable.shape))
 
 
 def pytorch_resnet(tensors, x):
@@ -75,10 +75,8 @@ def pytorch_resnet(tensors, x):
         tf.pad(tf.nn.relu(unit(x, "conv1", "bn1", 2)), [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID"
     )
     for block in sorted({key[:8] for key in tensors if key.startswith("layer")}):
-        stride, depth = (
-            2 if block.endswith(".0") and block != "layer1.0" else 1,
-            2 + (f"{block}.conv3.weight" in tensors),
-        )
+        stride = 2 if block.endswith(".0") and block != "layer1.0" else 1
+        depth = 2 + (f"{block}.conv3.weight" in tensors)
         y = x
         for n in range(1, depth + 1):
             y = unit(tf.nn.relu(y), f"{block}.conv{n}", f"{block}.bn{n}", stride if n == depth - 1 else 1)
@@ -135,7 +133,8 @@ def garden_retinanet(folder, backbone):
         decoder=decoders.Decoder(type="fpn", fpn=decoders.FPN(num_filters=32)),
         head=retinanet.RetinaNetHead(num_convs=3, num_filters=24),
     )
-    config.norm_activation.use_sync_bn, config.norm_activation.norm_epsilon = False, 1e-5
+    config.norm_activation.use_sync_bn = False
+    config.norm_activation.norm_epsilon = 1e-5
     model = factory.build_retinanet(keras.layers.InputSpec(shape=[None, 64, 96, 3]), config)
     model(SCALED, training=True)
     scramble(model.weights)
@@ -209,7 +208,7 @@ def test_an_object_detection_api_checkpoint_names_the_alternative(tmp_path):
 
 
 def test_an_earlier_model_keeps_what_it_knew_of_its_classes(tmp_path):
-    earlier = TASKS["detection"].network(spec_of(labels={1: "cat", 2: "dog"}))
+    earlier = build_network(spec_of(labels={1: "cat", 2: "dog"}))
     scramble(tf.nest.flatten(earlier.variables))
     save_model(earlier, str(tmp_path))
     ModelCard(spec=earlier.spec, settings={}).attach(str(tmp_path))

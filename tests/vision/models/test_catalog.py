@@ -5,11 +5,21 @@ import pytest
 from networks import run_stages, spec_of, write_squares
 
 from shardline.core.errors import InputError
-from shardline.vision.models.catalog import BACKBONES, MODELS, find_model
+from shardline.vision.backbones import BACKBONES
+from shardline.vision.models.catalog import MODELS, find_model
+from shardline.vision.networks.build import build_network
 from shardline.vision.runtime import keras, tf
 from shardline.vision.tasks import TASKS
+from shardline.vision.weights.source import is_address
 
 EVERY_MODEL = [(task, name) for task, models in MODELS.items() for name in models]
+# Training is slow, so one model stands for each pair of a backbone family and a kind of top. The others are built.
+ONE_OF_EACH_FAMILY = [
+    ("classification", "resnet18"),
+    ("classification", "mobilenetv2"),
+    ("detection", "resnet18"),
+    ("detection", "efficientdet-d0"),
+]
 
 
 def millions(variables):
@@ -19,18 +29,39 @@ def millions(variables):
 @pytest.mark.heavy
 @pytest.mark.parametrize(("name", "published"), [("efficientdet-d0", 3.9), ("efficientdet-d1", 6.6)])
 def test_efficientdet_has_its_published_size(name, published):
-    network = TASKS["detection"].network(spec_of(name=name, size=(512, 512), labels={i: str(i) for i in range(1, 91)}))
+    network = build_network(spec_of(name=name, size=(512, 512), labels={i: str(i) for i in range(1, 91)}))
     assert millions(network.trainable_variables(with_backbone=True)) == pytest.approx(published, rel=0.03)
 
 
 @pytest.mark.heavy
 def test_xception_takes_331_pixels():
-    network = TASKS["classification"].network(spec_of("classification", "xception", (331, 331)))
+    network = build_network(spec_of("classification", "xception", (331, 331)))
     assert network.outputs(network.features(np.zeros((1, 331, 331, 3))))["logits"].shape == (1, 2)
 
 
+def family(task, name):
+    model = find_model(name, task)
+    return model.architecture, type(BACKBONES[model.backbone])
+
+
+def test_every_family_is_trained():
+    assert {family(*entry) for entry in ONE_OF_EACH_FAMILY} == {family(*entry) for entry in EVERY_MODEL}
+
+
 @pytest.mark.heavy
-@pytest.mark.parametrize(("task", "name"), EVERY_MODEL)
+@pytest.mark.parametrize(("task", "name"), [entry for entry in EVERY_MODEL if entry not in ONE_OF_EACH_FAMILY])
+def test_it_predicts_and_has_its_listed_size(task, name):
+    keras.backend.clear_session()
+    network = build_network(spec_of(task, name))
+    outputs = network.outputs(network.features(np.zeros((1, 64, 96, 3))))
+    predictions = network.predictions(outputs, tf.constant([[64.0, 96.0]]))
+    assert all(np.isfinite(values).all() for values in predictions.values())
+    counted = network.variables if task == "detection" else network.variables["backbone"]
+    assert millions(tf.nest.flatten(counted)) == pytest.approx(find_model(name, task).million_parameters, rel=0.06)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("task", "name"), ONE_OF_EACH_FAMILY)
 def test_it_learns_and_survives_export(tmp_path, task, name):
     keras.backend.clear_session()
     model = find_model(name, task)
@@ -40,7 +71,7 @@ def test_it_learns_and_survives_export(tmp_path, task, name):
         "train.batch_size": 8,
         "augment.contrast": 0,
     }
-    if not BACKBONES[model.backbone].resnet_depth:  # the others' weights are not on the model hub
+    if is_address(BACKBONES[model.backbone].weights):  # tests reach only the model hub
         settings["model.weights"] = "none"
     request, done = run_stages(write_squares(tmp_path / "data", task), tmp_path / "root", settings)
     assert done["evaluator"].metrics["eval"][TASKS[task].metric] >= 0.8

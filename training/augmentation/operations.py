@@ -1,0 +1,39 @@
+"""Augmentation as a list of operations on a batch. A new one is a module beside this, and an entry in OPERATIONS."""
+
+from collections.abc import Callable
+
+from shardline.core.parallel.resources import usable_cores
+from shardline.core.settings.schema import AugmentSettings
+from shardline.training.augmentation.warp import warp
+from shardline.training.batch import Batch
+from shardline.vision.networks.network import Network
+from shardline.vision.runtime import tf
+
+# Each takes the network, the settings, a batch with its "seed", and whether it runs on the host. There it keeps uint8;
+# inside an accelerator's step it needs static shapes and ops that XLA compiles.
+Operation = Callable[[Network, AugmentSettings, Batch, bool], Batch]
+
+OPERATIONS: list[Operation] = [warp]
+SEED_SPACING = 2**32  # past any run's seed, so that no two operations draw the same numbers
+
+
+def augment(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
+    """The result has no "seed", which marks it as augmented."""
+    seed = tf.cast(batch["seed"], tf.int64)
+    for number, operation in enumerate(OPERATIONS):
+        own_seed = seed + tf.constant([number * SEED_SPACING, 0], tf.int64)
+        batch = operation(network, settings, batch | {"seed": own_seed}, on_host)
+    return {name: value for name, value in batch.items() if name != "seed"}
+
+
+def with_seeds(batches: tf.data.Dataset, seed: int, first: int = 0) -> tf.data.Dataset:
+    """A batch's augmentation depends on its number alone, whichever thread or device computes it."""
+
+    def add_seed(number: tf.Tensor, batch: Batch) -> Batch:
+        return batch | {"seed": tf.stack([tf.cast(seed, tf.int64), number])}
+
+    return batches.enumerate(first).map(add_seed)
+
+
+def augmented_on_host(network: Network, settings: AugmentSettings, batches: tf.data.Dataset) -> tf.data.Dataset:
+    return batches.map(lambda batch: augment(network, settings, batch, on_host=True), usable_cores())

@@ -1,0 +1,21 @@
+"""What the Trainer is given. No TensorFlow here: a stage imports that only once it knows that there is work to do."""
+
+from dataclasses import dataclass
+
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import Settings
+from shardline.store.manifests import Records
+from shardline.store.root import Root
+from shardline.vision.weights.source import Weights
+
+CHECKPOINTS = "checkpoints"  # the folder in its artifact
+
+
+@dataclass(frozen=True)
+class Job:
+    root: Root
+    records: Records
+    settings: Settings
+    weights: Weights
+    tpu: str | None
+    progress: Progress

@@ -1,0 +1,9 @@
+"""The backbones, one file for each family. They import TensorFlow only to build, so listing them is quick."""
+
+from shardline.vision.backbones import keras_applications, resnet
+from shardline.vision.backbones.backbone import Backbone
+
+BACKBONES: dict[str, Backbone] = {
+    **resnet.BACKBONES,
+    **keras_applications.BACKBONES,
+}

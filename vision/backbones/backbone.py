@@ -1,0 +1,49 @@
+"""What every backbone family provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from shardline.vision.runtime import keras, tf
+
+Assignments = Iterable[tuple["tf.Variable", "np.ndarray"]]
+
+
+class PixelScaling(NamedTuple):
+    """For each of red, green and blue, in 0–255."""
+
+    mean: tuple[float, float, float]
+    deviation: tuple[float, float, float]
+
+
+IMAGENET_SCALING = PixelScaling(mean=(123.675, 116.28, 103.53), deviation=(58.395, 57.12, 57.375))
+
+
+class BuiltBackbone(NamedTuple):
+    model: "keras.Model"  # from scaled pixels to a feature map for each level
+    whole: "keras.Model"  # the network that it was cut from, which is what weight files describe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backbone(ABC):
+    strides: ClassVar[dict[str, int]] = {"3": 8, "4": 16, "5": 32}  # by level. Channels are read off the built model
+    file_suffix: ClassVar[str]
+    file_description: ClassVar[str]  # for people
+
+    million_parameters: float
+    weights: str  # a Hugging Face repository, or the address of a file
+    revision: str | None = None  # the commit of that repository
+    scaling: PixelScaling = IMAGENET_SCALING
+    reads_garden_checkpoints: bool = False
+
+    @abstractmethod
+    def build(self, image_size: tuple[int, int], garden_layout: bool, for_detection: bool) -> BuiltBackbone:
+        """With random weights. `garden_layout` asks for the layers that Model Garden's checkpoints describe."""
+
+    @abstractmethod
+    def load(self, built: BuiltBackbone, file: str) -> Assignments:
+        """Each variable that the file has a value for, with that value."""
