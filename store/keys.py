@@ -141,5 +141,11 @@ def _defaults(record: Any) -> dict[str, Any]:
     if isinstance(record, BaseModel):
         return {name: field.get_default(call_default_factory=True) for name, field in type(record).model_fields.items()}
     if dataclasses.is_dataclass(record):
-        return {field.name: field.default for field in dataclasses.fields(record)}
+        return {field.name: _dataclass_default(field) for field in dataclasses.fields(record)}
     return dict.fromkeys(record._fields, dataclasses.MISSING) | record._field_defaults
+
+
+def _dataclass_default(field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is dataclasses.MISSING:
+        return field.default
+    return field.default_factory()

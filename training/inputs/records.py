@@ -8,7 +8,7 @@ from shardline.core.parallel.resources import usable_cores
 from shardline.training.batch import Batch
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
-from shardline.vision.serving.saved_model import on_canvas
+from shardline.vision.serving.preprocessing import on_canvas
 
 Caching = Literal["images", "records", "nothing"]
 SHUFFLE_BUFFER = 4096  # Transform has shuffled globally, so this only has to vary the batches
