@@ -24,9 +24,8 @@ def print_dataset(dataset: Dataset, size: Size | None) -> None:
     splits = ", ".join(f"{name} {count:,}" for name, count in summary.splits.items())
     out.print(f"Splits: {splits} ({summary.split_origin})")
     for split, count in summary.leaked.items():
-        out.print(
-            f"Leakage: {count:,} of {summary.splits[split]:,} in {split} with a near copy in train", style="yellow"
-        )
+        leakage = f"Leakage: {count:,} of {summary.splits[split]:,} in {split} with a near copy in train"
+        out.print(leakage, style="yellow")
     out.print()
     out.print(_class_table(dataset, size if summary.boxes else None), soft_wrap=False)
     out.print()
@@ -44,14 +43,22 @@ def _class_table(dataset: Dataset, size: Size | None) -> Table:
         table.add_column(split, justify="right")
     if size:
         table.add_column(f"box side at {size[0]}x{size[1]}: least, median, most", justify="right")
-        sides = np.sqrt(box_sizes(dataset.examples, size).prod(axis=1))
-        ids = np.array([box.label for example in dataset.examples for box in example.boxes])
+    box_sides = _box_sides(dataset, size) if size else {}
     for class_id, name in dataset.labels.items():
-        cells = [str(class_id), name, *(f"{found[class_id]:,}" for found in counts.values())]
-        if size and len(own := sides[ids == class_id]):
-            cells.append("".join(f"{side:7.0f}" for side in np.percentile(own, (0, 50, 100))) + " px")
+        cells = [str(class_id), name]
+        cells += [f"{split_counts[class_id]:,}" for split_counts in counts.values()]
+        if class_id in box_sides:
+            cells.append("".join(f"{side:7.0f}" for side in box_sides[class_id]) + " px")
         table.add_row(*map(Text, cells))
     return table
+
+
+def _box_sides(dataset: Dataset, size: Size) -> dict[int, np.ndarray]:
+    """The least, median and greatest side of each class's boxes, each box taken as a square of its area."""
+    sides = np.sqrt(box_sizes(dataset.examples, size).prod(axis=1))
+    class_ids = np.array([box.label for example in dataset.examples for box in example.boxes])
+    present = np.unique(class_ids).tolist()
+    return {class_id: np.percentile(sides[class_ids == class_id], (0, 50, 100)) for class_id in present}
 
 
 def print_findings(findings: list[Finding]) -> None:

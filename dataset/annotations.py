@@ -9,10 +9,39 @@ from shardline.core.data.dataset import Finding, TaskName
 from shardline.core.data.sources import Source
 from shardline.core.text.strings import printable, quoted
 
-_NUMBER_SIGNS = str.maketrans(",．−", "..-")
+_NUMBER_SIGNS = str.maketrans(",．−", "..-")  # a decimal comma, a full-width point and a typeset minus
 
 
-class Untrusted(Exception):
+@dataclass(frozen=True)
+class TaskRules:
+    """What differs between the tasks while data is read and checked."""
+
+    first_class_id: int
+    fewest_classes: int
+    too_few_classes: str  # the cause to give where the data has fewer
+    too_few_classes_fix: str
+    unlabelled: str  # what to say of an image without a label
+
+
+TASK_RULES: dict[TaskName, TaskRules] = {
+    "detection": TaskRules(
+        first_class_id=1,  # 0 is the background
+        fewest_classes=1,
+        too_few_classes="the annotations hold no boxes",
+        too_few_classes_fix="Draw a box around each object first.",
+        unlabelled="has no annotation",
+    ),
+    "classification": TaskRules(
+        first_class_id=0,
+        fewest_classes=2,
+        too_few_classes="all usable images are of one class",
+        too_few_classes_fix="A classifier needs two or more.",
+        unlabelled="is in no class folder",
+    ),
+}
+
+
+class Unusable(Exception):
     """One image must be skipped. The message gives the cause."""
 
     def __init__(self, kind: str, cause: str) -> None:
@@ -21,6 +50,8 @@ class Untrusted(Exception):
 
 
 class RawBox(NamedTuple):
+    """A box with its label as typed. Its image says in which units the corners are."""
+
     label: str
     xmin: float
     ymin: float
@@ -29,9 +60,15 @@ class RawBox(NamedTuple):
     difficult: bool = False
     crowd: bool = False
 
+    @property
+    def corners(self) -> tuple[float, float, float, float]:
+        return self.xmin, self.ymin, self.xmax, self.ymax
+
 
 @dataclass(slots=True)
 class Annotated:
+    """One image with its boxes or its class."""
+
     name: str  # of the image
     source: Source
     origin: str  # the file that holds its annotation
@@ -45,6 +82,8 @@ class Annotated:
 
 @dataclass
 class Reading:
+    """All that a format's reader found."""
+
     task: TaskName
     images: list[Annotated]
     split_origin: str = ""  # set where the reader has given the images their splits
@@ -52,9 +91,11 @@ class Reading:
 
 
 class Findings:
+    """Collects findings. Their kinds and messages are hashed into keys, so rewording one spoils stored roots."""
+
     def __init__(self) -> None:
         self.all: list[Finding] = []
-        self.untrusted: list[Finding] = []  # one for each image that counts towards data.max_skipped
+        self.unusable: list[Finding] = []  # one for each image that counts towards data.max_skipped
         self.explained: set[str] = set()  # images that are left out, but not for want of an annotation
 
     def _add(self, action: Literal["repaired", "skipped", "warning"], kind: str, file: str, message: str) -> None:
@@ -69,14 +110,15 @@ class Findings:
     def leave_out(self, kind: str, file: str, message: str) -> None:
         self._add("skipped", kind, file, message)
 
-    def distrust(self, file: str, fault: Untrusted, image: str | None = None) -> None:
+    def skip_unusable(self, file: str, fault: Unusable, image: str | None = None) -> None:
+        """Leave a labelled image out because of a fault in `file`, which is the image itself unless one is given."""
         self._add("skipped", fault.kind, file, str(fault))
-        self.untrusted.append(self.all[-1])
+        self.unusable.append(self.all[-1])
         self.explained.add(image or file)
 
 
-def unreadable(cause: str) -> Untrusted:
-    return Untrusted("unreadable_annotation", cause)
+def unreadable(cause: str) -> Unusable:
+    return Unusable("unreadable_annotation", cause)
 
 
 def number(value: object, what: str) -> float:
@@ -93,12 +135,13 @@ def number(value: object, what: str) -> float:
 
 
 def stated_size(width: object, height: object) -> tuple[float, float]:
-    """Zeros where the size is absent or unreadable: the picture itself then gives it."""
+    """Zeros where the size is absent or unreadable: the image itself then gives it."""
     try:
         return number(width, "width"), number(height, "height")
-    except Untrusted:
+    except Unusable:
         return 0, 0
 
 
 def is_set(flag: object) -> bool:
+    """Whether a flag such as `difficult` is on, however it is written."""
     return bool(re.fullmatch(r"1(\.0+)?|true|yes", str(flag).strip().lower()))

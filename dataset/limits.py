@@ -8,4 +8,4 @@ MAX_TABLE_BYTES = 2000 * MB  # a COCO JSON, a CSV or a list of images
 MAX_NESTING = 100
 MAX_BOXES_PER_IMAGE = 20_000
 MAX_UNPACKED_BYTES = 500_000 * MB
-MAX_UNPACK_RATIO = 200  # photos hardly shrink in a zip; applied from MAX_IMAGE_BYTES on
+MAX_UNPACK_RATIO = 200  # images hardly shrink in a zip; applied from MAX_IMAGE_BYTES on

@@ -29,6 +29,7 @@ def require_creatable(folder: str, flag: str) -> None:
 
 
 def output_file(path: str, flag: str) -> str:
+    """The absolute location of a file that can be written."""
     location = storage.absolute(path)
     if storage.is_folder(location) or path.endswith("/"):
         raise bad_input(location, "this is a folder", f"Give {flag} a file name.")
@@ -36,10 +37,17 @@ def output_file(path: str, flag: str) -> str:
     return location
 
 
-def _input(path: str, flag: str, folder: bool = False) -> str:
+def _input_file(path: str, flag: str) -> str:
     location = storage.absolute(path)
-    if not (storage.is_folder(location) if folder else storage.is_file(location)):
-        raise bad_input(location, f"there is no such {'folder' if folder else 'file'}", f"Correct {flag}.")
+    if not storage.is_file(location):
+        raise bad_input(location, "there is no such file", f"Correct {flag}.")
+    return location
+
+
+def _input_folder(path: str, flag: str) -> str:
+    location = storage.absolute(path)
+    if not storage.is_folder(location):
+        raise bad_input(location, "there is no such folder", f"Correct {flag}.")
     return location
 
 
@@ -54,10 +62,13 @@ def xml_to_csv(
     from shardline.cli.data_report import print_findings
     from shardline.tools.data.classic import table_from_xml
 
-    folder, output = _input(input_dir, "-i", folder=True), output_file(output, "-o")
+    folder = _input_folder(input_dir, "-i")
+    output = output_file(output, "-o")
     if output.lower().endswith(".xml"):
         raise bad_input(output, "the output is a CSV, and would replace an annotation", "Give -o a .csv name.")
-    label_map = label_map_dir and output_file(storage.join(label_map_dir, "label_map.pbtxt"), "-l")
+    label_map = None
+    if label_map_dir:
+        label_map = output_file(storage.join(label_map_dir, "label_map.pbtxt"), "-l")
     table = table_from_xml(folder)
     storage.write_bytes(output, table.content)
     print_findings(table.findings)
@@ -84,13 +95,17 @@ def generate_tfrecord(
     from shardline.dataset.records.record_folders import write_numbered
     from shardline.tools.data.classic import examples_from_table
 
-    table, images = _input(csv_input, "--csv_input"), _input(img_path, "--img_path", folder=True)
-    label_map, output_path = _input(label_map, "--label_map"), output_file(output_path, "--output_path")
+    table = _input_file(csv_input, "--csv_input")
+    images = _input_folder(img_path, "--img_path")
+    label_map = _input_file(label_map, "--label_map")
+    output_path = output_file(output_path, "--output_path")
     with progress_bar("records") as progress:
         examples, labels, findings = examples_from_table(table, images, label_map, progress)
         written = write_numbered(examples, output_path, Encoder(labels), n_splits, progress)
     print_findings(findings)
-    files = written[0].location + (f" … {os.path.basename(written[-1].location)}" if n_splits > 1 else "")
+    files = written[0].location
+    if n_splits > 1:
+        files += f" … {os.path.basename(written[-1].location)}"
     out.print(f"Wrote {counted(len(examples), 'image')} to {counted(n_splits, 'file')}: {printable(files)}")
     if n_splits > len(examples):
         out.print(f"There are fewer images than files, so {n_splits - len(examples):,} of them stay empty.")

@@ -32,10 +32,13 @@ def _read(data: str, settings: Settings, exclude: Collection[str] = ()) -> Datas
 
 def _refuse_output_among_data(folder: str, data: str) -> None:
     """The output folder is not read, so inside DATA it must be new or hold only earlier records."""
-    inside = Path(folder).resolve().is_relative_to(Path(data).resolve())
+    inside_data = Path(folder).resolve().is_relative_to(Path(data).resolve())
     present = {name for name in storage.children(folder) if not name.startswith(".")}
+    if not inside_data or not present:
+        return
     splits = {name for name in present if name.startswith("Split-")}
-    if inside and present and not (splits and present <= splits | {"label_map.pbtxt"} and folder != data):
+    holds_only_records = bool(splits) and present <= splits | {"label_map.pbtxt"}
+    if folder == data or not holds_only_records:
         raise bad_input(folder, "this is part of the data folder, which is never changed", "Give --out a new folder.")
 
 
@@ -64,7 +67,8 @@ def check(
     if sheet:
         from shardline.tools.data.contact_sheet import contact_sheet
 
-        storage.write_bytes(sheet, contact_sheet(dataset, os.path.basename(storage.absolute(data))).encode())
+        title = os.path.basename(storage.absolute(data))
+        storage.write_bytes(sheet, contact_sheet(dataset, title).encode())
     if as_json:
         print_json(dataset.summary().model_dump())
         return
@@ -93,18 +97,23 @@ def records(
     from shardline.dataset.records.record_folders import write_splits
     from shardline.vision.models.sizing import choose_image_size, resize_for
 
-    settings, folder = settings_from(config, assignments), storage.absolute(folder)
+    settings = settings_from(config, assignments)
+    folder = storage.absolute(folder)
     _refuse_output_among_data(folder, storage.absolute(data))
     classic_commands.require_creatable(folder, "--out")
     dataset = _read(data, settings, exclude=[folder])
-    size = choose_image_size(dataset, settings) if settings.model.image_size else None
-    if size:
+    size = None
+    resize = None
+    if settings.model.image_size:  # otherwise the images keep their size
+        size = choose_image_size(dataset, settings)
+        resize = resize_for(dataset.task, size)
         dataset.findings += small_box_findings(dataset, size)
-    encoder = Encoder(dataset.labels, resize_for(dataset.task, size) if size else None)
+    encoder = Encoder(dataset.labels, resize)
     with progress_bar("records") as progress:
         written = write_splits(dataset, folder, encoder, shards, progress)
     label_map = storage.join(folder, "label_map.pbtxt")
-    if os.path.realpath(label_map) != os.path.realpath(settings.data.label_map or folder):
+    users_map = settings.data.label_map
+    if not users_map or os.path.realpath(users_map) != os.path.realpath(label_map):  # never over the user's own
         storage.write_bytes(label_map, format_label_map(dataset.labels).encode())
     if as_json:
         print_json(dataset.summary().model_dump())

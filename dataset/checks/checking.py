@@ -1,4 +1,4 @@
-"""Read the labels and hold each against its picture: all that comes before the split."""
+"""Read the labels and check each against its image: all that comes before the split."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.text.strings import printable
 from shardline.dataset import limits
-from shardline.dataset.annotations import Annotated, Findings, Reading, Untrusted
+from shardline.dataset.annotations import TASK_RULES, Annotated, Findings, Reading, Unusable
 from shardline.dataset.checks.classes import assign_ids, find_label_map
-from shardline.dataset.checks.inspection import inspect_images
-from shardline.dataset.checks.repairs import note_picture, upright_boxes
+from shardline.dataset.checks.inspection import ImageFacts, inspect_images
+from shardline.dataset.checks.repairs import note_conversions, upright_boxes
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
-from shardline.dataset.formats.choice import FORMATS, detect_format
-from shardline.dataset.formats.own_splits import find_own_splits
+from shardline.dataset.formats.common.choice import detect_format
+from shardline.dataset.formats.common.own_splits import find_own_splits
 
 
 @dataclass
@@ -37,58 +37,79 @@ def check_files(
     known: LabelMap | None = None,
     find_splits: bool = True,
 ) -> Checked:
+    """Read the labels, repair or skip faulty images, and number the classes. Those in `known` keep their ids."""
     user_map = find_label_map(files, findings)
-    format_name, names = detect_format(files, findings)
-    reading: Reading = FORMATS[format_name].read(files, names, findings)
+    format, names = detect_format(files, findings)
+    reading = format.read(files, names, findings)
     reading.images = _one_annotation_each(reading.images, files, findings)
-    if format_name != "tfrecord":
+    if not format.embeds_images:
         _note_images_left_out(files, reading, findings)
         if find_splits:
-            find_own_splits(files, reading, findings)
-    # Whatever can be refused without opening a picture is refused now.
-    total = len(reading.images) + len(findings.untrusted)
+            find_own_splits(files, format, reading, findings)
+
+    # Whatever can be refused without opening an image is refused first.
+    total = len(reading.images) + len(findings.unusable)
     refuse_if_many_skipped(files, findings, total)
     if user_map:
         assign_ids(reading, user_map, known, Findings())
-    own_splits = {image.split for image in reading.images}
+    own_splits = {image.split for image in reading.images if image.split}
     files.forget_listing()
 
-    kept, pictures = [], []
-    sources = [image.source for image in reading.images]
-    for image, facts in zip(reading.images, inspect_images(sources, progress, cache, files.md5s), strict=True):
-        try:
-            if facts.fault:
-                raise Untrusted("unreadable_image", facts.fault)
-            image.boxes = upright_boxes(image, facts, findings)
-        except Untrusted as fault:
-            findings.distrust(image.name, fault)
-            continue
-        note_picture(image.name, facts, findings)
-        kept.append(image)
-        pictures.append(facts)
-    reading.images = kept
+    inspected = inspect_images([image.source for image in reading.images], progress, cache, files.md5s)
+    reading.images, inspected = _usable_images(reading.images, inspected, findings)
     refuse_if_many_skipped(files, findings, total)
-    if emptied := sorted(filter(None, own_splits - {image.split for image in kept})):
-        raise bad_input(files.data, f"every image of the {emptied[0]} split was skipped", "Repair or replace them.")
+    if emptied := own_splits - {image.split for image in reading.images}:
+        raise bad_input(files.data, f"every image of the {min(emptied)} split was skipped", "Repair or replace them.")
 
     labels, ids = assign_ids(reading, user_map, known, findings)
     examples = []
-    for image, facts in zip(kept, pictures, strict=True):
-        boxes = tuple(Box(b.ymin, b.xmin, b.ymax, b.xmax, ids[b.label], b.difficult, b.crowd) for b in image.boxes)
+    for image, facts in zip(reading.images, inspected, strict=True):
+        examples.append(_example(image, facts, ids))
         image.boxes.clear()  # so that the boxes are never in memory twice
-        label = None if image.label is None else ids[image.label]
-        size = facts.height, facts.width
-        examples.append(Example(image.name, image.source, facts.md5, *size, image.split or "", boxes, label))
-    thumbnails, unchecked = [facts.thumbnail for facts in pictures], {image.name for image in kept if image.unchecked}
-    return Checked(reading.task, format_name, labels, examples, reading.split_origin, thumbnails, unchecked)
+    return Checked(
+        task=reading.task,
+        format=format.name,
+        labels=labels,
+        examples=examples,
+        split_origin=reading.split_origin,
+        thumbnails=[facts.thumbnail for facts in inspected],
+        unchecked={image.name for image in reading.images if image.unchecked},
+    )
+
+
+def _usable_images(
+    images: list[Annotated], inspected: list[ImageFacts], findings: Findings
+) -> tuple[list[Annotated], list[ImageFacts]]:
+    """The images that can be used, with their boxes repaired and upright, and the facts of each."""
+    usable = []
+    usable_facts = []
+    for image, facts in zip(images, inspected, strict=True):
+        try:
+            if facts.fault:
+                raise Unusable("unreadable_image", facts.fault)
+            image.boxes = upright_boxes(image, facts, findings)
+        except Unusable as fault:
+            findings.skip_unusable(image.name, fault)
+            continue
+        note_conversions(image.name, facts, findings)
+        usable.append(image)
+        usable_facts.append(facts)
+    return usable, usable_facts
+
+
+def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int]) -> Example:
+    boxes = tuple(
+        Box(box.ymin, box.xmin, box.ymax, box.xmax, ids[box.label], box.difficult, box.crowd) for box in image.boxes
+    )
+    label = None if image.label is None else ids[image.label]
+    return Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", boxes, label)
 
 
 def _note_images_left_out(files: DataFiles, reading: Reading, findings: Findings) -> None:
     labelled = {image.name for image in reading.images} | findings.explained
-    lack = "has no annotation" if reading.task == "detection" else "is in no class folder"
     for name in files.images:
         if name not in labelled:
-            findings.leave_out("unlabelled", name, lack)
+            findings.leave_out("unlabelled", name, TASK_RULES[reading.task].unlabelled)
     for name in files.ending_in(*UNSUPPORTED_IMAGES):
         findings.leave_out("unsupported_image", name, "this kind of picture is not read; convert it to JPEG or PNG")
 
@@ -102,34 +123,38 @@ def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Fi
         first = chosen.setdefault(image.name, image)
         if files.sizes.get(image.name, 0) > limits.MAX_IMAGE_BYTES:
             cause = f"the file is larger than the limit of {limits.MAX_IMAGE_BYTES // limits.MB:,} MB"
-            findings.distrust(image.name, Untrusted("unreadable_image", cause))
-        elif first is image:
-            continue
-        elif Counter(first.boxes) != Counter(image.boxes):
-            cause = f"{first.origin} and {image.origin} give it different boxes; choose one with data.annotations"
-            findings.distrust(image.name, Untrusted("conflicting_annotations", cause))
-        elif first.split and image.split and first.split != image.split:
-            first.split = max(first.split, image.split, key=SPLITS.index)
-            findings.repaired(
-                "in_two_splits", image.name, f"in {first.origin} and {image.origin}; kept in {first.split}"
-            )
-        else:
-            first.split = first.split or image.split
+            findings.skip_unusable(image.name, Unusable("unreadable_image", cause))
+        elif first is not image:
+            _merge_into(first, image, findings)
     return [chosen[name] for name in sorted(chosen) if name not in findings.explained]
 
 
+def _merge_into(first: Annotated, second: Annotated, findings: Findings) -> None:
+    """Join two annotations of one image. It is skipped if their boxes differ, and goes to the later of two splits."""
+    if Counter(first.boxes) != Counter(second.boxes):
+        cause = f"{first.origin} and {second.origin} give it different boxes; choose one with data.annotations"
+        findings.skip_unusable(first.name, Unusable("conflicting_annotations", cause))
+    elif first.split and second.split and first.split != second.split:
+        first.split = max(first.split, second.split, key=SPLITS.index)
+        findings.repaired("in_two_splits", first.name, f"in {first.origin} and {second.origin}; kept in {first.split}")
+    else:
+        first.split = first.split or second.split
+
+
 def refuse_if_many_skipped(files: DataFiles, findings: Findings, total: int) -> None:
-    skipped, allowed = findings.untrusted, files.settings.max_skipped
+    """Refuse the data if more than data.max_skipped of its `total` labelled images are unusable, or all are."""
     if not total:
         raise bad_input(files.data, "the annotation files describe no image", "Label some images first.")
-    if len(skipped) / total <= allowed and len(skipped) < total:
+    skipped = findings.unusable
+    allowed = files.settings.max_skipped
+    some_are_left = len(skipped) < total
+    if some_are_left and len(skipped) / total <= allowed:
         return
-    kind = Counter(finding.kind for finding in skipped).most_common(1)[0][0]
-    typical = next(finding for finding in skipped if finding.kind == kind)
+    commonest_kind, _ = Counter(finding.kind for finding in skipped).most_common(1)[0]
+    typical = next(finding for finding in skipped if finding.kind == commonest_kind)
     cause = f"{len(skipped):,} of {total:,} labelled images cannot be used, such as {typical.file}: {typical.message}"
-    fix = "Point data.images at the images" if kind == "missing_image" else "Repair or remove them"
-    if len(skipped) < total:
-        fix += (
-            f", or raise data.max_skipped (now {allowed:g}); `shardline check --set data.max_skipped=1` lists them all"
-        )
+    fix = "Point data.images at the images" if commonest_kind == "missing_image" else "Repair or remove them"
+    if some_are_left:
+        fix += f", or raise data.max_skipped (now {allowed:g}); "
+        fix += "`shardline check --set data.max_skipped=1` lists them all"
     raise bad_input(printable(files.data), cause, fix + ".")

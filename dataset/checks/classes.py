@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,45 +10,41 @@ from shardline.core.data.label_map import LabelItem, LabelMap, parse_label_map
 from shardline.core.errors import bad_input
 from shardline.core.text.strings import printable, quoted
 from shardline.dataset import limits
-from shardline.dataset.annotations import Annotated, Findings, Reading
+from shardline.dataset.annotations import TASK_RULES, Annotated, Findings, Reading
 from shardline.dataset.files.data_files import DataFiles
 
 _BACKGROUND = re.compile(r"(?i)_*(background|bg|none_of_the_above|unlabell?ed)_*")
+_LABEL_MAP_NAME = re.compile(r"(?i)label_?-?map[^/]*$")
+_LABEL_MAP_ITEM = re.compile(r"(?m)^\s*item\s*:?\s*[{<]")
+_INVISIBLE = re.compile("[\0\u200b\ufeff]")
 
 
 @dataclass(frozen=True)
 class UserMap:
+    """A label map that came with the data or the settings."""
+
     where: str
     items: list[LabelItem]
 
     def labels(self) -> dict[int, str]:
         """Display names, such as `person` for `/m/01g317`, wherever they tell the classes apart."""
-        shown = Counter(item.display_name for item in self.items)
-        return {
-            item.id: _tidy(item.display_name if item.display_name and shown[item.display_name] == 1 else item.name)
-            for item in self.items
-        }
+        uses = Counter(item.display_name for item in self.items)
+        labels = {}
+        for item in self.items:
+            if item.display_name and uses[item.display_name] == 1:
+                labels[item.id] = _tidy(item.display_name)
+            else:
+                labels[item.id] = _tidy(item.name)
+        return labels
 
 
 def find_label_map(files: DataFiles, findings: Findings) -> UserMap | None:
     """`data.label_map`, or else the one lying in the data."""
-    if files.settings.label_map:
-        names = [files.locate(files.settings.label_map, "data.label_map")]
-        if names[0] not in files.sizes:
-            raise bad_input(files.settings.label_map, "this is a folder", "Set data.label_map to a .pbtxt file.")
-    else:
-        names = [
-            name
-            for name in files.ending_in(".pbtxt", ".pbtxt.txt")
-            if re.search(r"(?i)label_?-?map[^/]*$", name) or re.search(r"(?m)^\s*item\s*:?\s*[{<]", files.head(name))
-        ]
-    maps = [
-        UserMap(
-            where := files.where(name),
-            parse_label_map(files.whole_set_text(name, findings, limits.MAX_SIDECAR_BYTES), where),
-        )
-        for name in names
-    ]
+    maps = []
+    for name in _label_map_files(files):
+        where = files.where(name)
+        text = files.whole_set_text(name, findings, limits.MAX_SIDECAR_BYTES)
+        maps.append(UserMap(where, parse_label_map(text, where)))
     for other in maps[1:]:
         if other.labels() != maps[0].labels():
             cause = f"this label map disagrees with {other.where}"
@@ -57,9 +52,21 @@ def find_label_map(files: DataFiles, findings: Findings) -> UserMap | None:
     return maps[0] if maps else None
 
 
+def _label_map_files(files: DataFiles) -> list[str]:
+    if chosen := files.settings.label_map:
+        name = files.locate(chosen, "data.label_map")
+        if name not in files.sizes:
+            raise bad_input(chosen, "this is a folder", "Set data.label_map to a .pbtxt file.")
+        return [name]
+    candidates = files.ending_in(".pbtxt", ".pbtxt.txt")
+    return [name for name in candidates if _LABEL_MAP_NAME.search(name) or _LABEL_MAP_ITEM.search(files.head(name))]
+
+
 @lru_cache(maxsize=4096)
 def _tidy(label: str) -> str:
-    return printable(" ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", label)).split()))
+    """A label without invisible characters and stray spaces."""
+    visible = _INVISIBLE.sub("", unicodedata.normalize("NFC", label))
+    return printable(" ".join(visible.split()))
 
 
 @lru_cache(maxsize=4096)
@@ -69,8 +76,10 @@ def _key(label: str) -> str:
     return tidy if len(tidy) == 1 else unicodedata.normalize("NFKC", tidy).replace(" ", "").casefold()
 
 
-def _labels_of(image: Annotated) -> Iterator[str]:
-    yield from (box.label for box in image.boxes) if image.label is None else [image.label]
+def _labels_of(image: Annotated) -> list[str]:
+    if image.label is not None:
+        return [image.label]
+    return [box.label for box in image.boxes]
 
 
 def assign_ids(
@@ -81,7 +90,7 @@ def assign_ids(
     if user_map:
         labels, ids = _from_user_map(reading, user_map, counts)
     else:
-        labels, ids = _numbered(counts, known or reading.ids, first=int(reading.task == "detection"))
+        labels, ids = _numbered(counts, known or reading.ids, TASK_RULES[reading.task].first_class_id)
     for image in reading.images:
         for label in dict.fromkeys(_labels_of(image)):
             name = labels[ids[label]]
@@ -90,41 +99,73 @@ def assign_ids(
     return labels, ids
 
 
-def _numbered(counts: Counter[str], earlier: LabelMap, first: int) -> tuple[dict[int, str], dict[str, int]]:
+def _numbered(counts: Counter[str], earlier: LabelMap, first_id: int) -> tuple[dict[int, str], dict[str, int]]:
+    """Classes in `earlier` keep their ids, and new ones follow in the order of their names."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for label, count in counts.items():
         spellings[_key(label)][_tidy(label)] += count
-    earlier = {class_id: name for class_id, name in earlier.items() if class_id >= first}
-    ids = {_key(name): class_id for class_id, name in earlier.items()}
-    labels = {ids[key]: _tidy(earlier[ids[key]]) for key in spellings if key in ids}
-    # The commonest spelling wins, and of equally common ones the one in lower case.
-    new = [max(used, key=lambda name: (used[name], name)) for key, used in spellings.items() if key not in ids]
-    for class_id, name in enumerate(sorted(new), max(earlier, default=first - 1) + 1):
-        labels[class_id], ids[_key(name)] = name, class_id
-    return dict(sorted(labels.items())), {label: ids[_key(label)] for label in counts}
+    earlier = {class_id: name for class_id, name in earlier.items() if class_id >= first_id}
+    id_of_key = {_key(name): class_id for class_id, name in earlier.items()}
+
+    labels = {}
+    new_names = []
+    for key, uses in spellings.items():
+        if key in id_of_key:
+            class_id = id_of_key[key]
+            labels[class_id] = _tidy(earlier[class_id])
+        else:
+            new_names.append(_commonest_spelling(uses))
+    next_id = max(earlier) + 1 if earlier else first_id
+    for class_id, name in enumerate(sorted(new_names), next_id):
+        labels[class_id] = name
+        id_of_key[_key(name)] = class_id
+    return dict(sorted(labels.items())), {label: id_of_key[_key(label)] for label in counts}
+
+
+def _commonest_spelling(uses: Counter[str]) -> str:
+    """Of equally common ones, the one in lower case wins."""
+    return max(uses, key=lambda name: (uses[name], name))
 
 
 def _from_user_map(reading: Reading, user_map: UserMap, counts: Counter[str]) -> tuple[dict[int, str], dict[str, int]]:
-    labels = user_map.labels()
-    if reading.task == "detection" and 0 in labels and not _BACKGROUND.fullmatch(name := labels.pop(0)):
-        cause = f"{quoted(name)} has id 0, which detectors keep for the background"
-        raise bad_input(user_map.where, cause, "Number the classes from 1.")
+    labels = _without_background(user_map, TASK_RULES[reading.task].first_class_id)
     items = [item for item in user_map.items if item.id in labels]
+    # Names come last, so that they outrank display names.
     names = [(item.display_name, item.id) for item in items] + [(item.name, item.id) for item in items]
     exact = {_tidy(name): class_id for name, class_id in names if name}
     similar: dict[str, set[int]] = defaultdict(set)
     for name, class_id in exact.items():
         similar[_key(name).casefold()].add(class_id)
+
     ids = {}
     for label in counts:
-        matches = {exact[_tidy(label)]} if _tidy(label) in exact else similar[_key(label).casefold()]
+        if _tidy(label) in exact:
+            ids[label] = exact[_tidy(label)]
+            continue
+        matches = similar[_key(label).casefold()]
         if not matches and reading.ids:  # records that hold numbers alone
             matches = {class_id for class_id in labels if label == str(class_id)}
         if len(matches) == 1:
-            ids[label] = min(matches)
+            (ids[label],) = matches
     if missing := sorted(set(counts) - set(ids)):
-        user = next(image for image in reading.images if missing[0] in _labels_of(image))
-        listed = ", ".join(map(quoted, missing[:10])) + (" and more" if len(missing) > 10 else "")
-        cause = f"the label map has no {listed}, as used in {printable(user.origin)}"
+        example = next(image for image in reading.images if missing[0] in _labels_of(image))
+        cause = f"the label map has no {listed_names(missing, 10)}, as used in {printable(example.origin)}"
         raise bad_input(user_map.where, cause, "Add an item for each, or correct the labels.")
     return labels, ids
+
+
+def _without_background(user_map: UserMap, first_id: int) -> dict[int, str]:
+    """Where classes start above 0, a label map may give that id to the background, but to nothing else."""
+    labels = user_map.labels()
+    if first_id > 0 and 0 in labels:
+        name = labels.pop(0)
+        if not _BACKGROUND.fullmatch(name):
+            cause = f"{quoted(name)} has id 0, which detectors keep for the background"
+            raise bad_input(user_map.where, cause, "Number the classes from 1.")
+    return labels
+
+
+def listed_names(names: list[str], most: int) -> str:
+    """The first few class names, for a message."""
+    listed = ", ".join(map(quoted, names[:most]))
+    return f"{listed} and more" if len(names) > most else listed

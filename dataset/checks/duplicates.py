@@ -1,6 +1,6 @@
-"""Find copies and near copies of pictures in n log n time.
+"""Find copies and near copies of images in n log n time.
 
-Pictures are sorted by several rotations of a perceptual hash, and each is compared with a fixed number of
+Images are sorted by several rotations of a perceptual hash, and each is compared with a fixed number of
 neighbours in each order. A thousand frames of one still scene therefore cost no more than any other thousand.
 """
 
@@ -16,26 +16,32 @@ _MOST_HASH_BITS = 12
 # In levels of 255 between thumbnails. Saving again or resizing stays below both; a moved object passes the second.
 _MOST_MEAN_DIFFERENCE = 3.0
 _MOST_CELL_DIFFERENCE = 12
+_BRIGHTNESS_BITS = np.uint64(40)  # the low bits of a sort key, below the leading bits of the hash
 _CHUNK = 512
 
 
-class Lookalikes:
+class NearCopies:
+    """Images are known by their position in `thumbnails`."""
+
     def __init__(self, thumbnails: Sequence[bytes]) -> None:
         self._thumbnails = thumbnails
-        hashes, brightness = [], []
+        hashes = []
+        brightness = []
         for start in range(0, len(thumbnails), _CHUNK):
             pixels = self._pixels(range(start, min(start + _CHUNK, len(thumbnails))))
             hashes.append(_perceptual_hashes(pixels))
             brightness.append(pixels.sum(axis=1, dtype=np.uint64))
-        self._hashes, self._brightness = np.concatenate(hashes), np.concatenate(brightness)
+        self._hashes = np.concatenate(hashes)
+        self._brightness = np.concatenate(brightness)
 
     def _pixels(self, indices: Sequence[int]) -> np.ndarray:
         """A few at a time, so that the thumbnails are never in memory twice."""
-        return np.frombuffer(b"".join([self._thumbnails[i] for i in indices]), np.uint8).reshape(len(indices), -1)
+        joined = b"".join([self._thumbnails[index] for index in indices])
+        return np.frombuffer(joined, np.uint8).reshape(len(indices), -1)
 
     def clusters(self) -> list[int]:
-        """For each picture, a number that it shares with all that a chain of near copies leads to."""
-        parents = list(range(len(self._hashes)))
+        """For each image, a number that it shares with all that a chain of near copies leads to."""
+        parents = list(range(len(self._hashes)))  # a union-find forest
 
         def root(index: int) -> int:
             while parents[index] != index:
@@ -43,7 +49,8 @@ class Lookalikes:
                 index = parents[index]
             return index
 
-        everything, roots = np.arange(len(parents)), np.arange(len(parents))
+        everything = np.arange(len(parents))
+        roots = np.arange(len(parents))
         for left, right in self._candidates(everything, everything):
             apart = roots[left] != roots[right]
             pairs = list(self._confirmed(left[apart], right[apart]))
@@ -55,18 +62,23 @@ class Lookalikes:
 
     def matches(self, queries: Sequence[int], among: Sequence[int]) -> dict[int, int]:
         """A near copy in `among` for each of the `queries` that has one."""
-        found: dict[int, int] = {}
-        open_still = np.ones(len(self._hashes), bool)
-        if queries and among:
-            for left, right in self._candidates(np.array(queries), np.array(among)):
-                for one, other in self._confirmed(left[open_still[left]], right[open_still[left]]):
-                    found[one], open_still[one] = other, False
+        if not queries or not among:
+            return {}
+        found = {}
+        unmatched = np.ones(len(self._hashes), bool)
+        for left, right in self._candidates(np.array(queries), np.array(among)):
+            to_compare = unmatched[left]
+            for query, match in self._confirmed(left[to_compare], right[to_compare]):
+                found[query] = match
+                unmatched[query] = False
         return found
 
     def _candidates(self, queries: np.ndarray, among: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of pairs whose hashes are close, each as an array of queries and an array of their neighbours."""
         for rotation in _ROTATIONS:
             rotated = self._hashes << np.uint64(rotation) | self._hashes >> np.uint64((64 - rotation) % 64)
-            keys = rotated >> np.uint64(40) << np.uint64(40) | self._brightness  # brightness orders equal hashes
+            leading_bits = rotated >> _BRIGHTNESS_BITS << _BRIGHTNESS_BITS
+            keys = leading_bits | self._brightness  # brightness orders equal hashes
             ordered = among[np.argsort(keys[among], kind="stable")]
             places = np.searchsorted(keys[ordered], keys[queries])
             for step in _NEIGHBOURS:
@@ -75,12 +87,14 @@ class Lookalikes:
                 yield queries[close], others[close]
 
     def _confirmed(self, left: np.ndarray, right: np.ndarray) -> Iterator[tuple[int, int]]:
+        """The pairs whose thumbnails are nearly the same."""
         for start in range(0, len(left), _CHUNK):
-            ones, others = left[start : start + _CHUNK], right[start : start + _CHUNK]
+            ones = left[start : start + _CHUNK]
+            others = right[start : start + _CHUNK]
             difference = np.abs(self._pixels(ones.tolist()).astype(np.int16) - self._pixels(others.tolist()))
-            same = (difference.mean(axis=1) <= _MOST_MEAN_DIFFERENCE) & (
-                difference.max(axis=1) <= _MOST_CELL_DIFFERENCE
-            )
+            alike_overall = difference.mean(axis=1) <= _MOST_MEAN_DIFFERENCE
+            alike_everywhere = difference.max(axis=1) <= _MOST_CELL_DIFFERENCE
+            same = alike_overall & alike_everywhere
             yield from zip(ones[same].tolist(), others[same].tolist(), strict=True)
 
 

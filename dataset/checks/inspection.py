@@ -1,4 +1,7 @@
-"""Open every picture once, in a Beam step, and remember what was found under its MD5."""
+"""Open every image once, in a Beam step, and remember what was found under its MD5.
+
+The cache is a folder of packs: files with one line for each image, of which every run with new images adds one.
+"""
 
 import base64
 import hashlib
@@ -16,10 +19,12 @@ from shardline.core.progress import Progress
 from shardline.vision.images import UnreadableImage, load_upright, open_image, orientation_of
 
 THUMBNAIL_SIDE = 12
+FIRST_TRANSPOSED_ORIENTATION = 5
 _BUNDLE = 1000
 _HASH_BATCH = 32  # small files hash faster than a thread can be handed one
 _PACK_PREFIX = "checks-v1-"  # a new version of the checks starts a new cache
-_MOST_PACKS = 16
+_MOST_PACKS = 16  # at this many, they are merged into one
+_MD5_DIGITS = 32
 
 
 class ImageFacts(NamedTuple):
@@ -27,36 +32,58 @@ class ImageFacts(NamedTuple):
     fault: str = ""  # why it cannot be used
     height: int = 0  # upright
     width: int = 0
-    orientation: int = 1
+    orientation: int = 1  # as EXIF numbers them
     format: str = ""
     mode: str = ""
     thumbnail: bytes = b""  # RGB, for finding near copies
+
+    @property
+    def transposed(self) -> bool:
+        """Whether the stored image has width and height the other way round."""
+        return self.orientation >= FIRST_TRANSPOSED_ORIENTATION
 
 
 def inspect_images(
     sources: Sequence[Source], progress: Progress, cache: str | None, md5s: Mapping[str, str]
 ) -> list[ImageFacts]:
-    """`md5s` has the hashes that are known without reading, by location."""
-    packs = (
-        [storage.join(cache, name) for name in storage.children(cache) if name.startswith(_PACK_PREFIX)]
-        if cache
-        else []
-    )
-    known: list[ImageFacts | None] = [None] * len(sources)
-    if packs:
-        hashes = _hash_all(sources, progress, md5s)
-        wanted = set(hashes)
-        cached = {facts.md5: facts for pack in packs for facts in _read_pack(pack) if facts.md5 in wanted}
-        known = [cached.get(md5) for md5 in hashes]
-    new = [source for source, facts in zip(sources, known, strict=True) if facts is None]
-    if new:
-        progress.start("checking images", len(new))
-    bundles = [new[start : start + _BUNDLE] for start in range(0, len(new), _BUNDLE)]
-    fresh = [facts for bundle in map_bundles("CheckImages", _inspect_bundle, bundles, progress) for facts in bundle]
-    if cache and any(facts.md5 for facts in fresh):
-        _write_pack(cache, [facts for facts in fresh if facts.md5], packs if len(packs) >= _MOST_PACKS else [])
+    """The facts of each source. `md5s` has the hashes that are known without reading, by location."""
+    packs = _list_packs(cache) if cache else []
+    known = _look_up(sources, packs, progress, md5s)
+    new_sources = [source for source, facts in zip(sources, known, strict=True) if facts is None]
+    fresh = _inspect_all(new_sources, progress)
+
+    worth_keeping = [facts for facts in fresh if facts.md5]
+    if cache and worth_keeping:
+        to_merge = packs if len(packs) >= _MOST_PACKS else []
+        _write_pack(cache, worth_keeping, to_merge)
     remaining = iter(fresh)
     return [facts or next(remaining) for facts in known]
+
+
+def _list_packs(cache: str) -> list[str]:
+    return [storage.join(cache, name) for name in storage.children(cache) if name.startswith(_PACK_PREFIX)]
+
+
+def _look_up(
+    sources: Sequence[Source], packs: list[str], progress: Progress, md5s: Mapping[str, str]
+) -> list[ImageFacts | None]:
+    """The cached facts of each source, or None for a new one."""
+    if not packs:
+        return [None] * len(sources)
+    hashes = _hash_all(sources, progress, md5s)
+    wanted = set(hashes)
+    cached: dict[str, ImageFacts] = {}
+    for pack in packs:
+        cached |= {facts.md5: facts for facts in _read_pack(pack) if facts.md5 in wanted}
+    return [cached.get(md5) for md5 in hashes]
+
+
+def _inspect_all(sources: list[Source], progress: Progress) -> list[ImageFacts]:
+    if sources:
+        progress.start("checking images", len(sources))
+    bundles = [sources[start : start + _BUNDLE] for start in range(0, len(sources), _BUNDLE)]
+    results = map_bundles("CheckImages", _inspect_bundle, bundles, progress)
+    return [facts for bundle in results for facts in bundle]
 
 
 def _md5(content: bytes) -> str:
@@ -64,16 +91,21 @@ def _md5(content: bytes) -> str:
 
 
 def _hash_all(sources: Sequence[Source], progress: Progress, md5s: Mapping[str, str]) -> list[str]:
-    read_here = not on_cluster()  # there, a picture with no listed hash is left to the workers, as if it were new
+    read_here = not on_cluster()  # there, an image with no listed hash is left to the workers, as if it were new
+
+    def hash_of(source: Source) -> str:
+        is_whole_file = not source.member and not source.feature
+        if is_whole_file and md5s.get(source.location):
+            return md5s[source.location]
+        if not read_here:
+            return ""
+        try:
+            return _md5(read_source(source))
+        except READ_ERRORS:
+            return ""  # the check meets the same error and reports it
 
     def hash_batch(start: int) -> list[str]:
-        hashes = []
-        for source in sources[start : start + _HASH_BATCH]:
-            listed = "" if source.member or source.feature else md5s.get(source.location, "")
-            try:
-                hashes.append(listed or (_md5(read_source(source)) if read_here else ""))
-            except READ_ERRORS:
-                hashes.append("")  # the check meets the same error and reports it
+        hashes = [hash_of(source) for source in sources[start : start + _HASH_BATCH]]
         progress.advance(len(hashes))
         return hashes
 
@@ -96,37 +128,47 @@ def _inspect(source: Source) -> ImageFacts:
         return ImageFacts("", f"the file cannot be read ({getattr(error, 'strerror', None) or error})")
     try:
         image = open_image(content)
-        (width, height), mode = image.size, image.mode
+        width, height = image.size
+        mode = image.mode
         upright = load_upright(image, at_least=(6 * THUMBNAIL_SIDE, 6 * THUMBNAIL_SIDE))
     except UnreadableImage as error:
         return ImageFacts(_md5(content), str(error))
     # `upright` may be this very image with its metadata cleared, so ask a fresh one.
     orientation = 1 if upright is image else orientation_of(open_image(content))
-    if orientation >= 5:
+    if orientation >= FIRST_TRANSPOSED_ORIENTATION:
         height, width = width, height
     thumbnail = upright.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.HAMMING).tobytes()
     return ImageFacts(_md5(content), "", height, width, orientation, image.format or "", mode, thumbnail)
 
 
 def _line(facts: ImageFacts) -> bytes:
-    content = json.dumps([*facts[:-1], base64.b64encode(facts.thumbnail).decode()]).encode()
+    *fields, thumbnail = facts
+    content = json.dumps([*fields, base64.b64encode(thumbnail).decode()]).encode()
     return _md5(content).encode() + content + b"\n"
 
 
+def _parse_facts(content: bytes) -> ImageFacts:
+    md5, fault, height, width, orientation, format, mode, thumbnail = json.loads(content)
+    return ImageFacts(
+        md5, fault, height, width, orientation, sys.intern(format), sys.intern(mode), base64.b64decode(thumbnail)
+    )
+
+
 def _read_pack(location: str) -> Iterator[ImageFacts]:
-    """Each line carries its own checksum, so damage costs only a second look at those pictures."""
+    """Each line carries its own checksum, so damage costs only a second look at those images."""
     try:
         with storage.open_read(location) as file:
             for line in file:
-                if _md5(content := line[32:].rstrip()).encode() == line[:32]:
-                    md5, fault, height, width, orientation, kind, mode, thumbnail = json.loads(content)
-                    kind, mode = sys.intern(kind), sys.intern(mode)
-                    yield ImageFacts(md5, fault, height, width, orientation, kind, mode, base64.b64decode(thumbnail))
+                checksum = line[:_MD5_DIGITS]
+                content = line[_MD5_DIGITS:].rstrip()
+                if _md5(content).encode() == checksum:
+                    yield _parse_facts(content)
     except OSError:  # another run has just merged it away
         return
 
 
 def _write_pack(cache: str, fresh: list[ImageFacts], merged: list[str]) -> None:
+    """Write one pack with the fresh facts and all of the `merged` packs, and remove those."""
     name = _PACK_PREFIX + _md5("".join([*merged, *(facts.md5 for facts in fresh)]).encode())
     with storage.open_write(storage.join(cache, name)) as file:
         file.writelines(map(_line, fresh))

@@ -8,51 +8,71 @@ from collections.abc import Iterable, Mapping
 from shardline.core.data.dataset import SPLITS
 from shardline.core.errors import bad_input
 from shardline.core.text.strings import counted, quoted
-from shardline.dataset.annotations import Annotated, Findings, Untrusted
+from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.image_index import without_suffix
 from shardline.dataset.files.split_names import split_named
+
+_IN_IMAGE_SETS = re.compile(r"(?i)(^|/)imagesets/(main/)?[^/]+$")
+_TRAINVAL = re.compile(r"(?i)trainval[^/_]*$")
 
 
 def find_lists(files: DataFiles) -> dict[str, str]:
-    """Whole lists such as val.txt where there are any, or else VOC's per-class lists such as cat_val.txt."""
-    texts = [name for name in files.ending_in(".txt") if not files.index.has(name[:-4])]
-    in_sets = [name for name in texts if re.search(r"(?i)(^|/)imagesets/(main/)?[^/]+$", name)]
-    for strict in (True, False) if in_sets else (True,):
-        named = {name: split_named(posixpath.basename(name)[:-4], strict) for name in in_sets or texts}
-        # VOC has a class called train, so only the last word of a per-class list counts.
-        per_class = {name: split_named(name[:-4].rpartition("_")[2], True) for name in in_sets if "_" in name}
-        found = {name: split for name, split in named.items() if split and not (strict and per_class.get(name))}
-        if not strict:
-            found |= {name: split for name, split in per_class.items() if split}
-        if found:
-            return found
-    return {}
+    """The split of each list: whole lists such as val.txt, or else VOC's per-class lists such as cat_val.txt."""
+    texts = [name for name in files.ending_in(".txt") if not files.index.has_namesake(name)]
+    image_sets = [name for name in texts if _IN_IMAGE_SETS.search(name)]
+    if not image_sets:
+        return _named_after_splits(texts, strict=True)
+    per_class = _per_class_lists(image_sets)
+    whole_lists = _named_after_splits([name for name in image_sets if name not in per_class], strict=True)
+    if whole_lists:
+        return whole_lists
+    return _named_after_splits(image_sets, strict=False) | per_class
+
+
+def _named_after_splits(names: list[str], strict: bool) -> dict[str, str]:
+    splits = {name: split_named(without_suffix(posixpath.basename(name)), strict) for name in names}
+    return {name: split for name, split in splits.items() if split}
+
+
+def _per_class_lists(names: list[str]) -> dict[str, str]:
+    """VOC has a class called train, so only the last word of a per-class list counts."""
+    lists = {}
+    for name in names:
+        _, underscore, last_word = without_suffix(name).rpartition("_")
+        split = split_named(last_word, strict=True)
+        if underscore and split:
+            lists[name] = split
+    return lists
 
 
 def read_lists(files: DataFiles, lists: Mapping[str, str], findings: Findings) -> dict[str, set[str]]:
+    """The images of each split. Those of trainval.txt go to train, unless they are listed for eval."""
     members: dict[str, set[str]] = defaultdict(set)
-    empty = {}
+    eval_list = None
     for name, split in lists.items():
+        if _TRAINVAL.search(name):
+            split = "trainval"
+        elif split == "eval":
+            eval_list = name
         lines = files.whole_set_text(name, findings).split("\n")
-        split = "trainval" if re.search(r"(?i)trainval[^/_]*$", name) else split
         members[split] |= listed_images(files, name, lines, findings)
-        empty[split] = name
-    for split, name in empty.items():
-        if split == "eval" and members["train"] and not members[split] and not members.get("test"):
-            raise bad_input(files.where(name), "the list names none of the images", "Fill it in or delete it.")
-    both = members.pop("trainval", set())
-    members["train"] |= both - members["eval"]
+    if eval_list and members["train"] and not members["eval"] and not members.get("test"):
+        raise bad_input(files.where(eval_list), "the list names none of the images", "Fill it in or delete it.")
+    trainval = members.pop("trainval", set())
+    members["train"] |= trainval - members["eval"]
     return members
 
 
 def listed_images(files: DataFiles, origin: str, lines: Iterable[str], findings: Findings) -> set[str]:
     """The images that a list names, one on each line, perhaps followed by VOC's 1, 0 or -1."""
-    found, unknown = set(), []
+    found = set()
+    unknown = []
     for line in filter(None, map(str.strip, lines)):
         reference = line if files.index.has(line) else re.sub(r"\s+-?\d+$", "", line).strip("\"'")
         try:
             image = files.index.find(reference, origin)
-        except Untrusted:
+        except Unusable:
             image = None
         if image:
             found.add(image)
@@ -65,11 +85,15 @@ def listed_images(files: DataFiles, origin: str, lines: Iterable[str], findings:
 
 
 def apply_lists(images: list[Annotated], members: Mapping[str, set[str]], findings: Findings) -> bool:
-    """Whether the lists hold anything out. An image in two of them stays in the later split only."""
+    """Give the images their splits, if the lists hold any out, and say whether they do.
+
+    An image in two lists stays in the later split only.
+    """
     train = members.get("train", set())
     # Small YOLO sets name the same images for training and validation, which holds nothing out.
     distinct = {split: names for split, names in members.items() if split == "train" or (names and names != train)}
-    if not any(image.name in names for split, names in distinct.items() if split != "train" for image in images):
+    held_out = [names for split, names in distinct.items() if split != "train"]
+    if not any(image.name in names for names in held_out for image in images):
         return False
     if distinct.get("test") == distinct.get("eval"):
         distinct.pop("test", None)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 _WORDS = {
@@ -25,7 +25,8 @@ _JOINED = re.compile(rf"({'|'.join(_WORDS)})(?:{_FILLER})?")
 @lru_cache(maxsize=4096)
 def split_named(name: str, strict: bool = False) -> str | None:
     """`strict` takes `train2017` and `test_images`, but not `test_tube` or `seg_train`."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)  # trainImages is two words
+    words = re.findall(r"[^\W\d_]+", spaced.lower())
     matches = [_JOINED.fullmatch(word) for word in words]
     if strict and not all(match or re.fullmatch(_FILLER, word) for word, match in zip(words, matches, strict=True)):
         return None
@@ -35,14 +36,21 @@ def split_named(name: str, strict: bool = False) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
+def deepest_split(parts: Sequence[str], strict: bool) -> str | None:
+    """The split of the last of a path's parts that names one."""
+    for part in reversed(parts):
+        if split := split_named(part, strict):
+            return split
+    return None
+
+
 def splits_of_paths(paths: Collection[str]) -> dict[str, str | None]:
-    """The split that each path's deepest telling part names. Wrapper folders, which all share, tell nothing."""
+    """The split that each path names. Wrapper folders, which all paths share, do not count."""
     shared = len(posixpath.commonprefix([path.split("/") for path in paths]))
     found: dict[str, str | None] = {}
     for strict in (False, True):
         for path in paths:
-            named = (split_named(part, strict) for part in reversed(path.split("/")[shared:]))
-            found[path] = next(filter(None, named), None)
+            found[path] = deepest_split(path.split("/")[shared:], strict)
         # A loose name counts only beside its counterpart.
         if "train" in found.values() and {"eval", "test"} & set(found.values()):
             break
@@ -57,7 +65,7 @@ def with_siblings(found: Collection[str], names: Collection[str]) -> list[str]:
 
 
 def splits_of_files(names: Collection[str]) -> dict[str, str | None]:
-    """The same for annotation or record files, whose own names count too."""
+    """The split of each annotation or record file, from its folders or its own name."""
     stems = {name: name.rpartition(".")[0] or name for name in names}
     splits = splits_of_paths(set(stems.values()))
     loose = {name: split_named(posixpath.basename(stem)) for name, stem in stems.items()}

@@ -13,7 +13,7 @@ from shardline.dataset.annotations import (
     Findings,
     RawBox,
     Reading,
-    Untrusted,
+    Unusable,
     is_set,
     number,
     stated_size,
@@ -21,6 +21,7 @@ from shardline.dataset.annotations import (
 )
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import splits_of_files, with_siblings
+from shardline.dataset.formats.common.format import Format
 
 _CONTENT = re.compile(r'[^{[]*\{.*?"(images|annotations|categories|licenses)"\s*:\s*\[', re.IGNORECASE | re.DOTALL)
 _NAME = re.compile(r"(?i)(\.coco|(^|/)instances_[^/]*)\.json$")  # counts even when too damaged to show its content
@@ -34,14 +35,22 @@ def find(files: DataFiles) -> list[str]:
     names = files.annotations(".json")
     if names == [files.annotation_scope]:
         return names
-    # JSON with an image's name belongs to a format with one file for each image.
-    found = [n for n in names if _NAME.search(n) or (not files.index.has(n[:-5]) and _CONTENT.match(files.head(n)))]
+    found = [name for name in names if _looks_like_coco(files, name)]
     names = with_siblings(found, names)
     return [name for name in names if not posixpath.basename(name).startswith(_OTHER_TASKS)] or names
 
 
+def _looks_like_coco(files: DataFiles, name: str) -> bool:
+    if _NAME.search(name):
+        return True
+    if files.index.has_namesake(name):  # it belongs to a format with one file for each image
+        return False
+    return bool(_CONTENT.match(files.head(name)))
+
+
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
-    images, splits = [], splits_of_files(names)
+    images = []
+    splits = splits_of_files(names)
     for name in names:
         found = _read_file(files, name, findings)
         _refuse_corner_boxes(files.where(name), found)
@@ -51,7 +60,7 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     return Reading("detection", images, ", ".join(name for name in names if splits[name]))
 
 
-def _slim(pairs: list[tuple[str, Any]]) -> _Object:
+def _without_outlines(pairs: list[tuple[str, Any]]) -> _Object:
     """Called for each object as it is parsed, so that outlines, most of a large file, never pile up."""
     fields = {key.strip().lower(): value for key, value in pairs}
     if len(fields) < len(pairs) and any(fields[key.strip().lower()] != value for key, value in pairs):
@@ -65,12 +74,13 @@ def _slim(pairs: list[tuple[str, Any]]) -> _Object:
 
 def _load(files: DataFiles, name: str, findings: Findings) -> _Object:
     try:
-        document = json.loads(files.whole_set_text(name, findings), object_pairs_hook=_slim, strict=False)
+        document = json.loads(files.whole_set_text(name, findings), object_pairs_hook=_without_outlines, strict=False)
     except RecursionError:
         raise bad_input(files.where(name), "the JSON is nested too deeply", _FIX) from None
     except ValueError as error:
         raise bad_input(files.where(name), f"the JSON is cut off or damaged ({error})", _FIX) from None
-    document = document if isinstance(document, dict) else {}
+    if not isinstance(document, dict):
+        document = {}
     for key in ("images", "annotations", "categories"):
         entries = document.get(key)
         if entries is None and key == "annotations" and "categories" in document:
@@ -86,71 +96,107 @@ def _id(value: object) -> str:
 
 
 def _by_id(entries: list[_Object], what: str, field: str, where: str) -> dict[str, _Object]:
+    """The images or categories by id. Each must have `field`, and two with one id must agree in it."""
     found: dict[str, _Object] = {}
     for position, entry in enumerate(entries, 1):
         for key in ("id", field):
             if not isinstance(entry.get(key), str | int | float) or not str(entry[key]).strip():
                 raise bad_input(where, f"{what} {position} has no '{key}'", _FIX)
-        if (first := found.setdefault(_id(entry["id"]), entry))[field] != entry[field]:
+        first = found.setdefault(_id(entry["id"]), entry)
+        if first[field] != entry[field]:
             cause = f"{quoted(first[field])} and {quoted(entry[field])} share the {what} id {quoted(entry['id'])}"
             raise bad_input(where, cause, "Give each its own id.")
     return found
 
 
 def _read_file(files: DataFiles, name: str, findings: Findings) -> list[Annotated]:
-    document, where = _load(files, name, findings), files.where(name)
+    document = _load(files, name, findings)
+    where = files.where(name)
     for entry in document["images"]:
         entry.setdefault("file_name", entry.get("filename") or entry.get("coco_url"))
     entries = _by_id(document["images"], "image", "file_name", where)
-    categories = {key: str(c["name"]) for key, c in _by_id(document["categories"], "category", "name", where).items()}
-    things = defaultdict(list)
-    for thing in document.pop("annotations"):
-        things[_id(thing.get("image_id"))].append(thing)
-    if not things:
+    categories = _by_id(document["categories"], "category", "name", where)
+    labels = {category_id: str(category["name"]) for category_id, category in categories.items()}
+
+    by_image = defaultdict(list)
+    for annotation in document.pop("annotations"):
+        by_image[_id(annotation.get("image_id"))].append(annotation)
+    if not by_image:
         findings.warn("unread_labels", name, "has no annotations, so its images count as unlabelled")
         return []
+
     images = []
-    for key, entry in entries.items():
-        image, own = None, things.pop(key, [])
+    for image_id, entry in entries.items():
+        annotations = by_image.pop(image_id, [])
+        image = None
         try:
-            if not (image := files.index.find(str(entry["file_name"]), name)):
-                raise Untrusted("missing_image", f"there is no image {quoted(entry['file_name'])}")
+            image = files.index.find(str(entry["file_name"]), name)
+            if not image:
+                raise Unusable("missing_image", f"there is no image {quoted(entry['file_name'])}")
             size = stated_size(entry.get("width"), entry.get("height"))
-            images.append(
-                Annotated(image, files.source(image), name, [_box(t, categories, name) for t in own], size=size)
-            )
-        except Untrusted as fault:
-            findings.distrust(image or name, fault)
-    for key in things:
-        findings.distrust(name, unreadable(f"annotations have the image_id {quoted(key)}, which no image has"))
+            boxes = [_box(annotation, labels, name) for annotation in annotations]
+            images.append(Annotated(image, files.source(image), name, boxes, size=size))
+        except Unusable as fault:
+            findings.skip_unusable(image or name, fault)
+    for image_id in by_image:
+        fault_of_file = unreadable(f"annotations have the image_id {quoted(image_id)}, which no image has")
+        findings.skip_unusable(name, fault_of_file)
     return images
 
 
-def _box(thing: _Object, categories: dict[str, str], name: str) -> RawBox:
-    what = f"annotation {quoted(thing.get('id'))} in {name}"
-    if (label := categories.get(_id(thing.get("category_id")))) is None:
-        raise unreadable(f"{what} has the category_id {quoted(thing.get('category_id'))}, which no category has")
-    bbox, outlines = thing.get("bbox"), thing.get("segmentation")
-    flags = is_set(thing.get("ignore")) or is_set(thing.get("difficult")), is_set(thing.get("iscrowd"))
+def _box(annotation: _Object, labels: dict[str, str], name: str) -> RawBox:
+    what = f"annotation {quoted(annotation.get('id'))} in {name}"
+    category_id = annotation.get("category_id")
+    label = labels.get(_id(category_id))
+    if label is None:
+        raise unreadable(f"{what} has the category_id {quoted(category_id)}, which no category has")
+    difficult = is_set(annotation.get("ignore")) or is_set(annotation.get("difficult"))
+    crowd = is_set(annotation.get("iscrowd"))
+    return RawBox(label, *_corners(annotation, what), difficult, crowd)
+
+
+def _corners(annotation: _Object, what: str) -> tuple[float, float, float, float]:
+    """From the bbox, or else around the outlines."""
+    bbox = annotation.get("bbox")
     if isinstance(bbox, list) and len(bbox) == 4:
         left, top, width, height = (number(value, f"the bbox of {what}") for value in bbox)
-        return RawBox(label, left, top, left + width, top + height, *flags)
-    if isinstance(outlines, list) and outlines and all(isinstance(o, list) and len(o) >= 6 for o in outlines):
-        xs, ys = ([number(v, f"the outline of {what}") for o in outlines for v in o[axis::2]] for axis in (0, 1))
-        return RawBox(label, min(xs), min(ys), max(xs), max(ys), *flags)
+        return left, top, left + width, top + height
+    outlines = annotation.get("segmentation")
+    if isinstance(outlines, list) and outlines and all(map(_is_polygon, outlines)):
+        xs = [number(value, f"the outline of {what}") for outline in outlines for value in outline[0::2]]
+        ys = [number(value, f"the outline of {what}") for outline in outlines for value in outline[1::2]]
+        return min(xs), min(ys), max(xs), max(ys)
     raise unreadable(f"{what} has no bbox of four numbers")
+
+
+def _is_polygon(outline: object) -> bool:
+    return isinstance(outline, list) and len(outline) >= 6
 
 
 def _refuse_corner_boxes(where: str, images: list[Annotated]) -> None:
     """Converters often write xmax and ymax in place of width and height. Clipping those would hide the mistake."""
-    total = overhanging = 0
+    total = 0
+    overhanging = 0
     for image in images:
         width, height = image.size or (0, 0)
-        for box in image.boxes if width and height else ():
-            if not (box.xmin <= box.xmax - box.xmin <= width + 1 and box.ymin <= box.ymax - box.ymin <= height + 1):
+        if not width or not height:
+            continue
+        for box in image.boxes:
+            if not _fits_as_corners(box, width, height):
                 return
             total += 1
-            overhanging += box.xmax > 1.05 * width or box.ymax > 1.05 * height
+            if box.xmax > 1.05 * width or box.ymax > 1.05 * height:
+                overhanging += 1
     if overhanging >= max(3, total / 5):
-        cause = f"{overhanging:,} of {total:,} boxes end far outside their pictures, but all would fit as two corners"
+        cause = f"{overhanging:,} of {total:,} boxes end far outside their images, but all would fit as two corners"
         raise bad_input(where, cause, "Write each bbox as [x, y, width, height].")
+
+
+def _fits_as_corners(box: RawBox, width: float, height: float) -> bool:
+    """Whether the box lies in the image if what was read as its width and height is really its far corner."""
+    right = box.xmax - box.xmin
+    bottom = box.ymax - box.ymin
+    return box.xmin <= right <= width + 1 and box.ymin <= bottom <= height + 1
+
+
+FORMAT = Format(name="coco", description="COCO JSON", tasks=("detection",), find=find, read=read)

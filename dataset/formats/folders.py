@@ -2,66 +2,99 @@
 
 import posixpath
 from collections import defaultdict
+from typing import NamedTuple
 
 from shardline.dataset.annotations import Annotated, Findings, Reading
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, splits_of_paths
+from shardline.dataset.formats.common.format import Format
+
+
+class _Place(NamedTuple):
+    split: str | None
+    label: str
 
 
 def find(files: DataFiles) -> list[str]:
-    classes = _classes(files)
-    if len({label for _, label in classes.values()}) < 2:
+    places = _places(files)
+    if len({place.label for place in places.values()}) < 2:
         return []
-    return [name for name in files.images if posixpath.dirname(name) in classes]
+    return [name for name in files.images if posixpath.dirname(name) in places]
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
-    classes, images = _classes(files), []
+    places = _places(files)
+    images = []
     for name in names:
-        split, label = classes[posixpath.dirname(name)]
-        images.append(Annotated(name, files.source(name), name, label=label, split=split))
-    nested = [
-        folder
-        for folder, (split, label) in classes.items()
-        if (last := posixpath.basename(folder)) != label and not (split and split_named(last))
-    ]
+        place = places[posixpath.dirname(name)]
+        images.append(Annotated(name, files.source(name), name, label=place.label, split=place.split))
+    nested = [folder for folder, place in places.items() if _lies_inside_class_folder(folder, place)]
     if nested:
-        message = f"has folders inside its class folders, which are read as part of class '{classes[nested[0]][1]}'"
-        findings.warn("nested_folders", nested[0], message + " and the like; if they are the classes, move them up")
+        message = (
+            f"has folders inside its class folders, which are read as part of class '{places[nested[0]].label}' "
+            "and the like; if they are the classes, move them up"
+        )
+        findings.warn("nested_folders", nested[0], message)
     return Reading("classification", images, "folder names")
 
 
-def _classes(files: DataFiles) -> dict[str, tuple[str | None, str]]:
+def _lies_inside_class_folder(folder: str, place: _Place) -> bool:
+    """True of cat/video1, but not of cat/train."""
+    own_name = posixpath.basename(folder)
+    is_split_folder = place.split and split_named(own_name)
+    return own_name != place.label and not is_split_folder
+
+
+def _places(files: DataFiles) -> dict[str, _Place]:
     """The split and class of each folder that has both images and a class."""
     folders = sorted({posixpath.dirname(name) for name in files.images})
-    below: dict[str | None, dict[str, list[str]]] = defaultdict(dict)
+    paths_by_split: dict[str | None, dict[str, list[str]]] = defaultdict(dict)
     for folder, split in _splits(folders).items():
-        parts = folder.split("/") if folder else []
-        if split:
-            position = next(i for i, part in enumerate(parts) if split_named(part) == split)
-            after = parts[position + 1 :]
-            # Either train/cat, or cat/train.
-            parts = after or parts[:position] if not _has_subfolders(folder, folders, after) else []
-        if parts:
-            below[split][folder] = parts
-    classes: dict[str, tuple[str | None, str]] = {}
-    for split, paths in below.items():
-        # A picture lying beside the class folders belongs to none of them.
-        parents = {tuple(parts[:depth]) for parts in paths.values() for depth in range(len(parts))}
-        leaves = [parts for parts in paths.values() if tuple(parts) not in parents]
-        wrappers = min(len(posixpath.commonprefix(leaves)), min(map(len, leaves)) - 1)
-        classes |= {folder: (split, parts[wrappers]) for folder, parts in paths.items() if len(parts) > wrappers}
-    trained = {label for split, label in classes.values() if split == "train"}
-    for split in set(below) - {"train"} if trained else ():
-        # Such as test/unlabelled: a single folder that is no class.
-        labels = {label for other, label in classes.values() if other == split}
-        if len(labels) == 1 and labels.pop().casefold() not in {label.casefold() for label in trained}:
-            classes = {folder: place for folder, place in classes.items() if place[0] != split}
-    return classes
+        if parts := _path_without_split(folder, split, folders):
+            paths_by_split[split][folder] = parts
+    places = {}
+    for split, paths in paths_by_split.items():
+        depth = _class_depth(list(paths.values()))
+        for folder, parts in paths.items():
+            if len(parts) > depth:  # an image lying beside the class folders belongs to none of them
+                places[folder] = _Place(split, parts[depth])
+    unlabelled = _unlabelled_splits(list(places.values()))
+    return {folder: place for folder, place in places.items() if place.split not in unlabelled}
 
 
-def _has_subfolders(folder: str, folders: list[str], after: list[str]) -> bool:
-    return not after and any(other.startswith(folder + "/") for other in folders)
+def _path_without_split(folder: str, split: str | None, folders: list[str]) -> list[str]:
+    """The parts of a folder's path that may name its class."""
+    parts = folder.split("/") if folder else []
+    if not split:
+        return parts
+    position = [split_named(part) for part in parts].index(split)
+    if below := parts[position + 1 :]:  # train/cat
+        return below
+    if any(other.startswith(folder + "/") for other in folders):  # train itself, with class folders inside
+        return []
+    return parts[:position]  # cat/train
+
+
+def _class_depth(paths: list[list[str]]) -> int:
+    """How many wrapper folders, which all paths share, lie above the class folders."""
+    parents = {tuple(parts[:depth]) for parts in paths for depth in range(len(parts))}
+    leaves = [parts for parts in paths if tuple(parts) not in parents]
+    shared = len(posixpath.commonprefix(leaves))
+    shortest = min(map(len, leaves))
+    return min(shared, shortest - 1)
+
+
+def _unlabelled_splits(places: list[_Place]) -> set[str | None]:
+    """The splits whose only folder is no class of train, such as test/unlabelled."""
+    trained = {place.label.casefold() for place in places if place.split == "train"}
+    if not trained:
+        return set()
+    labels_by_split = defaultdict(set)
+    for place in places:
+        labels_by_split[place.split].add(place.label)
+    return {
+        split for split, labels in labels_by_split.items() if len(labels) == 1 and min(labels).casefold() not in trained
+    }
 
 
 def _splits(folders: list[str]) -> dict[str, str | None]:
@@ -74,3 +107,13 @@ def _splits(folders: list[str]) -> dict[str, str | None]:
     if all(own[folder] for folder in folders if folder not in parents):
         return own
     return dict.fromkeys(folders)
+
+
+FORMAT = Format(
+    name="folders",
+    description="two or more class folders",
+    tasks=("classification",),
+    find=find,
+    read=read,
+    labels_are_folders=True,
+)

@@ -1,4 +1,7 @@
-"""Existing TFRecords, with the Object Detection API's keys or with one class for each image."""
+"""Existing TFRecords, with the Object Detection API's keys or with one class for each image.
+
+Records are written by `dataset/records`, which needs checked images and runs in Beam.
+"""
 
 import fnmatch
 import posixpath
@@ -7,6 +10,7 @@ from collections import defaultdict
 from typing import Any
 
 from shardline.core import storage
+from shardline.core.data.dataset import TaskName
 from shardline.core.data.label_map import MAX_CLASS_ID
 from shardline.core.data.sources import READ_ERRORS, scan_records
 from shardline.core.errors import bad_input
@@ -14,19 +18,23 @@ from shardline.core.settings.data import DataSettings
 from shardline.core.text.strings import decode, printable, quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import (
+    TASK_RULES,
     Annotated,
     Findings,
     RawBox,
     Reading,
-    Untrusted,
+    Unusable,
     number,
     stated_size,
     unreadable,
 )
 from shardline.dataset.files.data_files import RECORD_NAME, DataFiles
 from shardline.dataset.files.split_names import splits_of_files
+from shardline.dataset.formats.common.format import Format
 
 _CORNERS = [f"image/object/bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
+_FAR_OUTSIDE = 2.0  # no share of a side is this large; the record is in pixels
+_SHARD_NAME = re.compile(r"(?P<start>.*-)(?P<number>\d{1,6})(?P<end>-of-(?P<total>\d{1,6}).*)")
 
 _Features = dict[str, list[Any]]
 
@@ -40,39 +48,47 @@ def find(files: DataFiles) -> list[str]:
 
 
 def _named_in_settings(files: DataFiles) -> dict[str, str | None]:
+    """The split of each file that data.train_records and data.eval_records name."""
     settings = files.settings
     if settings.eval_records and not settings.train_records:
         raise bad_input("data.eval_records", "it is set without data.train_records", "Set both.")
     splits: dict[str, str | None] = {}
     for split, patterns in (("train", settings.train_records), ("eval", settings.eval_records)):
-        for name in (name for pattern in patterns for name in _matching(files, pattern, f"data.{split}_records")):
-            if splits.setdefault(name, split) != split:
-                cause = "it is in both data.train_records and data.eval_records"
-                raise bad_input(files.where(name), cause, "Leave data.eval_records out to have it split.")
+        for pattern in patterns:
+            for name in _matching(files, pattern, f"data.{split}_records"):
+                if splits.setdefault(name, split) != split:
+                    cause = "it is in both data.train_records and data.eval_records"
+                    raise bad_input(files.where(name), cause, "Leave data.eval_records out to have it split.")
     return splits
 
 
 def _matching(files: DataFiles, pattern: str, setting: str) -> list[str]:
-    """Also takes the Object Detection API's `train.record@10`, for ten shards."""
+    """The files that a path or a wildcard names. Also takes the Object Detection API's `train.record@10`."""
     if pattern in files.sizes:
         return [pattern]
-    parts = re.sub(r"@(\d+)$", lambda count: f"-?????-of-{count[1]:0>5}", pattern).split("/")
-    fixed = next((i for i, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
-    start = files.locate("/".join(parts[:fixed]) or ".", setting)
-    if fixed == len(parts):
-        names = [
-            n for n in files.sizes if n == start or (n.startswith(posixpath.join(start, "")) and RECORD_NAME.search(n))
-        ]
+    expanded = re.sub(r"@(\d+)$", lambda count: f"-?????-of-{count[1]:0>5}", pattern)
+    fixed, wildcard = _split_at_wildcard(expanded)
+    start = files.locate(fixed or ".", setting)
+    prefix = posixpath.join(start, "")
+    inside = [name for name in files.sizes if name.startswith(prefix)]
+    if wildcard:
+        names = [name for name in inside if fnmatch.fnmatchcase(name.removeprefix(prefix), wildcard)]
     else:
-        prefix = posixpath.join(start, "")
-        names = [
-            n
-            for n in files.sizes
-            if n.startswith(prefix) and fnmatch.fnmatchcase(n[len(prefix) :], "/".join(parts[fixed:]))
-        ]
+        names = [name for name in inside if RECORD_NAME.search(name)]
+        if start in files.sizes:
+            names.append(start)
     if not names:
         raise bad_input(pattern, f"no record file matches this in {files.folder}", f"Correct {setting}.")
     return sorted(names)
+
+
+def _split_at_wildcard(pattern: str) -> tuple[str, str]:
+    """The folders before the first one with a wildcard, and the rest."""
+    parts = pattern.split("/")
+    for index, part in enumerate(parts):
+        if re.search(r"[*?[]", part):
+            return "/".join(parts[:index]), "/".join(parts[index:])
+    return pattern, ""
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
@@ -80,117 +96,161 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     named = _named_in_settings(files)
     splits = named or splits_of_files(names)
     origin = "data.train_records and data.eval_records" if named else "record file names"
-    records = _Records(files.settings, findings)
+    records = _RecordReader(files.settings, findings)
     for name in names:
         records.add_file(files, name, splits[name])
     return records.reading(files.where(names[0]), origin)
 
 
 def _refuse_missing_shards(files: DataFiles, names: list[str]) -> None:
-    if files.settings.train_records or files.annotation_scope in names:
+    if files.settings.train_records or files.annotation_scope in names:  # the user chose these very files
         return
     present = defaultdict(set)
     for name in names:
-        if match := re.fullmatch(r"(.*-)(\d{1,6})(-of-(\d{1,6}).*)", name):
-            present[match[1], len(match[2]), match[3], int(match[4])].add(int(match[2]))
+        if match := _SHARD_NAME.fullmatch(name):
+            series = (match["start"], len(match["number"]), match["end"], int(match["total"]))
+            present[series].add(int(match["number"]))
     for (start, digits, end, total), numbers in present.items():
         if len(numbers) < total:
-            missing = min(set(range(int(total in numbers), total)) - numbers)  # some tools count from 1
+            first = 1 if total in numbers else 0  # some tools count from 1
+            missing = min(set(range(first, total)) - numbers)
             fix = "Restore it, or name the files to use in data.train_records."
             raise bad_input(files.where(f"{start}{missing:0{digits}d}{end}"), "this shard is missing", fix)
 
 
-class _Records:
+class _RecordReader:
+    """Collects the records of all files, since only all of them together show the task and the class ids."""
+
     def __init__(self, settings: DataSettings, findings: Findings) -> None:
-        self._settings, self._findings = settings, findings
+        self._settings = settings
+        self._findings = findings
         self._images: dict[str, Annotated] = {}
-        self._pairs: set[tuple[int, str]] = set()  # every class id with the name that stood beside it
-        self._keys: set[str] = set()
+        self._ids_and_names: set[tuple[int, str]] = set()  # every class id with the name that stood beside it
+        self._keys: set[str] = set()  # of all features seen, to show in errors
 
     def add_file(self, files: DataFiles, name: str, split: str | None) -> None:
-        key, position = self._settings.image_key, 0
-        most = max(limits.MAX_IMAGE_BYTES, limits.MAX_UNPACK_RATIO * files.sizes[name])
+        image_key = self._settings.image_key
+        most_bytes = max(limits.MAX_IMAGE_BYTES, limits.MAX_UNPACK_RATIO * files.sizes[name])
+        position = 0
         try:
-            for position, (source, features) in enumerate(scan_records(files.source(name), key), 1):
-                if source.offset > most:
+            for position, (source, features) in enumerate(scan_records(files.source(name), image_key), 1):
+                if source.offset > most_bytes:
                     raise bad_input(files.where(name), "it unpacks to more than the limit", "Unpack it first.")
                 self._keys |= features.keys()
-                if not isinstance(_first(features, key), bytes):
-                    cause = f"record {position} has no picture under {quoted(key)}; it has {self._listed_keys()}"
+                if not isinstance(_first(features, image_key), bytes):
+                    cause = f"record {position} has no image under {quoted(image_key)}; it has {self._listed_keys()}"
                     raise bad_input(files.where(name), cause, "Set data.image_key.")
-                stated = posixpath.basename(_text(_first(features, "image/filename") or position).replace("\\", "/"))
-                image_name = storage.join(name, stated)
-                while image_name in self._images or image_name in self._findings.explained:
-                    image_name += f"#{position}"
+                image_name = self._unique_name(name, position, features)
+                image = Annotated(image_name, source, name, units="stored fractions", split=split)
                 try:
-                    image = Annotated(image_name, source, name, units="stored fractions", split=split)
                     self._images[image_name] = self._fill(image, features)
-                except Untrusted as fault:
-                    self._findings.distrust(image_name, fault)
+                except Unusable as fault:
+                    self._findings.skip_unusable(image_name, fault)
         except READ_ERRORS as error:
             cause = f"it is not a whole TFRecord file of tf.train.Example (record {position + 1}: {error})"
             raise bad_input(files.where(name), cause, "Copy or write it again.") from None
+
+    def _unique_name(self, file: str, position: int, features: _Features) -> str:
+        stated = _text(_first(features, "image/filename") or position)
+        name = storage.join(file, posixpath.basename(stated.replace("\\", "/")))
+        while name in self._images or name in self._findings.explained:
+            name += f"#{position}"
+        return name
 
     def _listed_keys(self) -> str:
         return printable(", ".join(sorted(self._keys)[:20])) or "no features"
 
     def _fill(self, image: Annotated, features: _Features) -> Annotated:
-        settings = self._settings
-        if settings.task != "detection":
-            image.label = next(iter(self._labels(features, settings.label_key, settings.text_key)), None)
-            if len(features.get(settings.label_key, [])) > 1:
-                raise unreadable("the record has several classes")
-        corners = [features.get(key, []) for key in _CORNERS]
-        labels = self._labels(features, "image/object/class/label", "image/object/class/text", image.label is None)
-        # ImageNet's records have a class and unnamed boxes.
-        if settings.task == "classification" or (image.label is not None and not labels):
+        """Give an image its class or its boxes. Where a record has both, data.task decides, and else the boxes win."""
+        wanted = self._settings.task
+        if wanted != "detection":
+            image.label = self._image_label(features)
+        box_labels = self._labels(
+            features, "image/object/class/label", "image/object/class/text", remember_ids=image.label is None
+        )
+        only_a_class = image.label is not None and not box_labels  # ImageNet's records have a class and unnamed boxes
+        if wanted == "classification" or only_a_class:
             return image
-        if any(len(values) != len(labels) for values in corners):
-            raise unreadable("the record's lists of corners and classes differ in length")
         image.label = None
-        if "image/width" in features and min(
-            size := stated_size(_first(features, "image/width"), _first(features, "image/height"))
-        ):
+        image.boxes = _boxes(features, box_labels)
+        size = stated_size(_first(features, "image/width"), _first(features, "image/height"))
+        if min(size) != 0:
             image.size = size
-        difficult, crowd = (features.get(f"image/object/{key}", []) for key in ("difficult", "is_crowd"))
-        for at, label in enumerate(labels):
-            xmin, ymin, xmax, ymax = (number(values[at], "a corner") for values in corners)
-            if max(xmin, ymin, xmax, ymax) > 2:
-                raise unreadable("the record's boxes are in pixels, where they should be shares of a side, 0 to 1")
-            flags = difficult[at : at + 1] == [1], crowd[at : at + 1] == [1]
-            image.boxes.append(RawBox(label, xmin, ymin, xmax, ymax, *flags))
         return image
 
-    def _labels(self, features: _Features, id_key: str, text_key: str, remember: bool = True) -> list[str]:
-        ids, texts = features.get(id_key, []), [_text(text) for text in features.get(text_key, [])]
-        labels = texts if texts and all(map(str.strip, texts)) else [_text(value) for value in ids]
+    def _image_label(self, features: _Features) -> str | None:
+        labels = self._labels(features, self._settings.label_key, self._settings.text_key)
+        if len(features.get(self._settings.label_key, [])) > 1:
+            raise unreadable("the record has several classes")
+        return labels[0] if labels else None
+
+    def _labels(self, features: _Features, id_key: str, text_key: str, remember_ids: bool = True) -> list[str]:
+        """The class names, or the ids as text where names are missing."""
+        ids = features.get(id_key, [])
+        labels = [_text(text) for text in features.get(text_key, [])]
+        if not labels or not all(map(str.strip, labels)):
+            labels = [_text(class_id) for class_id in ids]
         if not all(map(str.strip, labels)):
             raise unreadable("the record has an empty class name")
-        if remember and len(ids) == len(labels):
-            self._pairs |= {(i, label) for i, label in zip(ids, labels, strict=True) if isinstance(i, int)}
+        if remember_ids and len(ids) == len(labels):
+            for class_id, label in zip(ids, labels, strict=True):
+                if isinstance(class_id, int):
+                    self._ids_and_names.add((class_id, label))
         return labels
 
-    def reading(self, where: str, origin: str) -> Reading:
+    def reading(self, where: str, split_origin: str) -> Reading:
         images = list(self._images.values())
-        detection = any(image.boxes for image in images)
-        if images and not detection and all(image.label is None for image in images):
-            cause = (
-                f"the records hold no boxes and no {quoted(self._settings.label_key)}; they have {self._listed_keys()}"
-            )
+        task: TaskName
+        if any(image.boxes for image in images):
+            task = "detection"
+            for image in images:
+                image.label = None
+        else:
+            task = "classification"
+            images = self._with_a_class(images, where)
+        return Reading(task, images, split_origin, self._class_ids(task))
+
+    def _with_a_class(self, images: list[Annotated], where: str) -> list[Annotated]:
+        labelled = [image for image in images if image.label is not None]
+        if images and not labelled:
+            label_key = quoted(self._settings.label_key)
+            cause = f"the records hold no boxes and no {label_key}; they have {self._listed_keys()}"
             raise bad_input(where, cause, "For classification, set data.label_key.")
         for image in images:
-            if detection:
-                image.label = None
-            elif image.label is None:
+            if image.label is None:
                 self._findings.leave_out("unlabelled", image.name, "has no class")
-        images = [image for image in images if detection or image.label is not None]
-        ids = dict(sorted(self._pairs))
-        one_to_one = len(ids) == len(self._pairs) == len(set(ids.values()))
-        if ids and not (one_to_one and int(detection) <= min(ids) <= max(ids) <= MAX_CLASS_ID):
-            message = "the records' class ids are out of range or do not match their names; the names are used"
-            self._findings.repaired("class_ids", "", message)
-            ids = {}
-        return Reading("detection" if detection else "classification", images, origin, ids)
+        return labelled
+
+    def _class_ids(self, task: TaskName) -> dict[int, str]:
+        """The records' own ids, or none if they cannot be kept."""
+        ids = dict(sorted(self._ids_and_names))
+        one_to_one = len(ids) == len(self._ids_and_names) == len(set(ids.values()))
+        in_range = all(TASK_RULES[task].first_class_id <= class_id <= MAX_CLASS_ID for class_id in ids)
+        if one_to_one and in_range:
+            return ids
+        message = "the records' class ids are out of range or do not match their names; the names are used"
+        self._findings.repaired("class_ids", "", message)
+        return {}
+
+
+def _boxes(features: _Features, labels: list[str]) -> list[RawBox]:
+    corners = [features.get(key, []) for key in _CORNERS]
+    if any(len(values) != len(labels) for values in corners):
+        raise unreadable("the record's lists of corners and classes differ in length")
+    boxes = []
+    for index, label in enumerate(labels):
+        xmin, ymin, xmax, ymax = (number(values[index], "a corner") for values in corners)
+        if max(xmin, ymin, xmax, ymax) > _FAR_OUTSIDE:
+            raise unreadable("the record's boxes are in pixels, where they should be shares of a side, 0 to 1")
+        difficult = _is_flagged(features, "image/object/difficult", index)
+        crowd = _is_flagged(features, "image/object/is_crowd", index)
+        boxes.append(RawBox(label, xmin, ymin, xmax, ymax, difficult, crowd))
+    return boxes
+
+
+def _is_flagged(features: _Features, key: str, index: int) -> bool:
+    flags = features.get(key, [])
+    return index < len(flags) and flags[index] == 1
 
 
 def _first(features: _Features, key: str) -> Any:
@@ -199,3 +259,13 @@ def _first(features: _Features, key: str) -> Any:
 
 def _text(value: object) -> str:
     return decode(value).text if isinstance(value, bytes) else str(value)
+
+
+FORMAT = Format(
+    name="tfrecord",
+    description="TFRecords",
+    tasks=("detection", "classification"),
+    find=find,
+    read=read,
+    embeds_images=True,
+)

@@ -2,7 +2,6 @@
 
 import hashlib
 import zlib
-from contextlib import suppress
 from dataclasses import dataclass
 
 from PIL import Image
@@ -16,24 +15,26 @@ from shardline.core.errors import bad_input
 from shardline.vision.images import decode_upright, encode_jpeg, for_tensorflow
 from shardline.vision.models.sizing import Resize
 
+_CHECKSUM_BYTES = 4
+
 
 @dataclass(frozen=True)
 class Encoder:
     labels: LabelMap
     resize: Resize | None = None  # None keeps the full size
-    cache: str | None = None  # a folder of resized pictures, so that new data costs only its own share
+    cache: str | None = None  # a folder of resized images, so that new data costs only its own share
 
     def size_of(self, example: Example) -> tuple[int, int]:
         return self.resize.of(example.height, example.width) if self.resize else (example.height, example.width)
 
     def encode(self, example: Example) -> tuple[bytes, bool]:
-        """The record, and whether its picture came from the cache."""
-        picture, cached = self._picture(example)
+        """The record, and whether its image came from the cache."""
+        content, cached = self._image_bytes(example)
         height, width = self.size_of(example)
         source_id = int(hashlib.sha256(example.name.encode(errors="replace")).hexdigest()[:12], 16)
         features = {
-            "image/encoded": bytes_feature([picture]),
-            "image/format": bytes_feature(["png" if picture.startswith(b"\x89PNG") else "jpeg"]),
+            "image/encoded": bytes_feature([content]),
+            "image/format": bytes_feature(["png" if content.startswith(b"\x89PNG") else "jpeg"]),
             "image/filename": bytes_feature([example.name]),
             "image/source_id": bytes_feature([str(source_id)]),  # Model Garden needs a number here
             "image/height": int_feature([height]),
@@ -41,19 +42,19 @@ class Encoder:
         }
         return serialize_example(features | self._annotation(example)), cached
 
-    def _picture(self, example: Example) -> tuple[bytes, bool]:
+    def _image_bytes(self, example: Example) -> tuple[bytes, bool]:
         if not self.resize:
             return for_tensorflow(_read_verified(example)), False
         height, width = self.size_of(example)
-        kept = self.cache and storage.join(self.cache, example.md5[:2], f"{example.md5}-{height}x{width}.jpg")
-        with suppress(FileNotFoundError):
-            if kept and (content := storage.read_bytes(kept)) == _with_checksum(content[:-4]):
-                return content[:-4], True
-        image = decode_upright(_read_verified(example), at_least=(height, width))
-        picture = encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
-        if kept:
-            storage.write_bytes(kept, _with_checksum(picture))
-        return picture, False
+        if not self.cache:
+            return _resized(example, height, width), False
+        location = storage.join(self.cache, example.md5[:2], f"{example.md5}-{height}x{width}.jpg")
+        cached = _read_cached(location)
+        if cached is not None:
+            return cached, True
+        content = _resized(example, height, width)
+        storage.write_bytes(location, content + _checksum(content))
+        return content, False
 
     def _annotation(self, example: Example) -> dict[str, Feature]:
         names = bytes_feature(self.labels[class_id] for class_id in example.class_ids)
@@ -71,8 +72,23 @@ class Encoder:
         }
 
 
-def _with_checksum(picture: bytes) -> bytes:
-    return picture + zlib.crc32(picture).to_bytes(4)
+def _resized(example: Example, height: int, width: int) -> bytes:
+    image = decode_upright(_read_verified(example), at_least=(height, width))
+    return encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
+
+
+def _read_cached(location: str) -> bytes | None:
+    """None where the file is missing, or does not end in its checksum."""
+    try:
+        stored = storage.read_bytes(location)
+    except FileNotFoundError:
+        return None
+    content = stored[:-_CHECKSUM_BYTES]
+    return content if stored[-_CHECKSUM_BYTES:] == _checksum(content) else None
 
 
 def _read_verified(example: Example) -> bytes:
@@ -81,7 +97,6 @@ def _read_verified(example: Example) -> bytes:
     except READ_ERRORS:
         content = b""
     if hashlib.md5(content, usedforsecurity=False).hexdigest() != example.md5:
-        raise bad_input(
-            example.name, "the picture changed or vanished after it was checked", "Run again once the data is at rest."
-        )
+        cause = "the image changed or vanished after it was checked"
+        raise bad_input(example.name, cause, "Run again once the data is at rest.")
     return content

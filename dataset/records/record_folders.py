@@ -18,20 +18,23 @@ _OWN_SHARD = re.compile(r"data-\d{5}-of-\d{5}\.tfrecord")
 def write_splits(
     dataset: Dataset, folder: str, encoder: Encoder, count: int | None, progress: Progress
 ) -> list[Written]:
-    """`folder/Split-<name>/data-*.tfrecord`."""
-    splits = [storage.join(folder, f"Split-{split}") for split in SPLITS]
-    earlier = [storage.join(s, name) for s in splits for name in storage.children(s) if _OWN_SHARD.fullmatch(name)]
+    """Write `folder/Split-<name>/data-*.tfrecord`: `count` files for each split, or as many as its size calls for."""
+    split_folders = [storage.join(folder, f"Split-{split}") for split in SPLITS]
+    earlier = []
+    for split_folder in split_folders:
+        names = filter(_OWN_SHARD.fullmatch, storage.children(split_folder))
+        earlier += [storage.join(split_folder, name) for name in names]
     written = _replace(earlier, plan_splits(dataset, folder, encoder, count), encoder, progress)
-    for split in splits:
-        if storage.is_folder(split) and not storage.children(split):
-            storage.remove(split)
+    for split_folder in split_folders:
+        if storage.is_folder(split_folder) and not storage.children(split_folder):
+            storage.remove(split_folder)
     return written
 
 
 def write_numbered(
     examples: list[Example], path: str, encoder: Encoder, count: int, progress: Progress
 ) -> list[Written]:
-    """Exactly `count` files: train_0.tfrecord and on for the path train.tfrecord."""
+    """Write exactly `count` files: train_0.tfrecord and on for the path train.tfrecord."""
     stem, suffix = posixpath.splitext(path)
 
     def location(number: int) -> str:
@@ -43,10 +46,12 @@ def write_numbered(
 
 
 def _replace(earlier: list[str], shards: list[Shard], encoder: Encoder, progress: Progress) -> list[Written]:
+    """Write the shards, then remove the `earlier` ones that were not written over."""
     locations = {shard.location for shard in shards}
-    sources = set(map(os.path.realpath, {example.source.location for shard in shards for example in shard.examples}))
+    sources = {example.source.location for shard in shards for example in shard.examples}
+    real_sources = {os.path.realpath(source) for source in sources}
     for location in sorted(locations.union(earlier)):
-        if os.path.realpath(location) in sources:
+        if os.path.realpath(location) in real_sources:
             raise bad_input(location, "this file is part of the data and would be replaced", "Write to another folder.")
     written = write_shards(shards, encoder, progress)
     for location in set(earlier) - locations:

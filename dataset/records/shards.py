@@ -10,9 +10,9 @@ from shardline.core.data.dataset import SPLITS, Dataset, Example
 from shardline.core.data.tfrecord import frame
 from shardline.core.parallel.beam import in_threads, map_bundles
 from shardline.core.progress import Progress
+from shardline.dataset.limits import MB
 from shardline.dataset.records.encoding import Encoder
 
-MB = 1_000_000
 JPEG_BYTES_PER_PIXEL = 0.4  # an ordinary photo at the quality written here
 
 
@@ -32,22 +32,30 @@ class Written:
 
 def shard_count(total_bytes: float) -> int:
     """Ten shards where each still gets 10 MB, and more where one would pass 200 MB."""
-    return max(1, min(10, int(total_bytes // (10 * MB))), math.ceil(total_bytes / (200 * MB)))
+    wanted = min(10, int(total_bytes // (10 * MB)))
+    needed = math.ceil(total_bytes / (200 * MB))
+    return max(1, wanted, needed)
 
 
 def deal(examples: list[Example], locations: list[str]) -> list[Shard]:
     """A shuffle that depends on the examples alone, so the same data always gives the same records."""
-    shuffled = sorted(examples, key=lambda e: hashlib.sha256((e.md5 + e.name).encode(errors="replace")).digest())
+    shuffled = sorted(examples, key=_shuffle_key)
     return [Shard(location, shuffled[number :: len(locations)]) for number, location in enumerate(locations)]
 
 
+def _shuffle_key(example: Example) -> bytes:
+    return hashlib.sha256((example.md5 + example.name).encode(errors="replace")).digest()
+
+
 def _write_shard(encoder: Encoder, shard: Shard, progress: Progress) -> Written:
-    from_cache = size = 0
+    from_cache = 0
+    size = 0
     remote = storage.is_remote(shard.location) or any(example.source.remote for example in shard.examples[:1])
     with storage.open_write(shard.location) as file:
         for record, cached in in_threads(encoder.encode, shard.examples, remote):
             size += file.write(frame(record))
-            from_cache += cached
+            if cached:
+                from_cache += 1
             progress.advance()
     return Written(shard.location, len(shard.examples), from_cache, size)
 

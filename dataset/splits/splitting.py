@@ -1,56 +1,82 @@
-"""Keep the data set's own split or make one, such that no held-out image was trained on."""
+"""Keep the data set's own split or make one, such that no held-out image was trained on.
+
+A split is made of units: sets of images that must stay together. The hash of a unit's key decides its side.
+"""
 
 import hashlib
-import posixpath
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from shardline.core.data.dataset import Example
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import counted, printable, quoted
+from shardline.core.text.strings import printable
 from shardline.dataset.annotations import Findings
-from shardline.dataset.checks.duplicates import Lookalikes
+from shardline.dataset.checks.duplicates import NearCopies
+from shardline.dataset.splits.groups import find_groups, units_of_copies, units_of_groups
 from shardline.store.names import KeptSplits
 
 EVAL_SHARE = 0.2
-_SHORT_CHAIN = 10
 _MADE = "80/20 by"
 
 
 def is_made_here(origin: str) -> bool:
+    """`Division.made_here`, for a caller that has only the origin."""
     return origin.startswith(_MADE)
+
+
+@dataclass(frozen=True)
+class Division:
+    splits: list[str]  # one for each example; empty for one that is left out
+    origin: str  # where the split came from, for people
+    made_here: bool  # false where the data's own split was kept
 
 
 @dataclass
 class Splitter:
     data: str
     examples: list[Example]  # `split` is the data's own, or empty
-    unchecked: Collection[str]
-    lookalikes: Lookalikes
+    unchecked: Collection[str]  # examples with pre-labels, which are never held out
+    near_copies: NearCopies
     group_by: str | None
     findings: Findings
-    kept: KeptSplits | None = None
+    kept: KeptSplits | None = None  # the sides that earlier runs gave
 
-    def split(self, own_origin: str) -> tuple[list[str], str]:
-        """The split of each example, empty for one that is left out, and where the split came from."""
-        groups = self._groups() if self.group_by else None
-        named = {example.split for example in self.examples}
-        if not named & {"eval", "test"} or len(named) == 1:
-            splits, origin = self._make(groups), f"{_MADE} {'data.group_by' if groups else 'content hash'}"
-        elif groups and _straddle(groups, [example.split for example in self.examples]):
-            splits, origin = self._make(groups), f"{_MADE} data.group_by, since {own_origin} divided a group"
-        else:
-            splits, origin = self._keep(named), own_origin + ("" if "eval" in named else ", with test as eval")
-        for side in ("train", "eval"):
-            if not any(split == side and e.class_ids for e, split in zip(self.examples, splits, strict=True)):
-                cause = f"the {side} split ({printable(origin)}) has no usable labelled image"
+    def split(self, own_origin: str) -> Division:
+        """Divide the examples. `own_origin` says where the data's own split, if any, was found."""
+        division = self._divide(own_origin)
+        labelled = self._labelled_splits(division.splits)
+        for split in ("train", "eval"):
+            if split not in labelled:
+                cause = f"the {split} split ({division.origin}) has no usable labelled image"
                 raise bad_input(self.data, cause, "Label more images, or move some into that split.")
-        return splits, printable(origin)
+        return division
+
+    def _divide(self, own_origin: str) -> Division:
+        own_origin = printable(own_origin)
+        groups = find_groups(self.examples, self.group_by, self.findings) if self.group_by else None
+        own_splits = [example.split for example in self.examples]
+        named = set(own_splits)
+        holds_some_out = len(named) > 1 and ("eval" in named or "test" in named)
+        if not holds_some_out:
+            basis = "data.group_by" if groups else "content hash"
+            return Division(self._make(groups), f"{_MADE} {basis}", made_here=True)
+        if groups and _divides_a_group(own_splits, groups):
+            origin = f"{_MADE} data.group_by, since {own_origin} divided a group"
+            return Division(self._make(groups), origin, made_here=True)
+        origin = own_origin if "eval" in named else f"{own_origin}, with test as eval"
+        return Division(self._keep(named), origin, made_here=False)
+
+    def _labelled_splits(self, splits: list[str]) -> set[str]:
+        return {split for split, example in zip(splits, self.examples, strict=True) if example.class_ids}
 
     def _keep(self, named: set[str]) -> list[str]:
-        renamed = {"test": "test" if "eval" in named else "eval", "": "" if "train" in named else "train"}
+        """The data's own split. Test stands in for a missing eval, and the images in no split for a missing train."""
+        renamed = {}
+        if "eval" not in named:
+            renamed["test"] = "eval"
+        if "train" not in named:
+            renamed[""] = "train"
         splits = []
         for example in self.examples:
             split = renamed.get(example.split, example.split)
@@ -64,91 +90,73 @@ class Splitter:
         return splits
 
     def _make(self, groups: list[str] | None) -> list[str]:
-        units = self._units(groups)
-        train_only = {unit for unit, e in zip(units, self.examples, strict=True) if e.name in self.unchecked}
+        if groups:
+            units = units_of_groups(self.examples, groups)
+        else:
+            units = units_of_copies(self.examples, self.near_copies.clusters(), EVAL_SHARE)
+        train_only = set()
+        labelled = set()
+        for unit, example in zip(units, self.examples, strict=True):
+            if example.name in self.unchecked:
+                train_only.add(unit)
+            if example.class_ids:
+                labelled.add(unit)
         held_out = {unit for unit in set(units) - train_only if _position(unit) < EVAL_SHARE}
-        if self.kept and self.kept.by_md5 and (splits := self._as_before(self.kept, units, held_out, train_only)):
-            return splits
-        # A handful of images may all fall on one side. The one nearest to the border then crosses it.
-        labelled = sorted({u for u, e in zip(units, self.examples, strict=True) if e.class_ids}, key=_position)
+
+        if self.kept and self.kept.by_md5:
+            splits = self._as_before(self.kept, units, held_out, train_only)
+            if len(self._labelled_splits(splits)) == 2:  # otherwise the split is made afresh
+                return splits
         if len(labelled) < 2:
             what = "group" if groups else "distinct labelled image"
-            fix = "Label more images" + (", or change data.group_by." if groups else ".")
+            fix = "Label more images, or change data.group_by." if groups else "Label more images."
             raise bad_input(self.data, f"one {what} cannot be split into train and eval", fix)
-        if held_out.isdisjoint(labelled):
-            held_out.update([unit for unit in labelled if unit not in train_only][:1])
-        elif held_out.issuperset(labelled):
-            held_out.remove(labelled[-1])
+        held_out = _with_both_sides_labelled(held_out, labelled, train_only)
         return ["eval" if unit in held_out else "train" for unit in units]
 
     def _as_before(self, kept: KeptSplits, units: list[str], held_out: set[str], train_only: set[str]) -> list[str]:
-        """Known pictures stay, and new ones join their copies and groups. Empty if that leaves a side unlabelled."""
-        pictures, files = defaultdict(set), defaultdict(set)
+        """Known images stay on their side, and new ones join their copies and groups."""
+        sides_by_content = defaultdict(set)
+        sides_by_name = defaultdict(set)
         for unit, example in zip(units, self.examples, strict=True):
             if example.md5 in kept.by_md5:
-                pictures[unit].add(kept.by_md5[example.md5])
+                sides_by_content[unit].add(kept.by_md5[example.md5])
             elif example.name in kept.by_file:
-                files[unit].add(kept.by_file[example.name])
+                sides_by_name[unit].add(kept.by_file[example.name])
 
         def side(unit: str, example: Example) -> str:
-            known = pictures.get(unit) or files.get(unit) or {"eval" if unit in held_out else "train"}
-            joined = "train" if "train" in known or unit in train_only else "eval"
-            return "train" if example.name in self.unchecked else kept.by_md5.get(example.md5, joined)
+            if example.name in self.unchecked:
+                return "train"
+            if example.md5 in kept.by_md5:
+                return kept.by_md5[example.md5]
+            if unit in train_only:
+                return "train"
+            if earlier_sides := sides_by_content.get(unit) or sides_by_name.get(unit):
+                return "train" if "train" in earlier_sides else "eval"
+            return "eval" if unit in held_out else "train"
 
-        splits = list(map(side, units, self.examples))
-        labelled = {split for split, example in zip(splits, self.examples, strict=True) if example.class_ids}
-        return splits if len(labelled) == 2 else []
-
-    def _units(self, groups: list[str] | None) -> list[str]:
-        """For each example, the key of all that must stay on its side: its group and its copies."""
-        clusters = self.lookalikes.clusters()
-        sizes = Counter(clusters)
-        # A still camera chains most frames together. Such a chain is divided after all, and reported as leakage.
-        longest = min(max(_SHORT_CHAIN, len(clusters) * EVAL_SHARE), len(clusters) - 1)
-        parents: dict[str, str] = {}
-
-        def root(key: str) -> str:
-            while (parent := parents.get(key, key)) != key:
-                parents[key] = parents.get(parent, parent)
-                key = parent
-            return key
-
-        keys, first = groups or [example.md5 for example in self.examples], dict[object, str]()
-        for key, cluster, example in zip(keys, clusters, self.examples, strict=True):
-            # Groups are joined by exact copies only: all videos of one room have frames that look alike.
-            near = not groups and sizes[cluster] <= longest
-            low, high = sorted((root(key), root(first.setdefault(cluster if near else example.md5, key))))
-            parents[high] = low
-        return [root(key) for key in keys]
-
-    def _groups(self) -> list[str]:
-        if self.group_by == "folder":
-            groups = [posixpath.dirname(example.name) for example in self.examples]
-            classes = {example.label for example in self.examples}
-            if None not in classes and len(set(groups)) == len(classes):
-                fix = "Give a regular expression that finds the video or person in each file name."
-                raise bad_input("data.group_by", "each folder is a class, so whole classes would be held out", fix)
-            return groups
-        pattern = re.compile(self.group_by or "")
-        matches = [pattern.search(e.name.rpartition("/")[2]) or pattern.search(e.name) for e in self.examples]
-        if not any(matches):
-            cause = f"{quoted(self.group_by)} matches no image, such as {quoted(self.examples[0].name)}"
-            raise bad_input("data.group_by", cause, "Give `folder`, or a regular expression such as '^(.+)_\\d+'.")
-        if unmatched := [example.name for example, match in zip(self.examples, matches, strict=True) if not match]:
-            message = f"data.group_by does not match {counted(len(unmatched), 'image')}; each is a group of its own"
-            self.findings.warn("in_no_group", unmatched[0], message)
-        return [
-            "/".join(filter(None, match.groups())) or match[0] if match else example.md5
-            for example, match in zip(self.examples, matches, strict=True)
-        ]
+        return list(map(side, units, self.examples))
 
 
-def _position(key: str) -> float:
-    return int.from_bytes(hashlib.sha256(key.encode(errors="replace")).digest()[:8]) / 2**64
+def _position(unit: str) -> float:
+    """A number in 0–1 that depends on the unit's key alone."""
+    digest = hashlib.sha256(unit.encode(errors="replace")).digest()
+    return int.from_bytes(digest[:8]) / 2**64
 
 
-def _straddle(groups: list[str], splits: list[str]) -> bool:
+def _with_both_sides_labelled(held_out: set[str], labelled: set[str], train_only: set[str]) -> set[str]:
+    """A handful of units may all fall on one side. The one nearest to the border then crosses it."""
+    movable = labelled - train_only
+    if held_out.isdisjoint(labelled) and movable:
+        return held_out | {min(movable, key=_position)}
+    if held_out.issuperset(labelled):
+        return held_out - {max(labelled, key=_position)}
+    return held_out
+
+
+def _divides_a_group(splits: list[str], groups: list[str]) -> bool:
     sides = defaultdict(set)
     for group, split in zip(groups, splits, strict=True):
-        sides[group].add(split)
-    return any(len(found - {""}) > 1 for found in sides.values())
+        if split:
+            sides[group].add(split)
+    return any(len(found) > 1 for found in sides.values())

@@ -24,8 +24,9 @@ class Table:
 
 
 def table_from_xml(folder: str) -> Table:
-    """Sizes and corners stay as annotated, since no picture is opened; reading the table repairs them."""
-    files, findings = DataFiles(folder, DataSettings()), Findings()
+    """Sizes and corners stay as annotated, since no image is opened; reading the table repairs them."""
+    files = DataFiles(folder, DataSettings())
+    findings = Findings()
     names = voc.find(files)
     names = [name for name in names if "/" not in name] or names  # the classic script takes one folder
     if not names:
@@ -33,27 +34,22 @@ def table_from_xml(folder: str) -> Table:
     reading = voc.read(files, names, findings, need_images=bool(files.images))
     refuse_if_many_skipped(files, findings, len(names))
     labels, ids = assign_ids(reading, None, None, findings)
-    rows: list[list[object]] = []
-    for image in sorted(reading.images, key=lambda image: image.name):
-        start = [image.name, *map(_plain, image.size or (0, 0))]
-        rows += [[*start, labels[ids[box.label]], *map(_plain, box[1:5])] for box in image.boxes]
-        if not image.boxes:
-            rows.append([*start, "", "", "", "", ""])
+    images = sorted(reading.images, key=lambda image: image.name)
+    for image in images:
+        image.boxes = [box._replace(label=labels[ids[box.label]]) for box in image.boxes]  # one spelling for a class
         if image.unchecked:
             findings.warn("unchecked_prelabels", image.origin, "nobody has checked these; the CSV cannot mark them")
-    boxes = sum(len(image.boxes) for image in reading.images)
-    return Table(csv_table.write_table(rows), labels, len(reading.images), boxes, findings.all)
-
-
-def _plain(value: float) -> float:
-    return int(value) if value == int(value) else value
+    content = csv_table.write(images)[csv_table.TABLE_NAME]
+    boxes = sum(len(image.boxes) for image in images)
+    return Table(content, labels, len(images), boxes, findings.all)
 
 
 def examples_from_table(
     table: str, images: str, label_map: str, progress: Progress
 ) -> tuple[list[Example], LabelMap, list[Finding]]:
     """All that one table names, checked but not split."""
-    settings, findings = DataSettings(format="csv", annotations=table, label_map=label_map), Findings()
+    settings = DataSettings(format="csv", annotations=table, label_map=label_map)
+    findings = Findings()
     checked = check_files(DataFiles(images, settings), findings, progress, find_splits=False)
     # The other images in the folder belong to another table.
     return checked.examples, checked.labels, [finding for finding in findings.all if finding.kind != "unlabelled"]

@@ -1,7 +1,7 @@
 """One self-contained page of thumbnails with their boxes, to see at a glance that the data was read as meant."""
 
 import base64
-from collections import defaultdict
+from collections import Counter, defaultdict
 from importlib import resources
 
 import jinja2
@@ -12,8 +12,10 @@ from shardline.core.parallel.beam import in_threads
 from shardline.core.text.strings import printable
 from shardline.vision.images import decode_upright, encode_jpeg
 
-MOST_PICTURES = 300
+MOST_IMAGES = 300
 _SIDE = 320
+_GOLDEN_ANGLE = 137.5  # hues this far apart stay distinct for many classes
+_NO_CLASS = -1
 
 
 def contact_sheet(dataset: Dataset, title: str) -> str:
@@ -21,6 +23,7 @@ def contact_sheet(dataset: Dataset, title: str) -> str:
     for finding in dataset.findings:
         notes[finding.file].append(finding)
     shown = _sample(dataset, noted=set(notes))
+    hues = {class_id: round(position * _GOLDEN_ANGLE + 50) % 360 for position, class_id in enumerate(dataset.labels)}
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["printable"] = printable
     template = environment.from_string(resources.files(__package__).joinpath("contact_sheet.html").read_text("utf-8"))
@@ -28,28 +31,35 @@ def contact_sheet(dataset: Dataset, title: str) -> str:
         title=title,
         summary=dataset.summary(),
         labels=dataset.labels,
-        hues={class_id: round(position * 137.5 + 50) % 360 for position, class_id in enumerate(dataset.labels)},
+        hues=hues,
         counts=dataset.class_counts(),
         groups=group_findings(dataset.findings),
         notes=notes,
-        pictures=list(zip(shown, in_threads(_thumbnail, shown), strict=True)),
+        thumbnails=list(zip(shown, in_threads(_thumbnail, shown), strict=True)),
     )
 
 
 def _sample(dataset: Dataset, noted: set[str]) -> list[Example]:
-    """Pictures with findings take up to half of the page. Every class of every split takes turns for the rest."""
-    mixed = sorted(dataset.examples, key=lambda example: example.md5)
-    chosen = {example.name: example for example in [e for e in mixed if e.name in noted][: MOST_PICTURES // 2]}
-    seen: dict[tuple[str, int], int] = defaultdict(int)
-    turns = {}
-    for example in mixed:
-        kinds = {(example.split, class_id) for class_id in example.class_ids} or {(example.split, -1)}
-        turns[example.name] = min(seen[kind] for kind in kinds)
-        for kind in kinds:
-            seen[kind] += 1
-    rest = sorted((example for example in mixed if example.name not in chosen), key=lambda e: turns[e.name])
-    shown = [*chosen.values(), *rest[: MOST_PICTURES - len(chosen)]]
+    """Images with findings take up to half of the page. Every class of every split takes turns for the rest."""
+    shuffled = sorted(dataset.examples, key=lambda example: example.md5)
+    with_findings = [example for example in shuffled if example.name in noted][: MOST_IMAGES // 2]
+    taken = {example.name for example in with_findings}
+    turns = _turns(shuffled)
+    others = [example for example in shuffled if example.name not in taken]
+    others.sort(key=lambda example: turns[example.name])
+    shown = (with_findings + others)[:MOST_IMAGES]
     return sorted(shown, key=lambda example: (SPLITS.index(example.split), example.name not in noted, example.name))
+
+
+def _turns(examples: list[Example]) -> dict[str, int]:
+    """For each example, how many before it in its split show the least seen of its classes."""
+    seen: Counter[tuple[str, int]] = Counter()
+    turns = {}
+    for example in examples:
+        kinds = {(example.split, class_id) for class_id in example.class_ids or [_NO_CLASS]}
+        turns[example.name] = min(seen[kind] for kind in kinds)
+        seen.update(kinds)
+    return turns
 
 
 def _thumbnail(example: Example) -> str:

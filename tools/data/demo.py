@@ -6,55 +6,71 @@ import random
 from PIL import Image, ImageDraw, ImageFilter
 
 from shardline.core import storage
-from shardline.dataset.formats.labelimg import labelimg_xml
+from shardline.core.data.sources import Source
+from shardline.dataset.annotations import Annotated, RawBox
+from shardline.dataset.formats import voc
 from shardline.vision.images import encode_jpeg
 
-HEIGHT, WIDTH = 240, 320
+HEIGHT = 240
+WIDTH = 320
 SHAPES = ("circle", "square", "triangle")
 
-Corners = tuple[int, int, int, int]  # left, top, right, bottom
+
+def _colour(rng: random.Random, saturation: float, value: float) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(rng.random(), saturation, value))
 
 
-def _colour(dice: random.Random, saturation: float, value: float) -> tuple[int, ...]:
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(dice.random(), saturation, value))
-
-
-def _background(dice: random.Random) -> Image.Image:
-    picture = Image.new("RGB", (WIDTH, HEIGHT), _colour(dice, 0.15, 0.9))
-    pen = ImageDraw.Draw(picture)
+def _background(rng: random.Random) -> Image.Image:
+    image = Image.new("RGB", (WIDTH, HEIGHT), _colour(rng, 0.15, 0.9))
+    pen = ImageDraw.Draw(image)
     for _ in range(14):
-        ends = [(dice.randrange(WIDTH), dice.randrange(HEIGHT)) for _ in range(2)]
-        pen.line(ends, _colour(dice, 0.25, dice.uniform(0.6, 1)), dice.randint(2, 24))
-    return picture.filter(ImageFilter.GaussianBlur(2))
+        ends = [(rng.randrange(WIDTH), rng.randrange(HEIGHT)) for _ in range(2)]
+        pen.line(ends, _colour(rng, 0.25, rng.uniform(0.6, 1)), rng.randint(2, 24))
+    return image.filter(ImageFilter.GaussianBlur(2))
 
 
-def _apart(first: Corners, second: Corners) -> bool:
-    return first[2] < second[0] or second[2] < first[0] or first[3] < second[1] or second[3] < first[1]
+def _apart(first: RawBox, second: RawBox) -> bool:
+    side_by_side = first.xmax < second.xmin or second.xmax < first.xmin
+    one_above = first.ymax < second.ymin or second.ymax < first.ymin
+    return side_by_side or one_above
 
 
-def _scene(dice: random.Random) -> tuple[Image.Image, list[tuple[str, Corners]]]:
-    picture = _background(dice)
-    pen = ImageDraw.Draw(picture)
-    things: list[tuple[str, Corners]] = []
-    for _ in range(dice.randint(2, 5)):
-        side = dice.randint(44, 110)
-        left, top = dice.randrange(WIDTH - side), dice.randrange(HEIGHT - side)
-        corners = (left, top, left + side, top + side)
-        if all(_apart(corners, other) for _, other in things):
-            shape, colour = dice.choice(SHAPES), _colour(dice, 0.8, dice.uniform(0.5, 0.9))
-            if shape == "triangle":
-                pen.polygon([(left + side / 2, top), (left, top + side), (left + side, top + side)], colour)
-            else:
-                (pen.ellipse if shape == "circle" else pen.rectangle)(corners, colour)
-            things.append((shape, corners))
-    return picture, things
+def _draw_shape(pen: ImageDraw.ImageDraw, box: RawBox, colour: tuple[int, ...]) -> None:
+    if box.label == "triangle":
+        apex = ((box.xmin + box.xmax) / 2, box.ymin)
+        pen.polygon([apex, (box.xmin, box.ymax), (box.xmax, box.ymax)], colour)
+    elif box.label == "circle":
+        pen.ellipse(box.corners, colour)
+    else:
+        pen.rectangle(box.corners, colour)
+
+
+def _scene(rng: random.Random) -> tuple[Image.Image, list[RawBox]]:
+    image = _background(rng)
+    pen = ImageDraw.Draw(image)
+    boxes: list[RawBox] = []
+    for _ in range(rng.randint(2, 5)):
+        side = rng.randint(44, 110)
+        left = rng.randrange(WIDTH - side)
+        top = rng.randrange(HEIGHT - side)
+        place = RawBox("", left, top, left + side, top + side)
+        if all(_apart(place, other) for other in boxes):
+            box = place._replace(label=rng.choice(SHAPES))
+            _draw_shape(pen, box, _colour(rng, 0.8, rng.uniform(0.5, 0.9)))
+            boxes.append(box)
+    return image, boxes
 
 
 def write_demo_data(folder: str, images: int = 120) -> None:
-    dice = random.Random(0)
+    """Write the same images, each with its XML, every time."""
+    rng = random.Random(0)
+    annotated = []
     for number in range(images):
-        picture, things = _scene(dice)
-        stem = f"shapes-{dice.getrandbits(24):06x}{number}"  # numbered in sequence, they would pass for video frames
-        boxes = [(shape, (y0 / HEIGHT, x0 / WIDTH, y1 / HEIGHT, x1 / WIDTH)) for shape, (x0, y0, x1, y1) in things]
-        storage.write_bytes(storage.join(folder, f"{stem}.jpg"), encode_jpeg(picture))
-        storage.write_bytes(storage.join(folder, f"{stem}.xml"), labelimg_xml(f"{stem}.jpg", (HEIGHT, WIDTH), boxes))
+        image, boxes = _scene(rng)
+        # Numbered in sequence, they would pass for video frames.
+        name = f"shapes-{rng.getrandbits(24):06x}{number}.jpg"
+        location = storage.join(folder, name)
+        storage.write_bytes(location, encode_jpeg(image))
+        annotated.append(Annotated(name, Source(location), origin=name, boxes=boxes, size=(WIDTH, HEIGHT)))
+    for name, content in voc.write(annotated).items():
+        storage.write_bytes(storage.join(folder, name), content)

@@ -1,0 +1,86 @@
+"""Decide which format a data set is in."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from shardline.core.errors import InputError, bad_input
+from shardline.core.text.strings import counted, printable
+from shardline.dataset.annotations import Findings
+from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
+from shardline.dataset.formats import FORMATS, tfrecords
+from shardline.dataset.formats.common.format import Format
+
+_LABEL_SUFFIXES = (".xml", ".json", ".csv", ".tsv", ".xlsx", ".jsonl")
+
+
+class FoundFormat(NamedTuple):
+    format: Format
+    names: list[str]  # the files to read
+
+
+def detect_format(files: DataFiles, findings: Findings) -> FoundFormat:
+    """The first format that the settings allow and the data holds. A finding names any others."""
+    allowed = _allowed_formats(files)
+    file_formats = [format for format in allowed if not format.labels_are_folders]
+    folder_formats = [format for format in allowed if format.labels_are_folders]
+
+    if found := _find_all(file_formats, files):
+        chosen, *others = found
+        if chosen.format.embeds_images:  # image files beside it are other data, which their folders may label
+            others += _find_all(folder_formats, files)
+        if others:
+            listed = " and ".join(other.format.name for other in others)
+            message = f"read as {chosen.format.name}; it also holds {listed}, which data.format would choose"
+            findings.warn("several_formats", "", message)
+        return chosen
+
+    if found := _find_all(folder_formats, files):
+        looked_for_label_files = any(not format.embeds_images for format in file_formats)
+        unread = files.ending_in(*_LABEL_SUFFIXES)
+        if looked_for_label_files and unread:
+            findings.warn("unread_labels", unread[0], "holds no boxes in a known format, so folders give the classes")
+        return found[0]
+
+    raise _nothing_found(files, allowed)
+
+
+def _find_all(formats: list[Format], files: DataFiles) -> list[FoundFormat]:
+    candidates = [FoundFormat(format, format.find(files)) for format in formats]
+    return [candidate for candidate in candidates if candidate.names]
+
+
+def _allowed_formats(files: DataFiles) -> list[Format]:
+    settings = files.settings
+    allowed = [format for format in FORMATS if settings.format in ("auto", format.name)]
+    if settings.train_records or settings.eval_records:
+        allowed = [format for format in allowed if format is tfrecords.FORMAT]
+    if settings.task != "auto":
+        allowed = [format for format in allowed if settings.task in format.tasks]
+    elif files.annotation_scope and settings.format == "auto":  # the user pointed at label files
+        allowed = [format for format in allowed if not format.labels_are_folders]
+    if not allowed:
+        cause = f"{settings.format} does not go with data.task={settings.task} or the records named in the settings"
+        raise bad_input("data.format", cause, "Leave it at auto.")
+    return allowed
+
+
+def _nothing_found(files: DataFiles, allowed: list[Format]) -> InputError:
+    where = files.where(files.annotation_scope) if files.annotation_scope else files.data
+    archives = files.ending_in(".zip")
+    if archives and not files.images:
+        return bad_input(where, "it holds a zip but no images", f"Give {files.where(archives[0])} as DATA.")
+    wanted = "; ".join(format.description for format in allowed)
+    return bad_input(where, f"no labels were found ({_describe_contents(files)})", f"Shardline looked for: {wanted}.")
+
+
+def _describe_contents(files: DataFiles) -> str:
+    suffixes = Counter(name.rpartition(".")[2].lower() for name in files.annotations(*_LABEL_SUFFIXES, ".txt"))
+    counts = [counted(len(files.images), "image")]
+    counts += [counted(count, f".{suffix} file") for suffix, count in suffixes.items()]
+    contents = ", ".join(counts)
+    if unread := files.annotations(*_LABEL_SUFFIXES):
+        state = "in no known layout" if files.sizes[unread[0]] else "empty"
+        contents += f"; {printable(unread[0])} is {state}"
+    if unsupported := files.ending_in(*UNSUPPORTED_IMAGES):
+        contents += f"; images such as {printable(unsupported[0])} must be converted to JPEG first"
+    return contents

@@ -1,0 +1,35 @@
+"""The interface of a label format."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from shardline.core.data.dataset import TaskName
+from shardline.dataset.annotations import Annotated, Findings, Reading
+from shardline.dataset.files.data_files import DataFiles
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    """Its value of `data.format`."""
+
+    description: str
+    """Ends the sentence "Shardline looked for: ..."."""
+
+    tasks: tuple[TaskName, ...]
+    """The tasks whose labels it can hold."""
+
+    find: Callable[[DataFiles], list[str]]
+    """List the files to read, or none if the data is not in this format. Every format is asked, so it must be quick."""
+
+    read: Callable[[DataFiles, list[str], Findings], Reading]
+    """Read the files that `find` listed. A fault in one image's labels is a finding, and a wider one an InputError."""
+
+    write: Callable[[Sequence[Annotated]], dict[str, bytes]] | None = None
+    """Give the label files, by relative path, for images that have a size and boxes in pixels. It stores nothing."""
+
+    embeds_images: bool = False
+    """Its files hold the images themselves, so image files and split lists beside them are not part of the data."""
+
+    labels_are_folders: bool = False
+    """Folder names are its labels. Nearly any data has folders, so it is used only where no other format is found."""
