@@ -31,9 +31,8 @@ def test_xml_alone_gives_the_classic_table_and_label_map(tmp_path):
 
 
 def test_formulas_stay_text_and_read_back_unchanged(tmp_path):
-    items = [
-        Sample(f"={i}", i, [(label, 1, 2, 9, 9)]) for i, label in enumerate(["=1+1", "@x", "-1", "+a", "'=b", "'c"])
-    ]
+    labels = ["=1+1", "@x", "-1", "+a", "'=b", "'c"]
+    items = [Sample(f"={seed}", seed, [(label, 1, 2, 9, 9)]) for seed, label in enumerate(labels)]
     write_voc(tmp_path, items)
     shardline("xml-to-csv", "-i", tmp_path, "-o", tmp_path / "a.csv")
     cells = (tmp_path / "a.csv").read_text().replace("\n", ",").split(",")
@@ -42,7 +41,8 @@ def test_formulas_stay_text_and_read_back_unchanged(tmp_path):
 
 
 def test_exactly_n_balanced_files_and_no_stale_ones(tmp_path):
-    data, out = tmp_path / "data", tmp_path / "out"
+    data = tmp_path / "data"
+    out = tmp_path / "out"
     write_voc(data, samples(10))
     assert len(convert(data, data, out, 12)) == 12
     put(out / "train_2024.tfrecord", b"")
@@ -61,7 +61,11 @@ def test_raccoon_matches_the_classic_scripts_and_model_garden_reads_it(real_data
 
     def boxes(records):
         keys = [f"image/object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
-        return {r["image/filename"][0]: sorted(zip(*(r[key] for key in keys), strict=True)) for r in records}
+        by_name = {}
+        for record in records:
+            corners = [record[key] for key in keys]
+            by_name[record["image/filename"][0]] = sorted(zip(*corners, strict=True))
+        return by_name
 
     files = convert(real_data / "raccoon/test", real_data / "raccoon/test", tmp_path, 3)
     classic = records_in([real_data / "odapi/raccoon_test.record"])

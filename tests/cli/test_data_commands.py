@@ -18,11 +18,9 @@ def test_check_prints_one_json_object_and_writes_nothing(data, monkeypatch):
     monkeypatch.chdir(data.parent)
     before = sorted(data.parent.rglob("*"))
     summary = json.loads(shardline("check", "data", "--json"))
-    assert (summary["task"], summary["classes"], summary["splits"]) == (
-        "detection",
-        ["cat", "dog"],
-        {"train": 9, "eval": 3},
-    )
+    assert summary["task"] == "detection"
+    assert summary["classes"] == ["cat", "dog"]
+    assert summary["splits"] == {"train": 9, "eval": 3}
     assert sorted(data.parent.rglob("*")) == before
 
 
@@ -31,9 +29,13 @@ def test_labels_and_names_stay_text_in_the_terminal_and_the_sheet(data):
     write_voc(data / "train", [Sample("<img src=x>", 50, [(label, 1, 1, 99, 20)])])
     write_images(data, [Sample("\x1b[2J", 51, [])])
     printed = shardline("check", data, "--sheet", data.parent / "sheet.html")
-    assert label in printed and "Repaired: box past edge (1)" in printed and "\x1b[2J" not in printed
+    assert label in printed
+    assert "Repaired: box past edge (1)" in printed
+    assert "\x1b[2J" not in printed
     page = (data.parent / "sheet.html").read_text()
-    assert "<script>" not in page and "<img src=x>" not in page and "&lt;script&gt;" in page
+    assert "<script>" not in page
+    assert "<img src=x>" not in page
+    assert "&lt;script&gt;" in page
     assert page.count('class="box"') == 13
 
 
@@ -41,12 +43,11 @@ def test_records_keep_the_users_ids_and_read_back_the_same(data, tmp_path):
     label_map = put(tmp_path / "map.pbtxt", "item { id: 7 name: 'cat' } item { id: 3 name: 'dog' }")
     shardline("records", data, "--out", tmp_path / "out", "--set", f"data.label_map={label_map}")
     records = records_in(tmp_path.glob("out/Split-*/*.tfrecord"))
-    assert {(r["image/object/class/label"][0], r["image/object/class/text"][0]) for r in records} == {
-        (7, b"cat"),
-        (3, b"dog"),
-    }
+    classes = {(record["image/object/class/label"][0], record["image/object/class/text"][0]) for record in records}
+    assert classes == {(7, b"cat"), (3, b"dog")}
     again = read(tmp_path / "out")
-    assert (pixel_boxes(again), again.summary().splits) == (pixel_boxes(read(data)), {"train": 9, "eval": 3})
+    assert pixel_boxes(again) == pixel_boxes(read(data))
+    assert again.summary().splits == {"train": 9, "eval": 3}
 
 
 def test_records_again_with_fewer_shards_removes_only_stale_shards(data):

@@ -44,5 +44,6 @@ def test_unchanged_data_is_not_downloaded(bucket, tmp_path):
 
 
 def test_the_label_map_alone_can_be_in_a_bucket(bucket, tmp_path):
-    storage.write_bytes(label_map := f"{bucket.location}/map.pbtxt", format_label_map({3: "dog", 7: "cat"}).encode())
+    label_map = f"{bucket.location}/map.pbtxt"
+    storage.write_bytes(label_map, format_label_map({3: "dog", 7: "cat"}).encode())
     assert dict(read(tmp_path / "local/voc", label_map=label_map).labels) == {3: "dog", 7: "cat"}

@@ -24,17 +24,24 @@ from shardline.core.errors import InputError
 from shardline.store.keys import data_fingerprint
 
 
+def spans(side):
+    return st.sets(st.integers(0, side), min_size=2, max_size=2).map(sorted)
+
+
 @st.composite
 def data_sets(draw):
     labels = st.sampled_from(["cat", "traffic light", "cão", "a&b", 'say "hi", all', "猫", "007", "no"])
     stem = draw(st.sampled_from(["img{}", "Foto nº {} (1)", "a.b,{}", "50%{}"]))
     items = []
     for seed in range(draw(st.integers(2, 5))):
-        width, height = draw(st.integers(16, 90)), draw(st.integers(16, 90))
+        width = draw(st.integers(16, 90))
+        height = draw(st.integers(16, 90))
+        fewest_boxes = 1 if seed < 2 else 0  # train and eval each need a labelled image
         boxes = []
-        for _ in range(draw(st.integers(int(seed < 2), 3))):
-            xs, ys = (sorted(draw(st.sets(st.integers(0, side), min_size=2, max_size=2))) for side in (width, height))
-            boxes.append((draw(labels), xs[0], ys[0], xs[1], ys[1]))
+        for _ in range(draw(st.integers(fewest_boxes, 3))):
+            xmin, xmax = draw(spans(width))
+            ymin, ymax = draw(spans(height))
+            boxes.append((draw(labels), xmin, ymin, xmax, ymax))
         items.append(Sample(stem.format(seed), seed, boxes, (width, height)))
     return items
 
@@ -42,12 +49,14 @@ def data_sets(draw):
 @settings(max_examples=15)
 @given(items=data_sets())
 def test_one_data_set_reads_back_the_same_from_every_format_and_its_zip(tmp_path_factory, items):
-    root, results = tmp_path_factory.mktemp("formats"), []
+    root = tmp_path_factory.mktemp("formats")
+    results = []
     for name, write in WRITERS.items():
         write(root / name, items)
         for data in (root / name, zipped(root / name, root / f"{name}.zip")):
             dataset = read(data, cache=root / "cache")
-            assert (dataset.format, pixel_boxes(dataset)) == (name, boxes_of(items))
+            assert dataset.format == name
+            assert pixel_boxes(dataset) == boxes_of(items)
             results.append((dataset.labels, sides(dataset)))
     assert all(result == results[0] for result in results)
 
@@ -83,14 +92,17 @@ def test_damaged_annotations_give_a_finding_or_a_clear_error(tmp_path, name, fil
             assert str(data) in str(error)
             return
         assert len(dataset.examples) == 4 or dataset.findings or name == "tfrecord"
-        for box in (box for example in dataset.examples for box in example.boxes):
-            assert 0 <= box.xmin < box.xmax <= 1 and 0 <= box.ymin < box.ymax <= 1
+        for example in dataset.examples:
+            for box in example.boxes:
+                assert 0 <= box.xmin < box.xmax <= 1
+                assert 0 <= box.ymin < box.ymax <= 1
 
     damage()
 
 
 def test_cold_warm_and_damaged_caches_give_the_same_result(tmp_path):
-    data, cache = tmp_path / "data", tmp_path / "cache"
+    data = tmp_path / "data"
+    cache = tmp_path / "cache"
     write_voc(data, samples())
     put(data / "img0.jpg", (data / "img0.jpg").read_bytes()[:700])
     put(data / "img1.jpg", encoded(picture(1).convert("L"), "PNG"))
@@ -101,7 +113,7 @@ def test_cold_warm_and_damaged_caches_give_the_same_result(tmp_path):
     assert read(data, cache) == uncached
 
 
-def test_a_replaced_picture_of_the_same_name_and_size_is_noticed(tmp_path):
+def test_a_replaced_image_of_the_same_name_and_size_is_noticed(tmp_path):
     write_voc(tmp_path / "data", samples())
     put(tmp_path / "data/img0.jpg", encoded(picture(0), "BMP"))
     before = read(tmp_path / "data", tmp_path / "cache")
@@ -122,19 +134,11 @@ def test_a_warm_read_needs_neither_beam_nor_tensorflow(tmp_path):
     read(tmp_path / "data", tmp_path / "cache")
     script = """
 import sys
-from shardline.components.example_gen.reading import DataSettings, Progress, read_dataset
+from shardline.dataset.reading import DataSettings, Progress, read_dataset
 read_dataset(sys.argv[1] + "/data", DataSettings(), progress=Progress(), cache=sys.argv[1] + "/cache")
 assert not {"apache_beam", "tensorflow"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
-
-
-def test_the_first_of_several_formats_is_used_and_named(tmp_path):
-    WRITERS["csv"](tmp_path, samples())
-    WRITERS["coco"](tmp_path, samples())
-    dataset = read(tmp_path)
-    assert (dataset.format, found(dataset, "several_formats")) == ("coco", [""])
-    assert read(tmp_path, format="csv").format == read(tmp_path / "labels.csv").format == "csv"
 
 
 @pytest.mark.parametrize(
@@ -149,10 +153,14 @@ def test_the_first_of_several_formats_is_used_and_named(tmp_path):
 def test_public_detection_sets(real_data, name, splits, boxes, classes, kinds):
     dataset = read(real_data / name)
     summary = dataset.summary()
-    assert (summary.splits, summary.boxes, len(summary.classes)) == (splits, boxes, classes)
+    assert summary.splits == splits
+    assert summary.boxes == boxes
+    assert len(summary.classes) == classes
     assert {kind: len(found(dataset, kind)) for kind in kinds} == kinds
 
 
 def test_public_class_folders(real_data):
     dataset = read(real_data / "sign_digits")
-    assert (len(dataset.examples), len(dataset.labels), len(found(dataset, "exif_rotation"))) == (2062, 10, 3)
+    assert len(dataset.examples) == 2062
+    assert len(dataset.labels) == 10
+    assert len(found(dataset, "exif_rotation")) == 3

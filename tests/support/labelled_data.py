@@ -15,7 +15,8 @@ from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.reading import read_dataset
 
-WIDTH, HEIGHT = 64, 48
+WIDTH = 64
+HEIGHT = 48
 
 
 class Sample(NamedTuple):
@@ -26,10 +27,13 @@ class Sample(NamedTuple):
 
 
 def samples(count=12, start=0, stem="img{}"):
-    return [
-        Sample(stem.format(i), i, [(("cat", "dog")[i % 2], 4 + i % 8, 6, 30 + i % 16, 40)])
-        for i in range(start, start + count)
-    ]
+    """Images with one box each: a cat on the even ones, and a dog on the odd ones."""
+    items = []
+    for seed in range(start, start + count):
+        label = "cat" if seed % 2 == 0 else "dog"
+        box = (label, 4 + seed % 8, 6, 30 + seed % 16, 40)
+        items.append(Sample(stem.format(seed), seed, [box]))
+    return items
 
 
 def picture(seed, size=(WIDTH, HEIGHT)):
@@ -62,13 +66,13 @@ def write_images(folder, items):
 
 
 def voc_xml(item, attributes=""):
-    things = "".join(
+    objects = "".join(
         f"<object><name>{escape(label)}</name><bndbox><xmin>{xmin}</xmin><ymin>{ymin}</ymin>"
         f"<xmax>{xmax}</xmax><ymax>{ymax}</ymax></bndbox></object>"
         for label, xmin, ymin, xmax, ymax in item.boxes
     )
     size = f"<size><width>{item.size[0]}</width><height>{item.size[1]}</height></size>"
-    return f"<annotation{attributes}><filename>{escape(item.stem)}.jpg</filename>{size}{things}</annotation>"
+    return f"<annotation{attributes}><filename>{escape(item.stem)}.jpg</filename>{size}{objects}</annotation>"
 
 
 def write_voc(folder, items, images="", annotations=""):
@@ -82,7 +86,8 @@ def csv_text(items):
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(["filename", "width", "height", "class", "xmin", "ymin", "xmax", "ymax"])
     for item in items:
-        writer.writerows([f"{item.stem}.jpg", *item.size, *box] for box in item.boxes or [[""] * 5])
+        boxes = item.boxes or [("", "", "", "", "")]
+        writer.writerows([f"{item.stem}.jpg", *item.size, *box] for box in boxes)
     return buffer.getvalue()
 
 
@@ -97,18 +102,16 @@ def _classes(items):
 
 def coco_document(items):
     ids = {label: 7 * position for position, label in enumerate(_classes(items))}
-    return {
-        "images": [
-            {"id": i, "file_name": f"{item.stem}.jpg", "width": item.size[0], "height": item.size[1]}
-            for i, item in enumerate(items)
-        ],
-        "categories": [{"id": category, "name": label} for label, category in ids.items()],
-        "annotations": [
-            {"id": i, "image_id": i, "category_id": ids[label], "bbox": [xmin, ymin, xmax - xmin, ymax - ymin]}
-            for i, item in enumerate(items)
-            for label, xmin, ymin, xmax, ymax in item.boxes
-        ],
-    }
+    images = []
+    annotations = []
+    for image_id, item in enumerate(items):
+        width, height = item.size
+        images.append({"id": image_id, "file_name": f"{item.stem}.jpg", "width": width, "height": height})
+        for label, xmin, ymin, xmax, ymax in item.boxes:
+            bbox = [xmin, ymin, xmax - xmin, ymax - ymin]
+            annotations.append({"id": image_id, "image_id": image_id, "category_id": ids[label], "bbox": bbox})
+    categories = [{"id": category_id, "name": label} for label, category_id in ids.items()]
+    return {"images": images, "categories": categories, "annotations": annotations}
 
 
 def write_coco(folder, items):
@@ -142,8 +145,10 @@ def detection_features(item, ids):
         "image/object/class/text": tfrecord.bytes_feature(box[0] for box in item.boxes),
         "image/object/class/label": tfrecord.int_feature(ids[box[0]] for box in item.boxes),
     }
-    for position, corner in enumerate(("xmin", "ymin", "xmax", "ymax")):
-        values = (box[1 + position] / item.size[position % 2] for box in item.boxes)
+    width, height = item.size
+    side_of_corner = {"xmin": width, "ymin": height, "xmax": width, "ymax": height}
+    for position, (corner, side) in enumerate(side_of_corner.items(), 1):
+        values = [box[position] / side for box in item.boxes]
         features[f"image/object/bbox/{corner}"] = tfrecord.float_feature(values)
     return features
 
@@ -164,8 +169,9 @@ def zipped(folder, target):
 
 
 def read(data, cache=None, known_labels=None, **settings):
+    cache = str(cache) if cache else None
     return read_dataset(
-        str(data), DataSettings(**settings), progress=Progress(), cache=cache and str(cache), known_labels=known_labels
+        str(data), DataSettings(**settings), progress=Progress(), cache=cache, known_labels=known_labels
     )
 
 
@@ -175,19 +181,15 @@ def _stem(name):
 
 def pixel_boxes(dataset):
     """Each image's boxes by file stem, in the form of `Sample.boxes`."""
-    return {
-        _stem(example.name): [
-            (
-                dataset.labels[box.label],
-                round(box.xmin * example.width, 2),
-                round(box.ymin * example.height, 2),
-                round(box.xmax * example.width, 2),
-                round(box.ymax * example.height, 2),
-            )
-            for box in example.boxes
-        ]
-        for example in dataset.examples
-    }
+    boxes = {}
+    for example in dataset.examples:
+        boxes[_stem(example.name)] = [(dataset.labels[box.label], *_in_pixels(box, example)) for box in example.boxes]
+    return boxes
+
+
+def _in_pixels(box, example):
+    corners = (box.xmin * example.width, box.ymin * example.height, box.xmax * example.width, box.ymax * example.height)
+    return [round(corner, 2) for corner in corners]
 
 
 def boxes_of(items):
@@ -195,10 +197,12 @@ def boxes_of(items):
 
 
 def sides(dataset):
+    """Each image's split by file stem."""
     return {_stem(example.name): example.split for example in dataset.examples}
 
 
 def found(dataset, kind):
+    """The files that have a finding of this kind."""
     return [finding.file for finding in dataset.findings if finding.kind == kind]
 
 

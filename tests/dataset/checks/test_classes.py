@@ -48,7 +48,8 @@ def test_label_maps_that_do_not_fit_are_refused(data, maps, message):
 def test_labels_that_differ_in_punctuation_stay_apart_with_a_warning(data):
     write_voc(data, [Sample("extra", 9, [("dog.", 1, 1, 9, 9), ("ｄｏｇ", 2, 2, 9, 9)])])
     dataset = read(data)
-    assert (list(dataset.labels.values()), found(dataset, "similar_classes")) == (["cat", "dog", "dog."], [""])
+    assert list(dataset.labels.values()) == ["cat", "dog", "dog."]
+    assert found(dataset, "similar_classes") == [""]
 
 
 def test_single_letters_keep_their_case_and_control_characters_become_text(tmp_path):

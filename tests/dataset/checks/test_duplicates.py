@@ -1,7 +1,7 @@
 import numpy as np
 from labelled_data import picture
 
-from shardline.dataset.checks.duplicates import Lookalikes
+from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.checks.inspection import THUMBNAIL_SIDE
 
 
@@ -13,10 +13,10 @@ def thumbnail(seed, noise_seed=None):
 
 
 def test_noisy_copies_are_found_among_thousands_and_nothing_else():
-    lookalikes = Lookalikes([*map(thumbnail, range(3000)), *(thumbnail(seed, seed) for seed in range(100))])
-    assert lookalikes.matches(range(3000, 3100), range(3000)) == {3000 + seed: seed for seed in range(100)}
-    assert len(set(lookalikes.clusters())) == 3000
+    near_copies = NearCopies([*map(thumbnail, range(3000)), *(thumbnail(seed, seed) for seed in range(100))])
+    assert near_copies.matches(range(3000, 3100), range(3000)) == {3000 + seed: seed for seed in range(100)}
+    assert len(set(near_copies.clusters())) == 3000
 
 
 def test_frames_of_a_still_scene_form_one_cluster():
-    assert len(set(Lookalikes([thumbnail(0, frame) for frame in range(500)]).clusters())) == 1
+    assert len(set(NearCopies([thumbnail(0, frame) for frame in range(500)]).clusters())) == 1

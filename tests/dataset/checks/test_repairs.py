@@ -45,7 +45,8 @@ def data(tmp_path):
     ],
 )
 def test_unambiguous_faults_are_repaired_and_reported(data, boxes, size, kind, expected):
-    annotation = put(data / "img0.xml", text := voc_xml(Sample("img0", 0, boxes, size)))
+    text = voc_xml(Sample("img0", 0, boxes, size))
+    annotation = put(data / "img0.xml", text)
     dataset = read(data)
     assert pixel_boxes(dataset)["img0"] == expected
     assert found(dataset, kind) == ["img0.jpg"]
@@ -65,11 +66,12 @@ def test_unambiguous_faults_are_repaired_and_reported(data, boxes, size, kind, e
     ],
     ids=lambda value: value if len(value) < 30 else "",
 )
-def test_an_untrusted_image_is_skipped_and_reported(data, file, content, kind):
+def test_an_unusable_image_is_skipped_and_reported(data, file, content, kind):
     put(data / file, content)
     dataset = read(data)
     assert "img0" not in pixel_boxes(dataset)
-    assert [(f.kind, f.file) for f in dataset.findings if f.action == "skipped"] == [(kind, "img0.jpg")]
+    skipped = [(finding.kind, finding.file) for finding in dataset.findings if finding.action == "skipped"]
+    assert skipped == [(kind, "img0.jpg")]
 
 
 def test_too_many_skipped_images_refuse_the_set(data):
@@ -85,7 +87,9 @@ def test_unlabelled_images_are_left_out_and_negatives_kept(data):
         (data / f"img{number}.xml").unlink()
     put(data / "img6.xml", voc_xml(Sample("img6", 6, [])))
     dataset = read(data, max_skipped=0)
-    assert (len(dataset.examples), len(found(dataset, "unlabelled")), pixel_boxes(dataset)["img6"]) == (6, 6, [])
+    assert len(dataset.examples) == 6
+    assert len(found(dataset, "unlabelled")) == 6
+    assert pixel_boxes(dataset)["img6"] == []
 
 
 def marked(size, box):
@@ -104,8 +108,10 @@ def assert_box_covers_the_mark(example):
 def test_the_annotated_size_tells_in_which_frame_boxes_were_drawn(data, orientation):
     content = encoded(marked((64, 48), CAT), quality=95, exif=exif(orientation))
     upright = decode_upright(content)
-    shown = ("cat", *upright.convert("L").point(lambda value: 255 * (value > 128)).getbbox())
-    frames = [Sample("a", 0, [shown], upright.size)] + [Sample("b", 0, [CAT])] * (orientation >= 5)
+    shown = ("cat", *upright.convert("L").point(lambda value: 255 if value > 128 else 0).getbbox())
+    frames = [Sample("a", 0, [shown], upright.size)]
+    if orientation >= 5:  # only a quarter turn shows in the size
+        frames.append(Sample("b", 0, [CAT]))
     for item in frames:
         put(data / f"{item.stem}.jpg", content)
         put(data / f"{item.stem}.xml", voc_xml(item))

@@ -12,7 +12,8 @@ def test_the_layout_of_coco_itself(tmp_path):
         put(tmp_path / f"annotations/instances_{split}.json", json.dumps(coco_document(items)))
         put(tmp_path / f"annotations/captions_{split}.json", '{"images": [], "annotations": []}')
     dataset = read(tmp_path)
-    assert (dataset.summary().splits, pixel_boxes(dataset)) == ({"train": 8, "eval": 4}, boxes_of(samples()))
+    assert dataset.summary().splits == {"train": 8, "eval": 4}
+    assert pixel_boxes(dataset) == boxes_of(samples())
 
 
 def test_outlines_crowds_and_ids_as_text(tmp_path):

@@ -21,11 +21,14 @@ def test_layouts(tmp_path, folders, classes, splits, left_out):
         write_images(tmp_path / folder, samples(3, 3 * position))
     dataset = read(tmp_path)
     assert dataset.labels == dict(enumerate(classes.split()))
-    assert dataset.summary().splits == splits if splits else dataset.split_origin == "80/20 by content hash"
+    if splits:
+        assert dataset.summary().splits == splits
+    else:
+        assert dataset.split_origin == "80/20 by content hash"
     assert len(found(dataset, "unlabelled") + found(dataset, "in_no_split")) == left_out
 
 
-def test_lists_split_class_folders_and_unread_pictures_are_reported(tmp_path):
+def test_lists_split_class_folders_and_unread_images_are_reported(tmp_path):
     write_images(tmp_path / "images/cat", samples(3))
     write_images(tmp_path / "images/dog", samples(3, 3))
     put(tmp_path / "images/dog/phone.HEIC", b"")

@@ -25,7 +25,8 @@ def test_records_keep_their_ids_and_are_split_by_their_names(tmp_path):
     packed = write_records(tmp_path, samples(4, 8), "pets_val.tfrecord.gz", IDS)
     packed.write_bytes(gzip.compress(packed.read_bytes()))
     dataset = read(tmp_path)
-    assert (dataset.labels, dataset.summary().splits) == ({4: "dog", 9: "cat"}, {"train": 8, "eval": 4})
+    assert dataset.labels == {4: "dog", 9: "cat"}
+    assert dataset.summary().splits == {"train": 8, "eval": 4}
     assert pixel_boxes(dataset) == boxes_of(samples())
 
 
@@ -56,14 +57,18 @@ def test_records_with_ids_alone_take_names_from_the_label_map(tmp_path):
 
 
 def test_classification_records_with_other_keys(tmp_path):
-    records = [{"image": bytes_feature([encoded(picture(i))]), "label": int_feature([i % 2 * 10])} for i in range(6)]
+    records = [
+        {"image": bytes_feature([encoded(picture(seed))]), "label": int_feature([class_id])}
+        for seed, class_id in enumerate([0, 10, 0, 10, 0, 10])
+    ]
     put(tmp_path / "all.tfrecord", record_bytes(records))
     with pytest.raises(InputError, match=r"it has image, label\. Set data\.image_key"):
         read(tmp_path)
     with pytest.raises(InputError, match=r"set data\.label_key"):
         read(tmp_path, image_key="image")
     dataset = read(tmp_path, image_key="image", label_key="label")
-    assert (dataset.task, dataset.labels) == ("classification", {0: "0", 10: "10"})
+    assert dataset.task == "classification"
+    assert dataset.labels == {0: "0", 10: "10"}
 
 
 def test_a_cut_off_file_is_refused(tmp_path):

@@ -49,7 +49,8 @@ def test_xml_as_tools_and_people_write_it(data, content):
 def test_unreadable_xml_skips_its_image(data, content, cause):
     put(data / "img0.xml", content)
     (finding,) = [finding for finding in read(data).findings if finding.action == "skipped"]
-    assert finding.file == "img0.xml" and cause in finding.message
+    assert finding.file == "img0.xml"
+    assert cause in finding.message
 
 
 def test_xml_under_another_name_finds_its_image_by_filename(tmp_path):

@@ -19,7 +19,8 @@ def test_data_yaml_gives_names_and_splits(tmp_path, paths):
     config = put(tmp_path / "data.yaml", paths + "\nnames:\n  0: no\n  1: 007\n")
     for data in (tmp_path, config):
         summary = read(data).summary()
-        assert (summary.splits, summary.classes) == ({"train": 8, "eval": 4}, ["007", "no"])
+        assert summary.splits == {"train": 8, "eval": 4}
+        assert summary.classes == ["007", "no"]
 
 
 def test_the_same_folder_for_train_and_val_is_split(tmp_path):

@@ -36,9 +36,9 @@ def test_records_are_never_written_over_the_data(tmp_path):
     assert all((tmp_path / "out" / name).read_bytes() == content for name, content in before.items())
 
 
-def test_a_picture_that_changed_since_its_check_is_refused(tmp_path):
+def test_an_image_that_changed_since_its_check_is_refused(tmp_path):
     write_voc(tmp_path / "data", samples())
     dataset = read(tmp_path / "data")
     put(tmp_path / "data/img3.jpg", b"")
-    with pytest.raises(InputError, match=r"img3\.jpg: the picture changed"):
+    with pytest.raises(InputError, match=r"img3\.jpg: the image changed"):
         write(dataset, tmp_path / "out")

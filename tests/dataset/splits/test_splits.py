@@ -42,7 +42,8 @@ def test_folders_that_hold_nothing_out_are_split_by_hash(tmp_path, folders):
     for position, folder in enumerate(folders):
         write_voc(tmp_path / folder, samples(6, 6 * position))
     dataset = read(tmp_path)
-    assert (dataset.split_origin, len(dataset.examples)) == ("80/20 by content hash", 6 * len(folders))
+    assert dataset.split_origin == "80/20 by content hash"
+    assert len(dataset.examples) == 6 * len(folders)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,8 @@ def test_splits_named_only_by_csv_files(tmp_path, write):
 def test_no_image_changes_sides_when_data_is_added_or_renamed(tmp_path):
     write_voc(tmp_path / "before", samples(40))
     write_voc(tmp_path / "after/moved", samples(200))
-    before, after = sides(read(tmp_path / "before")), sides(read(tmp_path / "after"))
+    before = sides(read(tmp_path / "before"))
+    after = sides(read(tmp_path / "after"))
     assert before.items() <= after.items()
     assert 25 <= list(after.values()).count("eval") <= 55
 
@@ -110,8 +112,9 @@ def test_copies_never_straddle_a_split_made_here(tmp_path):
     write_voc(tmp_path, [item._replace(size=(128, 96)) for item in samples(30, stem="larger{}")])
     dataset = read(tmp_path)
     side = sides(dataset)
-    assert all(side[f"img{i}"] == side[f"copy{i}"] == side[f"larger{i}"] for i in range(30))
-    assert (dataset.leaked, len(found(dataset, "duplicate"))) == ({}, 30)
+    assert all(side[f"img{seed}"] == side[f"copy{seed}"] == side[f"larger{seed}"] for seed in range(30))
+    assert dataset.leaked == {}
+    assert len(found(dataset, "duplicate")) == 30
 
 
 def test_copies_across_the_own_split_are_counted_as_leakage(tmp_path):
@@ -119,7 +122,8 @@ def test_copies_across_the_own_split_are_counted_as_leakage(tmp_path):
     write_voc(tmp_path / "val", samples(4, 7))
     put(tmp_path / "val/img8.jpg", encoded(picture(2), quality=60))
     dataset = read(tmp_path)
-    assert (dataset.leaked, found(dataset, "leak")) == ({"eval": 2}, ["val/img7.jpg", "val/img8.jpg"])
+    assert dataset.leaked == {"eval": 2}
+    assert found(dataset, "leak") == ["val/img7.jpg", "val/img8.jpg"]
 
 
 @pytest.mark.parametrize("stem", ["take{video}_frame{{}}", "take{video}/frame_{{}}", "train/take{video}_mp4-{{}}"])
@@ -160,13 +164,14 @@ def test_unchecked_prelabels_are_left_out_of_an_own_eval_split(tmp_path):
     prelabel(tmp_path / "val", samples(1, 8))
     prelabel(tmp_path / "val", samples(1, 9), ' verified="yes"')
     dataset = read(tmp_path)
-    assert (len(dataset.split("eval")), found(dataset, "unchecked_prelabels")) == (3, ["val/img8.jpg"])
+    assert len(dataset.split("eval")) == 3
+    assert found(dataset, "unchecked_prelabels") == ["val/img8.jpg"]
 
 
 def test_rare_and_missing_classes_are_warned_of(tmp_path):
     write_voc(tmp_path / "train", [*samples(20), samples(1, 30)[0]._replace(boxes=[("fox", 1, 1, 9, 9)])])
     write_voc(tmp_path / "val", samples(4, 20))
-    assert [(f.kind, f.message[:5]) for f in read(tmp_path).findings] == [
+    assert [(finding.kind, finding.message[:5]) for finding in read(tmp_path).findings] == [
         ("class_missing", "'fox'"),
         ("rare_class", "'fox'"),
     ]
