@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
@@ -27,9 +28,14 @@ def models(as_json: Json = False) -> None:
         return
     out.print(f"{'task':<16}{'model.name':<17}{'parameters':>10}  ImageNet weights from", style="bold")
     for row in rows:
-        source = str(row["weights"])
-        source = f"Keras Applications ({source.split('/')[2]})" if "://" in source else f"Hugging Face Hub ({source})"
+        source = _describe_source(str(row["weights"]))
         out.print(f"{row['task']:<16}{row['name']:<17}{row['million_parameters']:>8} M  {source}")
+
+
+def _describe_source(weights: str) -> str:
+    if "://" in weights:
+        return f"Keras Applications ({urlsplit(weights).netloc})"
+    return f"Hugging Face Hub ({weights})"
 
 
 def import_config(
