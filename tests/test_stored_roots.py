@@ -1,9 +1,12 @@
 """What earlier releases wrote still opens: a published detector, and a classifier that was stopped while training."""
 
+import json
 import re
 import tarfile
 from pathlib import Path
+from statistics import mean
 
+import numpy as np
 import pytest
 import yaml
 from networks import notes, run_stages
@@ -11,8 +14,14 @@ from networks import notes, run_stages
 from shardline.core.storage.stored import FORMAT_VERSION
 from shardline.pipelines.result import read_result
 from shardline.store.cleaning import clean
+from shardline.store.manifests import Model
 from shardline.store.root import Root
 from shardline.tools.root.history import list_runs
+from shardline.training.step import TrainStep
+from shardline.vision.runtime import tf
+
+STEPS = 300
+INTERRUPTED = {"train.steps": STEPS, "train.optimizer": "sgd"}
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
@@ -24,6 +33,7 @@ def home(request, tmp_path_factory):
 
 
 def run(home, data, settings=None):
+    """The result of a run in the stored root, and the Trainer's notes."""
     stored = yaml.safe_load((home / "settings.yaml").read_text())
     stored["model"]["weights"] = str(home / stored["model"]["weights"])
     request, _ = run_stages(home / data, home / "root", stored | (settings or {}))
@@ -53,7 +63,75 @@ def test_its_served_detector_scores_as_it_did_and_can_be_retrained_from(home):
     assert comparison.overall.candidate == pytest.approx(stored, abs=0.1)
 
 
-def test_its_interrupted_training_resumes(home):
-    result, log = run(home, "colours", {"train.steps": 300, "train.optimizer": "sgd"})
-    assert "resuming from the checkpoint" in log and result.stages["transform"].reused
-    assert (result.version, result.metrics["eval"]["accuracy"]) == (1, 1)
+def read_variables(prefix):
+    """The values in a TensorFlow checkpoint, by names such as `network/top/3`."""
+    reader = tf.train.load_checkpoint(str(prefix))
+    suffix = "/.ATTRIBUTES/VARIABLE_VALUE"
+    keys = [key for key in reader.get_variable_to_shape_map() if key.endswith(suffix)]
+    return {key.removesuffix(suffix): reader.get_tensor(key) for key in keys}
+
+
+class WatchedTraining:
+    """The number of steps that were taken, and every variable's value before the first of them."""
+
+    def __init__(self):
+        self.steps = 0
+        self.first_values = {}
+
+    def remember_values(self, network, optimizer):
+        groups = {f"network/{part}": variables for part, variables in network.variables.items()}
+        groups["random"] = network.random_state
+        groups["optimizer"] = optimizer.weights
+        for group, variables in groups.items():
+            for index, variable in enumerate(variables):
+                self.first_values[f"{group}/{index}"] = variable.numpy()
+
+
+@pytest.fixture
+def training(monkeypatch):
+    """Watches the real training step, and changes nothing."""
+    watched = WatchedTraining()
+    run_steps = TrainStep.run
+
+    def run_and_watch(step, *arguments):
+        if not watched.steps:
+            watched.remember_values(step._network, step.optimizer)
+        outcome = run_steps(step, *arguments)
+        watched.steps += outcome[0]
+        return outcome
+
+    monkeypatch.setattr(TrainStep, "run", run_and_watch)
+    return watched
+
+
+def test_its_interrupted_training_resumes(home, training):
+    """The accuracy says nothing here, so the gate is opened.
+
+    The backbone's made-up weights give features beyond the range of float16. Without bfloat16, the feature cache
+    clips them, while the exported model sees them whole. Besides, there are only five eval images.
+    """
+    [folder] = [path for path in home.glob("root/trainer/*/") if not (path / "manifest.json").exists()]
+    [state_file] = folder.glob("checkpoints/step-*.json")
+    stored = json.loads(state_file.read_text())
+    stored_values = read_variables(state_file.with_suffix(""))
+
+    result, log = run(home, "colours", INTERRUPTED | {"gate.min_score": 0})
+
+    assert f"resuming from the checkpoint of step {stored['step']}" in log
+    assert result.stages["transform"].reused
+    assert result.version == 1
+    np.testing.assert_equal(training.first_values, stored_values)
+    assert training.steps == STEPS - stored["step"]
+
+    model = Model.read(str(folder / "manifest.json"))
+    kept = model.history[: len(stored["history"])]
+    added = model.history[len(stored["history"]) :]
+    assert [point.model_dump(exclude_unset=True) for point in kept] == stored["history"]
+    assert stored["step"] < added[0].step < added[-1].step == STEPS
+    assert mean(point.loss for point in added[-10:]) < kept[-1].loss
+
+    scores = {point.step: point.score for point in added if point.score is not None}
+    assert scores[model.best_step] == max(scores.values())
+    best = read_variables(folder / f"checkpoints/step-{model.best_step}")
+    published = read_variables(Path(result.model, "variables/variables"))
+    np.testing.assert_equal(published, {name: best[name] for name in best if name.startswith("network/")})
