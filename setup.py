@@ -3,13 +3,20 @@
 from setuptools import find_packages, setup
 
 FOLDERS = ["cli", "tools", "pipelines", "components", "training", "evaluation", "dataset", "store", "vision", "core"]
+DATA_FILES = ["py.typed", "*.html", "templates/*"]
 
-# pipelines/tfx is a distribution of its own. It has no __init__.py, so it is not found here.
-found = find_packages(include=[pattern for folder in FOLDERS for pattern in (folder, f"{folder}.*")])
 
-setup(
-    packages=["shardline", *(f"shardline.{package}" for package in found)],
-    package_dir={"shardline": "api"} | {f"shardline.{folder}": folder for folder in FOLDERS},
-    package_data={"": ["py.typed", "*.html", "templates/*"]},
-    include_package_data=False,
-)
+def packages() -> list[str]:
+    """pipelines/tfx is a distribution of its own. It has no __init__.py, so it is not found here."""
+    subfolders = [f"{folder}.*" for folder in FOLDERS]
+    found = find_packages(include=FOLDERS + subfolders)
+    return ["shardline", *(f"shardline.{package}" for package in found)]
+
+
+if __name__ == "__main__":
+    setup(
+        packages=packages(),
+        package_dir={"shardline": "api"} | {f"shardline.{folder}": folder for folder in FOLDERS},
+        package_data={"": DATA_FILES},
+        include_package_data=False,
+    )

@@ -1,11 +1,11 @@
 """Shardline as users install it, run from outside the checkout."""
 
 import json
+import runpy
 import shutil
 import subprocess
 import sys
 import sysconfig
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -20,43 +20,53 @@ def call(*command, **options):
     return done.stdout
 
 
-def test_every_source_folder_is_packaged_but_the_tfx_distribution():
-    setuptools = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
-    patterns = ["*.py", *setuptools["package-data"]["*"]]
-    folders = {
-        file.parent.relative_to(CHECKOUT)
-        for top in setuptools["package-dir"].values()
-        for pattern in patterns
-        for file in (CHECKOUT / top).rglob(pattern)
-    }
-    packages = {".".join(["shardline", *folder.parts]) for folder in folders if not folder.is_relative_to(TFX)}
-    assert set(setuptools["packages"]) == packages, "correct the list of packages in pyproject.toml"
+def test_every_source_file_is_packaged_but_the_tfx_distribution(monkeypatch):
+    monkeypatch.chdir(CHECKOUT)
+    setup = runpy.run_path("setup.py")
+    source = set()
+    for top in ["api", *setup["FOLDERS"]]:
+        source.update(path for path in Path(top).rglob("*") if path.is_file())
+    source = {path for path in source if "__pycache__" not in path.parts and not path.is_relative_to(TFX)}
+
+    packaged = set()
+    for package in setup["packages"]():
+        folder = Path("api") if package == "shardline" else Path(*package.split(".")[1:])
+        for pattern in ["*.py", *setup["DATA_FILES"]]:
+            packaged.update(folder.glob(pattern))
+    assert packaged == source, "a folder lacks its __init__.py, or setup.py lacks a pattern in DATA_FILES"
+
+
+def build_wheel(folder):
+    litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "shardline-runs")
+    copy = shutil.copytree(CHECKOUT, folder / "copy", ignore=litter)
+    call(sys.executable, "-m", "build", "--outdir", folder, copy)
+    [wheel] = folder.glob("*.whl")
+    return wheel
+
+
+def install(requirement, environment):
+    """Install into a new environment, check that Shardline is imported from there, and list its files."""
+    python = environment / "bin/python"
+    call(sys.executable, "-m", "venv", "--without-pip", environment)
+    call(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement)
+    # The dependencies are borrowed. A folder named in a .pth file does not bring the editable install along.
+    [packages] = environment.glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+
+    where = call(python, "-c", "import shardline.core; print(shardline.core.__file__)", cwd=environment)
+    assert where.startswith(str(packages))
+    assert not list(packages.rglob("*tfx*"))
+    return {path.relative_to(packages) for path in packages.glob("shardline/**/*")}
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo(tmp_path, source):
-    requirement = f"git+{CHECKOUT.as_uri()}"
-    if source == "wheel":
-        litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "shardline-runs")
-        call(
-            sys.executable,
-            "-m",
-            "build",
-            "--outdir",
-            tmp_path,
-            shutil.copytree(CHECKOUT, tmp_path / "copy", ignore=litter),
-        )
-        [requirement] = tmp_path.glob("*.whl")
-    call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    call(sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python", "install", "--no-deps", requirement)
-    # The dependencies are borrowed. A folder named in a .pth file does not bring the editable install along.
-    [packages] = tmp_path.glob("venv/lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+def test_the_wheel_and_git_install_the_same_files_and_they_run_the_demo(tmp_path):
+    from_wheel = install(build_wheel(tmp_path), tmp_path / "wheel")
+    from_git = install(f"git+{CHECKOUT.as_uri()}", tmp_path / "git")
+    assert from_git == from_wheel, "git installs the last commit: are all source files committed?"
+    assert "demo" in call(tmp_path / "git/bin/shardline", "--help", cwd=tmp_path)
 
-    where = call(tmp_path / "venv/bin/python", "-c", "import shardline.core as c; print(c.__file__)", cwd=tmp_path)
-    assert where.startswith(str(packages))
-    assert not list(packages.rglob("*tfx*"))
     quick = ["--set", "train.steps=75", "--set", "model.image_size=160"]
-    result = json.loads(call(tmp_path / "venv/bin/shardline", "demo", *quick, "--json", cwd=tmp_path))
-    assert result["blessed"] and Path(result["report"]).is_file()
+    result = json.loads(call(tmp_path / "wheel/bin/shardline", "demo", *quick, "--json", cwd=tmp_path))
+    assert result["blessed"]
+    assert Path(result["report"]).is_file()
