@@ -7,55 +7,64 @@ SOURCE_FILES := $(shell find $(SOURCE) -type f -not -path '*/__pycache__/*' -not
 # A strict editable install links each file, so it is made again whenever one is added or removed.
 INSTALLED := .venv/installed-$(SOURCE_FILES)
 
-.PHONY: install install-notebook install-tfx demo test test-heavy test-integration test-tfx lint docs bench
+# uv installs the pinned lists many times faster than pip.
+UV_VERSION := 0.13.15
+UV_INSTALL := $(BIN)/uv pip install --quiet --no-deps
+# Only .venv's libraries are compiled as they are installed. Python compiles the rest on first use, and has to keep the
+# result, or each of the tests' many processes would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# Importing and tracing, most of a test's time, use one core, so several test files run at a time. A file stays in one
+# process, because its tests share trained models. tests/conftest.py puts the slowest files first.
+WORKERS ?= 2
+PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
+
+.PHONY: install install-notebook install-tfx install-kubernetes install-integration demo lint docs bench
+.PHONY: test test-all test-shardline test-heavy test-integration test-manifests test-tfx
 
 install: $(INSTALLED)
 
-.venv/requirements: requirements.txt requirements-dev.txt
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-deps -r requirements.txt -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet uv==$(UV_VERSION)
+
+.venv/requirements: requirements.txt requirements-dev.txt | $(BIN)/uv
+	$(UV_INSTALL) --python $(BIN)/python --compile-bytecode --requirements requirements-dev.txt
 	touch $@
 
-$(INSTALLED): .venv/requirements pyproject.toml
-	$(BIN)/python -m pip install --quiet --no-deps --editable . --config-settings editable_mode=strict
+$(INSTALLED): .venv/requirements pyproject.toml setup.py | $(BIN)/uv
+	$(UV_INSTALL) --python $(BIN)/python --reinstall --editable . --config-setting editable_mode=strict
 	rm -f .venv/installed-*
 	touch $@
 
 # The kernel stays out of .venv, where Beam would find IPython and import it in every run.
 install-notebook: .venv-notebook/installed
 
-.venv-notebook/installed: notebooks/requirements-test.txt
-	$(PYTHON) -m venv .venv-notebook
-	.venv-notebook/bin/python -m pip install --quiet --no-deps --no-compile -r $<
+.venv-notebook/installed: notebooks/requirements-test.txt | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip .venv-notebook
+	$(UV_INSTALL) --python .venv-notebook/bin/python --requirements $<
 	touch $@
 
-# TFX needs a Python of its own. uv installs the pinned list several times faster than pip.
+# TFX needs a Python of its own.
 install-tfx: .venv-tfx/installed
 
-.venv-tfx/installed: $(TFX)/requirements-test.txt $(TFX)/pyproject.toml
+.venv-tfx/installed: $(TFX)/requirements-test.txt $(TFX)/pyproject.toml | $(BIN)/uv
 	rm -rf .venv-tfx
 	micromamba create --yes --quiet --prefix ./.venv-tfx --override-channels --channel conda-forge python=3.10 pip
-	$(TFX_BIN)/python -m pip install --quiet --root-user-action=ignore uv==0.13.15
-	$(TFX_BIN)/python -m uv pip install --quiet --no-deps --requirements $<
-	$(TFX_BIN)/python -m uv pip install --quiet --no-deps --no-build-isolation --editable $(TFX)
+	$(UV_INSTALL) --python $(TFX_BIN)/python --requirements $<
+	$(UV_INSTALL) --python $(TFX_BIN)/python --no-build-isolation --editable $(TFX)
 	touch $@
+
+# Kubernetes' API server and clients. It needs micromamba.
+install-kubernetes:
+	bash tests/integration/setup.sh kubernetes
+
+# Also Podman and a base image. It needs Debian and root.
+install-integration: install-kubernetes
+	bash tests/integration/setup.sh containers
 
 demo: install
 	$(BIN)/shardline demo
-
-test: install
-	$(BIN)/pytest -m "not heavy" --ignore tests/integration
-
-test-heavy: install install-notebook
-	$(BIN)/pytest -m heavy --ignore tests/integration
-
-test-integration: install
-	bash tests/integration/setup.sh
-	$(BIN)/pytest tests/integration
-
-test-tfx: install install-tfx
-	bash tests/integration/setup.sh
-	$(TFX_BIN)/pytest $(TFX)/tests
 
 lint: install
 	$(BIN)/ruff check .
@@ -63,6 +72,30 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/mypy --config-file $(TFX)/pyproject.toml
 	$(BIN)/lint-imports
+
+# The quick suite, which needs nothing but Python.
+test: install
+	$(PYTEST) -m "not heavy" --ignore tests/integration
+
+# Every check. TFX's tests come last, so that they find the container image built.
+test-all: install install-notebook install-tfx install-integration
+	$(MAKE) --keep-going lint test-shardline test-tfx
+
+# `test`, `test-heavy` and `test-integration` in one session, which leaves no core idle between them.
+test-shardline: install install-notebook install-integration
+	$(PYTEST) --durations=25
+
+test-heavy: install install-notebook
+	$(PYTEST) -m heavy --ignore tests/integration
+
+test-integration: install install-integration
+	$(PYTEST) tests/integration
+
+test-manifests: install install-kubernetes
+	$(BIN)/pytest tests/integration/test_manifests.py
+
+test-tfx: install install-tfx install-integration
+	$(TFX_BIN)/pytest $(TFX)/tests
 
 docs: install
 	$(BIN)/python docs/write_settings.py

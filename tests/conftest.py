@@ -11,6 +11,31 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+TESTS = Path(__file__).parent
+# Each file runs in one process. A slow one that started last would leave the other processes idle.
+SLOWEST_FIRST = [
+    "integration/test_containers.py",
+    "integration/test_faults.py",
+    "vision/networks/test_models.py",
+    "cli/test_detection_run.py",
+    "integration/test_replicas.py",
+    "components/test_retraining.py",
+    "training/test_training.py",
+    "integration/test_bucket_run.py",
+    "test_packaging.py",
+    "test_notebook.py",
+    "components/test_classification_run.py",
+    "vision/weights/test_restore.py",
+    "integration/test_beam_runner.py",
+    "test_stored_roots.py",
+]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    places = {TESTS / name: place for place, name in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -1,10 +1,15 @@
+"""One classifier, trained once through the installed command, then served, exported and given a new class."""
+
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from command import as_json, assignments
 from networks import run_stages, write_squares
 
 from shardline.core.progress import Progress
+from shardline.store.root import Root
 from shardline.tools.model.export import export_tflite, samples_from_root
 from shardline.vision.models.card import read_card
 from shardline.vision.serving.inference import load_predictor
@@ -17,34 +22,36 @@ def run(tmp_path_factory):
     (home / "map.pbtxt").write_text('item { id: 1 name: "blue" } item { id: 4 name: "red" }')
     settings = {
         "preset": "accurate",
+        "model.image_size": 64,
         "train.steps": 75,
         "train.batch_size": 8,
         "data.label_map": str(home / "map.pbtxt"),
     }
-    request, done = run_stages(data, home / "root", settings)
-    return data, request.root, done
+    result = as_json("run", data, "--root", home / "root", *assignments(settings))
+    return SimpleNamespace(data=data, root=Root(str(home / "root")), result=result)
 
 
 def test_a_classifier_learns_and_serves_a_column_for_each_id(run):
-    data, root, done = run
-    assert done["evaluator"].metrics == {"eval": {"accuracy": 1.0}}
-    assert done["evaluator"].per_class["eval"]["red"] == {"precision": 1.0, "recall": 1.0}
-    pictures = [next((data / name).iterdir()).read_bytes() for name in ("blue", "red")]
-    probabilities = np.array([row["probabilities"] for row in load_predictor(root.serving("colours", 1))(pictures)])
+    assert run.result["metrics"] == {"eval": {"accuracy": 1.0}}
+    assert run.result["per_class"]["eval"]["red"] == {"precision": 1.0, "recall": 1.0}
+    images = [next((run.data / name).iterdir()).read_bytes() for name in ("blue", "red")]
+    predict = load_predictor(run.root.serving("colours", 1))
+    probabilities = np.array([row["probabilities"] for row in predict(images)])
     assert probabilities.argmax(axis=1).tolist() == [1, 4]
     assert not probabilities[:, [0, 2, 3]].any()
-    assert "Confusion" in Path(done["evaluator"].path(root, "report.html")).read_text()
+    assert "Confusion" in Path(run.result["report"]).read_text()
 
 
+@pytest.mark.heavy
 def test_its_int8_export_agrees(run, tmp_path):
-    model = run[1].serving("colours", 1)
+    model = run.root.serving("colours", 1)
     card = read_card(model)
     results = export_tflite(model, card, str(tmp_path / "m.tflite"), "int8", samples_from_root(model, card), Progress())
     assert results["tflite"].score == results["saved_model"].score == 1
 
 
 def test_a_new_class_starts_from_the_served_model_and_moves_no_id(run, tmp_path):
-    _, root, _ = run
+    root = run.root
     data = write_squares(tmp_path / "colours", "classification", 90, names=("blue", "green", "red"))
     settings = {"model.weights": root.serving("colours"), "train.steps": 50, "train.batch_size": 16}
     _, done = run_stages(data, root.location, settings)

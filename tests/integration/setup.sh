@@ -1,5 +1,6 @@
 #!/bin/bash
-# Install what the integration tests need on Debian, as root. Safe to run again. The tests start the servers.
+# Install what the integration tests need. Safe to run again. The tests start the servers.
+#   setup.sh [kubernetes] [containers]      both by default; containers need Debian and root
 set -euo pipefail
 
 tools="${XDG_CACHE_HOME:-$HOME/.cache}/shardline-tests"
@@ -7,36 +8,61 @@ base_image=localhost/shardline-test-base:latest
 CONTAINERS_CONF="$(dirname "$(readlink -f "$0")")/containers.conf"
 export CONTAINERS_CONF
 
-if ! { command -v podman && command -v runc && command -v debootstrap; } >/dev/null; then
-    apt-get update -qq || echo "Some package lists could not be refreshed; trying with the rest." >&2
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends podman runc debootstrap >/dev/null
-fi
+install_kubernetes() {
+    if [ ! -x "$tools/kubernetes/bin/kustomize" ]; then
+        micromamba create --yes --quiet --prefix "$tools/kubernetes" --override-channels --channel conda-forge \
+            kubernetes-server kubernetes-client etcd kustomize
+    fi
+}
 
-if [ ! -x "$tools/kubernetes/bin/kustomize" ]; then
-    micromamba create --yes --quiet --prefix "$tools/kubernetes" --override-channels --channel conda-forge \
-        kubernetes-server kubernetes-client etcd kustomize
-fi
+install_podman() {
+    if ! { command -v podman && command -v runc && command -v debootstrap; } >/dev/null; then
+        apt-get update -qq || echo "Some package lists could not be refreshed; trying with the rest." >&2
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends podman runc debootstrap >/dev/null
+    fi
+}
 
-# A base image made here, so that no container registry is needed.
-if ! podman image exists "$base_image"; then
-    suite=bookworm # has Python 3.11
-    # shellcheck disable=SC2016
-    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$')
-    tree=$(mktemp -d)
-    trap 'rm -rf --one-file-system "$tree"' EXIT
-    chmod 755 "$tree"
-    debootstrap --variant=minbase --include=python3,python3-venv "$suite" "$tree" "$mirror" >/dev/null
-    rm -f "$tree"/var/cache/apt/archives/*.deb
-    # Builds trust what this machine trusts, which matters behind a proxy.
-    certificates=/etc/ssl/certs/ca-certificates.crt
-    install -D --mode=644 "$certificates" "$tree$certificates"
-    # It stands in for Beam's image too, with a launcher that only says how it was called.
-    mkdir -p "$tree/opt/apache/beam"
-    printf '#!/bin/sh\necho "boot $*"\n' >"$tree/opt/apache/beam/boot"
-    chmod 755 "$tree/opt/apache/beam/boot"
-    tar -C "$tree" -c . | podman import --quiet \
-        --change "ENV PATH=/usr/sbin:/usr/bin" \
-        --change "ENV SSL_CERT_FILE=$certificates" \
-        --change "ENV PIP_CERT=$certificates" \
-        - "$base_image"
+# The base image is made here, so that no container registry is needed.
+make_base_image() {
+    if ! podman image exists "$base_image"; then
+        suite=bookworm # has Python 3.11
+        # shellcheck disable=SC2016
+        mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$')
+        tree=$(mktemp -d)
+        trap 'rm -rf --one-file-system "$tree"' EXIT
+        chmod 755 "$tree"
+        debootstrap --variant=minbase --include=python3,python3-venv "$suite" "$tree" "$mirror" >/dev/null
+        rm -f "$tree"/var/cache/apt/archives/*.deb
+        # Builds trust what this machine trusts, which matters behind a proxy.
+        certificates=/etc/ssl/certs/ca-certificates.crt
+        install -D --mode=644 "$certificates" "$tree$certificates"
+        # It stands in for Beam's image too, with a launcher that only says how it was called.
+        mkdir -p "$tree/opt/apache/beam"
+        printf '#!/bin/sh\necho "boot $*"\n' >"$tree/opt/apache/beam/boot"
+        chmod 755 "$tree/opt/apache/beam/boot"
+        tar -C "$tree" -c . | podman import --quiet \
+            --change "ENV PATH=/usr/sbin:/usr/bin" \
+            --change "ENV SSL_CERT_FILE=$certificates" \
+            --change "ENV PIP_CERT=$certificates" \
+            - "$base_image"
+    fi
+}
+
+if [ $# -eq 0 ]; then
+    set -- kubernetes containers
 fi
+for part in "$@"; do
+    case "$part" in
+    kubernetes)
+        install_kubernetes
+        ;;
+    containers)
+        install_podman
+        make_base_image
+        ;;
+    *)
+        echo "$part: there is no such part. Name kubernetes or containers." >&2
+        exit 2
+        ;;
+    esac
+done
