@@ -25,10 +25,12 @@ def outputs_of_notebook(folder, **choices):
     [cell] = [cell for cell in notebook["cells"] if cell["id"] == "choices"]
     choices = {"ENVIRONMENT": sys.prefix, "SOURCE": str(folder / "absent")} | choices
     cell["source"] += [f"\n{name} = {value!r}" for name, value in choices.items()]
-    (copy := folder / "train.ipynb").write_text(json.dumps(notebook))
+    copy = folder / "train.ipynb"
+    copy.write_text(json.dumps(notebook))
     jupyter = dict.fromkeys(("JUPYTER_DATA_DIR", "IPYTHONDIR"), str(folder / "jupyter"))  # not the user's own kernels
     subprocess.run([RUNNER, "--inplace", "--allow-errors", copy], env=os.environ | jupyter, check=True, timeout=600)
-    return {cell["id"]: cell.get("outputs", []) for cell in json.loads(copy.read_text(encoding="utf-8"))["cells"]}
+    executed = json.loads(copy.read_text(encoding="utf-8"))
+    return {cell["id"]: cell.get("outputs", []) for cell in executed["cells"]}
 
 
 def printed(outputs):
@@ -43,13 +45,15 @@ def test_it_trains_on_the_demo_data_and_shows_the_report_and_predictions(tmp_pat
     quick = {"train.steps": 20, "model.image_size": 64, "gate.min_score": 1}
     cells = outputs_of_notebook(tmp_path, ROOT="my 'runs' $HOME", SETTINGS=quick)
 
-    assert [error for outputs in cells.values() for error in errors(outputs)] == []
+    for outputs in cells.values():
+        assert errors(outputs) == []
     [report] = tmp_path.glob("my 'runs' $HOME/evaluator/*/report.html")
     assert f"not published: {report.with_name('Format-Serving')}" in printed(cells["train"])
     assert "\x1b" not in printed(cells["train"]), "a cell cannot redraw a terminal's progress bars"
     assert html.escape(report.read_text(encoding="utf-8")) in "".join(cells["report"][0]["data"]["text/html"])
     shown = [base64.b64decode(output["data"]["image/jpeg"]) for output in cells["predictions"] if "data" in output]
-    assert len(set(shown)) == 6 and {Image.open(io.BytesIO(picture)).size for picture in shown} == {(320, 240)}
+    assert len(set(shown)) == 6
+    assert {Image.open(io.BytesIO(image)).size for image in shown} == {(320, 240)}
 
 
 def test_bad_data_stops_it_with_shardlines_message(tmp_path):

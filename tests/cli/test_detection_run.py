@@ -13,13 +13,13 @@ import numpy as np
 import pytest
 from command import as_json, shardline
 from networks import write_squares
-from PIL import Image
+from PIL import ExifTags, Image
 
 from shardline import pipelines
 from shardline.core.data.dataset import read_examples
 from shardline.vision.tasks import TASKS
 
-ODD = "<script>alert(1)</script> [bold]&"
+ODD_NAME = "<script>alert(1)</script> [bold]&"
 SETTINGS = ["--set", "train.steps=100", "--set", "model.image_size=96"]
 PLAIN_TENSORFLOW = """
 import json, sys, tensorflow as tf
@@ -32,48 +32,51 @@ print(json.dumps({name: values.numpy().tolist() for name, values in outputs.item
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     home = tmp_path_factory.mktemp("python3 {{$}} ü")  # kfp.local rewrites such text in its arguments
-    data = write_squares(home / "squares", count=60, names=("blue", ODD))
-    (data / "label_map.pbtxt").write_text(f'item {{ id: 3 name: "blue" }} item {{ id: 7 name: "{ODD}" }}')
+    data = write_squares(home / "squares", count=60, names=("blue", ODD_NAME))
+    (data / "label_map.pbtxt").write_text(f'item {{ id: 3 name: "blue" }} item {{ id: 7 name: "{ODD_NAME}" }}')
     Image.new("RGB", (32, 32)).save(data / "<img src=x onerror=alert(2)>.jpg")
     done = shardline("run", "squares", *SETTINGS, "--json", cwd=home)
     result = json.loads(done.stdout)
     examples = read_examples(f"{result['stages']['example_gen']['path']}/examples.jsonl")
     held_out = [example for example in examples if example.split == "eval"]
-    return SimpleNamespace(home=home, data=data, log=done.stderr, result=result, model=result["model"], eval=held_out)
+    return SimpleNamespace(
+        home=home, data=data, log=done.stderr, result=result, model=result["model"], held_out=held_out
+    )
 
 
 def test_it_learns_and_publishes_without_framework_noise(run):
     result = run.result
-    assert result["blessed"] and result["metrics"]["eval"]["AP50"] > 0.9
+    assert result["blessed"]
+    assert result["metrics"]["eval"]["AP50"] > 0.9
     assert run.model == str(run.home / "shardline-runs/serving/squares/1")
-    assert (result["task"], result["classes"], result["images"], result["boxes"]) == (
-        "detection",
-        ["blue", ODD],
-        60,
-        60,
-    )
+    assert (result["task"], result["classes"]) == ("detection", ["blue", ODD_NAME])
+    assert (result["images"], result["boxes"]) == (60, 60)
     assert list(result["stages"]) == ["example_gen", "transform", "trainer", "evaluator"]
     assert Path(result["stages"]["evaluator"]["path"], "BLESSED").exists()
-    assert {line.split()[0] for line in run.log.splitlines()} <= {
-        *("Weights", "ExampleGen", "Transform", "Trainer", "Evaluator", "Pusher")
-    }
+    first_words = {line.split()[0] for line in run.log.splitlines()}
+    assert first_words <= {"Weights", "ExampleGen", "Transform", "Trainer", "Evaluator", "Pusher"}
     assert re.search(r"loss [\d.]+ +\d+ images/s +input wait \d+%", run.log)
 
 
 def test_plain_tensorflow_gives_the_reported_figure_with_the_users_ids(run):
-    command = [sys.executable, "-c", PLAIN_TENSORFLOW, run.model, *(example.source.location for example in run.eval)]
+    files = [example.source.location for example in run.held_out]
+    command = [sys.executable, "-c", PLAIN_TENSORFLOW, run.model, *files]
     outputs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert set(outputs) == {"detection_boxes", "detection_scores", "detection_classes", "num_detections"}
     assert {classes[0] for classes in outputs["detection_classes"]} == {3, 7}
-    predictions = [{name: np.array(rows[n]) for name, rows in outputs.items()} for n in range(len(run.eval))]
-    scores = TASKS["detection"].score(run.eval, predictions, {3: "blue", 7: ODD})
+    predictions = []
+    for index in range(len(files)):
+        predictions.append({name: np.array(rows[index]) for name, rows in outputs.items()})
+    scores = TASKS["detection"].score(run.held_out, predictions, {3: "blue", 7: ODD_NAME})
     assert scores.overall == pytest.approx(run.result["metrics"]["eval"], abs=1e-3)
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(run):
     page = Path(run.result["report"]).read_text()
-    assert ODD in html.unescape(page) and "onerror=alert(2)" in page
-    assert "<script" not in page and "<img src=x" not in page
+    assert ODD_NAME in html.unescape(page)
+    assert "onerror=alert(2)" in page
+    assert "<script" not in page
+    assert "<img src=x" not in page
     assert not re.search(r'(src|href)="(?!data:)', page)
     for heading in ("Precision against recall", "Confusion", "Training loss", "Time per stage", "Worst mistakes"):
         assert heading in page
@@ -101,11 +104,12 @@ def test_other_classes_under_the_same_name_are_refused(run, tmp_path):
     assert "--name" in shardline("run", other, cwd=run.home, status=2).stderr
 
 
-def test_predict_turns_pictures_draws_them_and_prelabels_without_overwriting(run, tmp_path):
-    example, new = run.eval[0], tmp_path / "new"
+def test_predict_turns_images_draws_them_and_prelabels_without_overwriting(run, tmp_path):
+    example = run.held_out[0]
+    new = tmp_path / "new"
     (new / "phone").mkdir(parents=True)
     exif = Image.Exif()
-    exif[0x0112] = 6
+    exif[ExifTags.Base.Orientation] = 6  # to be turned clockwise
     Image.open(example.source.location).rotate(90, expand=True).save(new / "phone/turned.jpg", exif=exif, quality=95)
     shutil.copy(example.source.location, new / "labelled.jpg")
     (new / "labelled.xml").write_text("mine")
@@ -130,26 +134,26 @@ def test_evaluate_scores_new_data_by_class_name(run, tmp_path):
     data = write_squares(tmp_path / "new", count=12, names=("blue", "red"), seed=5)
     result = as_json("evaluate", run.model, data, cwd=tmp_path)
     assert result["per_class"]["all"]["blue"]["AP50"] > 0.9
-    assert [result["per_class"]["all"][name]["AP50"] for name in ("red", ODD)] == [0, None]
+    assert [result["per_class"]["all"][name]["AP50"] for name in ("red", ODD_NAME)] == [0, None]
     assert "n/a" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(
-    ("quantize", "tolerance", "share"),
+    ("quantize", "tolerance", "size_share"),
     [
         pytest.param(None, 0.01, 1, marks=pytest.mark.heavy),
         pytest.param("float16", 0.01, 0.55, marks=pytest.mark.heavy),
         ("int8", 0.03, 0.3),
     ],
 )
-def test_a_tflite_export_scores_as_the_saved_model_does(run, tmp_path, quantize, tolerance, share):
-    result = as_json(
-        "export", run.model, "--format", "tflite", *["--quantize", quantize] * bool(quantize), cwd=tmp_path
-    )
-    saved, lite = result["saved_model"], result["tflite"]
+def test_a_tflite_export_scores_as_the_saved_model_does(run, tmp_path, quantize, tolerance, size_share):
+    options = ["--quantize", quantize] if quantize else []
+    result = as_json("export", run.model, "--format", "tflite", *options, cwd=tmp_path)
+    saved = result["saved_model"]
+    lite = result["tflite"]
     assert saved["score"] == pytest.approx(run.result["metrics"]["eval"]["AP50"])
     assert lite["score"] == pytest.approx(saved["score"], abs=tolerance)
-    assert Path(lite["path"]).stat().st_size == lite["bytes"] < share * saved["bytes"]
+    assert Path(lite["path"]).stat().st_size == lite["bytes"] < size_share * saved["bytes"]
 
 
 @pytest.mark.heavy
@@ -160,13 +164,15 @@ def test_profile_names_the_bottleneck_and_a_setting(run):
     rates = result["images_per_second"]
     assert list(rates) == ["read", "decode", "augment", "train_step"]
     assert (result["caching"], result["bottleneck"]) == ("nothing", min(rates, key=rates.get))
-    assert result["accelerator_images_per_second"] > 0 and re.search(r"(model|train)\.\w+", result["advice"])
+    assert result["accelerator_images_per_second"] > 0
+    assert re.search(r"(model|train)\.\w+", result["advice"])
 
 
 def test_a_model_that_learned_nothing_exits_3_and_leaves_serving_alone(run):
     settings = ["--set", "train.steps=1", "--set", "train.learning_rate=1e-9", "--set", "model.image_size=96"]
     done = shardline("run", "squares", *settings, cwd=run.home, status=3)
-    assert "Not published" in done.stdout and re.search(r"Transform +reused", done.stderr)
+    assert "Not published" in done.stdout
+    assert re.search(r"Transform +reused", done.stderr)
     assert [folder.name for folder in Path(run.model).parent.iterdir()] == ["1"]
 
 

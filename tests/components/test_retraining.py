@@ -1,4 +1,4 @@
-"""One name over several weeks, with real models. The tests are its chapters, in order."""
+"""One name over several weeks, with real models. Each test goes on from the one before, so they run in order."""
 
 import html
 import re
@@ -30,7 +30,8 @@ def home(tmp_path_factory):
 
 
 def run(home, settings=None):
-    return read_result(run_stages(home.data, home.root.location, WEEKLY | (settings or {}))[0])
+    request, _ = run_stages(home.data, home.root.location, WEEKLY | (settings or {}))
+    return read_result(request)
 
 
 def reused(result):
@@ -38,24 +39,27 @@ def reused(result):
 
 
 def test_starting_from_the_serving_model_causes_no_second_training(home):
-    first, again = run(home), run(home)
+    first = run(home)
+    again = run(home)
     assert (first.version, first.comparisons, first.metrics["eval"]["accuracy"]) == (1, [], 1)
-    assert reused(again) and (again.version, again.serving_version) == (1, 1)
+    assert reused(again)
+    assert (again.version, again.serving_version) == (1, 1)
     home.runs["first"] = first.run_id
 
 
 def test_a_new_class_moves_no_id_and_images_that_an_ancestor_saw_are_left_out(home):
     for split, count, seed in [("train", 20, 2), ("val", 10, 3)]:
         write_squares(home.data / split, "classification", count, names=("green",), seed=seed)
-    for picture in sorted((home.data / "train/red").iterdir())[:3]:
-        shutil.move(picture, home.data / "val/red")
+    for image in sorted((home.data / "train/red").iterdir())[:3]:
+        shutil.move(image, home.data / "val/red")
     result = run(home)
     assert (result.version, read_card(result.model).spec.labels) == (2, {0: "blue", 1: "red", 2: "green"})
     assert len(trained_on(result.model)) == 60 > result.splits["train"]
     [comparison] = result.comparisons
     assert (comparison.version, comparison.images, comparison.left_out, comparison.overall.count) == (1, 30, 3, 20)
     page = Path(result.report).read_text()
-    assert "Beside the serving version 1" in page and "3 eval images left out" in page
+    assert "Beside the serving version 1" in page
+    assert "3 eval images left out" in page
     assert f"variables from {home.root.serving('colours', 1)}" in html.unescape(page)
     assert reused(run(home))
 
@@ -69,12 +73,11 @@ def test_a_worse_model_is_refused_and_the_best_version_stops_a_slow_decline(home
     home.runs["refused"] = refused.run_id
 
     forced = run(home, poor | {"gate.tolerance": 1, "gate.class_tolerance": 1})
-    assert forced.version == 3 and forced.stages["trainer"].reused
+    assert forced.version == 3
+    assert forced.stages["trainer"].reused
     as_poor = run(home, poor | {"train.patience": 1})
-    assert [(c.role, c.version, c.overall.passed) for c in as_poor.comparisons] == [
-        ("serving", 3, True),
-        ("best", 2, False),
-    ]
+    verdicts = [(baseline.role, baseline.version, baseline.overall.passed) for baseline in as_poor.comparisons]
+    assert verdicts == [("serving", 3, True), ("best", 2, False)]
     assert not as_poor.blessed
 
 
@@ -83,14 +86,15 @@ def test_an_unchanged_run_does_not_undo_a_rollback(home):
     assert (back["version"], back["restored"], back["withdrawn"]) == (4, 2, 3)
     assert as_json("rollback", "--root", home.root.location, "--name", "colours")["restored"] == 1
     result = run(home)
-    assert reused(result) and (result.blessed, result.version, result.serving_version) == (True, 4, 5)
+    assert reused(result)
+    assert (result.blessed, result.version, result.serving_version) == (True, 4, 5)
 
 
 def test_the_pusher_gates_again_if_serving_has_moved(home):
     """Version 5 knows no green, so a model that calls it red looks no worse, until version 2 is back."""
-    shutil.copytree(home.data, data := home.data.parent / "careless/colours")
-    for picture in sorted((data / "train/green").iterdir()):
-        shutil.move(picture, data / "train/red")
+    data = shutil.copytree(home.data, home.data.parent / "careless/colours")
+    for image in sorted((data / "train/green").iterdir()):
+        shutil.move(image, data / "train/red")
     settings = WEEKLY | {"gate.max_shrink": 1, "gate.min_score": 0}
     request, done = run_stages(data, home.root.location, settings, until="evaluator")
     assert done["evaluator"].blessed
@@ -104,24 +108,29 @@ def test_the_pusher_gates_again_if_serving_has_moved(home):
 
 def test_runs_lists_and_compares(home):
     listed = {run["run_id"]: run for run in as_json("runs", "--root", home.root.location)["runs"]}
-    first, refused = (listed[home.runs[key]] for key in ("first", "refused"))
+    first = listed[home.runs["first"]]
+    refused = listed[home.runs["refused"]]
     assert (first["version"], first["settings"]["train.steps"], first["metrics"]["eval"]["accuracy"]) == (1, 50, 1)
-    assert (refused["blessed"], refused["state"]) == (False, "done") and refused["fingerprint"] != first["fingerprint"]
+    assert (refused["blessed"], refused["state"]) == (False, "done")
+    assert refused["fingerprint"] != first["fingerprint"]
     assert {run["version"] for run in listed.values() if run["serving"]} == {2, 4}
-    assert re.search(
-        rf"{first['run_id']} .* version 1 +accuracy 1\.000", shardline("runs", "--root", home.root.location).stdout
-    )
+    table = shardline("runs", "--root", home.root.location).stdout
+    assert re.search(rf"{first['run_id']} .* version 1 +accuracy 1\.000", table)
     compared = shardline("runs", first["run_id"], refused["run_id"][-9:], "--root", home.root.location).stdout
-    assert re.search(r"train\.steps +50 +1\n", compared) and re.search(r"eval accuracy +1\.000 +0\.\d+ +-0", compared)
+    assert re.search(r"train\.steps +50 +1\n", compared)
+    assert re.search(r"eval accuracy +1\.000 +0\.\d+ +-0", compared)
     assert "no such run" in shardline("runs", "x", "y", "--root", home.root.location, status=2).stderr
     assert "It has colours" in shardline("runs", "--name", "x", "--root", home.root.location, status=2).stderr
 
 
 def test_retention_and_clean_leave_what_the_served_model_needs(home):
     kept = run(home, {"retention.runs": 2, "retention.versions": 2})
-    assert len(runs_in(home.root)) == 2 and list(Versions(home.root, "colours").retained) == [5, 6]
+    assert len(runs_in(home.root)) == 2
+    assert list(Versions(home.root, "colours").retained) == [5, 6]
     cleaned = as_json("clean", "--root", home.root.location, "--keep-runs", "0", "--keep-versions", "1")
-    assert len(cleaned["runs"]) == 2 and cleaned["bytes"] > 40e6
+    assert len(cleaned["runs"]) == 2
+    assert cleaned["bytes"] > 40e6
     assert not list(Path(home.root.cache("features")).iterdir())
     result = run(home)
-    assert reused(result) and (result.version, result.report) == (6, kept.report)
+    assert reused(result)
+    assert (result.version, result.report) == (6, kept.report)

@@ -19,7 +19,9 @@ def image(podman):
 
 @pytest.fixture
 def on_job_service(podman, image, bucket):
-    port, name = free_port(), f"beam-{uuid.uuid4().hex[:8]}"
+    """The option that sends Beam's work to a job service in a container."""
+    port = free_port()
+    name = f"beam-{uuid.uuid4().hex[:8]}"
     options = ["--rm", "--pull=never", "--network=host", f"--name={name}", "--env=NO_GCE_CHECK=true"]
     options.append(f"--env=STORAGE_EMULATOR_HOST={os.environ['STORAGE_EMULATOR_HOST']}")
     service = ["python3", "-m", "apache_beam.runners.portability.local_job_service_main", f"--port={port}"]
@@ -34,6 +36,7 @@ def on_job_service(podman, image, bucket):
 
 
 def records(data, root, *options):
+    """The bytes of each shard that Transform writes."""
     as_json("stage", "example_gen", data, "--root", root, *options)
     folder = as_json("stage", "transform", data, "--root", root, "--set=model.image_size=64", *options)["path"]
     shards = [info.name for info in storage.list_files(folder) if info.name.endswith(".tfrecord")]
@@ -41,10 +44,12 @@ def records(data, root, *options):
 
 
 def test_the_job_service_writes_the_same_records(on_job_service, bucket, shapes, tmp_path):
-    data, root = f"{bucket.location}/shapes", f"{bucket.location}/root"
+    data = f"{bucket.location}/shapes"
+    root = f"{bucket.location}/root"
     shardline("upload", shapes, data)
     local = records(shapes, tmp_path / "root")
-    assert len(local) == 2 and all(local.values())
+    assert len(local) == 2
+    assert all(local.values())
     assert records(data, root, on_job_service) == local
     steps = {name.split("/beam/")[1].split("-")[0] for name in bucket.names("upload") if "/results/" in name}
     assert steps == {"checkimages", "writeshards"}

@@ -1,3 +1,5 @@
+"""A whole run with its data, weights and root in a bucket."""
+
 import collections
 import json
 import subprocess
@@ -26,23 +28,29 @@ components.load_component_from_text(sys.stdin.read())(**json.loads(sys.argv[2]))
 def unreliable():
     """Of each kind of request, some get a 503 and some lose their answer."""
     counts = collections.Counter()
+    faults_in_each_23 = {2: 503, 4: "drop"}
 
     def fault(call):
+        if call.kind == "other":
+            return None
         counts[call.kind] += 1
-        return {2: 503, 4: "drop"}.get(counts[call.kind] % 23) if call.kind != "other" else None
+        return faults_in_each_23.get(counts[call.kind] % 23)
 
     return fault
 
 
-def pictures_downloaded(bucket):
+def images_downloaded(bucket):
     return {name for name in bucket.names("download") if name.startswith("data/") and name.endswith(".jpg")}
 
 
 def test_a_whole_run_in_an_unreliable_bucket(bucket, shapes, tmp_path):
-    data, root = f"{bucket.location}/data", f"{bucket.location}/root"
-    bucket.fault, bucket.page_size = unreliable(), 25
+    data = f"{bucket.location}/data"
+    root = f"{bucket.location}/root"
+    weights = f"{bucket.location}/w.safetensors"
+    bucket.fault = unreliable()
+    bucket.page_size = 25
     assert as_json("upload", shapes, data)["copied"] == 60
-    storage.copy_file(find_weights(ModelSettings(), Progress()).location, weights := f"{bucket.location}/w.safetensors")
+    storage.copy_file(find_weights(ModelSettings(), Progress()).location, weights)
     settings = assignments(QUICK | {"model.weights": weights})
     first = as_json("run", data, "--root", root, *settings)
 
@@ -56,11 +64,11 @@ def test_a_whole_run_in_an_unreliable_bucket(bucket, shapes, tmp_path):
     assert not [call for call in bucket.calls if "predefinedAcl" in call.query]
 
     bucket.fault = lambda call: None
-    _submitted_again_it_is_reused(bucket, first, data, root, settings, tmp_path)
-    _a_replaced_picture_is_noticed(bucket, first, data, root, shapes)
+    check_that_a_submitted_run_reuses_it(bucket, first, data, root, settings, tmp_path)
+    check_that_a_replaced_image_is_noticed(bucket, first, data, root, shapes)
 
 
-def _submitted_again_it_is_reused(bucket, first, data, root, settings, tmp_path):
+def check_that_a_submitted_run_reuses_it(bucket, first, data, root, settings, tmp_path):
     def carry_out(run):
         """The tasks as they were submitted, with the id that a server would fill in."""
         spec = yaml.safe_dump(run.pipeline_spec["pipeline_spec"]).replace("{{$.pipeline_job_uuid}}", run.run_id)
@@ -74,18 +82,18 @@ def _submitted_again_it_is_reused(bucket, first, data, root, settings, tmp_path)
         again = as_json("submit", data, "--root", root, "--host", server.host, "--wait", *settings)
     assert all(stage["reused"] for stage in again["stages"].values())
     assert (again["version"], again["metrics"], again["run_id"]) == (1, first["metrics"], server.runs[0].run_id)
-    assert pictures_downloaded(bucket) == set()
-    (report,) = (tmp_path / "kfp").glob("*/evaluator/report")
+    assert images_downloaded(bucket) == set()
+    [report] = (tmp_path / "kfp").glob("*/evaluator/report")
     assert report.read_bytes() == storage.read_bytes(first["report"])
     outputs = json.loads(report.with_name("executor_output.json").read_text())
     assert outputs["artifacts"]["metrics"]["artifacts"][0]["metadata"]["eval_AP50"] == first["metrics"]["eval"]["AP50"]
 
 
-def _a_replaced_picture_is_noticed(bucket, first, data, root, shapes):
+def check_that_a_replaced_image_is_noticed(bucket, first, data, root, shapes):
     replaced = min(shapes.glob("*.jpg"))
     replaced.write_bytes(encoded(picture(0, (320, 240))))
     assert as_json("upload", shapes, data)["copied"] == 1
     bucket.calls.clear()
     examples = as_json("stage", "example_gen", data, "--root", root)
     assert examples["path"] != first["stages"]["example_gen"]["path"]
-    assert pictures_downloaded(bucket) == {f"data/{replaced.name}"}
+    assert images_downloaded(bucket) == {f"data/{replaced.name}"}

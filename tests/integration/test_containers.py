@@ -1,3 +1,5 @@
+"""The container images, and the pipeline with each stage in a container."""
+
 import json
 import signal
 from pathlib import Path
@@ -8,6 +10,17 @@ from processes import started, wait_until
 
 from shardline.tools.data.demo import write_demo_data
 
+PRINT_USER_AND_BYTECODE = """
+import os, sys, kfp.dsl, shardline.cli.main as main
+compiled = [os.path.exists(module.__cached__) for module in (kfp.dsl, main)]
+print(os.getuid(), os.access(sys.prefix, os.W_OK), compiled)
+"""
+IMPORT_AND_PRINT_TENSORFLOWS = """
+import importlib.metadata, shardline.training.step
+installed = {package.name.replace("_", "-") for package in importlib.metadata.distributions()}
+print(sorted(installed & {"tensorflow", "tensorflow-tpu", "libtpu"}))
+"""
+
 
 @pytest.fixture
 def in_containers(podman, tmp_path):
@@ -16,11 +29,14 @@ def in_containers(podman, tmp_path):
 
 
 def test_the_pipeline_runs_in_containers_to_a_blessed_model(podman, in_containers, tmp_path):
-    write_demo_data(data := str(tmp_path / "python3 shapes"), 60)
+    data = str(tmp_path / "python3 shapes")
+    write_demo_data(data, 60)
     result = as_json("run", data, *in_containers, *assignments({"model.image_size": 128, "train.steps": 100}))
 
-    assert result["blessed"] and result["metrics"]["eval"]["AP50"] >= result["min_score"] > 0
-    assert Path(result["model"], "saved_model.pb").is_file() and Path(result["report"]).is_file()
+    assert result["blessed"]
+    assert result["metrics"]["eval"]["AP50"] >= result["min_score"] > 0
+    assert Path(result["model"], "saved_model.pb").is_file()
+    assert Path(result["report"]).is_file()
     events = podman("events", "--stream=false", "--filter=event=start", "--format=json").stdout.splitlines()
     ours = [event for event in map(json.loads, events) if result["run_id"] in event["Attributes"].values()]
     assert [event["Image"] for event in ours] == 5 * [podman.image("cpu")]
@@ -36,45 +52,43 @@ def test_a_missing_image_is_not_pulled(in_containers, shapes):
     assert "--target cpu -t localhost/absent:1-cpu" in refusal.stderr
 
 
-@pytest.mark.parametrize(("victim", "status"), [("container", 1), ("command", 128 + signal.SIGTERM)])
-def test_a_run_that_is_cut_short_fails_and_leaves_no_container(podman, in_containers, shapes, tmp_path, victim, status):
+@pytest.mark.parametrize(("stopped", "status"), [("container", 1), ("command", 128 + signal.SIGTERM)])
+def test_a_run_that_is_cut_short_fails_and_leaves_no_container(
+    podman, in_containers, shapes, tmp_path, stopped, status
+):
     def containers():
-        (run,) = (tmp_path / "root/runs").iterdir()
+        [run] = (tmp_path / "root/runs").iterdir()
         return podman("ps", "--quiet", f"--filter=label=shardline.run={run.name}").stdout.split()
 
     endless = assignments({"model.image_size": 64, "train.steps": 100_000, "train.patience": 0})
     with started(SHARDLINE, "run", shapes, *in_containers, *endless) as command:
         wait_until(lambda: any(tmp_path.glob("root/runs/*/trainer.json")), command)
-        (trainer,) = containers()
-        podman("kill", trainer) if victim == "container" else command.terminate()
+        [trainer] = containers()
+        if stopped == "container":
+            podman("kill", trainer)
+        else:
+            command.terminate()
         assert command.wait(120) == status
     assert containers() == []
 
 
 @pytest.mark.parametrize("target", ["cpu", "tpu"])
 def test_an_image_is_unprivileged_and_compiled(podman, target):
-    script = (
-        "import os, sys, kfp.dsl, shardline.cli.main as main;"
-        "print(os.getuid(), os.access(sys.prefix, os.W_OK), [os.path.exists(m.__cached__) for m in (kfp.dsl, main)])"
-    )
-    assert podman.run(target, "python3", "-c", script).stdout == "1000 False [True, True]\n"
+    assert podman.run(target, "python3", "-c", PRINT_USER_AND_BYTECODE).stdout == "1000 False [True, True]\n"
 
 
 def test_the_cpu_image_hands_beams_flags_to_its_launcher(podman):
     assert podman.run("cpu", "--id=1", "--logging_endpoint=x").stdout == "boot --id=1 --logging_endpoint=x\n"
 
 
-def test_the_tpu_image_imports_the_trainer(podman):
-    script = (
-        "import importlib.metadata as m, shardline.components.trainer.training;"
-        "installed = {d.name.replace('_', '-') for d in m.distributions()};"
-        "print(sorted(installed & {'tensorflow', 'tensorflow-tpu', 'libtpu'}))"
-    )
-    assert podman.run("tpu", "python3", "-c", script).stdout.endswith("['libtpu', 'tensorflow-tpu']\n")
+def test_the_tpu_image_imports_the_training_step(podman):
+    done = podman.run("tpu", "python3", "-c", IMPORT_AND_PRINT_TENSORFLOWS)
+    assert done.stdout.endswith("['libtpu', 'tensorflow-tpu']\n")
 
 
 def test_the_tpu_image_says_that_there_is_no_tpu(podman, shapes):
     command = ["shardline", "run", "/data", "--root=/tmp/root"]
     settings = assignments({"train.accelerator": "tpu", "model.weights": "none"})
     refusal = podman.run("tpu", *command, *settings, options=[f"--volume={shapes}:/data:ro"], status=2)
-    assert "no TPU" in refusal.stderr and "Traceback" not in refusal.stderr
+    assert "no TPU" in refusal.stderr
+    assert "Traceback" not in refusal.stderr

@@ -20,7 +20,7 @@ from shardline.store.root import Root
 from shardline.store.runs import runs_in
 from shardline.vision.runtime import tf
 
-# Two phases: heads on cached features until step 80, then everything on pictures. Scored and saved at 50, 80, 131…
+# Two phases: heads on cached features until step 80, then everything on images. Scored and saved at 50, 80, 131…
 TWO_PHASES = {"preset": "accurate", "train.steps": 200, "train.batch_size": 4, "model.image_size": 64}
 QUICK = {"train.steps": 50, "train.batch_size": 8, "model.image_size": 64}
 
@@ -32,7 +32,7 @@ def data(tmp_path_factory):
 
 @contextmanager
 def running(data, root, settings):
-    """In a process group of its own, as a shell would start it."""
+    """A run in a process group of its own, as a shell would start it."""
     command = [SHARDLINE, "run", str(data), "--root", str(root), "--json", *assignments(settings)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, process_group=0, preexec_fn=_hear_ctrl_c, **pipes) as process:
@@ -40,32 +40,49 @@ def running(data, root, settings):
             yield process
         finally:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                kill(process)
 
 
 def _hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 
 
-def interrupt(data, root, settings, when, how):
-    """What the run printed, once it and all its stages have gone."""
+def preempt(process):
+    process.terminate()
+
+
+def press_ctrl_c(process):
+    os.killpg(process.pid, signal.SIGINT)
+
+
+def kill(process):
+    os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_until_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        while process.status() != psutil.STATUS_ZOMBIE:
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1)
+
+
+def interrupt(data, root, settings, how, phase, step):
+    """Stop a run at a step of a phase. Returns what it printed, once it and all its stages have gone."""
     earlier = len(runs_in(root))
 
     def reached():
         statuses = [run.statuses.get("trainer") for run in runs_in(root)[earlier:]]
-        return any(status and status.activity == when[0] and status.completed >= when[1] for status in statuses)
+        return any(status and status.activity == phase and status.completed >= step for status in statuses)
 
     with running(data, root.location, settings) as process:
         wait_until(reached, process)
         stages = psutil.Process(process.pid).children(recursive=True)
         how(process)
-        log = process.communicate(timeout=120)[1]
+        _, log = process.communicate(timeout=120)
     for stage in stages:
-        with suppress(psutil.NoSuchProcess):
-            while stage.status() != psutil.STATUS_ZOMBIE:
-                with suppress(psutil.TimeoutExpired):
-                    stage.wait(0.1)
-    assert process.returncode not in (0, 1) and "Traceback" not in log
+        wait_until_gone(stage)
+    assert process.returncode not in (0, 1)
+    assert "Traceback" not in log
     return log
 
 
@@ -73,22 +90,31 @@ def saved_step(text):
     return int(re.search(r"stopped after saving step (\d+)", text)[1])
 
 
+def losses(model):
+    return [(point.step, point.loss) for point in model.history]
+
+
+def exported_variables(model, root):
+    return tf.train.load_checkpoint(model.path(root, "Format-Serving/variables/variables"))
+
+
 def test_a_run_interrupted_in_every_way_ends_with_the_same_model(data, tmp_path):
     root = Root(str(tmp_path / "root"))
-    log = interrupt(data, root, TWO_PHASES, ("heads", 1), lambda process: process.terminate())
+    log = interrupt(data, root, TWO_PHASES, preempt, phase="heads", step=1)
     preempted = saved_step(log)
     assert 0 < preempted <= 80
 
-    log = interrupt(data, root, TWO_PHASES, ("fine-tuning", 3), lambda process: os.killpg(process.pid, signal.SIGINT))
+    log = interrupt(data, root, TWO_PHASES, press_ctrl_c, phase="fine-tuning", step=3)
     assert f"resuming from the checkpoint of step {preempted}" in log
     cancelled = saved_step(log)
     assert cancelled > 80
 
-    [victim] = tmp_path.glob(f"root/trainer/*/checkpoints/step-{cancelled}.data*")
-    with victim.open("r+b") as file:
+    [checkpoint] = tmp_path.glob(f"root/trainer/*/checkpoints/step-{cancelled}.data*")
+    with checkpoint.open("r+b") as file:
         file.write(b"rot")
-    log = interrupt(data, root, TWO_PHASES, ("fine-tuning", 60), lambda process: os.killpg(process.pid, signal.SIGKILL))
-    assert f"{victim} is damaged" in log and "resuming from the checkpoint of step 80" in log
+    log = interrupt(data, root, TWO_PHASES, kill, phase="fine-tuning", step=60)
+    assert f"{checkpoint} is damaged" in log
+    assert "resuming from the checkpoint of step 80" in log
 
     done = shardline("run", data, "--root", root.location, "--json", *assignments(TWO_PHASES))
     assert int(re.search(r"resuming from the checkpoint of step (\d+)", done.stderr)[1]) > cancelled
@@ -97,30 +123,32 @@ def test_a_run_interrupted_in_every_way_ends_with_the_same_model(data, tmp_path)
 
     resumed = Model.read(f"{json.loads(done.stdout)['stages']['trainer']['path']}/manifest.json")
     request, straight = run_stages(data, tmp_path / "straight", TWO_PHASES, until="trainer")
-    assert [(p.step, p.loss) for p in resumed.history] == [(p.step, p.loss) for p in straight["trainer"].history]
-    ours, theirs = (
-        tf.train.load_checkpoint(model.path(place, "Format-Serving/variables/variables"))
-        for model, place in [(resumed, root), (straight["trainer"], request.root)]
-    )
-    for name in ours.get_variable_to_shape_map().keys() - {"_CHECKPOINTABLE_OBJECT_GRAPH"}:
-        np.testing.assert_array_equal(ours.get_tensor(name), theirs.get_tensor(name))
+    assert losses(resumed) == losses(straight["trainer"])
+    actual = exported_variables(resumed, root)
+    expected = exported_variables(straight["trainer"], request.root)
+    for name in actual.get_variable_to_shape_map().keys() - {"_CHECKPOINTABLE_OBJECT_GRAPH"}:
+        np.testing.assert_array_equal(actual.get_tensor(name), expected.get_tensor(name))
 
 
 def test_a_full_disk_is_explained_and_the_run_goes_on_once_there_is_room(data, tmp_path):
-    (disk := tmp_path / "disk").mkdir()
+    disk = tmp_path / "disk"
+    disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk], check=True)
 
     def run_with(size, status):
         subprocess.run(["mount", "-o", f"remount,size={size}", disk], check=True)
         return shardline("run", data, "--root", disk / "root", *assignments(QUICK), status=status)
 
+    def last_statuses():
+        return runs_in(Root(f"{disk}/root"))[-1].statuses
+
     try:
         # A checkpoint and each of the three copies of the model take 46 MB.
         for size, stage in [("64k", "example_gen"), ("200k", "transform"), ("70m", "trainer"), ("170m", "pusher")]:
             assert f"{disk}/root: the disk is full" in run_with(size, 1).stderr
-            assert list(runs_in(Root(f"{disk}/root"))[-1].statuses)[-1] == stage
+            assert list(last_statuses())[-1] == stage
             assert not list(disk.glob("root/serving/*/*"))
-        assert "resuming from the checkpoint of step 50" in runs_in(Root(f"{disk}/root"))[-1].statuses["trainer"].notes
+        assert "resuming from the checkpoint of step 50" in last_statuses()["trainer"].notes
         assert "Published version 2" in run_with("300m", 0).stdout
         assert [path.name for path in disk.glob("root/serving/*/*")] == ["2"]
     finally:
@@ -128,6 +156,7 @@ def test_a_full_disk_is_explained_and_the_run_goes_on_once_there_is_room(data, t
 
 
 def race(data, root, first, second):
+    """The results of two runs that start together, one with each of the settings."""
     with running(data, root, first) as one, running(data, root, second) as other:
         outputs = [process.communicate(timeout=400) for process in (one, other)]
     assert (one.returncode, other.returncode) == (0, 0), outputs
@@ -142,9 +171,10 @@ def test_two_equal_runs_at_once_train_and_publish_once(data, tmp_path):
 
 
 def test_in_a_bucket_a_preempted_run_resumes_while_another_races_it(data, bucket):
-    root, settings = Root(f"{bucket.location}/root"), QUICK | {"gate.tolerance": 1, "gate.class_tolerance": 1}
+    root = Root(f"{bucket.location}/root")
+    settings = QUICK | {"gate.tolerance": 1, "gate.class_tolerance": 1}
     longer = settings | {"train.steps": 120, "train.backbone": "train", "train.batch_size": 2, "gate.min_score": 0}
-    step = saved_step(interrupt(data, root, longer, ("fine-tuning", 1), lambda process: process.terminate()))
+    step = saved_step(interrupt(data, root, longer, preempt, phase="fine-tuning", step=1))
     results = race(data, root.location, longer, settings)
     assert sorted(result["version"] for result in results) == [1, 2]
     assert [len(result["comparisons"]) + 1 for result in results] == [result["version"] for result in results]

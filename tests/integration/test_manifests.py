@@ -25,26 +25,29 @@ FOLDERS = sorted(path.parent.name for path in K8S.glob("*/kustomization.yaml"))
 
 
 def built(folder):
-    return subprocess.run(
-        [TOOLS / "kustomize", "build", K8S / folder], check=True, capture_output=True, text=True
-    ).stdout
+    """The YAML that kustomize makes of a folder."""
+    done = subprocess.run([TOOLS / "kustomize", "build", K8S / folder], check=True, capture_output=True, text=True)
+    return done.stdout
 
 
-@pytest.fixture(scope="module")
-def kubectl(tmp_path_factory):
-    home, store, peer, port = tmp_path_factory.mktemp("kubernetes"), free_port(), free_port(), free_port()
-    (home / "tokens").write_text("test,test,test,system:masters\n")
-    subprocess.run(["openssl", "genrsa", "-out", home / "key", "2048"], check=True)
-    store_address, peer_address = f"http://127.0.0.1:{store}", f"http://127.0.0.1:{peer}"
-    etcd = {
+def tool_command(program, flags):
+    return [TOOLS / program, *(f"--{name}={value}" for name, value in flags.items())]
+
+
+def etcd_command(home, address):
+    flags = {
         "data-dir": home / "etcd",
-        "listen-client-urls": store_address,
-        "advertise-client-urls": store_address,
-        "listen-peer-urls": peer_address,
+        "listen-client-urls": address,
+        "advertise-client-urls": address,
+        "listen-peer-urls": f"http://127.0.0.1:{free_port()}",
         "log-level": "error",
     }
-    server = {
-        "etcd-servers": store_address,
+    return tool_command("etcd", flags)
+
+
+def api_server_command(home, port, etcd_address):
+    flags = {
+        "etcd-servers": etcd_address,
         "bind-address": "127.0.0.1",
         "advertise-address": "127.0.0.1",
         "secure-port": port,
@@ -57,6 +60,17 @@ def kubectl(tmp_path_factory):
         "token-auth-file": home / "tokens",
         "authorization-mode": "RBAC",
     }
+    return tool_command("kube-apiserver", flags)
+
+
+@pytest.fixture(scope="module")
+def kubectl(tmp_path_factory):
+    """Calls kubectl on an API server of its own, which has the namespace `kubeflow`."""
+    home = tmp_path_factory.mktemp("kubernetes")
+    (home / "tokens").write_text("test,test,test,system:masters\n")
+    subprocess.run(["openssl", "genrsa", "-out", home / "key", "2048"], check=True)
+    etcd_address = f"http://127.0.0.1:{free_port()}"
+    port = free_port()
     client = {
         "kubeconfig": os.devnull,
         "cache-dir": home / "cache",
@@ -65,13 +79,11 @@ def kubectl(tmp_path_factory):
         "token": "test",
     }
 
-    def command(program, flags):
-        return [TOOLS / program, *(f"--{name}={value}" for name, value in flags.items())]
-
     def call(*arguments, text=None):
-        return subprocess.run([*command("kubectl", client), *arguments], input=text, capture_output=True, text=True)
+        command = [*tool_command("kubectl", client), *arguments]
+        return subprocess.run(command, input=text, capture_output=True, text=True)
 
-    with started(*command("etcd", etcd)), started(*command("kube-apiserver", server)) as process:
+    with started(*etcd_command(home, etcd_address)), started(*api_server_command(home, port, etcd_address)) as process:
         wait_until(lambda: listens(port) and call("get", "--raw=/readyz").returncode == 0, process)
         assert call("create", "namespace", "kubeflow").returncode == 0
         assert call("label", "namespace", "kubeflow", "pod-security.kubernetes.io/warn=baseline").returncode == 0
@@ -84,7 +96,8 @@ def dry_run(kubectl, text):
 
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_the_server_accepts(kubectl, folder):
-    done = dry_run(kubectl, text := built(folder))
+    text = built(folder)
+    done = dry_run(kubectl, text)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("(server dry run)") == len(list(yaml.safe_load_all(text)))
 
@@ -92,7 +105,8 @@ def test_the_server_accepts(kubectl, folder):
 @pytest.mark.parametrize("folder", ["multi-host", "cronjob"])
 def test_the_server_would_refuse_a_faulty_job(kubectl, folder):
     done = dry_run(kubectl, built(folder).replace("restartPolicy: Never", "restartPolicy: Always"))
-    assert done.returncode and "restartPolicy" in done.stderr
+    assert done.returncode
+    assert "restartPolicy" in done.stderr
 
 
 def test_the_pipelines_account_may_do_little(kubectl):
@@ -108,8 +122,8 @@ def test_the_pipelines_account_may_do_little(kubectl):
 
 
 def test_the_jobs_agree_with_the_package():
-    (job,) = (part for part in yaml.safe_load_all(built("multi-host")) if part["kind"] == "Job")
-    (container,) = job["spec"]["template"]["spec"]["containers"]
+    [job] = [part for part in yaml.safe_load_all(built("multi-host")) if part["kind"] == "Job"]
+    [container] = job["spec"]["template"]["spec"]["containers"]
     assert len(container["env"][0]["value"].split(",")) == job["spec"]["completions"] == job["spec"]["parallelism"]
     target = load_settings(K8S / "multi-host/settings.yaml").train.accelerator
     assert container["image"] == image_name("registry.example.com/shardline", target)
@@ -133,7 +147,7 @@ def test_the_cronjob_runs_alone_and_retries_only_what_may_go_better():
 def test_the_cronjob_gives_run_its_places_and_a_retention(folder, place, mounts):
     config, cronjob = yaml.safe_load_all(built(folder))
     pod = cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]
-    (container,) = pod["containers"]
+    [container] = pod["containers"]
     arguments = [re.sub(r"\$\((\w+)\)", lambda name: config["data"][name[1]], word) for word in container["args"]]
     command = typer.main.get_command(app).commands[container["command"][1]]
     given = command.make_context("run", arguments).params

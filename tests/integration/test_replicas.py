@@ -26,12 +26,12 @@ def test_the_tpu_step_compiles_and_four_replicas_match_one(task):
 
 
 def on_two_hosts(*command):
-    """What each prints."""
-    hosts = os.environ | {"SHARDLINE_WORKERS": ",".join(f"127.0.0.1:{free_port()}" for _ in range(2))}
-    workers = [
-        subprocess.Popen([*map(str, command)], env=hosts | {"JOB_COMPLETION_INDEX": str(index)}, stdout=subprocess.PIPE)
-        for index in range(2)
-    ]
+    """Run the command as each of two hosts, and return what each prints."""
+    addresses = ",".join(f"127.0.0.1:{free_port()}" for _ in range(2))
+    workers = []
+    for index in range(2):
+        environment = os.environ | {"SHARDLINE_WORKERS": addresses, "JOB_COMPLETION_INDEX": str(index)}
+        workers.append(subprocess.Popen([*map(str, command)], env=environment, stdout=subprocess.PIPE))
     try:
         outputs = [worker.communicate(timeout=400)[0] for worker in workers]
     finally:
@@ -51,8 +51,9 @@ def test_two_workers_see_each_example_once_per_epoch_and_train_one_model(tmp_pat
 
     first, second = map(json.loads, on_two_hosts(sys.executable, SUPPORT / "one_host.py", root, records))
     assert len(first) == len(second) == 3
-    for ours, theirs in zip(first, second, strict=True):
-        assert len(ours + theirs) == len(set(ours + theirs)) == 32
+    for first_share, second_share in zip(first, second, strict=True):
+        epoch = first_share + second_share
+        assert len(epoch) == len(set(epoch)) == 32
 
     on_two_hosts(SHARDLINE, "stage", "trainer", *arguments)
     assert "on 2 cpu" in (root / "runs/data/trainer.json").read_text()

@@ -23,45 +23,69 @@ from shardline.vision.weights.source import find_weights
 HOME = Path(f"/tmp/format-{FORMAT_VERSION}")  # roots record absolute paths, and this one says nothing about anyone
 ARCHIVE = Path(__file__).absolute().with_name(f"{HOME.name}.tar.xz")
 SETTINGS = {"model": {"weights": "weights.safetensors", "image_size": 64}, "train": {"batch_size": 8, "steps": 100}}
+OPTIONS = ["--root", "root", "--config", "settings.yaml"]
 
 
 def write_repetitive_weights(target):
     """A ResNet-18 whose kernels repeat a short random pattern, so that its 45 MB pack into next to nothing."""
-    pattern, values = np.random.default_rng(0).choice([-1, 1], 1009), {}
+    pattern = np.random.default_rng(0).choice([-1, 1], 1009)
+    values = {}
     for name, real in load_file(find_weights(ModelSettings(), Progress()).location).items():
         if real.ndim == 4:
             values[name] = np.resize(pattern, real.shape) / np.sqrt(real[0].size)
+        elif name.endswith(("weight", "running_var")):
+            values[name] = np.ones(real.shape)
         else:
-            values[name] = np.full(real.shape, name.endswith(("weight", "running_var")))
+            values[name] = np.zeros(real.shape)
     save_file({name: value.astype(np.float32) for name, value in values.items()}, target)
 
 
 def is_training():
     status = runs_in(Root(str(HOME / "root")))[-1].statuses.get("trainer")
-    return status and (status.state, status.unit) == ("running", "steps") and status.completed
+    if status is None:
+        return False
+    return status.state == "running" and status.unit == "steps" and status.completed > 0
 
 
-def anonymous(member):
-    return None if "/cache" in member.name else member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+def interrupt_a_classifier():
+    data = write_squares(Path("colours"), "classification", 30)
+    command = [SHARDLINE, "run", data, *OPTIONS, "--set", "train.steps=300", "--set", "train.optimizer=sgd"]
+    with subprocess.Popen(command) as process:
+        wait_until(is_training, process)
+        process.terminate()
 
 
-if __name__ == "__main__":
+def remove_unneeded_files():
+    """Remove the logs, which name this machine, and the checkpoints of finished trainings."""
+    for log in [*HOME.glob("root/trainer/*/tensorboard"), *HOME.glob("root/runs/*/pipeline.log")]:
+        if log.is_dir():
+            shutil.rmtree(log)
+        else:
+            log.unlink()
+    for manifest in HOME.glob("root/trainer/*/manifest.json"):
+        shutil.rmtree(manifest.with_name("checkpoints"))
+
+
+def without_cache_or_owner(member):
+    if "/cache" in member.name:
+        return None
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def main():
     if ARCHIVE.exists():
         raise SystemExit(f"{ARCHIVE} stands for what users have stored, and must stay as it is.")
     HOME.mkdir()
     os.chdir(HOME)
     write_repetitive_weights("weights.safetensors")
     Path("settings.yaml").write_text(yaml.safe_dump(SETTINGS))
-    options = ["--root", "root", "--config", "settings.yaml"]
-    shardline("run", write_squares(Path("squares"), count=30), *options)
-    classifier = [SHARDLINE, "run", write_squares(Path("colours"), "classification", 30), *options]
-    with subprocess.Popen([*classifier, "--set", "train.steps=300", "--set", "train.optimizer=sgd"]) as process:
-        wait_until(is_training, process)
-        process.terminate()
-    for unneeded in [*HOME.glob("root/trainer/*/tensorboard"), *HOME.glob("root/runs/*/pipeline.log")]:
-        shutil.rmtree(unneeded) if unneeded.is_dir() else unneeded.unlink()  # they name this machine
-    for manifest in HOME.glob("root/trainer/*/manifest.json"):
-        shutil.rmtree(manifest.with_name("checkpoints"))
+    shardline("run", write_squares(Path("squares"), count=30), *OPTIONS)
+    interrupt_a_classifier()
+    remove_unneeded_files()
     with tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
-        archive.add(HOME, ".", filter=anonymous)
+        archive.add(HOME, ".", filter=without_cache_or_owner)
     shutil.rmtree(HOME)
+
+
+if __name__ == "__main__":
+    main()

@@ -20,19 +20,24 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        self.server.owner.answer(self, self.rfile.read(int(self.headers.get("Content-Length") or 0)))
+        length = int(self.headers.get("Content-Length") or 0)
+        self.server.owner.answer(self, self.rfile.read(length))
 
     do_POST = do_PUT = do_DELETE = do_GET
 
     def reply(self, status, body=b"", headers=None, cut_off=False):
+        """A dict is sent as JSON. With `cut_off`, the connection closes halfway through the body."""
         if isinstance(body, dict):
-            body, headers = json.dumps(body).encode(), {"Content-Type": "application/json"}
+            body = json.dumps(body).encode()
+            headers = {"Content-Type": "application/json"}
         self.send_response(status)
         for name, value in {**(headers or {}), "Content-Length": len(body)}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if cut_off else body)
-        self.close_connection |= cut_off
+        if cut_off:
+            body = body[: len(body) // 2]
+            self.close_connection = True
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -44,9 +49,10 @@ class _Server(ThreadingHTTPServer):
 
 @contextmanager
 def serving(owner):
+    """The address of a server whose requests `owner` answers."""
     server = _Server(("127.0.0.1", 0), Handler)
     server.owner = owner
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
     try:
         yield f"http://127.0.0.1:{server.server_port}"
     finally:

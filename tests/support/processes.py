@@ -20,6 +20,7 @@ def started(*command):
 
 
 def wait_until(ready, process):
+    """Wait about five minutes for `ready()`, and fail at once if the process ends."""
     for _ in range(3000):
         assert process.poll() is None, f"{process.args[0]} has ended"
         if ready():

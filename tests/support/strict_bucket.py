@@ -22,37 +22,52 @@ class Call(NamedTuple):
     query: dict
 
 
-def _call(method, address, body):
+def _parse_call(method, address, body):
     parts = urlsplit(address)
     query = dict(parse_qsl(parts.query))
-    name = unquote(parts.path.rpartition("/o/")[2]) if "/o/" in parts.path else query.get("name", "")
+    name = query.get("name", "")
+    if "/o/" in parts.path:
+        name = unquote(parts.path.rpartition("/o/")[2])
+
     if parts.path.startswith("/upload/"):
-        stated = re.search(rb'"name": ("(?:[^"\\]|\\.)*")', body[:4096]) if method == "POST" else None
-        return Call("upload", json.loads(stated[1]) if stated else name, query)
+        name_in_body = re.search(rb'"name": ("(?:[^"\\]|\\.)*")', body[:4096])
+        if method == "POST" and name_in_body:
+            name = json.loads(name_in_body[1])
+        return Call("upload", name, query)
     if "/rewriteTo/" in parts.path:
         return Call("copy", name, query)
     if method == "GET" and parts.path.endswith("/o"):
         return Call("list", query.get("prefix", ""), query)
-    kind = "download" if query.get("alt") == "media" else {"GET": "describe", "DELETE": "delete"}.get(method)
-    return Call(kind if kind and name else "other", name, query)
+    if not name:
+        return Call("other", name, query)
+    if query.get("alt") == "media":
+        return Call("download", name, query)
+    kinds = {"GET": "describe", "DELETE": "delete"}
+    return Call(kinds.get(method, "other"), name, query)
 
 
 class StrictBucket:
     """`fault(call)` may return a status, "drop" (done, but the answer breaks off) or "corrupt"."""
 
     def __init__(self, emulator_port):
-        self._port, self._lock = emulator_port, threading.Lock()
-        self._generations, self._counter = {}, itertools.count(1)
+        self._port = emulator_port
+        self._lock = threading.Lock()
+        self._generations = {}  # by bucket and object name
+        self._new_generations = itertools.count(1)
         self.reset()
 
     def reset(self):
-        self.calls, self.faults, self.page_size = [], [], 7
+        """Start again with a new, empty bucket."""
+        self.calls = []
+        self.faults = []
+        self.page_size = 7
         self.fault = lambda call: None
         self.only_listed = []  # names that Cloud Storage allows, but the emulator cannot hold
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.location = f"gs://{self.name}"
         body = json.dumps({"name": self.name}).encode()
-        assert self._forward("POST", "/storage/v1/b", body, {"Content-Type": "application/json"})[0] == 200
+        status, _, _ = self._forward("POST", "/storage/v1/b", body, {"Content-Type": "application/json"})
+        assert status == 200
 
     def names(self, kind):
         return [call.name for call in self.calls if call.kind == kind]
@@ -69,20 +84,21 @@ class StrictBucket:
         return response.status, response.read(), kept
 
     def answer(self, handler, body):
-        call = _call(handler.command, handler.path, body)
+        call = _parse_call(handler.command, handler.path, body)
         with self._lock:
             self.calls.append(call)
-            if fault := self.fault(call):
+            fault = self.fault(call)
+            if fault:
                 self.faults.append(fault)
             if isinstance(fault, int):
                 status, content, headers = _refusal(fault, "Injected by the test.")
             else:
-                status, content, headers = self._strictly(call, handler, body)
+                status, content, headers = self._forward_strictly(call, handler, body)
         if fault == "corrupt":
             content = bytes([content[0] ^ 1]) + content[1:]
         handler.reply(status, content, headers, cut_off=fault == "drop")
 
-    def _strictly(self, call, handler, body):
+    def _forward_strictly(self, call, handler, body):
         key = self.name, call.name
         current = self._generations.get(key, 0)
         if "upload_id" not in call.query and int(call.query.get("ifGenerationMatch", current)) != current:
@@ -95,24 +111,32 @@ class StrictBucket:
         elif status == 200 and call.kind == "list":
             return status, self._page(json.loads(content), call.query), headers
         elif status == 200 and call.kind != "download" and content.startswith(b"{"):
-            answer = json.loads(content)
-            resource = answer.get("resource", answer)
-            key = self.name, resource.get("name")
-            if call.kind in ("upload", "copy"):
-                self._generations[key] = next(self._counter)
-            resource["generation"] = str(self._generations.get(key, 0))
-            resource.pop("mediaLink", None)  # it would name the emulator's own generation
-            return status, answer, headers
+            return status, self._with_generation(call, json.loads(content)), headers
         return status, content, headers
 
+    def _with_generation(self, call, answer):
+        resource = answer.get("resource", answer)
+        key = self.name, resource.get("name")
+        if call.kind in ("upload", "copy"):
+            self._generations[key] = next(self._new_generations)
+        resource["generation"] = str(self._generations.get(key, 0))
+        resource.pop("mediaLink", None)  # it would name the emulator's own generation
+        return answer
+
     def _page(self, listing, query):
+        """One page of the emulator's whole listing. A prefix is an entry without an item."""
         entries = {item["name"]: item for item in listing["items"]} | dict.fromkeys(listing["prefixes"])
         prefix = query.get("prefix", "")
         entries |= {name: {"name": name, "size": "1"} for name in self.only_listed if name.startswith(prefix)}
         rest = sorted(name for name in entries if name > query.get("pageToken", ""))
         names = rest[: min(self.page_size, int(query.get("maxResults", 1000)))]
-        page = {"items": [entries[n] for n in names if entries[n]], "prefixes": [n for n in names if not entries[n]]}
-        return page | ({"nextPageToken": names[-1]} if len(rest) > len(names) else {})
+        page = {
+            "items": [entries[name] for name in names if entries[name]],
+            "prefixes": [name for name in names if not entries[name]],
+        }
+        if len(rest) > len(names):
+            page["nextPageToken"] = names[-1]
+        return page
 
 
 def _refusal(status, message):
@@ -128,7 +152,8 @@ def strict_bucket(cache):
     emulator._storage._write_config_to_file = lambda: None  # it would serialise every object's metadata on each write
     emulator.start()
     try:
-        with serving(bucket := StrictBucket(port)) as address, pytest.MonkeyPatch.context() as patch:
+        bucket = StrictBucket(port)
+        with serving(bucket) as address, pytest.MonkeyPatch.context() as patch:
             patch.setenv("STORAGE_EMULATOR_HOST", address)
             patch.setenv("XDG_CACHE_HOME", str(cache))
             yield bucket

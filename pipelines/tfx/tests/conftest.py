@@ -18,6 +18,8 @@ def shardline():
 
 @pytest.fixture(scope="session")
 def shardline_python(shardline):
+    """Runs a script in Shardline's environment, and returns what it prints."""
+
     def evaluate(script, *arguments):
         command = [shardline.with_name("python"), "-c", script, *arguments]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()

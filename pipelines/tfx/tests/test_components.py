@@ -1,5 +1,6 @@
 """Bad input, wrong wiring and TFX's cache, on pipelines that stop before training."""
 
+import json
 import re
 import runpy
 import shutil
@@ -23,7 +24,11 @@ def run(tmp_path):
 
 @pytest.fixture
 def example_gen(shapes, tmp_path, shardline):
-    return lambda **changes: ExampleGen(**{"data": shapes, "root": tmp_path / "root", "shardline": shardline} | changes)
+    def make(**changes):
+        arguments = {"data": shapes, "root": tmp_path / "root", "shardline": shardline}
+        return ExampleGen(**(arguments | changes))
+
+    return make
 
 
 def test_a_wrong_setting_raises_shardlines_message(run, example_gen):
@@ -32,7 +37,8 @@ def test_a_wrong_setting_raises_shardlines_message(run, example_gen):
 
 
 def test_bad_data_in_a_container_raises_shardlines_message(run, example_gen, tmp_path, image):
-    (empty := tmp_path / "empty").mkdir()
+    empty = tmp_path / "empty"
+    empty.mkdir()
     with pytest.raises(InputError, match=f"^{re.escape(str(empty))}: .*images"):
         run(example_gen(data=empty, shardline=Container(image, engine="podman", options=["--network=none"])))
 
@@ -71,8 +77,9 @@ def test_an_input_from_the_wrong_stage_is_refused(run, example_gen):
 
 def test_the_blessing_of_another_model_is_refused(run, tmp_path):
     def imported(kind, run_id):
-        (folder := tmp_path / run_id).mkdir()
-        recorded = f'{{"id": "{run_id}", "data": "", "root": "", "name": "", "settings": {{}}, "shardline": ""}}'
+        folder = tmp_path / run_id
+        folder.mkdir()
+        recorded = json.dumps({"id": run_id, "data": "", "root": "", "name": "", "settings": {}, "shardline": ""})
         properties = {"shardline_stage": "evaluator", "shardline_run": recorded, "blessed": 1}
         return tfx.dsl.Importer(str(folder), kind, custom_properties=properties).with_id(run_id)
 

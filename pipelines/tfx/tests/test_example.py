@@ -25,22 +25,24 @@ class Finished:
     def __init__(self, pipeline):
         tfx.orchestration.LocalDagRunner().run(pipeline)
         self.store = MetadataStore(pipeline.metadata_connection_config)
-        self.outputs = {}
+        self.outputs = {}  # artifact ids, by node and output
         for node in self.store.get_contexts_by_type("node"):
             latest = max(execution.id for execution in self.store.get_executions_by_context(node.id))
             for event in self.store.get_events_by_execution_ids([latest]):
                 if event.type == Event.OUTPUT:
-                    self.outputs[node.name.removeprefix("shardline."), event.path.steps[0].key] = event.artifact_id
+                    name = node.name.removeprefix("shardline.")
+                    self.outputs[name, event.path.steps[0].key] = event.artifact_id
 
     def output(self, node, key):
         [artifact] = self.store.get_artifacts_by_id([self.outputs[node, key]])
-        return artifact_utils.deserialize_artifact(*self.store.get_artifact_types_by_id([artifact.type_id]), artifact)
+        [kind] = self.store.get_artifact_types_by_id([artifact.type_id])
+        return artifact_utils.deserialize_artifact(kind, artifact)
 
     def ancestors(self, artifact_id):
-        makers = [
-            e.execution_id for e in self.store.get_events_by_artifact_ids([artifact_id]) if e.type == Event.OUTPUT
-        ]
-        parents = {e.artifact_id for e in self.store.get_events_by_execution_ids(makers) if e.type == Event.INPUT}
+        artifact_events = self.store.get_events_by_artifact_ids([artifact_id])
+        producers = [event.execution_id for event in artifact_events if event.type == Event.OUTPUT]
+        producer_events = self.store.get_events_by_execution_ids(producers)
+        parents = {event.artifact_id for event in producer_events if event.type == Event.INPUT}
         return parents.union(*map(self.ancestors, parents))
 
 
@@ -68,13 +70,14 @@ def test_statistics_and_schema_come_from_the_uncompressed_records(blessed):
         split.name: tfdv.load_stats_binary(str(split / "FeatureStats.pb")).datasets[0].num_examples
         for split in statistics.glob("Split-*")
     }
-    assert counts.keys() == {"Split-train", "Split-eval"} and sum(counts.values()) == 30
+    assert counts.keys() == {"Split-train", "Split-eval"}
+    assert sum(counts.values()) == 30
 
     schema = tfdv.load_schema_text(f"{blessed.output('SchemaGen', 'schema').uri}/schema.pbtxt")
     assert set(tfdv.get_domain(schema, "image/object/class/text").value) == {"circle", "square", "triangle"}
 
 
-def test_the_reader_of_tfxs_trainer_gets_pictures_of_the_size_that_was_set(blessed):
+def test_the_reader_of_tfxs_trainer_gets_images_of_the_size_that_was_set(blessed):
     records = blessed.output("ShardlineTransform", "transformed_examples")
     schema = tfdv.load_schema_text(f"{blessed.output('SchemaGen', 'schema').uri}/schema.pbtxt")
     read = tfxio_utils.get_tf_dataset_factory_from_artifact([records], ["test"])
@@ -84,7 +87,8 @@ def test_the_reader_of_tfxs_trainer_gets_pictures_of_the_size_that_was_set(bless
 
 
 def test_both_pushers_publish_the_evaluated_model(blessed, folder):
-    ours, theirs = (blessed.output(node, "pushed_model") for node in ("ShardlinePusher", "Pusher"))
+    ours = blessed.output("ShardlinePusher", "pushed_model")
+    theirs = blessed.output("Pusher", "pushed_model")
     assert ours.uri == str(folder / "shardline-runs/serving/lenient/1")
     assert ours.get_string_custom_property("pushed_version") == "1"
     evaluated = Path(blessed.output("ShardlineEvaluator", "evaluated_model").uri, "Format-Serving")
@@ -99,7 +103,8 @@ def test_both_pushers_publish_the_evaluated_model(blessed, folder):
 def test_tfxs_tensorflow_runs_the_pushed_model(blessed, shapes):
     model = tf.saved_model.load(blessed.output("Pusher", "pushed_model").uri)
     answer = model.signatures["serving_default"](image_bytes=tf.constant([min(shapes.glob("*.jpg")).read_bytes()]))
-    assert answer["num_detections"][0] > 0 and answer["detection_classes"][0, 0] in (1, 2, 3)
+    assert answer["num_detections"][0] > 0
+    assert answer["detection_classes"][0, 0] in (1, 2, 3)
 
 
 @pytest.mark.parametrize("pusher", ["ShardlinePusher", "Pusher"])
@@ -119,7 +124,8 @@ def test_neither_pusher_publishes_a_refused_model(refused, folder):
     assert Path(refused.output("ShardlineEvaluator", "blessing").uri, "NOT_BLESSED").is_file()
     for node in ("ShardlinePusher", "Pusher"):
         pushed = refused.output(node, "pushed_model")
-        assert pushed.get_int_custom_property("pushed") == 0 and not pushed.has_custom_property("pushed_destination")
+        assert pushed.get_int_custom_property("pushed") == 0
+        assert not pushed.has_custom_property("pushed_destination")
         assert "serving" not in Path(pushed.uri).parts
     assert not list(folder.glob("shardline-runs/serving/strict/*"))
     assert len(list(folder.glob("pushed/*"))) == 1  # the blessed one
@@ -128,19 +134,24 @@ def test_neither_pusher_publishes_a_refused_model(refused, folder):
 def test_a_blessing_that_the_stage_overrules_is_no_push(refused, tmp_path):
     blessing = refused.output("ShardlineEvaluator", "blessing")
     properties = {key: blessing.get_string_custom_property(key) for key in ("shardline_run", "shardline_stage")}
-    nodes = [
-        tfx.dsl.Importer(blessing.uri, kind, custom_properties=properties | {"blessed": 1}).with_id(kind.TYPE_NAME)
-        for kind in (tfx.types.standard_artifacts.Model, tfx.types.standard_artifacts.ModelBlessing)
-    ]
-    nodes.append(Pusher(model=nodes[0].outputs["result"], model_blessing=nodes[1].outputs["result"]))
+    properties["blessed"] = 1
+
+    def imported(kind):
+        return tfx.dsl.Importer(blessing.uri, kind, custom_properties=properties).with_id(kind.TYPE_NAME)
+
+    model = imported(tfx.types.standard_artifacts.Model)
+    false_blessing = imported(tfx.types.standard_artifacts.ModelBlessing)
+    pusher = Pusher(model=model.outputs["result"], model_blessing=false_blessing.outputs["result"])
     metadata = tfx.orchestration.metadata.sqlite_metadata_connection_config(str(tmp_path / "metadata.sqlite"))
-    overruled = Finished(tfx.dsl.Pipeline("shardline", str(tmp_path), metadata, nodes))
+    overruled = Finished(tfx.dsl.Pipeline("shardline", str(tmp_path), metadata, [model, false_blessing, pusher]))
     assert overruled.output("ShardlinePusher", "pushed_model").get_custom_property("pushed") == 0
 
 
 def test_containers_reuse_the_model_that_the_executable_trained(blessed, refused):
-    first, second = (run.output("ShardlineTrainer", "model") for run in (blessed, refused))
-    assert first.uri == second.uri and first.id != second.id
+    first = blessed.output("ShardlineTrainer", "model")
+    second = refused.output("ShardlineTrainer", "model")
+    assert first.uri == second.uri
+    assert first.id != second.id
 
 
 def test_tfx_resolves_the_latest_blessed_model(blessed, refused):
