@@ -17,6 +17,7 @@ from PIL import ExifTags, Image
 
 from shardline import pipelines
 from shardline.core.data.dataset import read_examples
+from shardline.vision.serving.inference import by_image
 from shardline.vision.tasks import TASKS
 
 ODD_NAME = "<script>alert(1)</script> [bold]&"
@@ -64,9 +65,7 @@ def test_plain_tensorflow_gives_the_reported_figure_with_the_users_ids(run):
     outputs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert set(outputs) == {"detection_boxes", "detection_scores", "detection_classes", "num_detections"}
     assert {classes[0] for classes in outputs["detection_classes"]} == {3, 7}
-    predictions = []
-    for index in range(len(files)):
-        predictions.append({name: np.array(rows[index]) for name, rows in outputs.items()})
+    predictions = by_image(outputs)
     scores = TASKS["detection"].score(run.held_out, predictions, {3: "blue", 7: ODD_NAME})
     assert scores.overall == pytest.approx(run.result["metrics"]["eval"], abs=1e-3)
 
@@ -90,6 +89,7 @@ def test_a_rerun_from_python_reuses_everything_and_publishes_nothing(run):
     assert [folder.name for folder in (root / "serving/squares").iterdir()] == ["1"]
 
 
+@pytest.mark.heavy
 def test_each_stage_runs_alone_once_the_earlier_ones_have(run):
     arguments = ["squares", "--run-id", "by-hand", *SETTINGS]
     assert "shardline stage example_gen" in shardline("stage", "trainer", *arguments, cwd=run.home, status=2).stderr
@@ -168,6 +168,7 @@ def test_profile_names_the_bottleneck_and_a_setting(run):
     assert re.search(r"(model|train)\.\w+", result["advice"])
 
 
+@pytest.mark.heavy
 def test_a_model_that_learned_nothing_exits_3_and_leaves_serving_alone(run):
     settings = ["--set", "train.steps=1", "--set", "train.learning_rate=1e-9", "--set", "model.image_size=96"]
     done = shardline("run", "squares", *settings, cwd=run.home, status=3)

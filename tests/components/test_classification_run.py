@@ -36,7 +36,7 @@ def test_a_classifier_learns_and_serves_a_column_for_each_id(run):
     assert run.result["per_class"]["eval"]["red"] == {"precision": 1.0, "recall": 1.0}
     images = [next((run.data / name).iterdir()).read_bytes() for name in ("blue", "red")]
     predict = load_predictor(run.root.serving("colours", 1))
-    probabilities = np.array([row["probabilities"] for row in predict(images)])
+    probabilities = np.array([prediction.scores for prediction in predict(images)])
     assert probabilities.argmax(axis=1).tolist() == [1, 4]
     assert not probabilities[:, [0, 2, 3]].any()
     assert "Confusion" in Path(run.result["report"]).read_text()

@@ -20,6 +20,8 @@ from shardline.vision.models.lineage import trained_on
 
 WEEKLY = {"model.weights": "serving", "train.steps": 50, "train.batch_size": 16, "gate.min_count": 5}
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
