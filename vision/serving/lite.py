@@ -9,12 +9,12 @@ from ai_edge_litert.interpreter import Interpreter
 from shardline.core.parallel.resources import usable_cores
 from shardline.vision.models.card import read_card
 from shardline.vision.models.sizing import Resize, resize_for
+from shardline.vision.networks.build import build_network
 from shardline.vision.networks.network import Tensors
 from shardline.vision.runtime import silenced, tf
 from shardline.vision.serving.inference import Predictor, by_image
 from shardline.vision.serving.preprocessing import prepare_pixels
 from shardline.vision.serving.saved_model import variables_of
-from shardline.vision.tasks import TASKS
 from shardline.vision.tasks.prediction import Prediction
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import Weights
@@ -29,7 +29,7 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
     """
     spec = read_card(model).spec
     resize = resize_for(spec.task, spec.image_size)
-    network = TASKS[spec.task].network(spec)
+    network = build_network(spec)
     restore(network, Weights("shardline", spec.name, model, model))
 
     @tf.function(input_signature=[tf.TensorSpec([1, *spec.image_size, 3], tf.uint8, name="image")], autograph=False)

@@ -3,9 +3,7 @@
 from shardline.vision.models.sizing import resize_for
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import tf
-from shardline.vision.serving.preprocessing import on_canvas, prepare
-
-__all__ = ["on_canvas", "save_model", "variables_of"]
+from shardline.vision.serving.preprocessing import prepare
 
 
 def save_model(network: Network, folder: str, io_device: str | None = None) -> None:

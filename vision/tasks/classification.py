@@ -22,9 +22,7 @@ class Classification(Task):
     class_metric = "recall"
     counted = "images"
     has_boxes = False
-    heads = Recipe(batch_size=64, learning_rate=5e-3, epochs=24, steps=(300, 10000))
     fine_tuning = Recipe(batch_size=32, learning_rate=5e-4, epochs=10, steps=(200, 20000))
-    cached_views = 4
 
     def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":
         from shardline.vision.networks.classifier import Classifier

@@ -21,9 +21,7 @@ class Detection(Task):
     class_metric = "AP50"
     counted = "boxes"
     has_boxes = True
-    heads = Recipe(batch_size=8, learning_rate=1e-2, epochs=30, steps=(400, 6000))
     fine_tuning = Recipe(batch_size=8, learning_rate=1e-3, epochs=30, steps=(400, 20000))
-    cached_views = 8
 
     def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":
         from shardline.vision.networks.retinanet import RetinaNet

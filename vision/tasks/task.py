@@ -28,9 +28,7 @@ class Task(ABC):
     class_metric: str  # the name of that score for one class
     counted: str  # what a class's size is counted in: "boxes" or "images"
     has_boxes: bool  # whether annotations and answers come with boxes
-    heads: Recipe  # on a frozen backbone
-    fine_tuning: Recipe  # of everything, afterwards
-    cached_views: int  # the most augmented views of an image whose features are cached
+    fine_tuning: Recipe  # of the whole network
 
     @abstractmethod
     def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":

@@ -3,15 +3,15 @@ from ai_edge_litert.interpreter import Interpreter
 from networks import spec_of
 
 from shardline.vision.models.card import ModelCard
+from shardline.vision.networks.build import build_network
 from shardline.vision.serving.inference import by_image
 from shardline.vision.serving.lite import convert
 from shardline.vision.serving.saved_model import save_model
-from shardline.vision.tasks import TASKS
 
 
 def test_every_class_is_found_on_any_number_of_threads(tmp_path):
     labels = {class_id: str(class_id) for class_id in (1, 2, 4, 5, 9)}
-    network = TASKS["detection"].network(spec_of(size=(32, 32), labels=labels, max_detections=1000))
+    network = build_network(spec_of(size=(32, 32), labels=labels, max_detections=1000))
     bias = network.class_variables[1]
     bias.assign(np.zeros(bias.shape))  # every anchor then scores about 0.5 for every class
     save_model(network, str(tmp_path))
