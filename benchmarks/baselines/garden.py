@@ -15,7 +15,7 @@ from shardline.core.data.sources import Source
 from shardline.store.manifests import Records
 from shardline.vision.models.catalog import Pyramid
 from shardline.vision.models.spec import choose_anchors
-from shardline.vision.networks.detector import garden_config
+from shardline.vision.networks.retinanet import garden_config
 from shardline.vision.runtime import tf
 from shardline.vision.tasks import TASKS
 

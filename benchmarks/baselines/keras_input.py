@@ -90,18 +90,23 @@ def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]
     from shardline.vision.tasks import TASKS
 
     train = _flow(folder, side, batch_size)
-    task = TASKS["classification"]
     labels = dict(enumerate(train.class_indices))
     spec = NetworkSpec(
-        task="classification", name="resnet18", backbone="resnet18", labels=labels, image_size=(side, side)
+        task="classification",
+        name="resnet18",
+        architecture="classifier",
+        backbone="resnet18",
+        labels=labels,
+        image_size=(side, side),
     )
-    network = task.network(spec, DTYPE)
+    network = TASKS["classification"].network(spec, DTYPE)
     load_imagenet_weights(network.backbone)
     pixels = keras.Input([side, side, 3])
-    logits = network.outputs(network.features(pixels), training=None)["logits"]
+    # With None, Keras sets the mode: training in `fit`, and inference in `evaluate`.
+    logits = network.outputs(network.features(pixels), training=None)["logits"]  # type: ignore[arg-type]
     model = keras.Model(pixels, logits)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(adam(task.fine_tuning.learning_rate, steps), loss, ["accuracy"])
+    model.compile(adam(network.recipe.fine_tuning.learning_rate, steps), loss, ["accuracy"])
     options = {"workers": usable_cores(), "use_multiprocessing": True, "verbose": 0}
     model.fit(train, epochs=round(steps / len(train)), **options)
     _, accuracy = model.evaluate(_flow(folder, side, batch_size, "validation"), **options)

@@ -15,13 +15,13 @@ def use_shardlines_precision() -> None:
 def load_imagenet_weights(resnet: keras.Model) -> None:
     from shardline.core.progress import Progress
     from shardline.core.settings.schema import ModelSettings
-    from shardline.vision.networks.backbones import pad_like_pytorch
+    from shardline.vision.backbones.resnet import pad_like_pytorch, timm_values
+    from shardline.vision.backbones.safetensors_file import read_tensors
     from shardline.vision.weights.source import find_weights
-    from shardline.vision.weights.timm import timm_values
 
     pad_like_pytorch(resnet)
     weights = find_weights(ModelSettings(), Progress())
-    for variable, value in timm_values(resnet, weights.location):
+    for variable, value in timm_values(resnet, read_tensors(weights.location)):
         variable.assign(tf.cast(value, tf.float32))
 
 
