@@ -168,7 +168,6 @@ def test_profile_names_the_bottleneck_and_a_setting(run):
     assert re.search(r"(model|train)\.\w+", result["advice"])
 
 
-@pytest.mark.heavy
 def test_a_model_that_learned_nothing_exits_3_and_leaves_serving_alone(run):
     settings = ["--set", "train.steps=1", "--set", "train.learning_rate=1e-9", "--set", "model.image_size=96"]
     done = shardline("run", "squares", *settings, cwd=run.home, status=3)
