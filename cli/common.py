@@ -13,7 +13,7 @@ from shardline.core.bars import Bars
 from shardline.core.progress import Progress
 from shardline.core.settings.loading import load_settings, parse_assignments
 from shardline.core.settings.schema import Settings
-from shardline.core.text.strings import printable
+from shardline.core.text.display import printable
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or .zip of labelled images.", show_default=False)]
 Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]

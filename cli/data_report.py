@@ -6,7 +6,7 @@ from rich.text import Text
 
 from shardline.cli.common import out
 from shardline.core.data.dataset import Dataset, Finding, group_findings
-from shardline.core.text.strings import counted
+from shardline.core.text.display import counted
 from shardline.vision.images import Size
 from shardline.vision.models.sizing import box_sizes
 

@@ -15,7 +15,7 @@ from shardline.cli.commands import run as run_commands
 from shardline.cli.common import err, out, print_json
 from shardline.core.errors import ShardlineError
 from shardline.core.parallel.signals import unwind_on_sigterm
-from shardline.core.text.strings import printable
+from shardline.core.text.display import printable
 
 app = typer.Typer(
     help="From a folder of labelled images to a published TensorFlow model.",

@@ -11,8 +11,7 @@ from shardline import RunResult
 from shardline.cli.common import out
 from shardline.core import storage
 from shardline.core.data.dataset import read_examples
-from shardline.core.text.strings import printable
-from shardline.core.text.wording import duration, figure
+from shardline.core.text.display import duration, figure, printable
 from shardline.store.manifests import EXAMPLES_FILE, Figures
 
 MAX_REFUSALS_SHOWN = 5  # the report has them all

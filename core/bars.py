@@ -10,7 +10,7 @@ from rich.table import Column
 from rich.text import Text
 
 from shardline.core.progress import Progress
-from shardline.core.text.strings import printable
+from shardline.core.text.display import printable
 
 
 class _RateColumn(rich_progress.ProgressColumn):

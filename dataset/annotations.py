@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from shardline.core.data.dataset import Finding, TaskName
 from shardline.core.data.sources import Source
-from shardline.core.text.strings import printable, quoted
+from shardline.core.text.display import printable, quoted
 
 _NUMBER_SIGNS = str.maketrans(",．−", "..-")  # a decimal comma, a full-width point and a typeset minus
 

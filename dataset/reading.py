@@ -49,6 +49,7 @@ def read_dataset(
         if example.name in checked.unchecked:
             findings.warn("unchecked_prelabels", example.name, "nobody has checked its pre-labels; used in train only")
     dataset = Dataset(checked.task, checked.format, checked.labels, examples, division.origin, leaked=leaked)
+    dataset.split_made_here = division.made_here
     data_warnings.warn_of_classes(dataset, findings)
     if not settings.group_by:
         data_warnings.suggest_grouping(examples, findings)

@@ -24,16 +24,20 @@ key is an error that suggests the nearest. `make docs` writes this page from the
 def rows(section: BaseModel, prefix: str = "") -> Iterator[str]:
     defaults = section.model_dump(mode="json")
     for name, field in type(section).model_fields.items():
-        if isinstance(inner := getattr(section, name), BaseModel):
-            yield from rows(inner, f"{prefix}{name}.")
+        value = getattr(section, name)
+        if isinstance(value, BaseModel):
+            yield from rows(value, f"{prefix}{name}.")
             continue
-        default, meaning = defaults[name], " ".join((field.description or "").split())
+        meaning = " ".join((field.description or "").split())
         if get_origin(field.annotation) is Literal:
             meaning += " One of " + ", ".join(f"`{choice}`" for choice in get_args(field.annotation)) + "."
-        shown = (
-            "" if default in (None, [], {}, "") else f"`{default if isinstance(default, str) else json.dumps(default)}`"
-        )
-        yield f"| `{prefix}{name}` | {shown} | {meaning} |\n"
+        yield f"| `{prefix}{name}` | {shown(defaults[name])} | {meaning} |\n"
+
+
+def shown(default: object) -> str:
+    if default in (None, [], {}, ""):
+        return ""
+    return f"`{default}`" if isinstance(default, str) else f"`{json.dumps(default)}`"
 
 
 def page() -> str:

@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from shardline.core.data.dataset import Dataset, Example
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import GateSettings
-from shardline.core.text.strings import quoted
-from shardline.core.text.wording import figure
+from shardline.core.text.display import figure, quoted
 from shardline.evaluation.comparison import differences
 from shardline.store.manifests import Comparison, Difference, Verdict
 from shardline.store.versions import Versions
 from shardline.vision.models.lineage import trained_on
 from shardline.vision.serving.inference import load_predictor, predict_examples
 from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.scores import Prediction
+from shardline.vision.tasks.prediction import Prediction
 from shardline.vision.tasks.task import Task
 
 

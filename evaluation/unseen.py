@@ -2,7 +2,7 @@
 
 from shardline.core.data.dataset import Dataset, Example, Finding
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import counted
+from shardline.core.text.display import counted
 from shardline.vision.models.lineage import trained_on
 
 

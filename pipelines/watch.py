@@ -2,7 +2,7 @@
 
 from shardline.core.bars import Bar, Bars
 from shardline.core.errors import InputError, ShardlineError
-from shardline.core.text.wording import duration
+from shardline.core.text.display import duration
 from shardline.store.manifests import STAGES
 from shardline.store.request import Request
 from shardline.store.runs import status_file

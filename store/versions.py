@@ -7,7 +7,7 @@ from functools import cached_property
 from shardline.core import storage
 from shardline.core.data.label_map import LabelMap
 from shardline.core.storage.stored import Stored
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.store.root import Root
 
 LAST_FILE = "saved_model.pb"  # a version is published once this is there

@@ -16,7 +16,7 @@ TESTS = Path(__file__).parent
 SLOWEST_FIRST = [
     "integration/test_containers.py",
     "integration/test_faults.py",
-    "vision/networks/test_models.py",
+    "vision/models/test_catalog.py",
     "cli/test_detection_run.py",
     "integration/test_replicas.py",
     "components/test_retraining.py",

@@ -87,7 +87,7 @@ def tfdata_rate(folder: str, side: int, batch_size: int, images: int, cache: boo
 def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]:
     """Shardline's own classifier under `Model.fit`, scored once at the end and saved."""
     from shardline.vision.models.spec import NetworkSpec
-    from shardline.vision.tasks import TASKS
+    from shardline.vision.networks.build import build_network
 
     train = _flow(folder, side, batch_size)
     labels = dict(enumerate(train.class_indices))
@@ -99,7 +99,7 @@ def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]
         labels=labels,
         image_size=(side, side),
     )
-    network = TASKS["classification"].network(spec, DTYPE)
+    network = build_network(spec, DTYPE)
     load_imagenet_weights(network.backbone)
     pixels = keras.Input([side, side, 3])
     # With None, Keras sets the mode: training in `fit`, and inference in `evaluate`.

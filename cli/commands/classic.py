@@ -9,7 +9,7 @@ from shardline.cli.common import out, progress_bar
 from shardline.core import storage
 from shardline.core.data.label_map import format_label_map
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import counted, printable
+from shardline.core.text.display import counted, printable
 
 MAX_SHARDS = 99_999
 

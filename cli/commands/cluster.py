@@ -13,7 +13,7 @@ from shardline.core.errors import bad_input
 from shardline.core.settings.data import is_anchored
 from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import Settings
-from shardline.core.text.strings import printable
+from shardline.core.text.display import printable
 from shardline.store.root import DEFAULT_ROOT
 
 ClusterRoot = Annotated[str, typer.Option("--root", metavar="ROOT", help="At gs:// or on the shared volume.")]

@@ -14,7 +14,7 @@ from shardline.core.data.dataset import Dataset
 from shardline.core.data.label_map import format_label_map
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import Settings
-from shardline.core.text.strings import counted, printable
+from shardline.core.text.display import counted, printable
 
 
 def register(app: typer.Typer) -> None:

@@ -9,8 +9,7 @@ from shardline.cli.commands.profile import profile
 from shardline.cli.common import Assignments, Config, Data, Json, err, out, print_json, progress_bar, settings_from
 from shardline.core import storage
 from shardline.core.errors import InputError, bad_input
-from shardline.core.text.strings import counted, printable
-from shardline.core.text.wording import figure
+from shardline.core.text.display import counted, figure, printable
 
 if TYPE_CHECKING:
     from shardline.tools.model.export import Measured

@@ -10,8 +10,7 @@ from shardline.cli.commands.run import RootOption
 from shardline.cli.common import Json, out, print_json, print_table
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import RetentionSettings
-from shardline.core.text.strings import counted, printable
-from shardline.core.text.wording import figure
+from shardline.core.text.display import counted, figure, printable
 from shardline.store.root import DEFAULT_ROOT
 
 if TYPE_CHECKING:

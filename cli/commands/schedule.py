@@ -12,7 +12,8 @@ from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.settings.loading import parse_assignments
 from shardline.core.settings.schema import Settings
-from shardline.core.text.strings import decode, printable
+from shardline.core.text.decoding import decode
+from shardline.core.text.display import printable
 from shardline.core.text.yaml_text import parse_yaml
 from shardline.store.root import DEFAULT_ROOT, default_name, require_plain_name
 

@@ -3,7 +3,7 @@
 from shardline.core import storage
 from shardline.core.data.dataset import Dataset, Example
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.store.manifests import Examples
 from shardline.store.names import KeptSplits, NameRecord
 from shardline.store.request import Request

@@ -8,7 +8,6 @@ from shardline.core import storage
 from shardline.core.data.dataset import Dataset, write_examples
 from shardline.core.data.label_map import format_label_map
 from shardline.dataset.reading import read_dataset
-from shardline.dataset.splits.splitting import is_made_here
 from shardline.store.keys import data_fingerprint, examples_key
 from shardline.store.manifests import EXAMPLES_FILE, Examples
 from shardline.store.versions import Versions
@@ -50,7 +49,7 @@ def execute(stage: Stage) -> Examples:
     )
     continuity.require_same_kind(request, dataset, versions)
     continuity.refuse_if_shrunk(request, examples, versions)
-    if is_made_here(dataset.split_origin):
+    if dataset.split_made_here:
         continuity.keep_splits(request, dataset, kept)
 
     def build(folder: str) -> Examples:

@@ -108,6 +108,7 @@ class Dataset:
     split_origin: str  # for people: "ImageSets/Main", "80/20 by content hash"
     findings: list[Finding] = field(default_factory=list)
     leaked: dict[str, int] = field(default_factory=dict)  # per held-out split: images with a near copy in train
+    split_made_here: bool = False  # by this reading, since the data has none of its own. It is not stored
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import printable, quoted
+from shardline.core.text.display import printable, quoted
 
 LabelMap = Mapping[int, str]  # in id order; ids may have gaps
 

@@ -43,6 +43,9 @@ def usable_memory(cgroup: Path = CGROUP) -> int:
 
 def cpu_has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 in hardware. Emulated, it is slower than float32."""
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
+    if limit.startswith(("SSE", "AVX")) and not any(word in limit for word in ("BF16", "FP16", "AMX", "AVX10")):
+        return False  # oneDNN has been told not to use those instructions
     try:
         flags = set(Path("/proc/cpuinfo").read_text().split())
     except OSError:

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from shardline.core import storage
 from shardline.core.errors import InputError, bad_input
 from shardline.core.settings.schema import Settings
-from shardline.core.text.strings import decode, printable, quoted
+from shardline.core.text.decoding import decode
+from shardline.core.text.display import printable, quoted
 from shardline.core.text.yaml_text import YamlFault, parse_yaml
 
 MAX_FILE_BYTES = 1_000_000

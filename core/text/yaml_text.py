@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from shardline.core.text.strings import printable, quoted
+from shardline.core.text.display import printable, quoted
 
 MAX_DEPTH = 100
 MAX_VALUES = 500_000  # aliases can multiply a few lines into billions

@@ -7,7 +7,7 @@ from shardline.core.data.dataset import SPLITS, Box, Example, TaskName
 from shardline.core.data.label_map import LabelMap
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
-from shardline.core.text.strings import printable
+from shardline.core.text.display import printable
 from shardline.dataset import limits
 from shardline.dataset.annotations import TASK_RULES, Annotated, Findings, Reading, Unusable
 from shardline.dataset.checks.classes import assign_ids, find_label_map

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from shardline.core.data.label_map import LabelItem, LabelMap, parse_label_map
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import printable, quoted
+from shardline.core.text.display import printable, quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import TASK_RULES, Annotated, Findings, Reading
 from shardline.dataset.files.data_files import DataFiles

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 
 from shardline.core.data.dataset import Dataset, Example
-from shardline.core.text.strings import counted, quoted
+from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.classes import listed_names
 from shardline.dataset.checks.duplicates import NearCopies

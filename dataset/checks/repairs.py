@@ -1,6 +1,6 @@
 """Check an annotation against its image: repair what is unambiguous, and skip the image otherwise."""
 
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable
 from shardline.dataset.checks.inspection import ImageFacts

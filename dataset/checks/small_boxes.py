@@ -3,7 +3,7 @@
 import numpy as np
 
 from shardline.core.data.dataset import Dataset, Finding
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.vision.images import Size
 from shardline.vision.models.sizing import box_sizes
 

@@ -12,7 +12,8 @@ from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, Source, open_source
 from shardline.core.errors import bad_input
 from shardline.core.settings.data import DataSettings, is_anchored
-from shardline.core.text import strings as text
+from shardline.core.text.decoding import decode
+from shardline.core.text.display import printable
 from shardline.dataset import limits
 from shardline.dataset.annotations import Findings, unreadable
 from shardline.dataset.files.image_index import ImageIndex
@@ -156,13 +157,13 @@ class DataFiles:
 
     def where(self, name: str) -> str:
         """The file in full, for an error."""
-        return text.printable(self._outside.get(name) or storage.join(self.folder, name))
+        return printable(self._outside.get(name) or storage.join(self.folder, name))
 
     def head(self, name: str, length: int = 16_384) -> str:
         """The start of a file, to tell its format by."""
         try:
             with self._open(name) as file:
-                return text.decode(file.read(length)).text
+                return decode(file.read(length)).text
         except READ_ERRORS:
             return ""
 
@@ -190,7 +191,7 @@ class DataFiles:
 
 def decode_noting(name: str, content: bytes, findings: Findings, declared: str = "") -> str:
     """Decode a file, with a finding if its encoding had to be guessed."""
-    decoded = text.decode(content, declared)
+    decoded = decode(content, declared)
     if decoded.guessed:
         message = f"not UTF-8; read as {decoded.guessed}. If labels look wrong, save it as UTF-8"
         findings.repaired("encoding", name, message)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Unusable
 from shardline.dataset.files.split_names import deepest_split, split_named
 from shardline.vision.images import IMAGE_SUFFIXES

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from shardline.core.data.dataset import SPLITS
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import counted, quoted
+from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import without_suffix

@@ -6,7 +6,7 @@ from zipfile import ZipInfo
 from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, open_zip
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.dataset import limits
 
 _ENCRYPTED_FLAG = 0x1

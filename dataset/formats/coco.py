@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.dataset.annotations import (
     Annotated,
     Findings,

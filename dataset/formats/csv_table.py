@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.dataset.annotations import (
     Annotated,
     Findings,

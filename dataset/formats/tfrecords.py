@@ -15,7 +15,8 @@ from shardline.core.data.label_map import MAX_CLASS_ID
 from shardline.core.data.sources import READ_ERRORS, scan_records
 from shardline.core.errors import bad_input
 from shardline.core.settings.data import DataSettings
-from shardline.core.text.strings import decode, printable, quoted
+from shardline.core.text.decoding import decode
+from shardline.core.text.display import printable, quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import (
     TASK_RULES,

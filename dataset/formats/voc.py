@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring as parse_with_doctype
 
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import (
     Annotated,

@@ -6,7 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import decode, quoted
+from shardline.core.text.decoding import decode
+from shardline.core.text.display import quoted
 from shardline.core.text.yaml_text import YamlFault, parse_yaml
 from shardline.dataset import limits
 from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, number, unreadable

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from shardline.core.data.dataset import Example
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import counted, quoted
+from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Findings
 
 _SHORT_CHAIN = 10

@@ -10,19 +10,13 @@ from dataclasses import dataclass
 
 from shardline.core.data.dataset import Example
 from shardline.core.errors import bad_input
-from shardline.core.text.strings import printable
+from shardline.core.text.display import printable
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.splits.groups import find_groups, units_of_copies, units_of_groups
 from shardline.store.names import KeptSplits
 
 EVAL_SHARE = 0.2
-_MADE = "80/20 by"
-
-
-def is_made_here(origin: str) -> bool:
-    """`Division.made_here`, for a caller that has only the origin."""
-    return origin.startswith(_MADE)
 
 
 @dataclass(frozen=True)
@@ -60,9 +54,9 @@ class Splitter:
         holds_some_out = len(named) > 1 and ("eval" in named or "test" in named)
         if not holds_some_out:
             basis = "data.group_by" if groups else "content hash"
-            return Division(self._make(groups), f"{_MADE} {basis}", made_here=True)
+            return Division(self._make(groups), f"80/20 by {basis}", made_here=True)
         if groups and _divides_a_group(own_splits, groups):
-            origin = f"{_MADE} data.group_by, since {own_origin} divided a group"
+            origin = f"80/20 by data.group_by, since {own_origin} divided a group"
             return Division(self._make(groups), origin, made_here=True)
         origin = own_origin if "eval" in named else f"{own_origin}, with test as eval"
         return Division(self._keep(named), origin, made_here=False)

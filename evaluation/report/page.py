@@ -8,7 +8,7 @@ import yaml
 
 from shardline.core import storage
 from shardline.core.data.dataset import DataSummary, Finding
-from shardline.core.text.wording import figure
+from shardline.core.text.display import figure
 from shardline.evaluation.assessment import Assessment
 from shardline.evaluation.report import charts, sections
 from shardline.store.manifests import Model, Verdict

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shardline.core.errors import InputError, bad_input
-from shardline.core.text.strings import quoted
+from shardline.core.text.display import quoted
 
 # KFP's first field is the second. Without this prefix it would read "0 3 * * *" as three past every hour.
 SECONDS = "0 "

@@ -7,7 +7,7 @@ from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.storage.cloud.mirror import Uploaded, upload_changed
 from shardline.core.storage.file_info import FileInfo
-from shardline.core.text.strings import printable
+from shardline.core.text.display import printable
 from shardline.store.root import MARKER
 
 # Line breaks, and the surrogates that stand for bytes which are not UTF-8.

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from labelled_data import encoded, picture, samples, write_voc
+from labelled_data import encoded, sample_image, samples, write_voc
 from networks import notes, run_stages
 from PIL import Image
 from publishing import publish
@@ -48,7 +48,7 @@ def test_only_new_images_are_resized_and_every_change_is_noticed(home):
     assert records(home, {"train.steps": 5, "augment.flip": False}) == history[0]
     write_voc(home / "data", samples(1, 100))
     history.append(records(home))
-    rewrite_unseen(home / "data/img0.jpg", encoded(picture(500), quality=10))
+    rewrite_unseen(home / "data/img0.jpg", encoded(sample_image(500), quality=10))
     history.append(records(home))
     labels = next(path for path in (home / "data").glob("*.xml") if b">cat<" in path.read_bytes())
     rewrite_unseen(labels, labels.read_bytes().replace(b">cat<", b">dog<"))

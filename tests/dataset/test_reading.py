@@ -10,10 +10,10 @@ from labelled_data import (
     boxes_of,
     encoded,
     found,
-    picture,
     pixel_boxes,
     put,
     read,
+    sample_image,
     samples,
     sides,
     write_voc,
@@ -105,7 +105,7 @@ def test_cold_warm_and_damaged_caches_give_the_same_result(tmp_path):
     cache = tmp_path / "cache"
     write_voc(data, samples())
     put(data / "img0.jpg", (data / "img0.jpg").read_bytes()[:700])
-    put(data / "img1.jpg", encoded(picture(1).convert("L"), "PNG"))
+    put(data / "img1.jpg", encoded(sample_image(1).convert("L"), "PNG"))
     uncached = read(data)
     assert read(data, cache) == read(data, cache) == uncached
     (pack,) = cache.iterdir()
@@ -115,9 +115,9 @@ def test_cold_warm_and_damaged_caches_give_the_same_result(tmp_path):
 
 def test_a_replaced_image_of_the_same_name_and_size_is_noticed(tmp_path):
     write_voc(tmp_path / "data", samples())
-    put(tmp_path / "data/img0.jpg", encoded(picture(0), "BMP"))
+    put(tmp_path / "data/img0.jpg", encoded(sample_image(0), "BMP"))
     before = read(tmp_path / "data", tmp_path / "cache")
-    put(tmp_path / "data/img0.jpg", encoded(picture(99), "BMP"))
+    put(tmp_path / "data/img0.jpg", encoded(sample_image(99), "BMP"))
     assert data_fingerprint(read(tmp_path / "data", tmp_path / "cache")) != data_fingerprint(before)
 
 

@@ -8,7 +8,7 @@ import sys
 import yaml
 from command import as_json, assignments
 from kfp_stand_in import kfp_stand_in
-from labelled_data import encoded, picture
+from labelled_data import encoded, sample_image
 
 from shardline.core import storage
 from shardline.core.progress import Progress
@@ -91,7 +91,7 @@ def check_that_a_submitted_run_reuses_it(bucket, first, data, root, settings, tm
 
 def check_that_a_replaced_image_is_noticed(bucket, first, data, root, shapes):
     replaced = min(shapes.glob("*.jpg"))
-    replaced.write_bytes(encoded(picture(0, (320, 240))))
+    replaced.write_bytes(encoded(sample_image(0, (320, 240))))
     assert as_json("upload", shapes, data)["copied"] == 1
     bucket.calls.clear()
     examples = as_json("stage", "example_gen", data, "--root", root)

@@ -36,7 +36,7 @@ def samples(count=12, start=0, stem="img{}"):
     return items
 
 
-def picture(seed, size=(WIDTH, HEIGHT)):
+def sample_image(seed, size=(WIDTH, HEIGHT)):
     """Smooth colours that look like no other seed's."""
     cells = np.random.default_rng(seed).integers(0, 256, (4, 5, 3), np.uint8)
     return Image.fromarray(cells).resize(size, Image.Resampling.BICUBIC)
@@ -62,7 +62,7 @@ def put(path, content):
 
 def write_images(folder, items):
     for item in items:
-        put(folder / f"{item.stem}.jpg", encoded(picture(item.seed, item.size)))
+        put(folder / f"{item.stem}.jpg", encoded(sample_image(item.seed, item.size)))
 
 
 def voc_xml(item, attributes=""):
@@ -140,7 +140,7 @@ def record_bytes(feature_sets):
 
 def detection_features(item, ids):
     features = {
-        "image/encoded": tfrecord.bytes_feature([encoded(picture(item.seed, item.size))]),
+        "image/encoded": tfrecord.bytes_feature([encoded(sample_image(item.seed, item.size))]),
         "image/filename": tfrecord.bytes_feature([f"{item.stem}.jpg"]),
         "image/object/class/text": tfrecord.bytes_feature(box[0] for box in item.boxes),
         "image/object/class/label": tfrecord.int_feature(ids[box[0]] for box in item.boxes),

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from shardline.components.base.execution import execute
 from shardline.core.settings.loading import load_settings
-from shardline.dataset.formats.labelimg import labelimg_xml
+from shardline.dataset.formats.voc import labelimg_xml
 from shardline.pipelines.request import make_request
 from shardline.store.manifests import STAGES
 from shardline.store.runs import status_file

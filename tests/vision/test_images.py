@@ -4,12 +4,12 @@ import zlib
 
 import numpy as np
 import pytest
-from labelled_data import encoded, exif, picture
+from labelled_data import encoded, exif, sample_image
 from PIL import Image
 
 from shardline.vision.images import UnreadableImage, decode_upright, for_tensorflow
 
-COLOUR = picture(0)
+COLOUR = sample_image(0)
 GREY = COLOUR.convert("L")
 TURNED = COLOUR.transpose(Image.Transpose.ROTATE_90)
 
@@ -59,7 +59,7 @@ def test_transparent_areas_are_white():
 
 
 def test_a_draft_is_at_least_as_large_as_asked_once_upright():
-    sideways = encoded(picture(0, (800, 400)), exif=exif(6))
+    sideways = encoded(sample_image(0, (800, 400)), exif=exif(6))
     assert decode_upright(sideways, at_least=(200, 100)).size == (100, 200)
 
 

@@ -9,7 +9,7 @@ import jinja2
 from shardline.core.data.dataset import SPLITS, Dataset, Example, group_findings
 from shardline.core.data.sources import read_source
 from shardline.core.parallel.beam import in_threads
-from shardline.core.text.strings import printable
+from shardline.core.text.display import printable
 from shardline.vision.images import decode_upright, encode_jpeg
 
 MOST_IMAGES = 300

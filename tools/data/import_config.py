@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import Settings
-from shardline.core.text.strings import decode, printable
+from shardline.core.text.decoding import decode
+from shardline.core.text.display import printable
 from shardline.core.text.text_proto import Node, parse_text_proto
 
 MAX_CONFIG_BYTES = 1_000_000

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
-from shardline.dataset.formats.labelimg import labelimg_xml
+from shardline.dataset.formats.voc import labelimg_xml
 from shardline.tools.model.predict import ImageFile
 from shardline.vision.images import decode_upright, encode_jpeg
 from shardline.vision.serving.drawing import draw_answers

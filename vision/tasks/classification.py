@@ -2,19 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
-from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.tasks.prediction import Answer, Prediction
 from shardline.vision.tasks.scores import Mistake, Resampler, Review, Scores, worst_first
-from shardline.vision.tasks.task import Recipe, Task
-
-if TYPE_CHECKING:
-    from shardline.vision.networks.network import Network
+from shardline.vision.tasks.task import Task
 
 
 class Classification(Task):
@@ -22,12 +17,6 @@ class Classification(Task):
     class_metric = "recall"
     counted = "images"
     has_boxes = False
-    fine_tuning = Recipe(batch_size=32, learning_rate=5e-4, epochs=10, steps=(200, 20000))
-
-    def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":
-        from shardline.vision.networks.classifier import Classifier
-
-        return Classifier(spec, precision)
 
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
         review = self.review(examples, predictions, labels, {})

@@ -1,19 +1,14 @@
 """Object detection."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
-from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.tasks import coco
 from shardline.vision.tasks.box_review import review_boxes
 from shardline.vision.tasks.prediction import Answer, Prediction
 from shardline.vision.tasks.scores import Resampler, Review, Scores
-from shardline.vision.tasks.task import Recipe, Task
-
-if TYPE_CHECKING:
-    from shardline.vision.networks.network import Network
+from shardline.vision.tasks.task import Task
 
 
 class Detection(Task):
@@ -21,12 +16,6 @@ class Detection(Task):
     class_metric = "AP50"
     counted = "boxes"
     has_boxes = True
-    fine_tuning = Recipe(batch_size=8, learning_rate=1e-3, epochs=30, steps=(400, 20000))
-
-    def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":
-        from shardline.vision.networks.retinanet import RetinaNet
-
-        return RetinaNet(spec, precision)
 
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
         return coco.average_precision(examples, predictions, labels)

@@ -7,9 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shardline.core.data.dataset import Example
-from shardline.vision.tasks.prediction import Corners, Prediction
-
-__all__ = ["Figures", "Mark", "Mistake", "Prediction", "Resampler", "Review", "Scores", "worst_first"]
+from shardline.vision.tasks.prediction import Corners
 
 # Metric values by name. A value is None where there was nothing to measure.
 Figures = dict[str, float | None]

@@ -2,25 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
-from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.tasks.prediction import Answer, Prediction
 from shardline.vision.tasks.scores import Resampler, Review, Scores
-
-if TYPE_CHECKING:
-    from shardline.vision.networks.network import Network
-
-
-class Recipe(NamedTuple):
-    """How long and how hard one phase of training runs."""
-
-    batch_size: int
-    learning_rate: float
-    epochs: float
-    steps: tuple[int, int]  # the least and the most
 
 
 class Task(ABC):
@@ -28,11 +14,6 @@ class Task(ABC):
     class_metric: str  # the name of that score for one class
     counted: str  # what a class's size is counted in: "boxes" or "images"
     has_boxes: bool  # whether annotations and answers come with boxes
-    fine_tuning: Recipe  # of the whole network
-
-    @abstractmethod
-    def network(self, spec: NetworkSpec, precision: str = "float32") -> "Network":
-        """A new network. This imports TensorFlow."""
 
     @abstractmethod
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from shardline.core.errors import InputError, bad_input
-from shardline.core.text.strings import counted, printable
+from shardline.core.text.display import counted, printable
 from shardline.dataset.annotations import Findings
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
 from shardline.dataset.formats import FORMATS, tfrecords

@@ -1,12 +1,12 @@
 import numpy as np
-from labelled_data import picture
+from labelled_data import sample_image
 
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.checks.inspection import THUMBNAIL_SIDE
 
 
 def thumbnail(seed, noise_seed=None):
-    pixels = np.asarray(picture(seed, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)), int)
+    pixels = np.asarray(sample_image(seed, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)), int)
     if noise_seed is not None:
         pixels = pixels + np.random.default_rng(noise_seed).integers(-2, 3, pixels.shape)
     return pixels.clip(0, 255).astype(np.uint8).tobytes()

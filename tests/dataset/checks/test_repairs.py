@@ -6,11 +6,11 @@ from labelled_data import (
     encoded,
     exif,
     found,
-    picture,
     pixel_boxes,
     put,
     read,
     record_bytes,
+    sample_image,
     samples,
     voc_xml,
     write_voc,
@@ -56,8 +56,8 @@ def test_unambiguous_faults_are_repaired_and_reported(data, boxes, size, kind, e
 @pytest.mark.parametrize(
     ("file", "content", "kind"),
     [
-        ("img0.jpg", encoded(picture(0))[:-200], "unreadable_image"),
-        ("img0.jpg", encoded(picture(0), "PNG")[:-200], "unreadable_image"),
+        ("img0.jpg", encoded(sample_image(0))[:-200], "unreadable_image"),
+        ("img0.jpg", encoded(sample_image(0), "PNG")[:-200], "unreadable_image"),
         ("img0.jpg", b"", "unreadable_image"),
         ("img0.xml", voc_xml(Sample("img0", 0, [CAT], (640, 480))), "wrong_size"),
         ("img0.xml", voc_xml(Sample("img0", 0, [CAT], (48, 64))), "wrong_size"),

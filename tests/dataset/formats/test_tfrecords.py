@@ -5,11 +5,11 @@ from labelled_data import (
     boxes_of,
     detection_features,
     encoded,
-    picture,
     pixel_boxes,
     put,
     read,
     record_bytes,
+    sample_image,
     samples,
     write_records,
 )
@@ -58,7 +58,7 @@ def test_records_with_ids_alone_take_names_from_the_label_map(tmp_path):
 
 def test_classification_records_with_other_keys(tmp_path):
     records = [
-        {"image": bytes_feature([encoded(picture(seed))]), "label": int_feature([class_id])}
+        {"image": bytes_feature([encoded(sample_image(seed))]), "label": int_feature([class_id])}
         for seed, class_id in enumerate([0, 10, 0, 10, 0, 10])
     ]
     put(tmp_path / "all.tfrecord", record_bytes(records))

@@ -3,9 +3,9 @@ from labelled_data import (
     csv_text,
     encoded,
     found,
-    picture,
     put,
     read,
+    sample_image,
     samples,
     sides,
     voc_xml,
@@ -120,7 +120,7 @@ def test_copies_never_straddle_a_split_made_here(tmp_path):
 def test_copies_across_the_own_split_are_counted_as_leakage(tmp_path):
     write_voc(tmp_path / "train", samples(8))
     write_voc(tmp_path / "val", samples(4, 7))
-    put(tmp_path / "val/img8.jpg", encoded(picture(2), quality=60))
+    put(tmp_path / "val/img8.jpg", encoded(sample_image(2), quality=60))
     dataset = read(tmp_path)
     assert dataset.leaked == {"eval": 2}
     assert found(dataset, "leak") == ["val/img7.jpg", "val/img8.jpg"]

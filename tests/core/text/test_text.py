@@ -1,6 +1,7 @@
 import pytest
 
-from shardline.core.text.strings import decode, printable
+from shardline.core.text.decoding import decode
+from shardline.core.text.display import printable
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
-"""Decode text files of any encoding, and make text safe to show."""
+"""Decode text files of any encoding."""
 
 import codecs
 import re
-import unicodedata
 from typing import NamedTuple
 
 # UTF-32 comes first because its little-endian mark begins with UTF-16's.
@@ -20,8 +19,6 @@ _COMMON_CHARACTERS = {
     "cp932": rb"(?:[\x00-\x7f]|[\x81-\x98][\x40-\xfc])+",
 }
 _LATIN_LETTERS = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßºª°–—’“”€£×\xa0")
-
-_MAX_QUOTED_LENGTH = 80
 
 
 class Decoded(NamedTuple):
@@ -101,36 +98,3 @@ def _normalised(text: str) -> str:
     for line_end in ("\r\r\n", "\r\n", "\r"):
         text = text.replace(line_end, "\n")
     return text
-
-
-def printable(text: str) -> str:
-    """`text` with escapes in place of whatever a terminal would obey or could not print."""
-    if text.isprintable():
-        return text
-    return "".join(_escaped(character) if _is_control(character) else character for character in text)
-
-
-def _escaped(character: str) -> str:
-    return ascii(character)[1:-1]  # without the quotes
-
-
-def _is_control(character: str) -> bool:
-    changes_direction = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
-    # The categories are controls, surrogates, and line and paragraph separators.
-    return changes_direction or unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
-
-
-def quoted(value: object) -> str:
-    """A user's value in quotes, printable and short enough for a message."""
-    text = printable(str(value)[:200])
-    if len(text) > _MAX_QUOTED_LENGTH:
-        text = text[: _MAX_QUOTED_LENGTH - 3] + "…"
-    return f"'{text}'"
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as "1 box" or "1,200 boxes"."""
-    if number == 1:
-        return f"{number:,} {noun}"
-    ending = "es" if noun.endswith(("x", "s")) else "s"
-    return f"{number:,} {noun}{ending}"

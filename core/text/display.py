@@ -1,0 +1,48 @@
+"""Text and numbers as they are shown to people."""
+
+import unicodedata
+
+_MAX_QUOTED_LENGTH = 80
+
+
+def printable(text: str) -> str:
+    """`text` with escapes in place of whatever a terminal would obey or could not print."""
+    if text.isprintable():
+        return text
+    return "".join(_escaped(character) if _is_control(character) else character for character in text)
+
+
+def _escaped(character: str) -> str:
+    return ascii(character)[1:-1]  # without the quotes
+
+
+def _is_control(character: str) -> bool:
+    changes_direction = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
+    # The categories are controls, surrogates, and line and paragraph separators.
+    return changes_direction or unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+
+
+def quoted(value: object) -> str:
+    """A user's value in quotes, printable and short enough for a message."""
+    text = printable(str(value)[:200])
+    if len(text) > _MAX_QUOTED_LENGTH:
+        text = text[: _MAX_QUOTED_LENGTH - 3] + "…"
+    return f"'{text}'"
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 box" or "1,200 boxes"."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    ending = "es" if noun.endswith(("x", "s")) else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def figure(value: float | None) -> str:
+    """A score, to three decimals."""
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
