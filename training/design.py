@@ -3,13 +3,15 @@
 from shardline.core.errors import bad_input
 from shardline.store.manifests import Records
 from shardline.vision.backbones import BACKBONES
+from shardline.vision.models.architectures import ARCHITECTURES
 from shardline.vision.models.card import read_card
 from shardline.vision.models.catalog import find_model
-from shardline.vision.models.spec import NetworkSpec, choose_anchors
+from shardline.vision.models.spec import NetworkSpec, choose_anchors, finest_level
 from shardline.vision.models.statistics import Statistics
 from shardline.vision.weights.garden import GardenCheckpoint
 from shardline.vision.weights.source import Weights
 
+COARSEST_LEVEL = 5
 GARDEN_SHAPES = (0.5, 1.0, 2.0)
 
 
@@ -23,14 +25,23 @@ def design_network(records: Records, weights: Weights) -> NetworkSpec:
         labels=records.labels,
         image_size=records.image_size,
         pyramid=model.pyramid,
-        anchors=choose_anchors(records.statistics, model.pyramid.levels) if model.pyramid else None,
         max_detections=max(100, round(records.statistics.most_boxes * 1.5)),
     )
+    spec = _fit_to_boxes(spec, records.statistics)
     if weights.kind == "shardline":
         return _fit_to_earlier_model(spec, read_card(weights.location).spec)
     if weights.kind == "garden":
         return _fit_to_garden_checkpoint(spec, weights, records.statistics)
     return spec
+
+
+def _fit_to_boxes(spec: NetworkSpec, statistics: Statistics) -> NetworkSpec:
+    if not spec.pyramid:
+        return spec
+    if ARCHITECTURES[spec.architecture].has_anchors:
+        return spec.model_copy(update={"anchors": choose_anchors(statistics, spec.pyramid.levels)})
+    pyramid = spec.pyramid.model_copy(update={"levels": (finest_level(statistics), COARSEST_LEVEL)})
+    return spec.model_copy(update={"pyramid": pyramid})
 
 
 def _fit_to_earlier_model(spec: NetworkSpec, earlier: NetworkSpec) -> NetworkSpec:

@@ -67,7 +67,8 @@ class Loop:
 
                 scored = None
                 if position.done % score_every == 0 or position.done == phase.steps:
-                    scored = score()
+                    with step.averaged():
+                        scored = score()
                 if scored or position.done % log_every == 0:
                     detail = self._log(phase, position.unlogged, scored)
                     position.unlogged = Tally()
@@ -125,7 +126,8 @@ class Loop:
             due = confer and self._on_any_host(due)
         if scored or due or stop:
             self._tensorboard.flush()
-            self.checkpoints.save(self.state, step.optimizer)
+            with step.averaged():
+                self.checkpoints.save(self.state, step.optimizer)
             self._saved_at = time.monotonic()
         if stop:
             message = f"stopped after saving step {self.state.step}; the same command goes on"

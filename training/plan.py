@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import Settings, TrainSettings
-from shardline.vision.models.architectures import PhaseRecipe, Recipe
+from shardline.vision.backbones import BACKBONES
+from shardline.vision.models.architectures import ARCHITECTURES, PhaseRecipe, Recipe
+from shardline.vision.models.spec import NetworkSpec
 
 SCRATCH_LEARNING_RATE = 2e-3
 SGD_OVER_ADAM = 10  # the recipes' learning rates are Adam's
@@ -20,11 +22,12 @@ class Phase:
     learning_rate: float
     trains_backbone: bool = False
     trains_backbone_norm: bool = False
+    backbone_rate: float = 1.0  # as a share of `learning_rate`
 
 
-def plan_phases(recipe: Recipe, settings: Settings, images: int, pretrained: bool, replicas: int = 1) -> list[Phase]:
+def plan_phases(spec: NetworkSpec, settings: Settings, images: int, pretrained: bool, replicas: int = 1) -> list[Phase]:
     train = settings.train
-    parts = _phase_recipes(recipe, settings, pretrained)
+    parts = _phase_recipes(ARCHITECTURES[spec.architecture].recipe, settings, pretrained)
     rate_factor = _rate_factor(train, next(iter(parts.values())), replicas)
     given_steps = _shared_out(train.steps, len(parts)) if train.steps else None
     phases = []
@@ -40,6 +43,7 @@ def plan_phases(recipe: Recipe, settings: Settings, images: int, pretrained: boo
             learning_rate=part.learning_rate * rate_factor,
             trains_backbone=trains_backbone,
             trains_backbone_norm=trains_backbone and not keeps_statistics,
+            backbone_rate=BACKBONES[spec.backbone].fine_tuning_rate if pretrained else 1.0,
         )
         if phase.steps:
             phases.append(phase)

@@ -48,7 +48,7 @@ class ProfilingSetup:
             restore(self.network, weights)
         self.feeds = Feeds(self.network, self.hardware, records, root, settings, Progress())
         pretrained = weights.kind != "none"
-        phases = plan_phases(self.network.recipe, settings, self.feeds.train.images, pretrained, self.hardware.replicas)
+        phases = plan_phases(self.network.spec, settings, self.feeds.train.images, pretrained, self.hardware.replicas)
         self.phase = phases[-1]
 
     def batches(self) -> Iterator[Batch]:

@@ -3,12 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
 from shardline.core.settings.schema import Settings
+from shardline.training import optimizers
 from shardline.training.augmentation.operations import augment
 from shardline.training.batch import Batch
 from shardline.training.hardware import Hardware
-from shardline.training.plan import Phase
+from shardline.training.plan import SGD_OVER_ADAM, Phase
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import keras, tf
 
@@ -36,17 +38,27 @@ class TrainStep:
             warmup_steps=warm_up,
         )
         with hardware.strategy.scope():
-            # The legacy optimisers update a variable in one fused op, and trace in a fraction of the time.
             if settings.train.optimizer == "sgd":
-                self.optimizer = keras.optimizers.legacy.SGD(schedule, momentum=0.9)
+                self.optimizer = optimizers.SGD(schedule, momentum=0.9)
+                weight_decay = network.recipe.weight_decay / SGD_OVER_ADAM
             else:
-                self.optimizer = keras.optimizers.legacy.Adam(schedule, beta_2=0.99)
+                self.optimizer = optimizers.Adam(schedule, beta_2=0.99)
+                weight_decay = network.recipe.weight_decay
+            self.optimizer.configure(
+                weight_decay,
+                averaged_steps=math.ceil(phase.steps * network.recipe.averaged_share),
+                rate_factors=optimizers.rate_factors(network.backbone.trainable_weights, phase.backbone_rate),
+            )
             self.optimizer._create_all_weights(self._variables)  # made during tracing, they would force a second trace
         # XLA cannot compile across replicas, so it takes the gradients and leaves the update alone.
         compiled = tf.function(self._gradients, jit_compile=True, autograph=False)
         self.gradients = compiled if hardware.accelerated else self._gradients
         self._one_step = tf.function(self._on_all_replicas, autograph=False)
         self._several_steps = tf.function(self._repeat, autograph=False)
+
+    def averaged(self) -> AbstractContextManager[None]:
+        """Inside, the network has its averaged weights, if the recipe keeps any. It is scored and saved like that."""
+        return optimizers.averaged(self.optimizer, self._variables)
 
     def run(self, batches: Iterator[Batch], steps: int) -> tuple[int, float, float]:
         """Up to `steps` steps in one call. Returns how many, their summed loss, and the seconds spent waiting."""

@@ -72,7 +72,7 @@ def _run_phases(
         scores = task.score(held_out, predictions[: len(held_out)], network.spec.labels)
         return Score(scores.rank, scores.overall[task.metric])
 
-    phases = plan_phases(network.recipe, settings, feeds.train.images, job.weights.kind != "none", hardware.replicas)
+    phases = plan_phases(network.spec, settings, feeds.train.images, job.weights.kind != "none", hardware.replicas)
     state = checkpoints.latest(plan_key(job.weights.identity, phases, hardware.replicas), job.progress)
     if abs(hardware.agreed(state.step) - state.step) > 1e-6:
         raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
@@ -83,7 +83,8 @@ def _run_phases(
             feed = feeds.for_phase(phase, settings.train.seed + number, job.weights.identity, state.phase.batches)
             step = TrainStep(network, hardware, phase, settings)
             if state.phase.done:
-                checkpoints.restore(state.step, step.optimizer)
+                with step.averaged():  # as it was saved
+                    checkpoints.restore(state.step, step.optimizer)
             loop.run_phase(phase, step, feed.train, partial(score, feed))
         checkpoints.restore_network(state.best_step)
         state.phase = PhaseState(number=number + 1)

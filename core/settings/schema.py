@@ -78,6 +78,10 @@ class AugmentSettings(Section):
     """Turn by up to this many degrees either way; 0 turns it off."""
     contrast: float = Field(0.2, ge=0, le=0.9)
     """Change the contrast by up to this share either way; 0 turns it off."""
+    colour: float | None = Field(None, ge=0, le=0.9)
+    """Change brightness and saturation by up to this share, and the hue a little. By default the model decides."""
+    mosaic: float | None = Field(None, ge=0, le=1)
+    """The share of a detector's training images that are put together from four. By default the model decides."""
 
 
 class GateSettings(Section):

@@ -1,19 +1,19 @@
 import os
 
 import pytest
+from networks import spec_of
 
 from shardline.core.errors import InputError
 from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import TrainSettings
 from shardline.training.accelerator import find_tpu
 from shardline.training.plan import plan_phases
-from shardline.vision.models.architectures import ARCHITECTURES
 from shardline.vision.models.spec import choose_anchors
 from shardline.vision.models.statistics import Statistics
 
 
 def plan(settings=None, images=500, pretrained=True, replicas=1):
-    return plan_phases(ARCHITECTURES["retinanet"].recipe, load_settings(None, settings), images, pretrained, replicas)
+    return plan_phases(spec_of(), load_settings(None, settings), images, pretrained, replicas)
 
 
 def test_the_presets_and_the_weights_choose_the_phases():

@@ -4,8 +4,11 @@ from collections.abc import Callable
 
 from shardline.core.parallel.resources import usable_cores
 from shardline.core.settings.schema import AugmentSettings
+from shardline.training.augmentation.colour import colour
+from shardline.training.augmentation.mosaic import mosaic
 from shardline.training.augmentation.warp import warp
 from shardline.training.batch import Batch
+from shardline.vision.models.architectures import Recipe
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
@@ -13,14 +16,21 @@ from shardline.vision.runtime import tf
 # inside an accelerator's step it needs static shapes and ops that XLA compiles.
 Operation = Callable[[Network, AugmentSettings, Batch, bool], Batch]
 
-OPERATIONS: list[Operation] = [warp]
+OPERATIONS: list[Operation] = [warp, colour, mosaic]
+FEATURE_OPERATIONS: list[Operation] = [mosaic]  # those that also work on cached feature maps
 SEED_SPACING = 2**32  # past any run's seed, so that no two operations draw the same numbers
+
+
+def with_recipe_defaults(settings: AugmentSettings, recipe: Recipe) -> AugmentSettings:
+    defaults = {"colour": recipe.colour, "mosaic": recipe.mosaic}
+    return settings.model_copy(update={name: defaults[name] for name in defaults if getattr(settings, name) is None})
 
 
 def augment(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
     """The result has no "seed", which marks it as augmented."""
+    settings = with_recipe_defaults(settings, network.recipe)
     seed = tf.cast(batch["seed"], tf.int64)
-    for number, operation in enumerate(OPERATIONS):
+    for number, operation in enumerate(FEATURE_OPERATIONS if "features" in batch else OPERATIONS):
         own_seed = seed + tf.constant([number * SEED_SPACING, 0], tf.int64)
         batch = operation(network, settings, batch | {"seed": own_seed}, on_host)
     return {name: value for name, value in batch.items() if name != "seed"}

@@ -15,7 +15,7 @@ from shardline.core.settings.schema import Settings
 from shardline.store.keys import content_key
 from shardline.store.manifests import Records
 from shardline.store.root import Root
-from shardline.training.augmentation.operations import augmented_on_host, with_seeds
+from shardline.training.augmentation.operations import augmented_on_host, with_recipe_defaults, with_seeds
 from shardline.training.batch import Batch
 from shardline.training.hardware import Hardware
 from shardline.training.inputs.feature_cache import FeatureCache, make_room
@@ -104,13 +104,22 @@ class Feeds:
 
     def _cached_features(self, phase: Phase, seed: int, weights_identity: str, skip: int) -> Feed | None:
         network = self._network
-        augment = self._settings.augment
+        augment = with_recipe_defaults(self._settings.augment, network.recipe)
+        if network.features_are_maps:  # then each batch gets a new mosaic, at no cost in the backbone
+            augment = augment.model_copy(update={"mosaic": 0})
         views = 1
         if any(augment.model_dump().values()):
             views = min(math.ceil(self._epochs(phase) / USES_PER_VIEW), network.recipe.cached_views)
         spec = network.spec
-        finest_level = spec.anchors.min_level if spec.anchors else None
-        shared = [self._records.key, weights_identity, spec.backbone, finest_level, self._hardware.precision]
+        levels = spec.anchors.min_level if spec.anchors else spec.pyramid and spec.pyramid.levels
+        shared = [
+            self._records.key,
+            weights_identity,
+            spec.architecture,
+            spec.backbone,
+            levels,
+            self._hardware.precision,
+        ]
         train_file = self._cache_folder / f"{content_key(shared, [augment, seed, views])}.features"
         eval_file = self._cache_folder / f"{content_key(shared, 'eval')}.features"
 
@@ -125,5 +134,7 @@ class Feeds:
         self._progress.start(f"backbone features, {views} views", train.rows + held_out.rows)
         train.open(self._progress)
         held_out.open(self._progress)
-        shuffled = train.shuffled(phase.batch_size, seed, skip).prefetch(4)
-        return Feed(shuffled, lambda: held_out.in_order(self._forward_batch))
+        shuffled = train.shuffled(phase.batch_size, seed, skip)
+        if network.features_are_maps:
+            shuffled = augmented_on_host(network, self._settings.augment, with_seeds(shuffled, seed, skip))
+        return Feed(shuffled.prefetch(4), lambda: held_out.in_order(self._forward_batch))

@@ -33,6 +33,8 @@ class Backbone(ABC):
     strides: ClassVar[dict[str, int]] = {"3": 8, "4": 16, "5": 32}  # by level. Channels are read off the built model
     file_suffix: ClassVar[str]
     file_description: ClassVar[str]  # for people
+    classifies: ClassVar[bool] = True  # False for one that only a detector can sit on
+    fine_tuning_rate: ClassVar[float] = 1.0  # its learning rate, as a share of that of the layers above it
 
     million_parameters: float
     weights: str  # a Hugging Face repository, or the address of a file

@@ -20,12 +20,17 @@ class Recipe:
     heads: PhaseRecipe  # on a frozen backbone
     fine_tuning: PhaseRecipe  # of everything, afterwards
     cached_views: int  # the most augmented views of an image whose features are cached
+    weight_decay: float = 0  # per unit of Adam's learning rate
+    averaged_share: float = 0  # the exported weights are a running average over about this share of a phase
+    mosaic: float = 0  # the defaults of these two `augment` settings
+    colour: float = 0
 
 
 @dataclass(frozen=True)
 class Architecture:
     network: str  # the class with its layers, loss and decoding. Named, since importing it loads TensorFlow
     recipe: Recipe
+    has_anchors: bool = False
 
 
 ARCHITECTURES = {
@@ -45,6 +50,44 @@ ARCHITECTURES = {
             heads=PhaseRecipe(batch_size=8, learning_rate=1e-2, epochs=30, least_steps=400, most_steps=6000),
             fine_tuning=PhaseRecipe(batch_size=8, learning_rate=1e-3, epochs=30, least_steps=400, most_steps=20_000),
             cached_views=8,
+        ),
+        has_anchors=True,
+    ),
+    "token-classifier": Architecture(
+        network="shardline.vision.networks.token_classifier:TokenClassifier",
+        recipe=Recipe(
+            revision=1,
+            heads=PhaseRecipe(batch_size=64, learning_rate=3e-3, epochs=16, least_steps=200, most_steps=10_000),
+            fine_tuning=PhaseRecipe(batch_size=16, learning_rate=4e-4, epochs=4, least_steps=150, most_steps=20_000),
+            cached_views=1,
+            weight_decay=0.1,
+            averaged_share=0.1,
+            colour=0.2,
+        ),
+    ),
+    "detr": Architecture(
+        network="shardline.vision.networks.detr:Detr",
+        recipe=Recipe(
+            revision=1,
+            heads=PhaseRecipe(batch_size=16, learning_rate=2e-3, epochs=40, least_steps=400, most_steps=6000),
+            fine_tuning=PhaseRecipe(batch_size=4, learning_rate=2e-4, epochs=6, least_steps=200, most_steps=20_000),
+            cached_views=1,
+            weight_decay=0.1,
+            averaged_share=0.08,
+            colour=0.2,
+        ),
+    ),
+    "dense": Architecture(
+        network="shardline.vision.networks.dense:DenseDetector",
+        recipe=Recipe(
+            revision=1,
+            heads=PhaseRecipe(batch_size=8, learning_rate=5e-3, epochs=24, least_steps=400, most_steps=6000),
+            fine_tuning=PhaseRecipe(batch_size=8, learning_rate=1e-3, epochs=30, least_steps=400, most_steps=20_000),
+            cached_views=4,
+            weight_decay=0.1,
+            averaged_share=0.08,
+            mosaic=0.5,
+            colour=0.2,
         ),
     ),
 }

@@ -29,6 +29,17 @@ def _retinanet(backbone: str) -> Model:
     return Model("retinanet", backbone, million_parameters, Pyramid())
 
 
+def _dense(backbone: str) -> Model:
+    pyramid = Pyramid(filters=64, head_layers=1, head_filters=64, separable=False)
+    return Model("dense", backbone, round(BACKBONES[backbone].million_parameters + 0.3, 1), pyramid)
+
+
+def _classifier(backbone: str) -> Model:
+    has_one_level = len(BACKBONES[backbone].strides) == 1
+    architecture = "token-classifier" if has_one_level else "classifier"
+    return Model(architecture, backbone, BACKBONES[backbone].million_parameters)
+
+
 def _efficientdet(backbone: str, million_parameters: float, filters: int, repeats: int) -> Model:
     pyramid = Pyramid(
         kind="bifpn",
@@ -43,8 +54,12 @@ def _efficientdet(backbone: str, million_parameters: float, filters: int, repeat
 
 
 MODELS: dict[TaskName, dict[str, Model]] = {
-    "classification": {name: Model("classifier", name, entry.million_parameters) for name, entry in BACKBONES.items()},
+    "classification": {name: _classifier(name) for name, entry in BACKBONES.items() if entry.classifies},
     "detection": {
+        "dense-resnet18": _dense("resnet18"),
+        "dense-resnet50": _dense("resnet50"),
+        "dinov2-small": _dense("dinov2-small"),
+        "detr-resnet-50": Model("detr", "detr-resnet-50", 41.6),
         "resnet18": _retinanet("resnet18"),
         "resnet50": _retinanet("resnet50"),
         "mobilenetv2": _retinanet("mobilenetv2"),

@@ -59,12 +59,15 @@ class NetworkSpec(BaseModel, frozen=True):
         return values
 
 
+def finest_level(statistics: Statistics) -> int:
+    small, _ = statistics.box_sides
+    return 4 if small >= LEAST_SIDE_TO_SKIP_FINEST_LEVEL else 3
+
+
 def choose_anchors(statistics: Statistics, levels: tuple[int, int] | None = None) -> Anchors:
     """Anchors that span the boxes' sizes and shapes, on no more levels than that takes."""
     small, large = statistics.box_sides
-    min_level = 4 if small >= LEAST_SIDE_TO_SKIP_FINEST_LEVEL else 3
-    if levels:
-        min_level = levels[0]
+    min_level = levels[0] if levels else finest_level(statistics)
     size = _clamp(small / 2**min_level, 1.5, 4.0)
     doublings = math.ceil(math.log2(max(large / (size * 2**min_level), 1)))
     max_level = levels[1] if levels else int(_clamp(min_level + doublings - 1, 5, 7))

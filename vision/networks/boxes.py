@@ -3,6 +3,8 @@
 from shardline.vision.runtime import tf
 
 MAX_LOG_GROWTH = 4.0
+EVERYWHERE = (-1e9, -1e9, 1e9, 1e9)
+NOWHERE = (0.0, 0.0, 0.0, 0.0)
 
 Corners = list[tf.Tensor]  # the four, each as a tensor of its own
 
@@ -58,3 +60,18 @@ def transform(boxes: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
     rows = matrices[:, :, :, None, None]
     xs, ys = (rows[:, axis, 0] * xs + rows[:, axis, 1] * ys + rows[:, axis, 2] for axis in (0, 1))
     return tf.stack([tf.reduce_min(ys, -1), tf.reduce_min(xs, -1), tf.reduce_max(ys, -1), tf.reduce_max(xs, -1)], -1)
+
+
+def transform_ellipses(boxes: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
+    """As `transform`, for objects that do not reach their box's corners. Their boxes hardly grow when turned."""
+    ys, xs = tf.unstack((boxes[..., :2] + boxes[..., 2:]) / 2, axis=-1)
+    half_heights, half_widths = tf.unstack((boxes[..., 2:] - boxes[..., :2]) / 2, axis=-1)
+    starts = []
+    ends = []
+    for axis in (1, 0):
+        of_x, of_y, shift = tf.split(matrices[:, axis], 3, axis=-1)
+        centre = of_x * xs + of_y * ys + shift
+        reach = tf.sqrt(tf.square(of_x * half_widths) + tf.square(of_y * half_heights))
+        starts.append(centre - reach)
+        ends.append(centre + reach)
+    return tf.stack(starts + ends, axis=-1)

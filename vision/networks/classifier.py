@@ -20,10 +20,13 @@ class Classifier(Network):
     record_features: ClassVar[dict[str, Any]] = {"image/class/label": tf.io.FixedLenFeature([1], tf.int64)}  # type: ignore[misc]
     repeat_edges = True
 
+    def _feature_shapes(self, shapes: dict[str, tf.TensorShape]) -> tuple[list[int], list[int]]:
+        """Of one image's "layout" and "content"."""
+        return [*shapes["4"][1:3], shapes["3"][-1] + shapes["4"][-1]], [shapes["5"][-1]]
+
     def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]:
         layers = keras.layers
-        layout = keras.Input([*shapes["4"][1:3], shapes["3"][-1] + shapes["4"][-1]])
-        content = keras.Input([shapes["5"][-1]])
+        layout, content = (keras.Input(shape) for shape in self._feature_shapes(shapes))
         x = layout
         for filters, kernel, stride in CONVOLUTIONS:
             x = layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)
@@ -45,7 +48,7 @@ class Classifier(Network):
     def class_variables(self) -> list[tf.Variable]:
         return [self._logits.kernel, self._logits.bias]
 
-    def _reduce(self, maps: Tensors) -> Tensors:
+    def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
         height, width = maps["4"].shape[1:3]
         finer = tf.nn.avg_pool2d(maps["3"], 2, 2, "SAME")[:, :height, :width]
         return {"layout": tf.concat([finer, maps["4"]], axis=-1), "content": tf.reduce_mean(maps["5"], axis=[1, 2])}

@@ -13,7 +13,6 @@ DIFFICULT = "image/object/difficult"
 CROWD = "image/object/is_crowd"
 CLASS = "image/object/class/label"
 LEAST_VISIBLE = 0.5  # a box that augmentation pushes further out of the image is ignored
-NMS_IOU = 0.5
 LEAST_SCORE = 0.01
 # On N threads LiteRT's op skips class number N, so the real classes come after this many empty ones.
 LITE_EMPTY_CLASSES = 33
@@ -27,6 +26,8 @@ class Detector(Network):
         for key in [*CORNERS, DIFFICULT, CROWD, CLASS]
     }
     repeat_edges = False  # smeared edges could look like objects that have no box
+    nms_iou = 0.5  # of two boxes of a class that overlap more, the one with the lower score is dropped
+    turns_boxes_as_ellipses = False
 
     @abstractmethod
     def boxes(self, outputs: Tensors) -> tf.Tensor:
@@ -51,12 +52,9 @@ class Detector(Network):
         }
 
     def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
-        moved = box_ops.transform(targets["boxes"], matrices)
-        boxes = tf.clip_by_value(moved, 0.0, self.canvas)
-        visible = box_ops.area(boxes)
-        classes = tf.where(visible < LEAST_VISIBLE * box_ops.area(moved), IGNORED, targets["classes"])
-        remains = (visible > 0) & (targets["classes"] != PADDING)
-        return {"boxes": boxes, "classes": tf.where(remains, classes, PADDING)}
+        transform = box_ops.transform_ellipses if self.turns_boxes_as_ellipses else box_ops.transform
+        region = tf.constant([0.0, 0.0, *self.canvas[2:]])
+        return cut_targets(transform(targets["boxes"], matrices), targets["classes"], region)
 
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
         boxes = self.boxes(outputs) / tf.tile(extents, [1, 2])[:, None]
@@ -66,7 +64,7 @@ class Detector(Network):
             tf.sigmoid(outputs["logits"]),
             max_output_size_per_class=most,
             max_total_size=most,
-            iou_threshold=NMS_IOU,
+            iou_threshold=self.nms_iou,
             score_threshold=LEAST_SCORE,
         )
         classes = tf.gather(self.class_ids, tf.cast(indices, tf.int32))
@@ -82,7 +80,7 @@ class Detector(Network):
         most = self.spec.max_detections
         class_ids = [0] * LITE_EMPTY_CLASSES + self.class_ids
 
-        @tf.function(experimental_implements=_lite_op(len(class_ids), most), autograph=False)
+        @tf.function(experimental_implements=_lite_op(len(class_ids), most, self.nms_iou), autograph=False)
         def post_process(offsets: tf.Tensor, scores: tf.Tensor, anchors: tf.Tensor) -> tuple[tf.Tensor, ...]:
             # Only the shapes matter: the converter puts the op in this function's place.
             return tf.zeros([1, most, 4]), tf.zeros([1, most]), tf.zeros([1, most]), tf.zeros([1])
@@ -101,7 +99,17 @@ class Detector(Network):
         }
 
 
-def _lite_op(classes: int, max_detections: int) -> str:
+def cut_targets(boxes: tf.Tensor, classes: tf.Tensor, region: tf.Tensor) -> Tensors:
+    """What is left of the boxes inside `region`."""
+    low, high = tf.split(region, 2, axis=-1)
+    inside = tf.minimum(tf.maximum(boxes, tf.concat([low, low], axis=-1)), tf.concat([high, high], axis=-1))
+    visible = box_ops.area(inside)
+    remains = (visible > 0) & (classes != PADDING)
+    classes = tf.where(visible < LEAST_VISIBLE * box_ops.area(boxes), IGNORED, classes)
+    return {"boxes": inside, "classes": tf.where(remains, classes, PADDING)}
+
+
+def _lite_op(classes: int, max_detections: int, nms_iou: float) -> str:
     """LiteRT's post-processing op with its attributes, in protobuf text."""
     attributes = {
         "num_classes": f"i: {classes}",
@@ -110,7 +118,7 @@ def _lite_op(classes: int, max_detections: int) -> str:
         "max_classes_per_detection": "i: 1",
         "use_regular_nms": "b: true",
         "nms_score_threshold": f"f: {LEAST_SCORE}",
-        "nms_iou_threshold": f"f: {NMS_IOU}",
+        "nms_iou_threshold": f"f: {nms_iou}",
     }
     attributes |= {f"{part}_scale": "f: 1" for part in "yxhw"}
     described = " ".join(f'attr {{ key: "{key}" value {{ {value} }} }}' for key, value in attributes.items())

@@ -45,6 +45,8 @@ class Network(ABC):
     record_features: dict[str, Any]  # the annotation keys of a record
     repeat_edges: bool  # what augmentation uncovers is filled from the image's edge instead of with grey
 
+    features_are_maps = False  # all of them lie over the image cell by cell, so that a mosaic can be cut from them
+
     def __init__(self, spec: NetworkSpec, precision: str = "float32") -> None:
         self.spec = spec
         self.dtype = tf.as_dtype(precision)
@@ -78,8 +80,8 @@ class Network(ABC):
         """`images` hold 0–255. `training` lets batch normalisation follow the batch."""
         mean, deviation = IMAGENET_SCALING if self.spec.garden_layout else self.family.scaling
         scaled = (tf.cast(images, tf.float32) - mean) * [1 / value for value in deviation]
-        maps = self.backbone(tf.cast(scaled, self.dtype), training=training)
-        return self._reduce({level: maps[level] for level in self.family.strides})
+        pixels = tf.cast(scaled, self.dtype)
+        return self._reduce(self.backbone(pixels, training=training), pixels)
 
     def class_indices(self, class_ids: tf.Tensor) -> tf.Tensor:
         """Label-map ids, which may have gaps, as positions among the network's outputs."""
@@ -98,8 +100,8 @@ class Network(ABC):
     def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]: ...
 
     @abstractmethod
-    def _reduce(self, maps: Tensors) -> Tensors:
-        """No more of the feature maps than the top reads."""
+    def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
+        """No more of the feature maps and the scaled pixels than the top reads."""
 
     @abstractmethod
     def outputs(self, features: Tensors, training: bool = False) -> Tensors: ...

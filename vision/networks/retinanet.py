@@ -67,7 +67,7 @@ class RetinaNet(Detector):
     def class_variables(self) -> list[tf.Variable]:
         return list(self.head._classifier.weights[-2:])
 
-    def _reduce(self, maps: Tensors) -> Tensors:
+    def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
         return {level: maps[level] for level in self._levels}
 
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:

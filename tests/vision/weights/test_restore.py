@@ -50,7 +50,7 @@ def restored(source, task="detection", labels=None):
 
 def maps(network):
     """The backbone's feature maps for PIXELS, before the task reduces them."""
-    network._reduce = lambda levels: levels
+    network._reduce = lambda levels, pixels: levels
     return network.features(PIXELS)
 
 

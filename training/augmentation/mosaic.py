@@ -1,0 +1,87 @@
+"""Mosaic: an image made of four rectangles, each cut from another image of the batch.
+
+The cuts fall between the cells of the coarsest feature map, so it works on cached features as it does on pixels.
+"""
+
+from typing import NamedTuple
+
+from shardline.core.settings.schema import AugmentSettings
+from shardline.training.batch import Batch
+from shardline.vision.models.sizing import SIZE_STEP
+from shardline.vision.networks import boxes as box_ops
+from shardline.vision.networks.detector import Detector, cut_targets
+from shardline.vision.networks.network import Network, Tensors
+from shardline.vision.runtime import tf
+
+QUARTERS = [(0, 0), (0, 1), (1, 0), (1, 1)]  # below the cut, right of the cut
+
+
+class Piece(NamedTuple):
+    """In pixels of the canvas."""
+
+    region: tf.Tensor  # ymin, xmin, ymax, xmax in the mosaic
+    shift: tf.Tensor  # down and across, from where it was in its own image
+
+
+def mosaic(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
+    if not (settings.mosaic and isinstance(network, Detector)):
+        return batch
+    size = network.spec.image_size
+    kind = "features" if "features" in batch else "images"
+    images = batch["extents"].shape[0]
+    piece_seed, choice_seed = tf.unstack(tf.random.experimental.stateless_split(batch["seed"], 2))
+    pieces = _draw_pieces(size, piece_seed)
+    chosen = tf.random.stateless_uniform([images], choice_seed) < settings.mosaic
+
+    def join(maps: tf.Tensor) -> tf.Tensor:
+        joined = maps
+        for number, piece in enumerate(pieces):
+            stride = size[0] // maps.shape[1]
+            moved = tf.roll(maps, [-number, *tf.unstack(piece.shift // stride)], axis=[0, 1, 2])
+            covered = chosen[:, None, None] & _mask(piece.region // stride, maps.shape[1], maps.shape[2])
+            joined = _replace_cells(joined, moved, covered)
+        return joined
+
+    return batch | {kind: tf.nest.map_structure(join, batch[kind]), "targets": _targets(batch, pieces, chosen)}
+
+
+def _draw_pieces(size: tuple[int, int], seed: tf.Tensor) -> list[Piece]:
+    cells = tf.constant(size) // SIZE_STEP
+    cut_draw, *source_draws = tf.unstack(tf.random.stateless_uniform([1 + len(QUARTERS), 2], seed))
+    cut = tf.cast(tf.round((0.25 + cut_draw / 2) * tf.cast(cells, tf.float32)), tf.int32)
+    pieces = []
+    for quarter, draw in zip(QUARTERS, source_draws, strict=True):
+        past_cut = tf.constant(quarter, tf.bool)
+        start = tf.where(past_cut, cut, 0)
+        end = tf.where(past_cut, cells, cut)
+        source = tf.cast(draw * tf.cast(cells - (end - start) + 1, tf.float32), tf.int32)
+        pieces.append(Piece(tf.concat([start, end], axis=0) * SIZE_STEP, (start - source) * SIZE_STEP))
+    return pieces
+
+
+def _mask(region: tf.Tensor, rows: int, columns: int) -> tf.Tensor:
+    top, left, bottom, right = tf.unstack(region)
+    row = tf.range(rows)[:, None]
+    column = tf.range(columns)
+    return (row >= top) & (row < bottom) & (column >= left) & (column < right)
+
+
+def _replace_cells(maps: tf.Tensor, others: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+    """Selecting whole rows of a matrix is several times faster on a CPU than broadcasting over the channels."""
+    as_rows = [-1, maps.shape[-1]]
+    selected = tf.compat.v1.where(tf.reshape(where, [-1]), tf.reshape(others, as_rows), tf.reshape(maps, as_rows))
+    return tf.reshape(selected, maps.shape)
+
+
+def _targets(batch: Batch, pieces: list[Piece], chosen: tf.Tensor) -> Tensors:
+    """Room for the boxes of all four images, so that none is lost."""
+    boxes = batch["targets"]["boxes"]
+    classes = batch["targets"]["classes"]
+    parts = []
+    for number, piece in enumerate(pieces):
+        shift = tf.where(chosen[:, None, None], tf.cast(tf.tile(piece.shift, [2]), tf.float32), 0.0)
+        # An image that stays whole keeps all of its own boxes, and gets none of the others'.
+        whole = tf.constant(box_ops.EVERYWHERE if number == 0 else box_ops.NOWHERE)
+        region = tf.where(chosen[:, None, None], tf.cast(piece.region, tf.float32), whole)
+        parts.append(cut_targets(tf.roll(boxes, -number, 0) + shift, tf.roll(classes, -number, 0), region))
+    return {name: tf.concat([part[name] for part in parts], axis=1) for name in parts[0]}

@@ -1,0 +1,136 @@
+"""An anchor-free detector: every cell of a feature pyramid gives class scores and its distances to a box's edges."""
+
+import math
+
+import numpy as np
+
+from shardline.vision.networks import boxes as box_ops
+from shardline.vision.networks.alignment import Assignment, Level, assign, cell_centres, in_ignored_boxes
+from shardline.vision.networks.detector import Detector, by_candidate
+from shardline.vision.networks.network import NORM_MOMENTUM, Tensors
+from shardline.vision.runtime import keras, tf
+
+PIXELS = "pixels"  # among the features: the image at half its size, from which the top learns where edges are
+DETAIL_FILTERS = (16, 32)  # at strides 4 and 8
+INITIAL_SCORE = 0.01
+INITIAL_DISTANCE = 2.0  # cells
+LEAST_DISTANCE = -0.5  # cells. The centre of the nearest cell may lie outside a small box
+BOX_LOSS_WEIGHT = 2.0
+EDGE_LOSS_WEIGHT = 1.0
+
+
+def _convolve(x: tf.Tensor, filters: int, kernel: int, stride: int = 1) -> tf.Tensor:
+    x = keras.layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)
+    x = keras.layers.BatchNormalization(momentum=NORM_MOMENTUM)(x)
+    return keras.layers.ReLU()(x)
+
+
+class DenseDetector(Detector):
+    features_are_maps = True
+    nms_iou = 0.6
+    turns_boxes_as_ellipses = True
+
+    def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]:
+        pyramid = self.spec.pyramid
+        assert pyramid and pyramid.levels
+        numbers = range(pyramid.levels[0], pyramid.levels[1] + 1)
+        height, width = self.spec.image_size
+        self._levels = [Level(2**number, height // 2**number, width // 2**number) for number in numbers]
+        self._centres = cell_centres(self._levels)
+        self._strides = np.concatenate([np.full((n.rows * n.columns, 1), n.stride, np.float32) for n in self._levels])
+
+        self._used = [level for level in self.family.strides if int(level) in numbers]
+        inputs = {level: keras.Input(shapes[level][1:]) for level in self._used}
+        inputs[PIXELS] = keras.Input([height // 2, width // 2, 3])
+        maps = self._build_pyramid(inputs, numbers, pyramid.filters)
+
+        prior = keras.initializers.Constant(math.log(INITIAL_SCORE / (1 - INITIAL_SCORE)))
+        small = keras.initializers.RandomNormal(stddev=0.01)
+        self._classifier = keras.layers.Conv2D(len(self.class_ids), 1, kernel_initializer=small, bias_initializer=prior)
+        logits = {}
+        distances = {}
+        for level, x in maps.items():
+            for _ in range(pyramid.head_layers):
+                x = _convolve(x, pyramid.head_filters, 3)
+            logits[level] = self._classifier(x)
+            # bfloat16 has too few digits to place an edge.
+            distances[level] = keras.layers.Conv2D(4, 1, kernel_initializer="zeros", dtype="float32")(x)
+        return [keras.Model(inputs, {"logits": logits, "distances": distances})]
+
+    def _build_pyramid(self, inputs: Tensors, numbers: range, filters: int) -> Tensors:
+        """Finest level first. Levels that the backbone lacks are made from its others, and from the pixels."""
+        sideways = {int(level): _convolve(inputs[level], filters, 1) for level in self._used}
+        for number in range(max(sideways) + 1, numbers[-1] + 1):
+            sideways[number] = _convolve(sideways[number - 1], filters, 3, stride=2)
+        detail = inputs[PIXELS]
+        for detail_filters in DETAIL_FILTERS:
+            detail = _convolve(detail, detail_filters, 3, stride=2)
+        for _ in range(3, numbers[0]):
+            detail = _convolve(detail, filters, 3, stride=2)
+
+        maps: Tensors = {}
+        for number in reversed(numbers):
+            parts = [sideways[number]] if number in sideways else []
+            if maps:
+                parts.append(keras.layers.UpSampling2D(2)(maps[str(number + 1)]))
+            if number == numbers[0]:
+                parts.append(detail)
+            maps[str(number)] = _convolve(keras.layers.Concatenate()(parts), filters, 3 if number > 3 else 1)
+        return dict(reversed(maps.items()))
+
+    @property
+    def class_variables(self) -> list[tf.Variable]:
+        return list(self._classifier.weights)
+
+    def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
+        return {level: maps[level] for level in self._used} | {PIXELS: tf.nn.avg_pool2d(pixels, 2, 2, "VALID")}
+
+    def outputs(self, features: Tensors, training: bool = False) -> Tensors:
+        features = {name: tf.cast(values, self.dtype) for name, values in features.items()}
+        maps = self.top[0](features, training=training)
+        return {
+            "logits": by_candidate(maps["logits"], len(self.class_ids)),
+            "distances": by_candidate(maps["distances"], 4),
+        }
+
+    def boxes(self, outputs: Tensors) -> tf.Tensor:
+        growth = tf.exp(tf.minimum(outputs["distances"], box_ops.MAX_LOG_GROWTH))
+        distances = (growth * (INITIAL_DISTANCE - LEAST_DISTANCE) + LEAST_DISTANCE) * self._strides
+        return np.tile(self._centres, 2) + distances * [-1, -1, 1, 1]
+
+    def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        sides = 2 * INITIAL_DISTANCE * self._strides
+        low, high = tf.split(self.boxes(outputs), 2, axis=-1)
+        shifts = ((low + high) / 2 - self._centres) / sides
+        growth = tf.math.log(tf.maximum(high - low, 1.0) / sides)
+        return tf.concat([shifts, growth], axis=-1), np.hstack([self._centres - sides / 2, self._centres + sides / 2])
+
+    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        found = self.boxes(outputs)
+        logits = outputs["logits"]
+        assigned = assign(
+            self._levels, tf.stop_gradient(found), tf.stop_gradient(logits), targets["boxes"], targets["classes"]
+        )
+        box_loss = _box_loss(tf.gather(found, assigned.cells, batch_dims=1), targets["boxes"][:, :, None])
+        total = self._class_loss(logits, assigned, targets) + tf.reduce_sum(box_loss * assigned.scores)
+        return total, tf.reduce_sum(assigned.scores)
+
+    def _class_loss(self, logits: tf.Tensor, assigned: Assignment, targets: Tensors) -> tf.Tensor:
+        """Quality focal loss: a score learns how well its box fits, so the best box ranks first."""
+        batch, cell_count, class_count = logits.shape
+        slots = assigned.cells + tf.range(batch)[:, None, None] * cell_count
+        places = slots * class_count + tf.maximum(targets["classes"], 0)[..., None]
+        wanted = tf.math.unsorted_segment_max(assigned.scores, places, batch * cell_count * class_count)
+        wanted = tf.reshape(tf.nn.relu(wanted), logits.shape)
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits) * tf.square(wanted - tf.sigmoid(logits))
+        ignored = in_ignored_boxes(self._levels, targets["boxes"], targets["classes"])
+        counts = ~ignored | (tf.reduce_max(wanted, axis=-1) > 0)
+        return tf.reduce_sum(losses * tf.cast(counts, tf.float32)[..., None])
+
+
+def _box_loss(found: tf.Tensor, true: tf.Tensor) -> tf.Tensor:
+    """GIoU, and each edge's error as a share of the box's side, which keeps a slope on every edge."""
+    _, giou = box_ops.iou_and_giou(box_ops.corners_first(found), box_ops.corners_first(true))
+    sides = tf.maximum(true[..., 2:] - true[..., :2], 1.0)
+    edge_errors = tf.minimum(tf.abs(found - true) / tf.concat([sides, sides], axis=-1), 1.0)
+    return BOX_LOSS_WEIGHT * (1 - giou) + EDGE_LOSS_WEIGHT * tf.reduce_sum(edge_errors, axis=-1)
