@@ -21,6 +21,7 @@ class SplitAssessment:
     scores: Scores
     review: Review
     predictions: list[Prediction]
+    by_size: dict[str, Figures]  # of the objects; only the first split, which the report shows, has them
 
 
 @dataclass(frozen=True)
@@ -64,5 +65,6 @@ def assess(
             thresholds = task.thresholds(examples, predictions, labels)
         review = task.review(examples, predictions, labels, thresholds)
         scores = task.score(examples, predictions, labels)
-        results.append(SplitAssessment(name, len(examples), scores, review, predictions))
+        by_size = {} if results else task.score_by_size(examples, predictions, labels)
+        results.append(SplitAssessment(name, len(examples), scores, review, predictions, by_size))
     return Assessment(task, labels, thresholds or {}, results)

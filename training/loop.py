@@ -27,7 +27,7 @@ HOSTS_CONFER_EVERY = 10  # steps
 
 class Score(NamedTuple):
     rank: float  # picks the best checkpoint
-    headline: float | None
+    figures: dict[str, float | None]  # to show, the headline first
 
 
 @dataclass
@@ -36,7 +36,6 @@ class Loop:
     checkpoints: Checkpoints
     hardware: Hardware
     log_folder: str
-    metric: str
     patience: int
     progress: Progress
 
@@ -145,14 +144,15 @@ class Loop:
             loss=tally.loss / tally.steps,
             images_per_second=round(tally.steps * phase.batch_size * self.hardware.replicas / tally.seconds, 1),
             input_wait=round(tally.waited / tally.seconds, 4),
-            score=scored.headline if scored else None,
+            score=next(iter(scored.figures.values())) if scored else None,
         )
         self.state.history.append(point)
         scalars = point.model_dump(include={"loss", "images_per_second", "input_wait"})
         detail = f"loss {point.loss:.3f}  {point.images_per_second:.0f} images/s  input wait {point.input_wait:.0%}"
-        if point.score is not None:
-            scalars[f"eval/{self.metric}"] = point.score
-            self.progress.note(f"step {self.state.step:>5}  {self.metric} {point.score:.3f}  {detail}")
+        if scored and point.score is not None:
+            scalars |= {f"eval/{name}": value for name, value in scored.figures.items()}
+            figures = "  ".join(f"{name} {value:.3f}" for name, value in scored.figures.items())
+            self.progress.note(f"step {self.state.step:>5}  {figures}  {detail}")
         with self._tensorboard.as_default(step=self.state.step):
             for name, value in scalars.items():
                 tf.summary.scalar(name, value)

@@ -70,13 +70,15 @@ def _run_phases(
     def score(feed: Feed) -> Score:
         predictions = [prediction for batch in feed.eval() for prediction in by_image(predict(batch))]
         scores = task.score(held_out, predictions[: len(held_out)], network.spec.labels)
-        return Score(scores.rank, scores.overall[task.metric])
+        selects_by = network.recipe.selects_by
+        rank = scores.overall[selects_by] if selects_by else scores.rank
+        return Score(rank or 0, {name: scores.overall[name] for name in task.shown_metrics})
 
     phases = plan_phases(network.spec, settings, feeds.train.images, job.weights.kind != "none", hardware.replicas)
     state = checkpoints.latest(plan_key(job.weights.identity, phases, hardware.replicas), job.progress)
     if abs(hardware.agreed(state.step) - state.step) > 1e-6:
         raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
-    loop = Loop(state, checkpoints, hardware, log_folder, task.metric, settings.train.patience, job.progress)
+    loop = Loop(state, checkpoints, hardware, log_folder, settings.train.patience, job.progress)
     for number in range(state.phase.number, len(phases)):
         phase = phases[number]
         if state.phase.done < phase.steps:

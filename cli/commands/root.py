@@ -102,7 +102,8 @@ def _outcome(run: "RunSummary") -> str:
 def _eval_score(run: "RunSummary") -> str:
     if not run.metric:
         return ""
-    return f"{run.metric} {figure(run.metrics['eval'][run.metric])}"
+    figures = run.metrics["eval"]
+    return "  ".join(f"{name} {figure(figures[name])}" for name in (run.metric, "AP") if name in figures)
 
 
 def _figures(run: "RunSummary") -> dict[str, float | None]:
@@ -113,7 +114,7 @@ def _figures(run: "RunSummary") -> dict[str, float | None]:
             by_heading[f"{split} {metric}"] = value
     for label, figures in run.per_class.get("eval", {}).items():
         for metric, value in figures.items():
-            if metric in (run.metric, "precision", "recall"):
+            if metric in (run.metric, "AP", "precision", "recall"):
                 by_heading[f"{label} {metric}"] = value
     return by_heading
 

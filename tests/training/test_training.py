@@ -48,7 +48,7 @@ def test_a_new_learning_rate_reuses_the_features_and_a_huge_one_is_explained(dat
 
     [events] = Path(model.path(request.root, "tensorboard")).iterdir()
     tags = {value.tag for event in tf.compat.v1.train.summary_iterator(str(events)) for value in event.summary.value}
-    assert tags == {"loss", "images_per_second", "input_wait", "eval/AP50"}
+    assert tags == {"loss", "images_per_second", "input_wait", "eval/AP50", "eval/AP"}
 
 
 def test_it_stops_early_with_no_room_for_any_cache(data, tmp_path):

@@ -22,6 +22,7 @@ class Recipe:
     cached_views: int  # the most augmented views of an image whose features are cached
     weight_decay: float = 0  # per unit of Adam's learning rate
     averaged_share: float = 0  # the exported weights are a running average over about this share of a phase
+    selects_by: str | None = None  # the figure that picks the best checkpoint; by default the task's own rank
     mosaic: float = 0  # the defaults of these two `augment` settings
     colour: float = 0
 
@@ -74,6 +75,7 @@ ARCHITECTURES = {
             cached_views=1,
             weight_decay=0.1,
             averaged_share=0.08,
+            selects_by="AP",
             colour=0.2,
         ),
     ),
@@ -86,6 +88,7 @@ ARCHITECTURES = {
             cached_views=4,
             weight_decay=0.1,
             averaged_share=0.08,
+            selects_by="AP",
             mosaic=0.5,
             colour=0.2,
         ),

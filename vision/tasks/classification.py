@@ -14,6 +14,7 @@ from shardline.vision.tasks.task import Task
 
 class Classification(Task):
     metric = "accuracy"
+    shown_metrics = ("accuracy",)
     class_metric = "recall"
     counted = "images"
     has_boxes = False

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,10 +23,11 @@ COCO_MAX_DETECTIONS = 100
 LEAST_BOXES_FOR_OWN_THRESHOLD = 10
 FALLBACK_THRESHOLD = 0.5
 
-# Areas serve only to mark difficult boxes. pycocotools ignores a box whose area is outside the range, without
-# matching it as loosely as it would a crowd.
-_AREA_RANGE = [0, 2]
-_COUNTED_AREA = 1
+# COCO's sizes: the range of a box's area, in pixels of the original image.
+SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
+_ANY_SIZE = (0, math.inf)
+# Marks a difficult box. pycocotools ignores a box whose area is outside the range, without matching it as loosely as
+# it would a crowd.
 _IGNORED_AREA = -1
 
 _Annotation = dict[str, Any]  # in COCO's JSON form
@@ -53,6 +55,13 @@ def average_precision(examples: Sequence[Example], predictions: Sequence[Predict
         rank=((overall["AP"] or 0) + (overall["AP50"] or 0)) / 2,
         curves={class_id: by_class[class_id][IOU_50].tolist() for class_id in labels if counts[class_id]},
     )
+
+
+def average_precision_by_size(
+    examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
+) -> dict[str, Figures]:
+    precision = _evaluate(examples, predictions, labels, areas=list(SIZES.values())).eval["precision"][..., 0]
+    return {size: _figures(precision[..., column]) for column, size in enumerate(SIZES)}
 
 
 def _figures(precision: np.ndarray) -> Figures:
@@ -151,7 +160,11 @@ def _outcomes_by_class(evaluation: COCOeval, labels: LabelMap) -> dict[int, list
 
 
 def _evaluate(
-    examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap, only_at_50: bool = False
+    examples: Sequence[Example],
+    predictions: Sequence[Prediction],
+    labels: LabelMap,
+    only_at_50: bool = False,
+    areas: Sequence[tuple[float, float]] = (_ANY_SIZE,),
 ) -> COCOeval:
     truths = []
     detections = []
@@ -168,8 +181,7 @@ def _evaluate(
 
     with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints its progress
         evaluation = COCOeval(_index(len(examples), labels, truths), _index(len(examples), labels, detections), "bbox")
-        evaluation.params.areaRng = [_AREA_RANGE]
-        evaluation.params.areaRngLbl = ["all"]
+        evaluation.params.areaRng = list(areas)
         evaluation.params.maxDets = [max(COCO_MAX_DETECTIONS, most_detections)]
         if only_at_50:
             evaluation.params.iouThrs = evaluation.params.iouThrs[[IOU_50]]
@@ -184,7 +196,7 @@ def _annotation(image_id: int, example: Example, class_id: int, corners: Corners
     width = (corners.xmax - corners.xmin) * example.width
     height = (corners.ymax - corners.ymin) * example.height
     bbox = [round(value, 6) for value in (left, top, width, height)]  # so that an IoU of exactly 0.5 stays exact
-    return {"image_id": image_id, "category_id": class_id, "bbox": bbox, "area": _COUNTED_AREA, "iscrowd": 0}
+    return {"image_id": image_id, "category_id": class_id, "bbox": bbox, "area": max(width * height, 0), "iscrowd": 0}
 
 
 def _index(image_count: int, labels: LabelMap, annotations: list[_Annotation]) -> COCO:

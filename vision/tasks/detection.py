@@ -7,18 +7,24 @@ from shardline.core.data.label_map import LabelMap
 from shardline.vision.tasks import coco
 from shardline.vision.tasks.box_review import review_boxes
 from shardline.vision.tasks.prediction import Answer, Prediction
-from shardline.vision.tasks.scores import Resampler, Review, Scores
+from shardline.vision.tasks.scores import Figures, Resampler, Review, Scores
 from shardline.vision.tasks.task import Task
 
 
 class Detection(Task):
     metric = "AP50"
+    shown_metrics = ("AP50", "AP")
     class_metric = "AP50"
     counted = "boxes"
     has_boxes = True
 
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
         return coco.average_precision(examples, predictions, labels)
+
+    def score_by_size(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
+    ) -> dict[str, Figures]:
+        return coco.average_precision_by_size(examples, predictions, labels)
 
     def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
         return coco.resampler(examples, predictions, labels)

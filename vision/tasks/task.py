@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
 from shardline.vision.tasks.prediction import Answer, Prediction
-from shardline.vision.tasks.scores import Resampler, Review, Scores
+from shardline.vision.tasks.scores import Figures, Resampler, Review, Scores
 
 
 class Task(ABC):
     metric: str  # the name of the main score, which the gate reads
+    shown_metrics: tuple[str, ...]  # wherever there is room for only a few: that one first
     class_metric: str  # the name of that score for one class
     counted: str  # what a class's size is counted in: "boxes" or "images"
     has_boxes: bool  # whether annotations and answers come with boxes
@@ -18,6 +19,12 @@ class Task(ABC):
     @abstractmethod
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
         """The scores that depend on no threshold. There is one prediction for each example, in the same order."""
+
+    def score_by_size(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
+    ) -> dict[str, Figures]:
+        """The same for objects of each size, where the task has objects."""
+        return {}
 
     @abstractmethod
     def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:

@@ -73,6 +73,16 @@ def test_perfect_predictions_score_one_also_in_a_crowded_image():
     assert DETECTION.score(examples, predictions, LABELS).overall == pytest.approx({"AP": 1, "AP50": 1, "AP75": 1})
 
 
+def test_each_size_of_object_is_scored_by_itself():
+    small = (0, 0, 0.02, 0.02)
+    large = (0.5, 0.5, 0.9, 0.9)
+    example = image(Box(*small, 1), Box(*large, 1), size=(1000, 1000))
+    by_size = DETECTION.score_by_size([example], [found((large, 1, 0.9))], LABELS)
+    assert {size: figures["AP"] for size, figures in by_size.items()} == pytest.approx(
+        {"small": 0, "medium": None, "large": 1}
+    )
+
+
 def test_no_detections_score_zero_and_a_class_without_boxes_has_no_score():
     scores = DETECTION.score([image(Box(*LEFT, 1))], [found()], LABELS)
     assert scores.overall["AP50"] == scores.per_class[1]["AP50"] == 0
