@@ -1,5 +1,7 @@
 """Put initial weights into a network, count what was restored, and refuse a backbone that was not."""
 
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 
 from shardline.core import storage
@@ -11,6 +13,13 @@ from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 from shardline.vision.weights.garden import GardenCheckpoint
 from shardline.vision.weights.source import Weights
+
+
+@runtime_checkable
+class PretrainedTop(Protocol):
+    """A network whose top also starts from the backbone's weight file."""
+
+    def load_top(self, file: str) -> Assignments: ...
 
 
 def restore(network: Network, weights: Weights) -> str:
@@ -36,7 +45,9 @@ def restore(network: Network, weights: Weights) -> str:
 
 
 def _from_file(network: Network, location: str) -> Assignments:
-    return network.family.load(network.built_backbone, location)
+    yield from network.family.load(network.built_backbone, location)
+    if isinstance(network, PretrainedTop):
+        yield from network.load_top(location)
 
 
 def _from_garden(network: Network, location: str) -> Assignments:
