@@ -8,13 +8,14 @@ from shardline.cli.common import out
 from shardline.core.data.dataset import Dataset, Finding, group_findings
 from shardline.core.text.display import counted
 from shardline.vision.images import Size
-from shardline.vision.models.sizing import box_sizes
+from shardline.vision.models.sizing import box_classes, box_sizes
+from shardline.vision.models.tiling import Tiling
 
 _SHOWN_OF_A_KIND = 5
 _STYLES = {"skipped": "red", "warning": "yellow", "repaired": "green"}
 
 
-def print_dataset(dataset: Dataset, size: Size | None) -> None:
+def print_dataset(dataset: Dataset, size: Size | None, tiling: Tiling | None = None) -> None:
     """`size` is the network's input, at which box sizes are given."""
     summary = dataset.summary()
     counts = [counted(summary.images, "image"), counted(len(summary.classes), "class")]
@@ -27,14 +28,14 @@ def print_dataset(dataset: Dataset, size: Size | None) -> None:
         leakage = f"Leakage: {count:,} of {summary.splits[split]:,} in {split} with a near copy in train"
         out.print(leakage, style="yellow")
     out.print()
-    out.print(_class_table(dataset, size if summary.boxes else None), soft_wrap=False)
+    out.print(_class_table(dataset, size if summary.boxes else None, tiling), soft_wrap=False)
     out.print()
     print_findings(summary.findings)
     if not summary.findings:
         out.print("Nothing to report.")
 
 
-def _class_table(dataset: Dataset, size: Size | None) -> Table:
+def _class_table(dataset: Dataset, size: Size | None, tiling: Tiling | None) -> Table:
     counts = dataset.class_counts()
     table = Table(box=None, pad_edge=False)
     table.add_column("id", justify="right")
@@ -43,7 +44,7 @@ def _class_table(dataset: Dataset, size: Size | None) -> Table:
         table.add_column(split, justify="right")
     if size:
         table.add_column(f"box side at {size[0]}x{size[1]}: least, median, most", justify="right")
-    box_sides = _box_sides(dataset, size) if size else {}
+    box_sides = _box_sides(dataset, size, tiling) if size else {}
     for class_id, name in dataset.labels.items():
         cells = [str(class_id), name]
         cells += [f"{split_counts[class_id]:,}" for split_counts in counts.values()]
@@ -53,10 +54,10 @@ def _class_table(dataset: Dataset, size: Size | None) -> Table:
     return table
 
 
-def _box_sides(dataset: Dataset, size: Size) -> dict[int, np.ndarray]:
+def _box_sides(dataset: Dataset, size: Size, tiling: Tiling | None) -> dict[int, np.ndarray]:
     """The least, median and greatest side of each class's boxes, each box taken as a square of its area."""
-    sides = np.sqrt(box_sizes(dataset.examples, size).prod(axis=1))
-    class_ids = np.array([box.label for example in dataset.examples for box in example.boxes])
+    sides = np.sqrt(box_sizes(dataset.examples, size, tiling).prod(axis=1))
+    class_ids = box_classes(dataset.examples)
     present = np.unique(class_ids).tolist()
     return {class_id: np.percentile(sides[class_ids == class_id], (0, 50, 100)) for class_id in present}
 

@@ -19,6 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from shardline.core.data.dataset import Dataset, DataSummary, Example
 from shardline.core.settings.schema import Settings
+from shardline.vision.models.tiling import Tiling
 
 HASH_SCHEME = 1  # not the format version: a new format must not rename what is stored
 KEY_DIGITS = 16
@@ -47,8 +48,8 @@ TRAIN_FIELDS = (
 )
 
 TRAIN_FIELDS_WITHOUT_BEARING = ("memory_budget_mb", "disk_budget_mb", "tpu")
-# These enter a key as what they lead to: the model's name, the weights' content and the records' size.
-RESOLVED_MODEL_FIELDS = ("name", "weights", "image_size")
+# These enter a key as what they lead to: the model's name, the weights' content and the records' size and tiling.
+RESOLVED_MODEL_FIELDS = ("name", "weights", "image_size", "tiles")
 
 
 def content_key(*parts: Any) -> str:
@@ -74,8 +75,10 @@ def examples_key(dataset: Dataset, fingerprint: str) -> str:
     return content_key(fingerprint, _summary_fields(dataset.summary()), sources)
 
 
-def records_key(fingerprint: str, image_size: tuple[int, int]) -> str:
-    return content_key(fingerprint, image_size)
+def records_key(fingerprint: str, image_size: tuple[int, int], tiling: Tiling | None = None) -> str:
+    if tiling is None:
+        return content_key(fingerprint, image_size)
+    return content_key(fingerprint, image_size, _later_fields(tiling, known=()))
 
 
 def model_key(records: str, model_name: str, weights_identity: str, settings: Settings, recipe_revision: int) -> str:

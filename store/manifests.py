@@ -9,6 +9,7 @@ from shardline.core.data.dataset import Dataset, DataSummary, Finding, TaskName,
 from shardline.core.storage.stored import Stored
 from shardline.store.root import Root
 from shardline.vision.models.statistics import Statistics
+from shardline.vision.models.tiling import Tiling
 
 MANIFEST = "manifest.json"
 EXAMPLES_FILE = "examples.jsonl"
@@ -65,12 +66,14 @@ class Records(Manifest):
     """Transform's artifact: the TFRecord shards of each split.
 
     Beside them, examples.jsonl lists the eval split in its records' order, and train.md5 lists the train split.
+    With a tiling, the records and examples.jsonl hold tiles, while train.md5 still lists whole images.
     """
 
     stage = "transform"
     task: TaskName
     labels: dict[int, str]
     image_size: tuple[int, int]
+    tiling: Tiling | None = None
     statistics: Statistics
     splits: dict[str, Split]
     resized: int  # images that were not in the cache

@@ -2,6 +2,7 @@
 
 from shardline.core.data.dataset import TaskName
 from shardline.core.storage.stored import Stored
+from shardline.vision.models.tiling import Tiling
 
 
 class NameRecord(Stored):
@@ -12,9 +13,10 @@ class NameRecord(Stored):
 
 
 class ChosenSize(Stored):
-    """The image size that the first data under this name led to, for one preset."""
+    """The image size and tiling that the first data under this name led to, for one preset."""
 
     image_size: tuple[int, int]
+    tiling: Tiling | None = None
 
 
 class KeptSplits(Stored):

@@ -6,13 +6,15 @@ from shardline.vision.backbones import BACKBONES
 from shardline.vision.models.architectures import ARCHITECTURES
 from shardline.vision.models.card import read_card
 from shardline.vision.models.catalog import find_model
-from shardline.vision.models.spec import NetworkSpec, choose_anchors, finest_level
+from shardline.vision.models.spec import NetworkSpec, anchors_cover, choose_anchors, finest_level, levels_cover
 from shardline.vision.models.statistics import Statistics
 from shardline.vision.weights.garden import GardenCheckpoint
 from shardline.vision.weights.source import Weights
 
 COARSEST_LEVEL = 5
 GARDEN_SHAPES = (0.5, 1.0, 2.0)
+LEAST_MERGED_DETECTIONS = 300
+MERGED_DETECTIONS_PER_BOX = 4  # every tile adds doubtful detections, which must not crowd out faint objects
 
 
 def design_network(records: Records, weights: Weights) -> NetworkSpec:
@@ -27,9 +29,12 @@ def design_network(records: Records, weights: Weights) -> NetworkSpec:
         pyramid=model.pyramid,
         max_detections=max(100, round(records.statistics.most_boxes * 1.5)),
     )
+    if records.tiling:
+        most = max(LEAST_MERGED_DETECTIONS, MERGED_DETECTIONS_PER_BOX * records.statistics.most_boxes_before_tiling)
+        spec = spec.model_copy(update={"tiling": records.tiling, "max_merged_detections": most})
     spec = _fit_to_boxes(spec, records.statistics)
     if weights.kind == "shardline":
-        return _fit_to_earlier_model(spec, read_card(weights.location).spec)
+        return _fit_to_earlier_model(spec, read_card(weights.location).spec, records.statistics)
     if weights.kind == "garden":
         return _fit_to_garden_checkpoint(spec, weights, records.statistics)
     return spec
@@ -44,12 +49,21 @@ def _fit_to_boxes(spec: NetworkSpec, statistics: Statistics) -> NetworkSpec:
     return spec.model_copy(update={"pyramid": pyramid})
 
 
-def _fit_to_earlier_model(spec: NetworkSpec, earlier: NetworkSpec) -> NetworkSpec:
+def _fit_to_earlier_model(spec: NetworkSpec, earlier: NetworkSpec, statistics: Statistics) -> NetworkSpec:
     if earlier.backbone == spec.backbone:
         spec = spec.model_copy(update={"garden_layout": earlier.garden_layout})
-    if (earlier.name, earlier.task) == (spec.name, spec.task):
+    if (earlier.name, earlier.task) == (spec.name, spec.task) and _still_fits(earlier, spec, statistics):
         spec = spec.model_copy(update={"pyramid": earlier.pyramid, "anchors": earlier.anchors})
     return spec
+
+
+def _still_fits(earlier: NetworkSpec, fresh: NetworkSpec, statistics: Statistics) -> bool:
+    """Whether the earlier model's anchors or levels cover these boxes. Only then is its top worth keeping."""
+    if earlier.anchors and fresh.anchors:
+        return anchors_cover(earlier.anchors, statistics, fresh.anchors)
+    if earlier.pyramid and earlier.pyramid.levels:
+        return levels_cover(earlier.pyramid.levels, statistics)
+    return True
 
 
 def _fit_to_garden_checkpoint(spec: NetworkSpec, weights: Weights, statistics: Statistics) -> NetworkSpec:

@@ -54,7 +54,7 @@ def check(
     """Read and check a data set without training."""
     from shardline.cli.data_report import print_dataset
     from shardline.dataset.checks.small_boxes import small_box_findings
-    from shardline.vision.models.sizing import choose_image_size
+    from shardline.vision.models.tile_choice import choose_input, describe_tiling
 
     settings = settings_from(config, assignments)
     if sheet is not None:
@@ -62,17 +62,22 @@ def check(
         if not sheet.lower().endswith((".html", ".htm")):
             raise bad_input(sheet, "the contact sheet is a web page", "Give --sheet a name that ends in .html.")
     dataset = _read(data, settings)
-    size = choose_image_size(dataset, settings)
-    dataset.findings += small_box_findings(dataset, size)
+    size, tiling = choose_input(dataset, settings)
+    dataset.findings += small_box_findings(dataset, size, tiling)
     if sheet:
         from shardline.tools.data.contact_sheet import contact_sheet
 
         title = os.path.basename(storage.absolute(data))
         storage.write_bytes(sheet, contact_sheet(dataset, title).encode())
     if as_json:
-        print_json(dataset.summary().model_dump())
+        summary = dataset.summary().model_dump()
+        if tiling:
+            summary["tiling"] = tiling.model_dump()
+        print_json(summary)
         return
-    print_dataset(dataset, size)
+    print_dataset(dataset, size, tiling)
+    if tiling:
+        out.print(f"\nA run will use {describe_tiling(tiling, size, dataset, settings)}.")
     if sheet:
         out.print(f"\nContact sheet: {printable(sheet)}")
 

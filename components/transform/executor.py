@@ -6,11 +6,11 @@ from shardline.store.keys import records_key
 from shardline.store.manifests import Examples, Records
 from shardline.store.names import ChosenSize
 from shardline.store.request import Request
-from shardline.vision.models.sizing import choose_image_size
+from shardline.vision.models.tile_choice import choose_input, describe_tiling
 
 
 def execute(stage: Stage) -> Records:
-    """Decode and resize every image once, and write the splits as shuffled TFRecord shards.
+    """Decode and resize every image once, whole or as tiles, and write the splits as shuffled TFRecord shards.
 
     Reads:
         ExampleGen's artifact, the images that it lists, and those already resized in `cache/resized/`.
@@ -18,30 +18,50 @@ def execute(stage: Stage) -> Records:
         `transform/<key>/` with the shards, `label_map.pbtxt`, the eval split's `examples.jsonl` and the train split's
         `train.md5`; newly resized images to the cache; and the name's `image-size-<preset>.json`.
     Decides:
-        The image size: `model.image_size`, or else the size that the name's first data led to. The records are reused
-        if the data's fingerprint and that size are the same.
+        The image size and the tiling: as `model.image_size` and `model.tiles` say, or else what the name's first data
+        led to. The records are reused if those two and the data's fingerprint are the same.
     """
     examples = stage.input(Examples)
     dataset = examples.load(stage.request.root)
-    image_size = _image_size(stage.request, dataset)
+    chosen = _chosen_size(stage.request, dataset)
+    if chosen.tiling:
+        stage.progress.note(describe_tiling(chosen.tiling, chosen.image_size, dataset, stage.request.settings))
 
     def build(folder: str) -> Records:
         from shardline.components.transform.writing import write_records  # a run that reuses the records skips this
 
-        return write_records(stage, dataset, image_size, folder)
+        return write_records(stage, dataset, chosen.image_size, chosen.tiling, folder)
 
-    return stage.produce(Records, records_key(examples.fingerprint, image_size), build)
+    return stage.produce(Records, records_key(examples.fingerprint, chosen.image_size, chosen.tiling), build)
 
 
-def _image_size(request: Request, dataset: Dataset) -> tuple[int, int]:
-    """A size that the data chose stays fixed for the name and preset, so that new data reuses the resized images."""
-    settings = request.settings
-    if settings.model.image_size:
-        return choose_image_size(dataset, settings)
-    location = request.root.name(request.name, f"image-size-{settings.preset}.json")
+def _chosen_size(request: Request, dataset: Dataset) -> ChosenSize:
+    """What the data chose stays fixed for the name and preset, so that new data reuses the resized images."""
+
+    def choose() -> ChosenSize:
+        image_size, tiling = choose_input(dataset, request.settings)
+        return ChosenSize(image_size=image_size, tiling=tiling)
+
+    if request.settings.model.image_size:
+        return choose()
+    location = _location_of_choice(request)
     chosen = ChosenSize.read_if_there(location)
     if chosen is None:
-        chosen = ChosenSize(image_size=choose_image_size(dataset, settings))
+        chosen = choose()
         if not chosen.create(location):  # another run was first
             chosen = ChosenSize.read(location)
-    return chosen.image_size
+    return chosen
+
+
+def _location_of_choice(request: Request) -> str:
+    """Each value of `model.tiles` has a file of its own, so that trying one does not decide for the others."""
+    tiles = request.settings.model.tiles
+    stem = f"image-size-{request.settings.preset}"
+    automatic = request.root.name(request.name, f"{stem}.json")
+    if tiles == "auto":
+        return automatic
+    if tiles == "off":
+        chosen = ChosenSize.read_if_there(automatic)
+        if chosen and not chosen.tiling:  # then `off` changes nothing, and reuses the records
+            return automatic
+    return request.root.name(request.name, f"{stem}-tiles-{tiles}.json")

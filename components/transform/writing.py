@@ -1,23 +1,33 @@
 """Fill Transform's artifact: the shards, and the lists that later stages need beside them."""
 
+from collections.abc import Sequence
+
 from shardline.components.base.stage import Stage
 from shardline.core import storage
 from shardline.core.data.dataset import Dataset, write_examples
 from shardline.core.data.label_map import format_label_map
 from shardline.dataset.checks.small_boxes import small_box_findings
 from shardline.dataset.records.encoding import Encoder
-from shardline.dataset.records.shards import Shard, plan_splits, write_shards
+from shardline.dataset.records.shards import Shard, Written, plan_splits, write_shards
+from shardline.dataset.records.tile_shards import TileEncoder, plan_tile_shards, write_tile_shards
+from shardline.dataset.records.tiles import cut_tiles
 from shardline.store.manifests import EXAMPLES_FILE, TRAIN_HASHES, Examples, Records, Split
+from shardline.vision.images import Size
 from shardline.vision.models.lineage import write_hashes
 from shardline.vision.models.sizing import resize_for
-from shardline.vision.models.statistics import statistics_of
+from shardline.vision.models.statistics import statistics_of, statistics_of_tiles
+from shardline.vision.models.tiling import Tiling
 
 
-def write_records(stage: Stage, dataset: Dataset, image_size: tuple[int, int], folder: str) -> Records:
+def write_records(stage: Stage, dataset: Dataset, image_size: Size, tiling: Tiling | None, folder: str) -> Records:
     examples = stage.input(Examples)
-    encoder = Encoder(dataset.labels, resize_for(dataset.task, image_size), stage.request.root.cache("resized"))
-    shards = plan_splits(dataset, folder, encoder)
-    results = write_shards(shards, encoder, stage.progress)
+    if tiling:
+        shards, results = _write_tiles(stage, dataset, image_size, tiling, folder)
+        tiles = [example for shard in shards for example in shard.examples]
+        statistics = statistics_of_tiles(dataset, tiles, image_size, tiling)
+    else:
+        shards, results = _write_images(stage, dataset, image_size, folder)
+        statistics = statistics_of(dataset, image_size)
     _write_lists(dataset, shards, folder)
 
     splits = {name: Split(images=0, bytes=0, shards=[]) for name in examples.summary.splits}
@@ -30,14 +40,31 @@ def write_records(stage: Stage, dataset: Dataset, image_size: tuple[int, int], f
         task=dataset.task,
         labels=examples.labels,
         image_size=image_size,
-        statistics=statistics_of(dataset, image_size),
+        tiling=tiling,
+        statistics=statistics,
         splits=splits,
         resized=sum(result.images - result.from_cache for result in results),
-        findings=small_box_findings(dataset, image_size),
+        findings=small_box_findings(dataset, image_size, tiling),
     )
 
 
-def _write_lists(dataset: Dataset, shards: list[Shard], folder: str) -> None:
+def _write_images(stage: Stage, dataset: Dataset, size: Size, folder: str) -> tuple[Sequence[Shard], list[Written]]:
+    encoder = Encoder(dataset.labels, resize_for(dataset.task, size), stage.request.root.cache("resized"))
+    shards = plan_splits(dataset, folder, encoder)
+    return shards, write_shards(shards, encoder, stage.progress)
+
+
+def _write_tiles(
+    stage: Stage, dataset: Dataset, size: Size, tiling: Tiling, folder: str
+) -> tuple[Sequence[Shard], list[Written]]:
+    encoder = TileEncoder(dataset.labels, tiling, size, stage.request.root.cache("resized"))
+    shards = []
+    for split in stage.input(Examples).summary.splits:
+        shards += plan_tile_shards(cut_tiles(dataset.split(split), tiling), folder, encoder)
+    return shards, write_tile_shards(shards, encoder, stage.progress)
+
+
+def _write_lists(dataset: Dataset, shards: Sequence[Shard], folder: str) -> None:
     in_record_order = [example for shard in shards for example in shard.examples]
     held_out = [example for example in in_record_order if example.split == "eval"]
     write_examples(storage.join(folder, EXAMPLES_FILE), held_out)

@@ -10,6 +10,8 @@ from shardline.core.settings.data import DataSettings, Section
 
 MIN_IMAGE_SIDE = 32
 MAX_IMAGE_SIDE = 4096
+MIN_TILE_SIDE = 64
+MAX_TILE_SIDE = 8192
 WEIGHT_KEYWORDS = ("imagenet", "none", "serving")
 
 
@@ -23,6 +25,17 @@ def _height_and_width(value: Any) -> Any:
     return value[0], value[-1]
 
 
+def _tiles(value: Any) -> Any:
+    text = str(value).strip().lower()
+    if text in ("off", "false", "no"):  # other YAML readers turn `off` into false
+        return "off"
+    if text == "auto":
+        return text
+    if text.isdecimal() and MIN_TILE_SIDE <= int(text) <= MAX_TILE_SIDE:
+        return int(text)
+    raise ValueError(f"should be auto, off, or a side from {MIN_TILE_SIDE} to {MAX_TILE_SIDE} pixels")
+
+
 _Side = Annotated[int, Field(ge=MIN_IMAGE_SIDE, le=MAX_IMAGE_SIDE)]
 ImageSize = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
 
@@ -34,6 +47,8 @@ class ModelSettings(Section):
     """`imagenet`, `none`, `serving`, a file of ImageNet weights, a Shardline model, or a Model Garden checkpoint."""
     image_size: ImageSize | None = None
     """The network's input: one side, or height x width. By default it follows from the data."""
+    tiles: Annotated[Literal["auto", "off"] | int, BeforeValidator(_tiles)] = "auto"
+    """Detect in [tiles](tiles.md): `auto` where boxes would be too small, `off`, or a tile's side in pixels."""
 
 
 class TrainSettings(Section):

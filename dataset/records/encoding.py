@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from PIL import Image
@@ -12,7 +13,7 @@ from shardline.core.data.label_map import LabelMap
 from shardline.core.data.sources import READ_ERRORS, read_source
 from shardline.core.data.tfrecord import Feature, bytes_feature, float_feature, int_feature, serialize_example
 from shardline.core.errors import bad_input
-from shardline.vision.images import decode_upright, encode_jpeg, for_tensorflow
+from shardline.vision.images import Size, decode_upright, encode_jpeg, for_tensorflow
 from shardline.vision.models.sizing import Resize
 
 _CHECKSUM_BYTES = 4
@@ -30,50 +31,60 @@ class Encoder:
     def encode(self, example: Example) -> tuple[bytes, bool]:
         """The record, and whether its image came from the cache."""
         content, cached = self._image_bytes(example)
-        height, width = self.size_of(example)
-        source_id = int(hashlib.sha256(example.name.encode(errors="replace")).hexdigest()[:12], 16)
-        features = {
-            "image/encoded": bytes_feature([content]),
-            "image/format": bytes_feature(["png" if content.startswith(b"\x89PNG") else "jpeg"]),
-            "image/filename": bytes_feature([example.name]),
-            "image/source_id": bytes_feature([str(source_id)]),  # Model Garden needs a number here
-            "image/height": int_feature([height]),
-            "image/width": int_feature([width]),
-        }
-        return serialize_example(features | self._annotation(example)), cached
+        return serialize_record(example, content, self.size_of(example), self.labels), cached
 
     def _image_bytes(self, example: Example) -> tuple[bytes, bool]:
         if not self.resize:
-            return for_tensorflow(_read_verified(example)), False
+            return for_tensorflow(read_verified(example)), False
         height, width = self.size_of(example)
-        if not self.cache:
-            return _resized(example, height, width), False
-        location = storage.join(self.cache, example.md5[:2], f"{example.md5}-{height}x{width}.jpg")
-        cached = _read_cached(location)
-        if cached is not None:
-            return cached, True
-        content = _resized(example, height, width)
-        storage.write_bytes(location, content + _checksum(content))
-        return content, False
+        return cached_or_made(self.cache, example.md5, f"{height}x{width}", lambda: _resized(example, height, width))
 
-    def _annotation(self, example: Example) -> dict[str, Feature]:
-        names = bytes_feature(self.labels[class_id] for class_id in example.class_ids)
-        if example.label is not None:
-            return {"image/class/text": names, "image/class/label": int_feature(example.class_ids)}
-        corners = {
-            f"image/object/bbox/{corner}": float_feature(getattr(box, corner) for box in example.boxes)
-            for corner in ("xmin", "xmax", "ymin", "ymax")
-        }
-        return corners | {
-            "image/object/class/text": names,
-            "image/object/class/label": int_feature(example.class_ids),
-            "image/object/difficult": int_feature(box.difficult for box in example.boxes),
-            "image/object/is_crowd": int_feature(box.crowd for box in example.boxes),
-        }
+
+def serialize_record(example: Example, content: bytes, size: Size, labels: LabelMap) -> bytes:
+    """`content` is the encoded image, and `size` its height and width."""
+    source_id = int(hashlib.sha256(example.name.encode(errors="replace")).hexdigest()[:12], 16)
+    features = {
+        "image/encoded": bytes_feature([content]),
+        "image/format": bytes_feature(["png" if content.startswith(b"\x89PNG") else "jpeg"]),
+        "image/filename": bytes_feature([example.name]),
+        "image/source_id": bytes_feature([str(source_id)]),  # Model Garden needs a number here
+        "image/height": int_feature([size[0]]),
+        "image/width": int_feature([size[1]]),
+    }
+    return serialize_example(features | _annotation(example, labels))
+
+
+def cached_or_made(cache: str | None, md5: str, variant: str, make: Callable[[], bytes]) -> tuple[bytes, bool]:
+    """One variant of an image as a JPEG, and whether it came from the cache."""
+    if not cache:
+        return make(), False
+    location = storage.join(cache, md5[:2], f"{md5}-{variant}.jpg")
+    cached = _read_cached(location)
+    if cached is not None:
+        return cached, True
+    content = make()
+    storage.write_bytes(location, content + _checksum(content))
+    return content, False
+
+
+def _annotation(example: Example, labels: LabelMap) -> dict[str, Feature]:
+    names = bytes_feature(labels[class_id] for class_id in example.class_ids)
+    if example.label is not None:
+        return {"image/class/text": names, "image/class/label": int_feature(example.class_ids)}
+    corners = {
+        f"image/object/bbox/{corner}": float_feature(getattr(box, corner) for box in example.boxes)
+        for corner in ("xmin", "xmax", "ymin", "ymax")
+    }
+    return corners | {
+        "image/object/class/text": names,
+        "image/object/class/label": int_feature(example.class_ids),
+        "image/object/difficult": int_feature(box.difficult for box in example.boxes),
+        "image/object/is_crowd": int_feature(box.crowd for box in example.boxes),
+    }
 
 
 def _resized(example: Example, height: int, width: int) -> bytes:
-    image = decode_upright(_read_verified(example), at_least=(height, width))
+    image = decode_upright(read_verified(example), at_least=(height, width))
     return encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
 
 
@@ -91,7 +102,7 @@ def _read_cached(location: str) -> bytes | None:
     return content if stored[-_CHECKSUM_BYTES:] == _checksum(content) else None
 
 
-def _read_verified(example: Example) -> bytes:
+def read_verified(example: Example) -> bytes:
     try:
         content = read_source(example.source)
     except READ_ERRORS:

@@ -37,13 +37,18 @@ def shard_count(total_bytes: float) -> int:
     return max(1, wanted, needed)
 
 
+def shard_locations(folder: str, split: str, count: int) -> list[str]:
+    names = [f"data-{number:05d}-of-{count:05d}.tfrecord" for number in range(count)]
+    return [storage.join(folder, f"Split-{split}", name) for name in names]
+
+
 def deal(examples: list[Example], locations: list[str]) -> list[Shard]:
     """A shuffle that depends on the examples alone, so the same data always gives the same records."""
-    shuffled = sorted(examples, key=_shuffle_key)
+    shuffled = sorted(examples, key=shuffle_key)
     return [Shard(location, shuffled[number :: len(locations)]) for number, location in enumerate(locations)]
 
 
-def _shuffle_key(example: Example) -> bytes:
+def shuffle_key(example: Example) -> bytes:
     return hashlib.sha256((example.md5 + example.name).encode(errors="replace")).digest()
 
 
@@ -72,6 +77,5 @@ def plan_splits(dataset: Dataset, folder: str, encoder: Encoder, count: int | No
         if examples := dataset.split(split):
             pixels = sum(math.prod(encoder.size_of(example)) for example in examples)
             files = min(count or shard_count(pixels * JPEG_BYTES_PER_PIXEL), len(examples))
-            names = [f"data-{number:05d}-of-{files:05d}.tfrecord" for number in range(files)]
-            shards += deal(examples, [storage.join(folder, f"Split-{split}", name) for name in names])
+            shards += deal(examples, shard_locations(folder, split, files))
     return shards

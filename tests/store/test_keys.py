@@ -11,6 +11,7 @@ from shardline.core.data.sources import Source
 from shardline.core.settings.schema import Settings
 from shardline.store import keys
 from shardline.training.plan import Phase
+from shardline.vision.models.tiling import Tiling
 
 # What the first release of format 1 made of `Inputs()`. Users' roots are named like this, so never update these.
 FORMAT_1_KEYS = {
@@ -182,3 +183,15 @@ def test_each_revision_of_the_recipe_trains_again_on_the_same_records():
 def test_settings_that_do_not_bear_on_the_model_change_no_key():
     settings = Settings(train={"memory_budget_mb": 1, "disk_budget_mb": 1, "tpu": "slice"}, retention={"runs": 1})
     assert keys_of(Inputs(settings=settings)) == FORMAT_1_KEYS
+
+
+def test_tiles_enter_keys_only_through_the_records():
+    assert keys_of(Inputs(settings=Settings(model={"tiles": 640}))) == FORMAT_1_KEYS
+    tilings = [
+        None,
+        Tiling(side=640, overlap=80),
+        Tiling(side=800, overlap=80),
+        Tiling(side=640, overlap=96),
+        Tiling(side=640, overlap=80, whole_image=True),
+    ]
+    assert len({keys.records_key("data", (448, 448), tiling) for tiling in tilings}) == len(tilings)

@@ -16,12 +16,14 @@ from shardline.core.data.tfrecord import parse_example, read_records
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
+from shardline.dataset.records.tile_shards import TileEncoder, by_original
+from shardline.dataset.records.tiles import cut_tiles
 from shardline.store.manifests import MANIFEST, Examples, Records
 from shardline.store.root import Root, root_around
 from shardline.tools.model.evaluate import read_for_model, splits_to_score
 from shardline.vision.images import read_for_tensorflow
 from shardline.vision.models.card import ModelCard
-from shardline.vision.models.sizing import resize_for
+from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.tasks import TASKS
 
 if TYPE_CHECKING:
@@ -82,8 +84,16 @@ def samples_from_data(data: str, card: ModelCard, progress: Progress) -> Samples
     held_out = next(iter(splits_to_score(dataset).values()))
     train = dataset.split("train") or dataset.examples
     shuffled = sorted(train, key=lambda example: example.md5)
-    calibration = [read_for_tensorflow(example.source) for example in shuffled[:CALIBRATION_IMAGES]]
-    return Samples(dataset.labels, held_out, calibration)
+    return Samples(dataset.labels, held_out, _calibration_images(shuffled[:CALIBRATION_IMAGES], card.spec))
+
+
+def _calibration_images(examples: list[Example], spec: NetworkSpec) -> list[bytes]:
+    """What the network sees of these examples: whole images, or a sample of their tiles."""
+    if not spec.tiling:
+        return [read_for_tensorflow(example.source) for example in examples]
+    encoder = TileEncoder(spec.labels, spec.tiling, spec.image_size)
+    tiles = cut_tiles(examples, spec.tiling)[:CALIBRATION_IMAGES]
+    return [content for group in by_original(tiles) for content, _ in encoder.images(group)]
 
 
 def export_tflite(
@@ -106,7 +116,7 @@ def export_tflite(
         return Measured(path=path, score=scores.overall[task.metric], bytes=size, latency_ms=latency)
 
     progress.start("scoring both", 2 * len(samples.held_out))
-    lite = lite_predictor(content, resize_for(card.spec.task, card.spec.image_size))
+    lite = lite_predictor(content, card.spec)
     saved_model_size = sum(file.size for file in storage.list_files(model))
     return {
         "saved_model": measure(model, saved_model_size, load_predictor(model)),

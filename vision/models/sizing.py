@@ -11,6 +11,7 @@ from shardline.core.data.dataset import Dataset, Example, TaskName
 from shardline.core.settings.schema import Settings
 from shardline.vision.backbones import BACKBONES
 from shardline.vision.images import Size
+from shardline.vision.models.tiling import Tiling
 
 # Whole cells at every level of every backbone, so that one set of records serves them all.
 SIZE_STEP = math.lcm(*(stride for backbone in BACKBONES.values() for stride in backbone.strides.values()))
@@ -44,39 +45,60 @@ def choose_image_size(dataset: Dataset, settings: Settings) -> Size:
     """`model.image_size` if it is set. Detectors round it up to whole cells of the coarsest backbone level."""
     rule = _RULES[dataset.task]
     height, width = settings.model.image_size or rule.choose(dataset.split("train"), settings.preset)
-    return _round_up(height, rule.step), _round_up(width, rule.step)
+    return round_up(height, rule.step), round_up(width, rule.step)
 
 
-def box_sizes(examples: list[Example], size: Size) -> np.ndarray:
+def box_sizes(examples: list[Example], size: Size, tiling: Tiling | None = None) -> np.ndarray:
     """Height and width of every box, in pixels of the network's input."""
     resize = resize_for("detection", size)
     rows = []
     for example in examples:
-        height, width = resize.of(example.height, example.width)
+        height: float
+        width: float
+        if tiling:
+            height = example.height * tiling.scale(size)
+            width = example.width * tiling.scale(size)
+        else:
+            height, width = resize.of(example.height, example.width)
         rows += [((box.ymax - box.ymin) * height, (box.xmax - box.xmin) * width) for box in example.boxes]
     return np.array(rows, np.float32).reshape(-1, 2)
 
 
-def _round_up(side: float, step: int = SIZE_STEP) -> int:
+def box_classes(examples: list[Example]) -> np.ndarray:
+    """The class id of every box, in the order of `box_sizes`."""
+    return np.array([box.label for example in examples for box in example.boxes], np.int64)
+
+
+def wanted_zoom(sizes: np.ndarray, classes: np.ndarray, preset: str) -> float:
+    """The factor that brings boxes of these sizes to what the preset wants."""
+    sides = np.sqrt(sizes.prod(axis=1)).clip(min=1e-3)
+    smallest_class = min(np.median(sides[classes == class_id]) for class_id in np.unique(classes))
+    for_small_boxes = WANTED_SMALL_BOX[preset] / np.percentile(sides, 10)
+    for_smallest_class = WANTED_SMALLEST_CLASS[preset] / smallest_class
+    return float(max(for_small_boxes, for_smallest_class))
+
+
+def detector_side(wanted: float, preset: str) -> int:
+    """The input side nearest to `wanted` that the preset allows."""
+    least, most = DETECTION_SIDES[preset]
+    return min(max(round_up(wanted), least), most)
+
+
+def round_up(side: float, step: int = SIZE_STEP) -> int:
     return math.ceil(side / step) * step
 
 
 def _classifier_size(examples: list[Example], preset: str) -> Size:
     least, most = CLASSIFICATION_SIDES[preset]
     usual_side = float(np.median([min(example.height, example.width) for example in examples]))
-    side = min(max(_round_up(usual_side), least), most)
+    side = min(max(round_up(usual_side), least), most)
     return side, side
 
 
 def _detector_size(examples: list[Example], preset: str) -> Size:
-    least, most = DETECTION_SIDES[preset]
-    sides = np.sqrt(box_sizes(examples, (most, most)).prod(axis=1)).clip(min=1e-3)
-    classes = np.array([box.label for example in examples for box in example.boxes])
-    smallest_class = min(np.median(sides[classes == class_id]) for class_id in np.unique(classes))
-    for_small_boxes = WANTED_SMALL_BOX[preset] / np.percentile(sides, 10)
-    for_smallest_class = WANTED_SMALLEST_CLASS[preset] / smallest_class
-    wanted = most * float(max(for_small_boxes, for_smallest_class))
-    side = min(max(_round_up(wanted), least), most)
+    _, most = DETECTION_SIDES[preset]
+    zoom = wanted_zoom(box_sizes(examples, (most, most)), box_classes(examples), preset)
+    side = detector_side(most * zoom, preset)
 
     # The canvas is as narrow as nine images in ten allow: padding costs as much as pixels do.
     shapes = np.array([(example.height, example.width) for example in examples], np.float64)

@@ -7,11 +7,15 @@ from pydantic import BaseModel, model_validator
 
 from shardline.core.data.dataset import TaskName
 from shardline.vision.models.statistics import Statistics
+from shardline.vision.models.tiling import Tiling
 
 # What a stored spec that names no architecture means.
 UNNAMED_ARCHITECTURES = {"detection": "retinanet", "classification": "classifier"}
 LEAST_SIDE_TO_SKIP_FINEST_LEVEL = 40  # pixels; without that level the heads do a quarter of the work
 SHAPE_TOLERANCE = 1.5  # an anchor still overlaps a box well when their shapes differ by this factor
+# A box that is larger, smaller or of another shape than an anchor by these factors still has an IoU of about 0.5.
+COVERED_SIDE_FACTOR = math.sqrt(2)
+COVERED_SHAPE_FACTOR = 2
 
 
 class Pyramid(BaseModel, frozen=True):
@@ -38,6 +42,11 @@ class Anchors(BaseModel, frozen=True):
     def per_cell(self) -> int:
         return self.scales * len(self.shapes)
 
+    @property
+    def sides(self) -> tuple[float, float]:
+        """The root of the area of the smallest anchor and of the largest, in pixels."""
+        return self.size * 2**self.min_level, self.size * 2 ** (self.max_level + 1 - 1 / self.scales)
+
 
 class NetworkSpec(BaseModel, frozen=True):
     task: TaskName
@@ -49,7 +58,9 @@ class NetworkSpec(BaseModel, frozen=True):
     garden_layout: bool = False  # Model Garden's own layers and padding, which its checkpoints were trained with
     pyramid: Pyramid | None = None
     anchors: Anchors | None = None
-    max_detections: int = 100
+    max_detections: int = 100  # in one input of the network, which may be a tile
+    tiling: Tiling | None = None
+    max_merged_detections: int | None = None  # in a whole image, from all its tiles
 
     @model_validator(mode="before")
     @classmethod
@@ -79,6 +90,25 @@ def choose_anchors(statistics: Statistics, levels: tuple[int, int] | None = None
     if wide / usual > SHAPE_TOLERANCE:
         shapes.append(wide)
     return Anchors(min_level=min_level, max_level=max_level, size=round(size, 2), scales=3, shapes=tuple(shapes))
+
+
+def anchors_cover(anchors: Anchors, statistics: Statistics, fresh: Anchors) -> bool:
+    """Whether they reach the boxes' sizes and shapes, as far as `fresh` anchors chosen for these boxes do."""
+    small, large = statistics.box_sides
+    smallest, largest = anchors.sides
+    fresh_smallest, fresh_largest = fresh.sides
+    return (
+        smallest <= max(small, fresh_smallest) * COVERED_SIDE_FACTOR
+        and largest >= min(large, fresh_largest) / COVERED_SIDE_FACTOR
+        and min(anchors.shapes) <= min(fresh.shapes) * COVERED_SHAPE_FACTOR
+        and max(anchors.shapes) >= max(fresh.shapes) / COVERED_SHAPE_FACTOR
+    )
+
+
+def levels_cover(levels: tuple[int, int], statistics: Statistics) -> bool:
+    """Whether a pyramid without anchors is fine enough. The leeway keeps a few new boxes from costing a trained top."""
+    small, _ = statistics.box_sides
+    return levels[0] <= finest_level(statistics) or small >= LEAST_SIDE_TO_SKIP_FINEST_LEVEL / COVERED_SIDE_FACTOR
 
 
 def _clamp(value: float, least: float, most: float) -> float:

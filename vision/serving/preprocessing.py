@@ -5,7 +5,7 @@ Scoring, `predict` and the exports all take these steps:
 1. `images.for_tensorflow` re-encodes a file that TensorFlow would not decode to the upright image. It uses Pillow,
    so it is not part of the SavedModel.
 2. `prepare` decodes and resizes the image, and puts it `on_canvas`. The SavedModel does this in its graph. For
-   TFLite, `prepare_pixels` does it beforehand.
+   TFLite, `prepare_pixels` does it beforehand. A model with a tiling does the same to each tile, in `tiles`.
 
 Training reads records instead, whose images Transform has decoded with `images.decode_upright` and resized with
 Pillow. It shares the size, from `sizing.Resize`, and `on_canvas`.
@@ -18,9 +18,13 @@ from shardline.vision.models.sizing import Resize
 from shardline.vision.runtime import tf
 
 
+def decode(encoded: tf.Tensor) -> tf.Tensor:
+    return tf.io.decode_image(encoded, channels=3, expand_animations=False)
+
+
 def prepare(encoded: tf.Tensor, resize: Resize) -> tuple[tf.Tensor, tf.Tensor]:
     """The network's input, and the image's extent: the height and width that it covers there. Both are float32."""
-    image = tf.io.decode_image(encoded, channels=3, expand_animations=False)
+    image = decode(encoded)
     extent = _extent(image, resize)
     resized = tf.image.resize(image, extent, antialias=True)
     return on_canvas(resized, resize.size), tf.cast(extent, tf.float32)

@@ -1,6 +1,7 @@
 from shardline.core.data.dataset import Box, Dataset, Example
 from shardline.core.data.sources import Source
 from shardline.dataset.checks.small_boxes import small_box_findings
+from shardline.vision.models.tiling import Tiling
 
 
 def test_only_classes_that_are_small_at_this_size_are_named():
@@ -10,3 +11,11 @@ def test_only_classes_that_are_small_at_this_size_are_named():
     (finding,) = small_box_findings(dataset, (320, 320))
     assert "'ant'" in finding.message
     assert small_box_findings(dataset, (640, 640)) == []
+
+
+def test_a_long_thin_box_is_small_unless_tiles_keep_its_pixels():
+    example = Example("a.jpg", Source("a.jpg"), "", 1000, 1000, "train", (Box(0, 0, 0.02, 0.2, 1),))
+    dataset = Dataset("detection", "voc", {1: "plate"}, [example], "")
+    (finding,) = small_box_findings(dataset, (320, 320))
+    assert "model.tiles" in finding.message
+    assert small_box_findings(dataset, (320, 320), Tiling(side=400, overlap=100)) == []

@@ -1,0 +1,36 @@
+import pytest
+
+from shardline.store.manifests import Records
+from shardline.training.design import design_network
+from shardline.vision.models.card import ModelCard
+from shardline.vision.models.statistics import Statistics
+from shardline.vision.weights.source import Weights
+
+
+def design(weights, sides=(48, 200), shapes=(0.9, 1, 1.1)):
+    statistics = Statistics(most_boxes=1, box_sides=sides, box_shapes=shapes)
+    records = Records(
+        task="detection", labels={1: "a"}, image_size=(64, 96), statistics=statistics, splits={}, resized=0, findings=[]
+    )
+    return design_network(records, weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "boxes", "kept"),
+    [
+        ("resnet18", {"sides": (39, 220), "shapes": (0.8, 1.1, 1.3)}, True),
+        ("resnet18", {"sides": (12, 200)}, False),
+        ("resnet18", {"sides": (48, 440)}, False),
+        ("resnet18", {"shapes": (3, 4, 5)}, False),
+        ("dense-resnet18", {"sides": (39, 220)}, True),
+        ("dense-resnet18", {"sides": (12, 200)}, False),
+    ],
+)
+def test_a_warm_start_keeps_anchors_and_levels_only_while_they_cover_the_boxes(tmp_path, name, boxes, kept):
+    cold = Weights("none", name, "", "")
+    earlier = design(cold)
+    fresh = design(cold, **boxes)
+    assert fresh != earlier
+    ModelCard(spec=earlier, settings={}).attach(str(tmp_path))
+    warm = design(Weights("shardline", name, str(tmp_path), ""), **boxes)
+    assert warm == (earlier if kept else fresh)

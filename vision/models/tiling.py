@@ -1,0 +1,53 @@
+"""How a large image is cut into tiles. `serving/tiles.py` does the same in TensorFlow's ops."""
+
+import math
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+
+class Window(NamedTuple):
+    """A part of an image, in pixels."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+class Tiling(BaseModel, frozen=True):
+    """Lengths are in pixels of the original image."""
+
+    side: int
+    overlap: int  # at least, between neighbours. A box that is no longer than this lies whole in some tile
+    whole_image: bool = False  # the network also sees the whole image, for objects that are too large for tiles
+
+    def starts(self, length: int) -> list[int]:
+        """Where the tiles begin along one axis. They are spread evenly from edge to edge."""
+        if length <= self.side:
+            return [0]
+        gaps = math.ceil((length - self.side) / (self.side - self.overlap))
+        return [number * (length - self.side) // gaps for number in range(gaps + 1)]
+
+    def windows(self, height: int, width: int) -> list[Window]:
+        """The tiles row by row, and then the whole image if it is used."""
+        windows = [
+            Window(top, left, min(height, self.side), min(width, self.side))
+            for top in self.starts(height)
+            for left in self.starts(width)
+        ]
+        if self.whole_image and len(windows) > 1:
+            windows.append(Window(0, 0, height, width))
+        return windows
+
+    def scale(self, input_size: tuple[int, int]) -> float:
+        """Input pixels for each pixel of a tile."""
+        return min(input_size) / self.side
+
+    def extent(self, window: Window, input_size: tuple[int, int]) -> tuple[int, int]:
+        """The height and width that a window covers in the network's input.
+
+        An image smaller than a tile is scaled as tiles are, so that its objects have the size that the network knows.
+        """
+        scale = min(input_size[0] / max(window.height, self.side), input_size[1] / max(window.width, self.side))
+        return max(1, round(window.height * scale)), max(1, round(window.width * scale))
