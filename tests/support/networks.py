@@ -11,6 +11,7 @@ from shardline.pipelines.request import make_request
 from shardline.store.manifests import STAGES
 from shardline.store.runs import status_file
 from shardline.store.status import StageStatus
+from shardline.vision.models.architectures import ARCHITECTURES
 from shardline.vision.models.catalog import find_model
 from shardline.vision.models.spec import Anchors, NetworkSpec
 
@@ -20,8 +21,12 @@ COLOURS = {"blue": (30, 60, 230), "green": (20, 200, 60), "red": (230, 30, 30)}
 
 def spec_of(task="detection", name="resnet18", size=(64, 96), labels=None, **changes):
     model = find_model(name, task)
-    anchors = ANCHORS.model_copy(update={"max_level": 7}) if model.pyramid and model.pyramid.levels else ANCHORS
-    fields = {"backbone": model.backbone, "pyramid": model.pyramid, "anchors": model.pyramid and anchors} | changes
+    fields = {"backbone": model.backbone, "pyramid": model.pyramid}
+    if ARCHITECTURES[model.architecture].has_anchors:
+        fields["anchors"] = ANCHORS.model_copy(update={"max_level": 7}) if model.pyramid.levels else ANCHORS
+    elif model.pyramid:
+        fields["pyramid"] = model.pyramid.model_copy(update={"levels": (3, 5)})
+    fields |= changes
     return NetworkSpec(
         task=task,
         name=name,

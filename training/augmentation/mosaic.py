@@ -13,7 +13,7 @@ from shardline.vision.networks.detector import Detector, cut_targets
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import tf
 
-QUARTERS = [(0, 0), (0, 1), (1, 0), (1, 1)]  # below the cut, right of the cut
+QUARTERS = [(False, False), (False, True), (True, False), (True, True)]  # below the cut, right of the cut
 
 
 class Piece(NamedTuple):
@@ -51,7 +51,7 @@ def _draw_pieces(size: tuple[int, int], seed: tf.Tensor) -> list[Piece]:
     cut = tf.cast(tf.round((0.25 + cut_draw / 2) * tf.cast(cells, tf.float32)), tf.int32)
     pieces = []
     for quarter, draw in zip(QUARTERS, source_draws, strict=True):
-        past_cut = tf.constant(quarter, tf.bool)
+        past_cut = tf.constant(quarter)
         start = tf.where(past_cut, cut, 0)
         end = tf.where(past_cut, cells, cut)
         source = tf.cast(draw * tf.cast(cells - (end - start) + 1, tf.float32), tf.int32)

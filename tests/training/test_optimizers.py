@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from shardline.training import optimizers
+from shardline.vision.runtime import tf
+
+
+def sgd(weight_decay=0, averaged_steps=0, rate_factors=None):
+    optimizer = optimizers.SGD(0.1)
+    optimizer.configure(weight_decay, averaged_steps, rate_factors or {})
+    return optimizer
+
+
+def test_kernels_decay_and_biases_do_not():
+    kernel = tf.Variable([[1.0]])
+    bias = tf.Variable([1.0])
+    sgd(weight_decay=0.5).apply_gradients([(tf.zeros_like(kernel), kernel), (tf.zeros_like(bias), bias)])
+    assert (kernel.numpy().item(), bias.numpy().item()) == pytest.approx((0.95, 1))
+
+
+@pytest.mark.parametrize("kind", [optimizers.SGD, optimizers.Adam])
+def test_the_backbone_learns_at_its_share_of_the_rate(kind):
+    backbone = tf.Variable(0.0)
+    top = tf.Variable(0.0)
+    optimizer = kind(0.1)
+    optimizer.configure(0, 0, optimizers.rate_factors([backbone], 0.25))
+    optimizer.apply_gradients([(tf.constant(1.0), backbone), (tf.constant(1.0), top)])
+    assert (backbone.numpy(), top.numpy()) == pytest.approx((-0.025, -0.1), rel=1e-4)
+
+
+def test_the_average_takes_the_variables_place_only_for_a_while():
+    variable = tf.Variable(0.0)
+    optimizer = sgd(averaged_steps=2)
+    for _ in range(3):
+        optimizer.apply_gradients([(tf.constant(-10.0), variable)])
+    with optimizers.averaged(optimizer, [variable]):
+        np.testing.assert_allclose(variable, (1.5 + 3) / 2)  # the mean of 1 and 2, and then half way to 3
+    np.testing.assert_allclose(variable, 3)
