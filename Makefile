@@ -19,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= 2
 PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
 
-.PHONY: install install-notebook install-tfx install-kubernetes install-integration demo lint docs bench
+.PHONY: install install-notebook install-reference install-tfx install-kubernetes install-integration demo lint docs bench
 .PHONY: test test-all test-shardline test-heavy test-integration test-manifests test-tfx
 
 install: $(INSTALLED)
@@ -43,6 +43,16 @@ install-notebook: .venv-notebook/installed
 .venv-notebook/installed: notebooks/requirements-test.txt | $(BIN)/uv
 	$(PYTHON) -m venv --without-pip .venv-notebook
 	$(UV_INSTALL) --python .venv-notebook/bin/python --requirements $<
+	touch $@
+
+# PyTorch, with which tests check the ported networks. PyPI's builds for Linux bring several GB of CUDA libraries.
+install-reference: .venv-reference/installed
+
+.venv-reference/installed: tests/reference/requirements.txt | $(BIN)/uv
+	rm -rf .venv-reference
+	micromamba create --yes --quiet --prefix ./.venv-reference --override-channels --channel conda-forge \
+		python=3.11 'pytorch=2.13.0=cpu_generic*' 'torchvision=0.28.0=cpu*'
+	$(UV_INSTALL) --python .venv-reference/bin/python --requirements $<
 	touch $@
 
 # TFX needs a Python of its own.
@@ -78,14 +88,14 @@ test: install
 	$(PYTEST) -m "not heavy" --ignore tests/integration
 
 # Every check. TFX's tests come last, so that they find the container image built.
-test-all: install install-notebook install-tfx install-integration
+test-all: install install-notebook install-reference install-tfx install-integration
 	$(MAKE) --keep-going lint test-shardline test-tfx
 
 # `test`, `test-heavy` and `test-integration` in one session, which leaves no core idle between them.
-test-shardline: install install-notebook install-integration
+test-shardline: install install-notebook install-reference install-integration
 	$(PYTEST) --durations=25
 
-test-heavy: install install-notebook
+test-heavy: install install-notebook install-reference
 	$(PYTEST) -m heavy --ignore tests/integration
 
 test-integration: install install-integration

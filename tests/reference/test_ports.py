@@ -1,0 +1,114 @@
+"""Each port against the library that its weights were published for, on the real weights."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from networks import spec_of
+from PIL import Image, ImageDraw
+
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import ModelSettings
+from shardline.vision.backbones import BACKBONES
+from shardline.vision.networks.build import build_network
+from shardline.vision.runtime import tf
+from shardline.vision.weights.restore import restore
+from shardline.vision.weights.source import find_weights, is_address
+
+HERE = Path(__file__).parent
+PYTHON = HERE.parents[1] / ".venv-reference/bin/python"
+ON_THE_HUB = [name for name, backbone in BACKBONES.items() if not is_address(backbone.weights)]
+# Not square, so that swapped axes show. Both sides are whole patches of 14 pixels, and the height is no whole cells.
+HEIGHT = 140
+WIDTH = 224
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture(scope="module")
+def pixels():
+    """Two images of coloured ellipses on noise."""
+    rng = np.random.default_rng(0)
+    images = []
+    for _ in range(2):
+        image = Image.fromarray(rng.integers(100, 160, (HEIGHT, WIDTH, 3), np.uint8))
+        for _ in range(4):
+            left, top = rng.integers(0, (WIDTH - 50, HEIGHT - 50))
+            ImageDraw.Draw(image).ellipse((left, top, left + 60, top + 45), tuple(rng.integers(0, 256, 3)))
+        images.append(np.asarray(image))
+    return np.stack(images)
+
+
+def download(name):
+    """The folder with the weights and their configuration."""
+    backbone = BACKBONES[name]
+    hf_hub_download(backbone.weights, "config.json", revision=backbone.revision)
+    return str(Path(hf_hub_download(backbone.weights, "model.safetensors", revision=backbone.revision)).parent)
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory, pixels):
+    """The original networks' outputs, by the backbone's name."""
+    assert PYTHON.exists(), "run `make install-reference`"
+    folder = tmp_path_factory.mktemp("reference")
+    np.save(folder / "pixels.npy", pixels)
+    (folder / "models.json").write_text(json.dumps({name: download(name) for name in ON_THE_HUB}))
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    subprocess.run([PYTHON, "-I", HERE / "write_outputs.py", folder], env=offline, check=True, timeout=600)
+    return {name: dict(np.load(folder / f"{name}.npz")) for name in ON_THE_HUB}
+
+
+def pretrained(task, name, size):
+    network = build_network(spec_of(task, name, size))
+    restore(network, find_weights(ModelSettings(name=name), Progress()))
+    return network
+
+
+def scaled(network, pixels):
+    mean, deviation = network.family.scaling
+    return tf.constant((pixels - mean) / deviation, tf.float32)
+
+
+def assert_same(ported, original):
+    """To within float32's rounding over many layers."""
+    assert ported.shape == original.shape
+    np.testing.assert_allclose(ported, original, rtol=0, atol=2e-4 * np.abs(original).max())
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_a_resnet_matches_timm(reference, pixels, name):
+    network = pretrained("classification", name, (HEIGHT, WIDTH))
+    maps = network.backbone(scaled(network, pixels), training=False)
+    for level in network.family.strides:
+        assert_same(maps[level], reference[name][level])
+
+
+def test_dinov2_matches_transformers(reference, pixels):
+    rows = HEIGHT // 14
+    columns = WIDTH // 14
+    stride = BACKBONES["dinov2-small"].strides["4"]
+    network = pretrained("classification", "dinov2-small", (rows * stride, columns * stride))
+    tokens = network.backbone.encode(scaled(network, pixels))
+    original = reference["dinov2-small"]
+    assert_same(tokens["summary"], original["class_token"])
+    assert_same(tokens["4"], original["patch_tokens"].reshape(len(pixels), rows, columns, -1))
+
+
+def test_detr_matches_transformers(reference, pixels):
+    network = pretrained("detection", "detr-resnet-50", (HEIGHT, WIDTH))
+    features = network.features(pixels)
+    outputs = network.outputs(features)
+    original = reference["detr-resnet-50"]
+    assert_same(features["queries"], original["queries"])
+
+    x, y, width, height = np.moveaxis(original["boxes"] * [WIDTH, HEIGHT, WIDTH, HEIGHT], -1, 0)
+    corners = np.stack([y - height / 2, x - width / 2, y + height / 2, x + width / 2], axis=-1)
+    assert_same(network.boxes(outputs), corners)
+
+    # Before training, the classes share the odds that DETR gives for any object against none.
+    odds = np.exp(original["logits"][..., :-1] - original["logits"][..., -1:]).sum(axis=-1)
+    assert_same(tf.reduce_logsumexp(outputs["logits"], axis=-1), np.log(odds))

@@ -1,0 +1,47 @@
+"""Run the original networks in PyTorch. It runs in .venv-reference, and reads only what is already downloaded.
+
+Usage: write_outputs.py FOLDER. The folder holds pixels.npy, with images in 0-255, and models.json, with the folder of
+each model's files by the backbone's name. NAME.npz is written beside them, with channels on the last axis.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+import transformers
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+
+
+def resnet(folder, images):
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    maps = model.forward_intermediates(images, indices=3, intermediates_only=True)
+    return {level: values.permute(0, 2, 3, 1) for level, values in zip("345", maps, strict=True)}
+
+
+def dinov2(folder, images):
+    tokens = transformers.Dinov2Model.from_pretrained(folder).eval()(images).last_hidden_state
+    return {"class_token": tokens[:, 0], "patch_tokens": tokens[:, 1:]}
+
+
+def detr(folder, images):
+    outputs = transformers.DetrForObjectDetection.from_pretrained(folder).eval()(images)
+    return {"queries": outputs.last_hidden_state, "logits": outputs.logits, "boxes": outputs.pred_boxes}
+
+
+NETWORKS = {"resnet18": resnet, "resnet50": resnet, "dinov2-small": dinov2, "detr-resnet-50": detr}
+
+
+@torch.no_grad()
+def main(folder):
+    scaled = (np.load(folder / "pixels.npy") / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
+    images = torch.from_numpy(scaled).float().permute(0, 3, 1, 2)
+    for name, files in json.loads((folder / "models.json").read_text()).items():
+        outputs = NETWORKS[name](files, images)
+        np.savez(folder / f"{name}.npz", **{key: values.numpy() for key, values in outputs.items()})
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
