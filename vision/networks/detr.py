@@ -56,9 +56,9 @@ class Detr(Detector):
         )
         self._query_classes.build([None, WIDTH])
         self._map_norm = keras.layers.BatchNormalization(
-            momentum=NORM_MOMENTUM, epsilon=RARE_CHANNEL_VARIANCE, center=False, scale=False, dtype="float32"
+            momentum=NORM_MOMENTUM, center=False, scale=False, dtype="float32"
         )
-        self._map_norm.build(shapes["5"])
+        self._map_norm.build([None, MAP_CHANNELS])
         self._map_classes = keras.layers.Dense(classes, use_bias=False, kernel_initializer="zeros", dtype="float32")
         self._map_classes.build([None, MAP_CHANNELS])
         return [*self._box_layers, self._coco_classes, self._query_classes, self._map_norm, self._map_classes]
@@ -98,8 +98,13 @@ class Detr(Detector):
     def _logits_in_boxes(self, cells: tf.Tensor, centres: tf.Tensor, sides: tf.Tensor, training: bool) -> tf.Tensor:
         """Queries keep what tells COCO's classes apart; the map keeps more. A linear layer may go before the mean."""
         _, rows, columns, _ = cells.shape
-        cells = self._map_norm(tf.cast(cells, tf.float32), training=training)
-        logits = MAP_RATE * self._map_classes(tf.reshape(cells, [-1, MAP_CHANNELS]))
+        cells = tf.reshape(tf.cast(cells, tf.float32), [-1, MAP_CHANNELS])
+        # Normalising every cell would take half of a step. So the statistics follow a diagonal, and go into the kernel.
+        if training:
+            self._map_norm(cells[:: columns + 1], training=True)
+        scales = MAP_RATE * tf.math.rsqrt(self._map_norm.moving_variance + RARE_CHANNEL_VARIANCE)
+        kernel = self._map_classes.kernel * scales[:, None]
+        logits = cells @ kernel - tf.reshape(self._map_norm.moving_mean, [1, -1]) @ kernel
         return cell_shares(centres, sides, rows, columns) @ tf.reshape(logits, [-1, rows * columns, logits.shape[-1]])
 
     def boxes(self, outputs: Tensors) -> tf.Tensor:
@@ -107,7 +112,8 @@ class Detr(Detector):
         return tf.concat([outputs["centres"] - halves, outputs["centres"] + halves], axis=-1) * self.canvas
 
     def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        whole_canvas = np.tile(np.array([0, 0, *self.spec.image_size], np.float32), [QUERIES, 1])
+        with tf.init_scope():  # the caller reads its value while tracing
+            whole_canvas = tf.constant([[0, 0, *self.spec.image_size]] * QUERIES, tf.float32)
         return tf.concat([outputs["centres"] - 0.5, tf.math.log(outputs["sides"])], axis=-1), whole_canvas
 
     def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
