@@ -34,6 +34,7 @@ SHORT_RUN_SECONDS = 90  # a shorter run is repeated
 
 GROWTH_COUNTS = (5000, 50_000)
 GROWTH_SIZE = (192, 144)
+MODEL = "resnet18"  # the network that the baselines train
 DATA_STAGES = ("example_gen", "transform")
 
 
@@ -207,7 +208,7 @@ def _shortest_trial(system: str, run_trial: Callable[[int], _Trial], first_steps
 @cache
 def _our_shortest_trial() -> _Trial:
     def run_trial(steps: int) -> _Trial:
-        run = shardline("run", voc_folder(), "--root", _empty_root("detector"), train__steps=steps)
+        run = shardline("run", voc_folder(), "--root", _empty_root("detector"), train__steps=steps, model__name=MODEL)
         return _Trial(steps, run.seconds, run.output["metrics"]["test"]["AP50"])
 
     return _shortest_trial("Shardline", run_trial, first_steps=75)
@@ -260,7 +261,7 @@ def train_classifier() -> Result:
         "train__batch_size": CLASSIFIER_BATCH,
         "train__patience": 0,
     }
-    ours = shardline("run", data, "--root", _empty_root("classifier"), **settings)
+    ours = shardline("run", data, "--root", _empty_root("classifier"), model__name=MODEL, **settings)
     baseline = call("baselines.keras_input.fit", data, CLASSIFIER_SIDE, CLASSIFIER_BATCH, steps)
     step = _our_step(records, batch_size=CLASSIFIER_BATCH)
     notes = {
@@ -295,7 +296,7 @@ def transform() -> Result:
 def _default_run() -> tuple[Finished, Path]:
     """A run with default settings, and its root."""
     root = _empty_root("default")
-    return shardline("run", voc_folder(), "--root", root), root
+    return shardline("run", voc_folder(), "--root", root, model__name=MODEL), root
 
 
 @case(target=20)
@@ -303,7 +304,7 @@ def rerun() -> Result:
     """The same command a second time, against the first."""
     first, root = _default_run()
     notes = {"test_AP50": first.output["metrics"]["test"]["AP50"]} | _training_speed(first)
-    seconds = median_seconds(lambda: shardline("run", voc_folder(), "--root", root))
+    seconds = median_seconds(lambda: shardline("run", voc_folder(), "--root", root, model__name=MODEL))
     return Result(seconds, first.seconds, "s", notes)
 
 

@@ -58,7 +58,7 @@ def assess(
     """Score the SavedModel in the folder `model`. Without `thresholds`, they are chosen on the first split."""
     predictor = load_predictor(model)
     progress.start("scoring", sum(len(examples) for examples in splits.values()))
-    results = []
+    results: list[SplitAssessment] = []
     for name, examples in splits.items():
         predictions = predict_examples(predictor, examples, progress)
         if thresholds is None:

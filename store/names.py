@@ -10,6 +10,13 @@ class NameRecord(Stored):
 
     task: TaskName
     classes: list[str]
+    chooses_model: bool = False  # a name from before Shardline chose a model keeps the one that was the default
+
+
+class ChosenModel(Stored):
+    """The model that the first data under this name led to."""
+
+    name: str
 
 
 class ChosenSize(Stored):

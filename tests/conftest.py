@@ -14,9 +14,9 @@ settings.load_profile("quick")
 TESTS = Path(__file__).parent
 # Each file runs in one process. A slow one that started last would leave the other processes idle.
 SLOWEST_FIRST = [
+    "vision/models/test_catalog.py",
     "integration/test_containers.py",
     "integration/test_faults.py",
-    "vision/models/test_catalog.py",
     "cli/test_detection_run.py",
     "integration/test_replicas.py",
     "components/test_retraining.py",
@@ -27,6 +27,8 @@ SLOWEST_FIRST = [
     "components/test_classification_run.py",
     "vision/weights/test_restore.py",
     "integration/test_beam_runner.py",
+    "components/test_tiled_run.py",
+    "vision/networks/test_detr.py",
     "test_stored_roots.py",
 ]
 

@@ -6,12 +6,20 @@ from shardline.vision.backbones import BACKBONES
 from shardline.vision.models.architectures import ARCHITECTURES
 from shardline.vision.models.card import read_card
 from shardline.vision.models.catalog import find_model
-from shardline.vision.models.spec import NetworkSpec, anchors_cover, choose_anchors, finest_level, levels_cover
+from shardline.vision.models.spec import (
+    FINEST_LEVEL,
+    NetworkSpec,
+    anchors_cover,
+    choose_anchors,
+    finest_level,
+    levels_cover,
+)
 from shardline.vision.models.statistics import Statistics
 from shardline.vision.weights.garden import GardenCheckpoint
 from shardline.vision.weights.source import Weights
 
 COARSEST_LEVEL = 5
+HEAD_LAYERS_FOR_LARGE_OBJECTS = 3  # they need a wider view, and without the finest level a layer costs a quarter
 GARDEN_SHAPES = (0.5, 1.0, 2.0)
 LEAST_MERGED_DETECTIONS = 300
 MERGED_DETECTIONS_PER_BOX = 4  # every tile adds doubtful detections, which must not crowd out faint objects
@@ -46,6 +54,8 @@ def _fit_to_boxes(spec: NetworkSpec, statistics: Statistics) -> NetworkSpec:
     if ARCHITECTURES[spec.architecture].has_anchors:
         return spec.model_copy(update={"anchors": choose_anchors(statistics, spec.pyramid.levels)})
     pyramid = spec.pyramid.model_copy(update={"levels": (finest_level(statistics), COARSEST_LEVEL)})
+    if finest_level(statistics) > FINEST_LEVEL:
+        pyramid = pyramid.model_copy(update={"head_layers": HEAD_LAYERS_FOR_LARGE_OBJECTS})
     return spec.model_copy(update={"pyramid": pyramid})
 
 

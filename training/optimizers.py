@@ -1,6 +1,6 @@
 """Adam and SGD, with decoupled weight decay, a running average of the weights, and a lower rate for the backbone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,12 +11,14 @@ from shardline.vision.runtime import keras, tf
 from tf_keras.src.optimizers.legacy.optimizer_v2 import _var_key as variable_key
 
 AVERAGE = "average"  # the slot's name
+MUON_MOMENTUM = 0.9
+NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # the paper's coefficients
+NEWTON_SCHULZ_STEPS = 5
+ADAM_STEP_SIZE = 0.2  # the usual root mean square of Adam's update, in learning rates
+
 
 # The legacy optimisers update a variable in one fused op, and trace in a fraction of the time.
-Optimizer = keras.optimizers.legacy.Optimizer
-
-
-class _Extras(Optimizer):  # type: ignore[misc,valid-type]
+class _Extras(keras.optimizers.legacy.Optimizer):
     """They run inside the optimiser's own update, where every distribution strategy allows a variable to change."""
 
     def configure(self, weight_decay: float, averaged_steps: float, rate_factors: dict[str, float]) -> None:
@@ -30,6 +32,9 @@ class _Extras(Optimizer):  # type: ignore[misc,valid-type]
             for variable in variables:
                 self.add_slot(variable, AVERAGE)
 
+    def _update(self, gradient: tf.Tensor, variable: tf.Variable, state: dict[Any, Any]) -> tf.Operation:
+        return super()._resource_apply_dense(gradient, variable, state)
+
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: dict[Any, Any]) -> tf.Operation:
         place = (var.device, var.dtype.base_dtype)
         coefficients = dict(apply_state.get(place) or self._fallback_apply_state(*place))
@@ -39,7 +44,7 @@ class _Extras(Optimizer):  # type: ignore[misc,valid-type]
         if self._weight_decay and len(var.shape) > 1:  # kernels, not biases or normalisation
             earlier = [var.assign(var * (1 - coefficients["lr_t"] * self._weight_decay), read_value=False)]
         with tf.control_dependencies(earlier):
-            update = super()._resource_apply_dense(grad, var, {place: coefficients})
+            update = self._update(grad, var, {place: coefficients})
         if not self._averaged_steps:
             return update
         with tf.control_dependencies([update]):
@@ -50,7 +55,37 @@ class _Extras(Optimizer):  # type: ignore[misc,valid-type]
 
 
 class Adam(_Extras, keras.optimizers.legacy.Adam):
-    pass
+    """For the kernels given to `orthogonalise` it takes Muon's steps (Jordan et al., 2024), scaled to Adam's size.
+
+    Those move a kernel equally far in every direction, and reach a good score in fewer steps.
+    """
+
+    _orthogonalised: Collection[str] = ()
+
+    def orthogonalise(self, kernels: list[tf.Variable]) -> None:
+        self._orthogonalised = {variable_key(kernel) for kernel in kernels}
+
+    def _update(self, gradient: tf.Tensor, variable: tf.Variable, state: dict[Any, Any]) -> tf.Operation:
+        if variable_key(variable) not in self._orthogonalised:
+            return super()._update(gradient, variable, state)
+        [coefficients] = state.values()
+        slot = self.get_slot(variable, "m")
+        momentum = slot.assign(slot * MUON_MOMENTUM + gradient)
+        matrix = tf.reshape(gradient + MUON_MOMENTUM * momentum, [-1, variable.shape[-1]])
+        step = _nearly_orthogonal(matrix) * (ADAM_STEP_SIZE * max(matrix.shape) ** 0.5 * coefficients["lr_t"])
+        return variable.assign_sub(tf.reshape(step, variable.shape), read_value=False)
+
+
+def _nearly_orthogonal(matrix: tf.Tensor) -> tf.Tensor:
+    """The same singular vectors, with singular values near one."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return tf.transpose(_nearly_orthogonal(tf.transpose(matrix)))
+    linear, cubic, quintic = NEWTON_SCHULZ
+    matrix /= tf.norm(matrix) + 1e-7
+    for _ in range(NEWTON_SCHULZ_STEPS):
+        gram = tf.matmul(matrix, matrix, transpose_a=True)
+        matrix = linear * matrix + matrix @ (cubic * gram + quintic * gram @ gram)
+    return matrix
 
 
 class SGD(_Extras, keras.optimizers.legacy.SGD):
@@ -62,16 +97,16 @@ def rate_factors(variables: list[tf.Variable], factor: float) -> dict[str, float
 
 
 @contextmanager
-def averaged(optimizer: Optimizer, variables: list[tf.Variable]) -> Iterator[None]:
+def averaged(optimizer: _Extras, variables: list[tf.Variable]) -> Iterator[None]:
     """Inside, the variables hold their averages and the optimiser holds their latest values."""
-    swap_averages(optimizer, variables)
+    _swap_averages(optimizer, variables)
     try:
         yield
     finally:
-        swap_averages(optimizer, variables)
+        _swap_averages(optimizer, variables)
 
 
-def swap_averages(optimizer: Optimizer, variables: list[tf.Variable]) -> None:
+def _swap_averages(optimizer: _Extras, variables: list[tf.Variable]) -> None:
     if AVERAGE not in optimizer.get_slot_names():
         return
     for variable in variables:

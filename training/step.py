@@ -43,6 +43,7 @@ class TrainStep:
                 weight_decay = network.recipe.weight_decay / SGD_OVER_ADAM
             else:
                 self.optimizer = optimizers.Adam(schedule, beta_2=0.99)
+                self.optimizer.orthogonalise(network.hidden_kernels)
                 weight_decay = network.recipe.weight_decay
             self.optimizer.configure(
                 weight_decay,

@@ -27,6 +27,8 @@ from shardline.vision.serving.saved_model import save_model
 from shardline.vision.tasks import TASKS
 from shardline.vision.weights.restore import restore
 
+POOR_SCORE = 0.8
+
 
 @tf.autograph.experimental.do_not_convert  # nothing here branches on a tensor, and converting takes seconds
 def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
@@ -90,7 +92,16 @@ def _run_phases(
             loop.run_phase(phase, step, feed.train, partial(score, feed))
         checkpoints.restore_network(state.best_step)
         state.phase = PhaseState(number=number + 1)
+    if not phases[-1].trains_backbone and not settings.train.steps:  # a given schedule may just be too short
+        _advise_if_poor(job, state, task.metric)
     return state
+
+
+def _advise_if_poor(job: Job, state: TrainingState, metric: str) -> None:
+    best = max(point.score or 0 for point in state.history)
+    if best < POOR_SCORE:
+        advice = "if the labels are right, the backbone has to learn too: use --preset accurate"
+        job.progress.note(f"on a frozen backbone the eval {metric} got no higher than {best:.2f}; {advice}")
 
 
 def _export(job: Job, network: Network, hardware: Hardware, model: str) -> None:

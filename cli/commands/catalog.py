@@ -27,7 +27,7 @@ def models(as_json: Json = False) -> None:
     if as_json:
         print_json({"models": rows})
         return
-    out.print(f"{'task':<16}{'model.name':<17}{'parameters':>10}  ImageNet weights from", style="bold")
+    out.print(f"{'task':<16}{'model.name':<17}{'parameters':>10}  pretrained weights from", style="bold")
     for row in rows:
         source = _describe_source(str(row["weights"]))
         out.print(f"{row['task']:<16}{row['name']:<17}{row['million_parameters']:>8} M  {source}")

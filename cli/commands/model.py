@@ -185,7 +185,8 @@ def export(
         measurements = {name: measured.model_dump() for name, measured in results.items()}
         print_json({"metric": metric, "quantize": quantize} | measurements)
         return
-    heading = f"{'':<16}{metric:>9}{'size':>11}{'latency':>11}   on {len(samples.held_out)} held-out images"
+    metrics = "".join(f"{name:>9}" for name in results["saved_model"].figures)
+    heading = f"{'':<16}{metrics}{'size':>11}{'latency':>11}   on {len(samples.held_out)} held-out images"
     out.print(heading, style="bold")
     _print_measured("SavedModel", results["saved_model"])
     _print_measured(f"TFLite {quantize or 'float32'}", results["tflite"])
@@ -193,7 +194,8 @@ def export(
 
 
 def _print_measured(title: str, measured: "Measured") -> None:
-    out.print(f"{title:<16}{figure(measured.score):>9}{measured.bytes / 1e6:>8.1f} MB{measured.latency_ms:>8.1f} ms")
+    scores = "".join(f"{figure(value):>9}" for value in measured.figures.values())
+    out.print(f"{title:<16}{scores}{measured.bytes / 1e6:>8.1f} MB{measured.latency_ms:>8.1f} ms")
 
 
 def register(app: typer.Typer) -> None:

@@ -18,8 +18,9 @@ def require_same_kind(request: Request, dataset: Dataset, versions: Versions) ->
     The clients of a served name must not suddenly get another kind of model, or other ids.
     """
     location = request.root.name(request.name, "name.json")
-    record = NameRecord(task=dataset.task, classes=_classes_in_use(dataset))
     earlier = NameRecord.read_if_there(location)
+    chooses_model = earlier.chooses_model if earlier else True
+    record = NameRecord(task=dataset.task, classes=_classes_in_use(dataset), chooses_model=chooses_model)
     if earlier and (earlier.task != record.task or not _share_a_class(earlier, record)):
         cause = f"the name {request.name!r} stands for {_describe(earlier)}, but this is {_describe(record)}"
         raise bad_input(request.data, cause, "Choose another with --name, or another --root.")

@@ -20,7 +20,7 @@ def execute(stage: Stage) -> Model:
 
     Reads: Transform's records, the initial weights, and the checkpoints of an interrupted attempt.
     Writes: the SavedModel, its best checkpoint and TensorBoard's log; and cached features, outside the artifact.
-    Decides: the weights to start from, the hardware, the network's design, the schedule and the checkpoint to keep.
+    Decides: the model, once for a name; its initial weights, hardware and schedule; and the checkpoint to keep.
     """
     root = stage.request.root
     settings = stage.request.settings

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 
 from shardline.components.base.stage import Stage
+from shardline.components.trainer.default_model import possible_models, with_model_chosen
+from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
+from shardline.store.manifests import Records
 from shardline.store.request import Request
 from shardline.store.versions import Versions
 from shardline.vision.weights.source import Weights, find_weights
@@ -31,11 +34,19 @@ def with_serving_resolved(request: Request) -> tuple[Settings, int | None]:
     return settings.model_copy(update={"model": model}), number
 
 
+def fetch_weights(request: Request, progress: Progress) -> None:
+    """All that the run may start from, so that bad weights fail early and its stages need no network for them."""
+    settings, _ = with_serving_resolved(request)
+    for model in possible_models(settings.model, request):
+        find_weights(model, progress)
+
+
 def starting_point(stage: Stage) -> Start:
     settings, number = with_serving_resolved(stage.request)
     if number:
         stage.use(settings.model.weights)
-    weights = find_weights(settings.model, stage.progress)
+    model = with_model_chosen(settings.model, stage.request, stage.input(Records), stage.progress)
+    weights = find_weights(model, stage.progress)
     # Which version it is stays out of the key, or each one that is published would cause another training.
     identity = f"serving {stage.request.name}" if _follows_serving(stage.request) else weights.identity
     return Start(weights, identity, number)

@@ -42,9 +42,9 @@ ImageSize = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
 
 class ModelSettings(Section):
     name: str | None = None
-    """The network; `shardline models` lists them. By default resnet18, or that of the model in `model.weights`."""
+    """The network; `shardline models` lists them. By default the data chooses, or else `model.weights` does."""
     weights: str = "imagenet"
-    """`imagenet`, `none`, `serving`, a file of ImageNet weights, a Shardline model, or a Model Garden checkpoint."""
+    """`imagenet` (the model's published weights), `none`, `serving`, a file, a Shardline model or a checkpoint."""
     image_size: ImageSize | None = None
     """The network's input: one side, or height x width. By default it follows from the data."""
     tiles: Annotated[Literal["auto", "off"] | int, BeforeValidator(_tiles)] = "auto"
@@ -63,7 +63,7 @@ class TrainSettings(Section):
     warmup_steps: int | None = Field(None, ge=1)
     """Steps over which the learning rate rises at the start of a phase. By default 8% of the phase."""
     optimizer: Literal["adam", "sgd"] = "adam"
-    """Adam, or SGD with momentum 0.9."""
+    """Adam, or SGD with momentum 0.9. Under Adam, a dense detector's hidden kernels take Muon's steps."""
     backbone: Literal["auto", "frozen", "fine-tune", "train"] = "auto"
     """Keep it `frozen`, `fine-tune` it after the heads, or `train` it from step one. `auto` follows the preset."""
     patience: int = Field(3, ge=0)

@@ -13,7 +13,7 @@ from typing import Any
 from rich.console import Console
 
 from shardline.components.base.parameters import encode_parameter, needs_network
-from shardline.components.trainer.start import with_serving_resolved
+from shardline.components.trainer.start import fetch_weights
 from shardline.core import storage
 from shardline.core.bars import Bars
 from shardline.core.errors import ShardlineError, bad_input, full_disk, full_disk_explained
@@ -23,7 +23,6 @@ from shardline.pipelines.result import RunResult, read_result
 from shardline.pipelines.watch import Watcher, raise_failure
 from shardline.store.request import Request
 from shardline.store.root import DEFAULT_ROOT
-from shardline.vision.weights.source import find_weights
 
 POLL_SECONDS = 0.2
 BUCKET_POLL_SECONDS = 1.0
@@ -60,18 +59,12 @@ def run(
         overrides["preset"] = preset
     request = make_request(data, root, name, load_settings(config, overrides))
     with Bars(Console(stderr=True, quiet=quiet), keep=True) as bars:
-        _fetch_weights(request, bars)
+        with bars.passing("Weights") as progress:
+            fetch_weights(request, progress)
         request.root.create()
         with full_disk_explained(request.root.location), _runner_config(runner, request) as runner_config:
             _run_dag(request, runner_config, Watcher(request, bars))
     return read_result(request)
-
-
-def _fetch_weights(request: Request, bars: Bars) -> None:
-    """Done before the first stage, so that bad weights fail early and the stages need no network for them."""
-    with bars.passing("Weights") as progress:
-        settings, _version = with_serving_resolved(request)
-        find_weights(settings.model, progress)
 
 
 def _runner_config(runner: str, request: Request) -> contextlib.AbstractContextManager[dict[str, Any]]:

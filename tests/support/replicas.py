@@ -14,7 +14,10 @@ from shardline.training.step import TrainStep, prediction_step
 from shardline.vision.networks.build import build_network
 from shardline.vision.runtime import keras, tf
 
-OFF = {"augment": {"flip": False, "zoom": 0, "shift": 0, "rotation": 0, "contrast": 0}, "train.optimizer": "sgd"}
+OFF = {
+    "augment": {"flip": False, "zoom": 0, "shift": 0, "rotation": 0, "contrast": 0, "colour": 0, "mosaic": 0},
+    "train.optimizer": "sgd",
+}
 
 
 def examples(task):
@@ -37,13 +40,13 @@ class SeveralSteps(Hardware):
     steps_per_call = 3
 
 
-def train(task, replicas, precision, batch_statistics):
+def train(task, name, replicas, precision, batch_statistics):
     """Three steps in one call, as on a TPU: compiled by XLA, with the warp and the matching inside."""
     strategy = tf.distribute.MirroredStrategy([f"CPU:{number}" for number in range(replicas)])
     hardware = SeveralSteps("tpu", strategy, precision)
     phase = Phase("heads", 3, 8 // replicas, 0.003)
     keras.utils.set_random_seed(0)
-    initial = build_network(spec_of(task, size=(64, 64)))
+    initial = build_network(spec_of(task, name, size=(64, 64)))
     with strategy.scope():
         network = build_network(initial.spec, precision)
     network.copy_from(initial)
@@ -63,10 +66,10 @@ def train(task, replicas, precision, batch_statistics):
 if __name__ == "__main__":
     [cpu] = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 4)
-    task = sys.argv[1]
-    (one, one_update), (four, four_update) = (train(task, count, "float32", False) for count in (1, 4))
+    task, name = sys.argv[1:]
+    (one, one_update), (four, four_update) = (train(task, name, count, "float32", False) for count in (1, 4))
     difference = float(np.linalg.norm(four_update - one_update) / np.linalg.norm(one_update))
-    halved, update = train(task, 1, "bfloat16", True)
+    halved, update = train(task, name, 1, "bfloat16", True)
     print(
         json.dumps({"one": one, "four": four, "difference": difference, "bfloat16": [halved, float(abs(update).max())]})
     )

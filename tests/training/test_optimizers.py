@@ -36,3 +36,15 @@ def test_the_average_takes_the_variables_place_only_for_a_while():
     with optimizers.averaged(optimizer, [variable]):
         np.testing.assert_allclose(variable, (1.5 + 3) / 2)  # the mean of 1 and 2, and then half way to 3
     np.testing.assert_allclose(variable, 3)
+
+
+def test_an_orthogonalised_kernel_moves_about_equally_far_in_every_direction():
+    kernel = tf.Variable(tf.zeros([1, 1, 3, 2]))
+    optimizer = optimizers.Adam(0.1)
+    optimizer.configure(0, 0, {})
+    optimizer.orthogonalise([kernel])
+    rotation = np.array([[0.6, 0.8], [-0.8, 0.6]], np.float32)
+    gradient = np.array([[20, 0], [0, 1], [0, 0]], np.float32) @ rotation
+    optimizer.apply_gradients([(tf.constant(gradient[None, None]), kernel)])
+    moved = -kernel.numpy()[0, 0] @ rotation.T
+    np.testing.assert_allclose(moved, 0.1 * 0.2 * 3**0.5 * np.eye(3, 2), rtol=0.35, atol=1e-4)

@@ -25,6 +25,7 @@ from shardline.vision.images import read_for_tensorflow
 from shardline.vision.models.card import ModelCard
 from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.tasks import TASKS
+from shardline.vision.tasks.scores import Figures
 
 if TYPE_CHECKING:
     from shardline.vision.serving.inference import Predictor
@@ -47,6 +48,7 @@ class Measured(BaseModel):
 
     path: str
     score: float | None
+    figures: Figures  # that score, and the others that are shown beside it
     bytes: int
     latency_ms: float  # the median, from one encoded image to its prediction
 
@@ -113,7 +115,8 @@ def export_tflite(
         predictions = predict_examples(predictor, samples.held_out, progress)
         scores = task.score(samples.held_out, predictions, samples.labels)
         latency = _latency_ms(predictor, samples.held_out[:LATENCY_IMAGES])
-        return Measured(path=path, score=scores.overall[task.metric], bytes=size, latency_ms=latency)
+        figures = {name: scores.overall[name] for name in task.shown_metrics}
+        return Measured(path=path, score=figures[task.metric], figures=figures, bytes=size, latency_ms=latency)
 
     progress.start("scoring both", 2 * len(samples.held_out))
     lite = lite_predictor(content, card.spec)

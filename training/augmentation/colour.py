@@ -10,8 +10,10 @@ from shardline.training.batch import Batch
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
-LUMA = np.tile(np.float32([0.299, 0.587, 0.114]), (3, 1))  # turns a colour into its grey
-AROUND_GREY = np.float32([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)  # a small turn of the hue, per radian
+LUMA = np.tile(np.array([0.299, 0.587, 0.114], np.float32), (3, 1))  # turns a colour into its grey
+AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], np.float32) / math.sqrt(
+    3
+)  # a small turn of the hue, per radian
 MOST_HUE = math.radians(20)  # at a strength of 1. It is small, since classes may differ by colour alone
 
 

@@ -8,7 +8,7 @@ from shardline.training.augmentation.colour import colour
 from shardline.training.augmentation.mosaic import mosaic
 from shardline.training.augmentation.warp import warp
 from shardline.training.batch import Batch
-from shardline.vision.models.architectures import Recipe
+from shardline.vision.models.spec import FINEST_LEVEL
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
@@ -21,14 +21,18 @@ FEATURE_OPERATIONS: list[Operation] = [mosaic]  # those that also work on cached
 SEED_SPACING = 2**32  # past any run's seed, so that no two operations draw the same numbers
 
 
-def with_recipe_defaults(settings: AugmentSettings, recipe: Recipe) -> AugmentSettings:
+def with_recipe_defaults(settings: AugmentSettings, network: Network) -> AugmentSettings:
+    recipe = network.recipe
     defaults = {"colour": recipe.colour, "mosaic": recipe.mosaic}
+    pyramid = network.spec.pyramid
+    if pyramid and pyramid.levels and pyramid.levels[0] > FINEST_LEVEL:
+        defaults["mosaic"] = 0  # all objects are large, and it would cut most of them apart
     return settings.model_copy(update={name: defaults[name] for name in defaults if getattr(settings, name) is None})
 
 
 def augment(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
     """The result has no "seed", which marks it as augmented."""
-    settings = with_recipe_defaults(settings, network.recipe)
+    settings = with_recipe_defaults(settings, network)
     seed = tf.cast(batch["seed"], tf.int64)
     for number, operation in enumerate(FEATURE_OPERATIONS if "features" in batch else OPERATIONS):
         own_seed = seed + tf.constant([number * SEED_SPACING, 0], tf.int64)

@@ -28,6 +28,7 @@ MB = 1_000_000
 MEMORY_SHARE = 0.4
 MOST_EVAL_IMAGES = 500  # while training; the records are shuffled, so these are a fair sample
 LEAST_EPOCHS_TO_CACHE = 2
+LEAST_VIEWS_IN_ALL = 120  # of all images together: so few cost little on any backbone
 USES_PER_VIEW = 4  # a cached view has to be read about this often to be worth computing
 FORWARD_PIXELS = 640_000  # in a batch that is only read: enough to keep the cores busy, and still in their cache
 
@@ -88,6 +89,13 @@ class Feeds:
     def _epochs(self, phase: Phase) -> float:
         return phase.steps * phase.batch_size / self.train.images
 
+    def _views(self, phase: Phase) -> int:
+        """How many augmented views of each image to cache."""
+        recipe = self._network.recipe
+        affordable = recipe.gigaflops_for_views / self._network.family.gigaflops
+        affordable = max(affordable, math.ceil(LEAST_VIEWS_IN_ALL / self.train.images))
+        return int(min(math.ceil(self._epochs(phase) / USES_PER_VIEW), recipe.cached_views, affordable))
+
     def images(self, phase: Phase, seed: int, skip: int = 0) -> Feed:
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
             host = context.input_pipeline_id
@@ -104,12 +112,10 @@ class Feeds:
 
     def _cached_features(self, phase: Phase, seed: int, weights_identity: str, skip: int) -> Feed | None:
         network = self._network
-        augment = with_recipe_defaults(self._settings.augment, network.recipe)
+        augment = with_recipe_defaults(self._settings.augment, network)
         if network.features_are_maps:  # then each batch gets a new mosaic, at no cost in the backbone
             augment = augment.model_copy(update={"mosaic": 0})
-        views = 1
-        if any(augment.model_dump().values()):
-            views = min(math.ceil(self._epochs(phase) / USES_PER_VIEW), network.recipe.cached_views)
+        views = self._views(phase) if any(augment.model_dump().values()) else 1
         spec = network.spec
         levels = spec.anchors.min_level if spec.anchors else spec.pyramid and spec.pyramid.levels
         shared = [

@@ -37,6 +37,7 @@ class Backbone(ABC):
     fine_tuning_rate: ClassVar[float] = 1.0  # its learning rate, as a share of that of the layers above it
 
     million_parameters: float
+    gigaflops: float  # for an image of 224×224, roughly
     weights: str  # a Hugging Face repository, or the address of a file
     revision: str | None = None  # the commit of that repository
     scaling: PixelScaling = IMAGENET_SCALING

@@ -1,14 +1,10 @@
 """DINOv2 (Oquab et al., 2023): a vision transformer whose frozen features suit many kinds of image."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from shardline.vision.backbones.backbone import Assignments, Backbone, BuiltBackbone
-from shardline.vision.backbones.safetensors_file import read_tensors
-
-if TYPE_CHECKING:
-    import numpy as np
+from shardline.vision.backbones.safetensors_file import values_by_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,19 +27,7 @@ class DinoV2(Backbone):
         return BuiltBackbone(model, whole=model)
 
     def load(self, built: BuiltBackbone, file: str) -> Assignments:
-        tensors = read_tensors(file)
-        for name, variable in built.model.named_variables.items():
-            if name in tensors:
-                yield variable, _in_tensorflows_order(tensors, name)
-
-
-def _in_tensorflows_order(tensors: Mapping[str, "np.ndarray"], name: str) -> "np.ndarray":
-    value = tensors[name]
-    if value.ndim == 4:  # a convolution's kernel
-        return value.transpose(2, 3, 1, 0)
-    if value.ndim == 2:  # a dense layer's
-        return value.T
-    return value
+        return values_by_name(built.model.named_variables, file)
 
 
 BACKBONES = {
@@ -52,6 +36,7 @@ BACKBONES = {
         heads=6,
         depth=12,
         million_parameters=22.1,
+        gigaflops=9.1,
         weights="facebook/dinov2-small",
         revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
     ),

@@ -51,6 +51,7 @@ BACKBONES = {
     "mobilenetv2": KerasApplication(
         application="MobileNetV2",
         million_parameters=2.3,
+        gigaflops=0.6,
         weights=f"{KERAS_WEIGHTS}/mobilenet_v2/mobilenet_v2_weights_tf_dim_ordering_tf_kernels_1.0_224_no_top.h5",
         layers=("block_6_expand_relu", "block_13_expand_relu", "out_relu"),
         scaling=UNIT_SCALING,
@@ -59,6 +60,7 @@ BACKBONES = {
     "xception": KerasApplication(
         application="Xception",
         million_parameters=20.9,
+        gigaflops=9.1,
         weights=f"{KERAS_WEIGHTS}/xception/xception_weights_tf_dim_ordering_tf_kernels_notop.h5",
         layers=("block4_sepconv2_bn", "block13_sepconv2_bn", "block14_sepconv2_act"),
         scaling=UNIT_SCALING,
@@ -66,6 +68,7 @@ BACKBONES = {
     "efficientnet-b0": KerasApplication(
         application="EfficientNetB0",
         million_parameters=4.0,
+        gigaflops=0.8,
         weights="https://storage.googleapis.com/keras-applications/efficientnetb0_notop.h5",
         layers=("block3b_add", "block5c_add", "top_activation"),
         last_layer_for_detection="block7a_project_bn",
@@ -74,6 +77,7 @@ BACKBONES = {
     "efficientnet-b1": KerasApplication(
         application="EfficientNetB1",
         million_parameters=6.6,
+        gigaflops=1.2,
         weights="https://storage.googleapis.com/keras-applications/efficientnetb1_notop.h5",
         layers=("block3c_add", "block5d_add", "top_activation"),
         last_layer_for_detection="block7b_add",

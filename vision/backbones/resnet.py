@@ -40,12 +40,14 @@ BACKBONES = {
     "resnet18": ResNet(
         depth=18,
         million_parameters=11.2,
+        gigaflops=3.6,
         weights="timm/resnet18.a1_in1k",
         revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
     ),
     "resnet50": ResNet(
         depth=50,
         million_parameters=23.6,
+        gigaflops=8.2,
         weights="timm/resnet50.a1_in1k",
         revision="767268603ca0cb0bfe326fa87277f19c419566ef",
     ),

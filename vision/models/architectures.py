@@ -1,5 +1,6 @@
 """The architectures: what sits on a backbone, and the recipe that trains it."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Recipe:
     heads: PhaseRecipe  # on a frozen backbone
     fine_tuning: PhaseRecipe  # of everything, afterwards
     cached_views: int  # the most augmented views of an image whose features are cached
+    gigaflops_for_views: float = math.inf  # for each image of 224×224: a costlier backbone gets fewer views
     weight_decay: float = 0  # per unit of Adam's learning rate
     averaged_share: float = 0  # the exported weights are a running average over about this share of a phase
     selects_by: str | None = None  # the figure that picks the best checkpoint; by default the task's own rank
@@ -70,7 +72,7 @@ ARCHITECTURES = {
         network="shardline.vision.networks.detr:Detr",
         recipe=Recipe(
             revision=1,
-            heads=PhaseRecipe(batch_size=16, learning_rate=2e-3, epochs=40, least_steps=400, most_steps=6000),
+            heads=PhaseRecipe(batch_size=16, learning_rate=2e-3, epochs=20, least_steps=200, most_steps=6000),
             fine_tuning=PhaseRecipe(batch_size=4, learning_rate=2e-4, epochs=6, least_steps=200, most_steps=20_000),
             cached_views=1,
             weight_decay=0.1,
@@ -83,9 +85,10 @@ ARCHITECTURES = {
         network="shardline.vision.networks.dense:DenseDetector",
         recipe=Recipe(
             revision=1,
-            heads=PhaseRecipe(batch_size=8, learning_rate=5e-3, epochs=24, least_steps=400, most_steps=6000),
-            fine_tuning=PhaseRecipe(batch_size=8, learning_rate=1e-3, epochs=30, least_steps=400, most_steps=20_000),
-            cached_views=4,
+            heads=PhaseRecipe(batch_size=8, learning_rate=1e-2, epochs=24, least_steps=300, most_steps=6000),
+            fine_tuning=PhaseRecipe(batch_size=8, learning_rate=1e-3, epochs=12, least_steps=200, most_steps=20_000),
+            cached_views=6,
+            gigaflops_for_views=24,
             weight_decay=0.1,
             averaged_share=0.08,
             selects_by="AP",

@@ -9,7 +9,7 @@ from shardline.vision.backbones import BACKBONES
 from shardline.vision.models.architectures import ARCHITECTURES, Recipe
 from shardline.vision.models.spec import Pyramid
 
-DEFAULT_MODEL = "resnet18"
+DEFAULT_MODEL = "resnet18"  # for weights that name no model. Otherwise the data chooses: see choice.py
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ def _retinanet(backbone: str) -> Model:
 
 
 def _dense(backbone: str) -> Model:
-    pyramid = Pyramid(filters=64, head_layers=1, head_filters=64, separable=False)
-    return Model("dense", backbone, round(BACKBONES[backbone].million_parameters + 0.3, 1), pyramid)
+    pyramid = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=False)
+    return Model("dense", backbone, round(BACKBONES[backbone].million_parameters + 0.4, 1), pyramid)
 
 
 def _classifier(backbone: str) -> Model:

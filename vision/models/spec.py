@@ -11,6 +11,7 @@ from shardline.vision.models.tiling import Tiling
 
 # What a stored spec that names no architecture means.
 UNNAMED_ARCHITECTURES = {"detection": "retinanet", "classification": "classifier"}
+FINEST_LEVEL = 3  # its cells are 2**3 pixels
 LEAST_SIDE_TO_SKIP_FINEST_LEVEL = 40  # pixels; without that level the heads do a quarter of the work
 SHAPE_TOLERANCE = 1.5  # an anchor still overlaps a box well when their shapes differ by this factor
 # A box that is larger, smaller or of another shape than an anchor by these factors still has an IoU of about 0.5.
@@ -72,7 +73,7 @@ class NetworkSpec(BaseModel, frozen=True):
 
 def finest_level(statistics: Statistics) -> int:
     small, _ = statistics.box_sides
-    return 4 if small >= LEAST_SIDE_TO_SKIP_FINEST_LEVEL else 3
+    return FINEST_LEVEL + 1 if small >= LEAST_SIDE_TO_SKIP_FINEST_LEVEL else FINEST_LEVEL
 
 
 def choose_anchors(statistics: Statistics, levels: tuple[int, int] | None = None) -> Anchors:

@@ -3,6 +3,7 @@
 from shardline.vision.runtime import tf
 
 MAX_LOG_GROWTH = 4.0
+VOTING_IOU = 0.6
 EVERYWHERE = (-1e9, -1e9, 1e9, 1e9)
 NOWHERE = (0.0, 0.0, 0.0, 0.0)
 
@@ -51,6 +52,23 @@ def iou_and_giou(first: Corners, second: Corners) -> tuple[tf.Tensor, tf.Tensor]
     union = first_height * first_width + second_height * second_width - shared + 1e-6
     iou = shared / union
     return iou, iou - 1 + union / hull
+
+
+def vote(boxes: tf.Tensor, classes: tf.Tensor, candidates: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
+    """Each of [batch, box, 4] as the mean of the candidates that overlap it well, weighted by their scores.
+
+    `scores` are [batch, candidate, class]. The errors of neighbouring cells partly cancel out.
+    """
+    top, left, bottom, right = tf.split(boxes, 4, axis=-1)
+    other_top, other_left, other_bottom, other_right = tf.split(tf.transpose(candidates, [0, 2, 1]), 4, axis=1)
+    height = tf.nn.relu(tf.minimum(bottom, other_bottom) - tf.maximum(top, other_top))
+    width = tf.nn.relu(tf.minimum(right, other_right) - tf.maximum(left, other_left))
+    shared = height * width
+    union = (bottom - top) * (right - left) + (other_bottom - other_top) * (other_right - other_left) - shared
+    weights = tf.gather(tf.transpose(tf.square(scores), [0, 2, 1]), classes, batch_dims=1)
+    weights *= tf.cast(shared > VOTING_IOU * tf.nn.relu(union), tf.float32)
+    own_weight = 1e-9  # keeps a box that nothing overlaps, such as padding
+    return (weights @ candidates + own_weight * boxes) / (tf.reduce_sum(weights, axis=-1, keepdims=True) + own_weight)
 
 
 def transform(boxes: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:

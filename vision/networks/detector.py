@@ -28,6 +28,7 @@ class Detector(Network):
     repeat_edges = False  # smeared edges could look like objects that have no box
     nms_iou = 0.5  # of two boxes of a class that overlap more, the one with the lower score is dropped
     turns_boxes_as_ellipses = False
+    votes_on_boxes = False  # the candidates that were dropped help to place the box that was kept
 
     @abstractmethod
     def boxes(self, outputs: Tensors) -> tf.Tensor:
@@ -57,17 +58,21 @@ class Detector(Network):
         return cut_targets(transform(targets["boxes"], matrices), targets["classes"], region)
 
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
-        boxes = self.boxes(outputs) / tf.tile(extents, [1, 2])[:, None]
+        candidates = tf.clip_by_value(self.boxes(outputs) / tf.tile(extents, [1, 2])[:, None], 0.0, 1.0)
+        candidate_scores = tf.sigmoid(outputs["logits"])
         most = self.spec.max_detections
         boxes, scores, indices, counts = tf.image.combined_non_max_suppression(
-            tf.clip_by_value(boxes, 0.0, 1.0)[:, :, None],
-            tf.sigmoid(outputs["logits"]),
+            candidates[:, :, None],
+            candidate_scores,
             max_output_size_per_class=most,
             max_total_size=most,
             iou_threshold=self.nms_iou,
             score_threshold=LEAST_SCORE,
         )
-        classes = tf.gather(self.class_ids, tf.cast(indices, tf.int32))
+        indices = tf.cast(indices, tf.int32)
+        if self.votes_on_boxes:
+            boxes = box_ops.vote(boxes, indices, candidates, candidate_scores)
+        classes = tf.gather(self.class_ids, indices)
         return {
             "detection_boxes": boxes,
             "detection_scores": scores,
@@ -75,7 +80,7 @@ class Detector(Network):
             "num_detections": counts,
         }
 
-    def lite_predictions(self, outputs: Tensors) -> Tensors:
+    def lite_predictions(self, outputs: Tensors, in_int8: bool) -> Tensors:
         """LiteRT's own op decodes and suppresses boxes, and stays in float32 when the network is quantised."""
         most = self.spec.max_detections
         class_ids = [0] * LITE_EMPTY_CLASSES + self.class_ids
@@ -87,14 +92,17 @@ class Detector(Network):
 
         offsets, anchor_boxes = self.lite_offsets(outputs)
         with tf.init_scope():
-            low, high = tf.split(anchor_boxes / self.canvas, 2, axis=-1)
+            low, high = tf.split(tf.cast(anchor_boxes, tf.float32) / self.canvas, 2, axis=-1)
             centres_and_sides = tf.concat([(low + high) / 2, high - low], axis=-1).numpy()
-        scores = tf.pad(tf.sigmoid(outputs["logits"]), [[0, 0], [0, 0], [LITE_EMPTY_CLASSES, 0]])
-        boxes, indices, scores, count = post_process(offsets, scores, tf.constant(centres_and_sides))
+        candidate_scores = tf.pad(tf.sigmoid(outputs["logits"]), [[0, 0], [0, 0], [LITE_EMPTY_CLASSES, 0]])
+        boxes, indices, scores, count = post_process(offsets, candidate_scores, tf.constant(centres_and_sides))
+        indices = tf.cast(indices, tf.int32)
+        if self.votes_on_boxes and not in_int8:  # eight bits are too few to measure overlaps
+            boxes = box_ops.vote(boxes, indices, self.boxes(outputs) / self.canvas, candidate_scores)
         return {
             "detection_boxes": boxes,
             "detection_scores": scores,
-            "detection_classes": tf.gather(class_ids, tf.cast(indices, tf.int32)),
+            "detection_classes": tf.gather(class_ids, indices),
             "num_detections": tf.cast(count, tf.int32),
         }
 

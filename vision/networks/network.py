@@ -72,6 +72,11 @@ class Network(ABC):
         """What makes one training step's random choices differ from the next one's."""
         return []
 
+    @property
+    def hidden_kernels(self) -> list[tf.Variable]:
+        """The kernels of the top whose updates should be orthogonalised."""
+        return []
+
     def trainable_variables(self, with_backbone: bool) -> list[tf.Variable]:
         layers = [self.backbone, *self.top] if with_backbone else self.top
         return [variable for layer in layers for variable in layer.trainable_weights]
@@ -122,6 +127,6 @@ class Network(ABC):
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
         """The outputs of the serving signature."""
 
-    def lite_predictions(self, outputs: Tensors) -> Tensors:
+    def lite_predictions(self, outputs: Tensors, in_int8: bool) -> Tensors:
         """The same for one image that fills the input, in ops that LiteRT has."""
         return self.predictions(outputs, tf.constant([self.spec.image_size], tf.float32))

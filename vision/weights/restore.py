@@ -84,7 +84,7 @@ def _shared_parts(earlier: NetworkSpec, spec: NetworkSpec) -> list[str]:
     parts = []
     if earlier.backbone == spec.backbone:
         parts.append("backbone")
-    if (earlier.name, earlier.task, earlier.anchors) == (spec.name, spec.task, spec.anchors):
+    if all(getattr(earlier, field) == getattr(spec, field) for field in ("name", "task", "pyramid", "anchors")):
         parts.append("top")
     return parts
 

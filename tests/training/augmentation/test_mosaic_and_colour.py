@@ -38,7 +38,9 @@ def rectangles(seed):
 def test_a_mosaics_boxes_cover_exactly_what_is_left_of_their_objects(detector, seed, share):
     batch = mosaic(detector, AugmentSettings(mosaic=share), rectangles(seed), on_host=True)
     targets = batch["targets"]
-    for image, boxes, classes in zip(batch["images"].numpy(), targets["boxes"].numpy(), targets["classes"].numpy(), strict=True):
+    for image, boxes, classes in zip(
+        batch["images"].numpy(), targets["boxes"].numpy(), targets["classes"].numpy(), strict=True
+    ):
         covered = np.zeros(SIZE, bool)
         for (top, left, bottom, right), class_index in zip(boxes.astype(int), classes, strict=True):
             if class_index != PADDING:
@@ -63,7 +65,9 @@ def test_colour_changes_alike_on_the_host_and_in_the_step_and_grey_stays_grey(de
     images = np.random.default_rng(seed).integers(0, 256, (3, 8, 8, 3), np.uint8)
     images[:, 0, 0] = 100
     batch = {"images": tf.constant(images), "seed": tf.constant([seed, 0])}
-    on_host, in_step = (colour(detector, AugmentSettings(colour=0.5), batch, host)["images"].numpy() for host in (True, False))
+    on_host, in_step = (
+        colour(detector, AugmentSettings(colour=0.5), batch, host)["images"].numpy() for host in (True, False)
+    )
     np.testing.assert_allclose(on_host, in_step, atol=0.6)
     assert np.abs(in_step - images).max() > 1
     assert np.ptp(in_step[:, 0, 0], axis=-1).max() < 0.01

@@ -17,7 +17,11 @@ EVERY_MODEL = [(task, name) for task, models in MODELS.items() for name in model
 ONE_OF_EACH_FAMILY = [
     ("classification", "resnet18"),
     ("classification", "mobilenetv2"),
+    ("classification", "dinov2-small"),
     ("detection", "resnet18"),
+    ("detection", "dense-resnet18"),
+    ("detection", "dinov2-small"),
+    ("detection", "detr-resnet-50"),
     ("detection", "efficientdet-d0"),
 ]
 

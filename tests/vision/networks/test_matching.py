@@ -49,3 +49,11 @@ def test_an_ignored_box_is_neither_object_nor_background(grid):
     anchors = tf.constant(flat(grid, 4))
     classes, _ = match_anchors(anchors, tf.constant([[[8.0, 8, 40, 40]]]), tf.constant([[IGNORED]]))
     assert set(np.unique(classes)) == {IGNORED, BACKGROUND}
+
+
+def test_overlapping_candidates_of_its_class_vote_on_a_box():
+    candidates = tf.constant([[[0.0, 0, 10, 10], [0, 0, 10, 12], [0, 0, 10, 9], [20, 20, 30, 30]]])
+    scores = tf.constant([[[0.8, 0], [0.4, 0], [0, 0.9], [0.9, 0]]])
+    kept_and_padding = tf.constant([[[0.0, 0, 10, 10], [0, 0, 0, 0]]])
+    voted = box_ops.vote(kept_and_padding, tf.constant([[0, 0]]), candidates, scores)
+    np.testing.assert_allclose(voted, [[[0, 0, 10, 10.4], [0, 0, 0, 0]]], atol=1e-5)

@@ -1,0 +1,52 @@
+"""The model of a run that names none. The data chooses once for each name, which then keeps that architecture."""
+
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import ModelSettings
+from shardline.store.manifests import Records
+from shardline.store.names import ChosenModel, NameRecord
+from shardline.store.request import Request
+from shardline.vision.models.catalog import DEFAULT_MODEL
+from shardline.vision.models.choice import choose_model, possible_choices, serving_cost
+
+
+def with_model_chosen(model: ModelSettings, request: Request, records: Records, progress: Progress) -> ModelSettings:
+    if not _is_left_to_choose(model):
+        return model
+    tiled = records.tiling is not None
+    choice = choose_model(records.task, records.image_size, tiled, len(records.labels), records.statistics.most_boxes)
+    if not _kept_model(request):
+        ChosenModel(name=choice.name).create(_location(request))  # unless another run was first
+    name = _kept_model(request) or choice.name
+    if name == choice.name:
+        progress.note(f"chose {name}: {choice.reason} (model.name overrides this)")
+    else:
+        better = f"--set model.name={choice.name} may score higher"
+        progress.note(f"keeping {name}, as in earlier runs under this name; {better}")
+    progress.note(f"to serve, it takes {serving_cost(name, records.task, records.image_size, tiled)}")
+    return model.model_copy(update={"name": name})
+
+
+def possible_models(model: ModelSettings, request: Request) -> list[ModelSettings]:
+    """Before the data has been read: those whose weights the run may need."""
+    if not _is_left_to_choose(model):
+        return [model]
+    kept = _kept_model(request)
+    names = [kept] if kept else possible_choices(model.image_size)
+    return [model.model_copy(update={"name": name}) for name in names]
+
+
+def _is_left_to_choose(model: ModelSettings) -> bool:
+    """Other weights belong to one network already."""
+    return model.name is None and model.weights == "imagenet"
+
+
+def _kept_model(request: Request) -> str | None:
+    record = NameRecord.read_if_there(request.root.name(request.name, "name.json"))
+    if record and not record.chooses_model:
+        return DEFAULT_MODEL
+    chosen = ChosenModel.read_if_there(_location(request))
+    return chosen.name if chosen else None
+
+
+def _location(request: Request) -> str:
+    return request.root.name(request.name, "model.json")
