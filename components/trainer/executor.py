@@ -5,7 +5,7 @@ import tempfile
 from shardline.components.base.stage import Stage, finished
 from shardline.components.trainer.start import starting_point
 from shardline.core import storage
-from shardline.core.errors import ShardlineError
+from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.parallel.workers import worker_index
 from shardline.core.storage.checksums import damage
 from shardline.store.keys import model_key
@@ -27,8 +27,11 @@ def execute(stage: Stage) -> Model:
     records = stage.input(Records)
     tpu = find_tpu(settings.train)
     start = starting_point(stage)
-    recipe = find_model(start.weights.model_name, records.task).recipe
-    key = model_key(records.key, start.weights.model_name, start.identity, settings, recipe.revision)
+    entry = find_model(start.weights.model_name, records.task)
+    if max(records.image_size) < entry.least_side:
+        cause = f"{start.weights.model_name} finds nothing in an input under {entry.least_side} pixels"
+        raise bad_input("model.image_size", cause, "Raise it, or choose another model.name.")
+    key = model_key(records.key, start.weights.model_name, start.identity, settings, entry.recipe.revision)
     job = Job(root, records, settings, start.weights, tpu, stage.progress)
 
     def build(folder: str) -> Model:

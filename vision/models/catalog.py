@@ -18,6 +18,7 @@ class Model:
     backbone: str
     million_parameters: float
     pyramid: Pyramid | None = None
+    least_side: int = 0  # the input's longer side, below which it cannot learn
 
     @property
     def recipe(self) -> Recipe:
@@ -59,7 +60,7 @@ MODELS: dict[TaskName, dict[str, Model]] = {
         "dense-resnet18": _dense("resnet18"),
         "dense-resnet50": _dense("resnet50"),
         "dinov2-small": _dense("dinov2-small"),
-        "detr-resnet-50": Model("detr", "detr-resnet-50", 41.6),
+        "detr-resnet-50": Model("detr", "detr-resnet-50", 41.6, least_side=224),
         "resnet18": _retinanet("resnet18"),
         "resnet50": _retinanet("resnet50"),
         "mobilenetv2": _retinanet("mobilenetv2"),

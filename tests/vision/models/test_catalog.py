@@ -71,6 +71,7 @@ def test_it_learns_and_survives_export(tmp_path, task, name):
     model = find_model(name, task)
     settings = {
         "model.name": name,
+        "model.image_size": max(model.least_side, 64),
         "train.steps": 150 if model.pyramid and model.pyramid.kind == "bifpn" else 75,
         "train.batch_size": 8,
         "augment.contrast": 0,
@@ -83,6 +84,12 @@ def test_it_learns_and_survives_export(tmp_path, task, name):
     variables = tf.train.list_variables(request.root.serving("data", 1) + "/variables/variables")
     size = sum(np.prod(shape) for key, shape in variables if "/backbone/" in key or task == "detection") / 1e6
     assert size == pytest.approx(model.million_parameters, rel=0.06)
+
+
+@pytest.mark.heavy
+def test_an_input_that_is_too_small_for_the_model_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"model\.image_size.*under 224 pixels"):
+        run_stages(write_squares(tmp_path / "data", count=10), tmp_path / "root", {"model.name": "detr-resnet-50"})
 
 
 def test_a_model_of_the_other_task_is_refused_with_the_nearest():
