@@ -7,6 +7,7 @@ from official.modeling import hyperparams
 from official.vision.configs import decoders
 from official.vision.modeling.decoders import factory
 
+from shardline.vision.networks.network import upsample
 from shardline.vision.runtime import keras, tf
 
 
@@ -79,7 +80,7 @@ def _halved(x: tf.Tensor) -> tf.Tensor:
 
 
 def _doubled(x: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    x = keras.layers.UpSampling2D(2)(x)
+    x = upsample(x)
     # A side that was odd was rounded up when it was halved.
     return keras.layers.Cropping2D(((0, x.shape[1] - like.shape[1]), (0, x.shape[2] - like.shape[2])))(x)
 

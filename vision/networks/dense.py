@@ -8,7 +8,7 @@ from shardline.vision.models.spec import FINEST_LEVEL
 from shardline.vision.networks import boxes as box_ops
 from shardline.vision.networks.alignment import Assignment, Level, assign, cell_centres, in_ignored_boxes
 from shardline.vision.networks.detector import Detector, by_candidate
-from shardline.vision.networks.network import NORM_MOMENTUM, Tensors
+from shardline.vision.networks.network import NORM_MOMENTUM, Tensors, upsample
 from shardline.vision.runtime import keras, tf
 
 PIXELS = "pixels"  # among the features: the image at half its size, from which the top learns where edges are
@@ -98,7 +98,7 @@ class DenseDetector(Detector):
         for number in reversed(numbers):
             parts = [sideways[number]] if number in sideways else []
             if maps:
-                parts.append(keras.layers.UpSampling2D(2)(maps[str(number + 1)]))
+                parts.append(upsample(maps[str(number + 1)]))
             if number == numbers[0]:
                 parts.append(detail)
             x = keras.layers.ReLU()(keras.layers.Add()(parts) if len(parts) > 1 else parts[0])

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from official.vision.ops.spatial_transform_ops import nearest_upsampling
+
 from shardline.vision.backbones import BACKBONES
 from shardline.vision.backbones.backbone import IMAGENET_SCALING
 from shardline.vision.models.architectures import ARCHITECTURES
@@ -24,6 +26,11 @@ def _computing_in(precision: str) -> Iterator[None]:
         yield
     finally:
         keras.mixed_precision.set_global_policy(before)
+
+
+def upsample(maps: tf.Tensor) -> tf.Tensor:
+    """Double the height and width. It tiles, since XLA cannot compile the gradient of Keras' own layer."""
+    return keras.layers.Lambda(lambda values: nearest_upsampling(values, 2))(maps)
 
 
 def _adapt_to_short_runs(backbone: keras.Model) -> None:
