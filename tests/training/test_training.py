@@ -26,6 +26,19 @@ def losses(model):
     return [point.loss for point in model.history]
 
 
+def give_ap(monkeypatch, values):
+    """Set each evaluation's AP. Which of several like scores is highest differs between processors."""
+    task = TASKS["detection"]
+    score = task.score
+    remaining = iter(values)
+
+    def with_given_ap(*arguments):
+        scores = score(*arguments)
+        return replace(scores, overall=scores.overall | {"AP": next(remaining)})
+
+    monkeypatch.setattr(task, "score", with_given_ap)
+
+
 def test_the_same_seed_gives_the_same_records_and_losses_in_both_phases(data, tmp_path):
     first, again, other = (
         train(data, tmp_path / name, steps=20, backbone="fine-tune", seed=seed)[0]
@@ -51,21 +64,18 @@ def test_a_new_learning_rate_reuses_the_features_and_a_huge_one_is_explained(dat
     assert tags == {"loss", "images_per_second", "input_wait", "eval/AP50", "eval/AP"}
 
 
-def test_it_stops_early_with_no_room_for_any_cache(data, tmp_path):
+def test_it_stops_early_with_no_room_for_any_cache(data, tmp_path, monkeypatch):
+    give_ap(monkeypatch, [0.5, 0.4, 0.4, 0.4])
     model, request = train(
         data, tmp_path, steps=200, learning_rate=1e-12, patience=1, memory_budget_mb=0, disk_budget_mb=0
     )
-    assert model.best_step <= model.history[-1].step < 200
+    assert model.best_step < model.history[-1].step < 200
     assert "stopping early" in notes(request) and "recomputing" in notes(request)
     assert not list(tmp_path.rglob("*.features"))
 
 
 def test_it_keeps_and_exports_the_best_checkpoint(data, tmp_path, monkeypatch):
-    # Which evaluation is best differs between processors, so the ranks are given: the second of three wins.
-    task = TASKS["detection"]
-    ranks = iter([0.2, 0.9, 0.5])
-    score = task.score
-    monkeypatch.setattr(task, "score", lambda *arguments: replace(score(*arguments), rank=next(ranks)))
+    give_ap(monkeypatch, [0.2, 0.9, 0.5])
     model, request = train(data, tmp_path, steps=150, batch_size=2)
 
     scored_steps = [point.step for point in model.history if point.score is not None]
