@@ -39,6 +39,7 @@ def give_ap(monkeypatch, values):
     monkeypatch.setattr(task, "score", with_given_ap)
 
 
+@pytest.mark.heavy
 def test_the_same_seed_gives_the_same_records_and_losses_in_both_phases(data, tmp_path):
     first, again, other = (
         train(data, tmp_path / name, steps=20, backbone="fine-tune", seed=seed)[0]
@@ -88,6 +89,12 @@ def test_it_keeps_and_exports_the_best_checkpoint(data, tmp_path, monkeypatch):
     assert names
     for name in names:
         np.testing.assert_array_equal(exported.get_tensor(name), best.get_tensor(name))
+
+
+@pytest.mark.heavy
+def test_a_poor_score_on_a_frozen_backbone_leads_to_the_accurate_preset(data, tmp_path):
+    _, request = train(data, tmp_path, learning_rate=1e-12, batch_size=2)
+    assert "use --preset accurate" in notes(request)
 
 
 def test_a_data_set_smaller_than_a_batch_trains(tmp_path):

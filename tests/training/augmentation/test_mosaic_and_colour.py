@@ -68,17 +68,23 @@ def test_colour_changes_alike_on_the_host_and_in_the_step_and_grey_stays_grey(de
     on_host, in_step = (
         colour(detector, AugmentSettings(colour=0.5), batch, host)["images"].numpy() for host in (True, False)
     )
-    np.testing.assert_allclose(on_host, in_step, atol=0.6)
+    # OpenCV rounds the result to a whole number, and each of the three factors to ten bits.
+    np.testing.assert_allclose(on_host, in_step, atol=0.5 + 3 * 255 / 2**11)
     assert np.abs(in_step - images).max() > 1
     assert np.ptp(in_step[:, 0, 0], axis=-1).max() < 0.01
 
 
 def test_every_operation_and_the_loss_compile_with_xla(detector):
-    def loss(batch):
-        batch = augment(detector, AugmentSettings(), batch, on_host=False)
+    def augmented(batch):
+        return augment(detector, AugmentSettings(), batch, on_host=False)
+
+    def loss(targets):
         candidates = sum(SIZE[0] * SIZE[1] // stride**2 for stride in (8, 16, 32))
         outputs = {"logits": tf.zeros([4, candidates, 4]), "distances": tf.zeros([4, candidates, 4])}
-        return detector.loss(outputs, batch["targets"])
+        return detector.loss(outputs, targets)
 
-    compiled = tf.function(loss, jit_compile=True, autograph=False)(rectangles(2))
-    np.testing.assert_allclose(compiled, loss(rectangles(2)), rtol=1e-3)
+    # XLA draws other random numbers from the same seed, so both losses get the batch that it augmented.
+    targets = tf.function(augmented, jit_compile=True, autograph=False)(rectangles(2))["targets"]
+    total, positives = tf.function(loss, jit_compile=True, autograph=False)(targets)
+    assert positives > 0
+    np.testing.assert_allclose([total, positives], loss(targets), rtol=1e-3)
