@@ -34,6 +34,7 @@ class Backbone(ABC):
     file_suffix: ClassVar[str]
     file_description: ClassVar[str]  # for people
     classifies: ClassVar[bool] = True  # False for one that only a detector can sit on
+    has_outliers: ClassVar[bool] = False  # activations so uneven that no fixed 8-bit range can hold them
     fine_tuning_rate: ClassVar[float] = 1.0  # its learning rate, as a share of that of the layers above it
 
     million_parameters: float

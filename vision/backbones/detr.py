@@ -15,6 +15,7 @@ class DetrBackbone(Backbone):
     file_suffix = ".safetensors"
     file_description = "transformers' .safetensors"
     classifies = False
+    has_outliers = True
     fine_tuning_rate = 0.05  # DETR's own training ended at a rate of 1e-5
 
     def build(self, image_size: tuple[int, int], garden_layout: bool, for_detection: bool) -> BuiltBackbone:

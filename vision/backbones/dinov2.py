@@ -12,6 +12,7 @@ class DinoV2(Backbone):
     strides: ClassVar[dict[str, int]] = {"4": 16}
     file_suffix = ".safetensors"
     file_description = "transformers' .safetensors"
+    has_outliers = True
     fine_tuning_rate = 0.05  # at a ResNet's rate it forgets what it knew within a few steps
 
     width: int

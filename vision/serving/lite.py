@@ -35,9 +35,12 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
     network = build_network(spec)
     restore(network, Weights("shardline", spec.name, model, model))
 
+    # Without calibration, int8 applies to the weights, and LiteRT finds the activations' ranges as it runs.
+    calibrated = quantize == "int8" and not network.family.has_outliers
+
     @tf.function(input_signature=[tf.TensorSpec([1, *spec.image_size, 3], tf.uint8, name="image")], autograph=False)
     def serve(image: tf.Tensor) -> Tensors:
-        return network.lite_predictions(network.outputs(network.features(image)), in_int8=quantize == "int8")
+        return network.lite_predictions(network.outputs(network.features(image)), in_int8=calibrated)
 
     def calibration_inputs() -> Iterator[list[np.ndarray]]:
         for encoded in calibration:
@@ -52,7 +55,7 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
         if quantize == "float16":
             converter.target_spec.supported_types = [tf.float16]
-        elif quantize == "int8":
+        elif calibrated:
             converter.representative_dataset = calibration_inputs
         return bytes(converter.convert())
 

@@ -1,12 +1,17 @@
 import numpy as np
+import pytest
 from ai_edge_litert.interpreter import Interpreter
 from networks import spec_of
 
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import ModelSettings
 from shardline.vision.models.card import ModelCard
 from shardline.vision.networks.build import build_network
 from shardline.vision.serving.inference import by_image
 from shardline.vision.serving.lite import convert
 from shardline.vision.serving.saved_model import save_model
+from shardline.vision.weights.restore import restore
+from shardline.vision.weights.source import find_weights
 
 
 def test_every_class_is_found_on_any_number_of_threads(tmp_path):
@@ -21,3 +26,16 @@ def test_every_class_is_found_on_any_number_of_threads(tmp_path):
         run = Interpreter(model_content=content, num_threads=threads).get_signature_runner()
         [prediction] = by_image(run(image=np.zeros([1, 32, 32, 3], np.uint8)))
         assert set(prediction.class_ids) == set(labels)
+
+
+@pytest.mark.heavy
+def test_a_transformer_survives_int8(tmp_path):
+    network = build_network(spec_of("classification", "dinov2-small", (64, 64), {i: str(i) for i in range(8)}))
+    restore(network, find_weights(ModelSettings(name="dinov2-small"), Progress()))
+    save_model(network, str(tmp_path))
+    ModelCard(spec=network.spec, settings={}).attach(str(tmp_path))
+    image = np.full([1, 64, 64, 3], 140, np.uint8)
+    image[:, 10:40, 20:50] = (230, 30, 30)
+    logits = network.outputs(network.features(image))["logits"].numpy()
+    run = Interpreter(model_content=convert(str(tmp_path), "int8", [])).get_signature_runner()
+    assert np.corrcoef(np.log(run(image=image)["probabilities"]), logits)[0, 1] > 0.9
