@@ -18,9 +18,9 @@ from shardline.dataset import limits
 from shardline.dataset.annotations import Findings, unreadable
 from shardline.dataset.files.image_index import ImageIndex
 from shardline.dataset.files.zips import list_zip
+from shardline.store.root import MARKER
 from shardline.vision.images import IMAGE_SUFFIXES
 
-ROOT_MARKER = "shardline-root.json"
 RECORD_NAME = re.compile(r"(?i)(\.(tf)?rec(ords?)?(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz)?$")
 UNSUPPORTED_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".nef")
 _OTHER_ARCHIVES = (".tar", ".tgz", ".tar.gz", ".7z", ".rar")
@@ -204,7 +204,7 @@ def _within(name: str, scope: str) -> bool:
 
 def _data_names(names: Collection[str]) -> list[str]:
     """Without hidden files, desktop litter and Shardline's own roots."""
-    roots = tuple(name.removesuffix(ROOT_MARKER) for name in names if name.endswith("/" + ROOT_MARKER))
+    roots = tuple(name.removesuffix(MARKER) for name in names if name.endswith("/" + MARKER))
     return [name for name in names if not name.startswith(roots) and not _is_litter(name)]
 
 
