@@ -16,6 +16,9 @@ from shardline.core.settings.schema import Settings
 from shardline.core.text.display import printable
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or .zip of labelled images.", show_default=False)]
+ModelPath = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model's folder, or ROOT/serving/NAME for the newest.")
+]
 Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting, such as train.steps=500.")
