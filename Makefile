@@ -19,7 +19,8 @@ unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= 2
 PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
 
-.PHONY: install install-notebook install-reference install-tfx install-kubernetes install-integration demo lint docs bench
+.PHONY: install install-notebook install-reference install-browser install-tfx install-kubernetes install-integration
+.PHONY: demo lint docs bench
 .PHONY: test test-all test-shardline test-heavy test-integration test-manifests test-tfx
 
 install: $(INSTALLED)
@@ -69,6 +70,10 @@ install-tfx: .venv-tfx/installed
 install-kubernetes:
 	bash tests/integration/setup.sh kubernetes
 
+# Chromium, in which tests open the pages. Unless it is on PATH already, it needs Debian and root.
+install-browser:
+	bash tests/integration/setup.sh browser
+
 # Also Podman and a base image. It needs Debian and root.
 install-integration: install-kubernetes
 	bash tests/integration/setup.sh containers
@@ -88,14 +93,14 @@ test: install
 	$(PYTEST) -m "not heavy" --ignore tests/integration
 
 # Every check. TFX's tests come last, so that they find the container image built.
-test-all: install install-notebook install-reference install-tfx install-integration
+test-all: install install-notebook install-reference install-browser install-tfx install-integration
 	$(MAKE) --keep-going lint test-shardline test-tfx
 
 # `test`, `test-heavy` and `test-integration` in one session, which leaves no core idle between them.
-test-shardline: install install-notebook install-reference install-integration
+test-shardline: install install-notebook install-reference install-browser install-integration
 	$(PYTEST) --durations=25
 
-test-heavy: install install-notebook install-reference
+test-heavy: install install-notebook install-reference install-browser
 	$(PYTEST) -m heavy --ignore tests/integration
 
 test-integration: install install-integration

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Install what the integration tests need. Safe to run again. The tests start the servers.
-#   setup.sh [kubernetes] [containers]      both by default; containers need Debian and root
+#   setup.sh [kubernetes] [containers] [browser]      all by default; the last two need Debian and root
 set -euo pipefail
 
 tools="${XDG_CACHE_HOME:-$HOME/.cache}/shardline-tests"
@@ -15,10 +15,20 @@ install_kubernetes() {
     fi
 }
 
+install_from_debian() {
+    apt-get update -qq || echo "Some package lists could not be refreshed; trying with the rest." >&2
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+install_browser() {
+    if ! command -v chromium >/dev/null; then
+        install_from_debian chromium fonts-dejavu-core
+    fi
+}
+
 install_podman() {
     if ! { command -v podman && command -v runc && command -v debootstrap; } >/dev/null; then
-        apt-get update -qq || echo "Some package lists could not be refreshed; trying with the rest." >&2
-        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends podman runc debootstrap >/dev/null
+        install_from_debian podman runc debootstrap
     fi
 }
 
@@ -49,7 +59,7 @@ make_base_image() {
 }
 
 if [ $# -eq 0 ]; then
-    set -- kubernetes containers
+    set -- kubernetes containers browser
 fi
 for part in "$@"; do
     case "$part" in
@@ -60,8 +70,11 @@ for part in "$@"; do
         install_podman
         make_base_image
         ;;
+    browser)
+        install_browser
+        ;;
     *)
-        echo "$part: there is no such part. Name kubernetes or containers." >&2
+        echo "$part: there is no such part. Name kubernetes, containers or browser." >&2
         exit 2
         ;;
     esac
