@@ -106,7 +106,7 @@ def evaluation_key(
 
 
 def _example_row(example: Example) -> list[Any]:
-    row = _by_position(example, EXAMPLE_FIELDS, left_out=["source"])
+    row = _by_position(example, EXAMPLE_FIELDS, left_out=["source", "scene"])
     row[EXAMPLE_FIELDS.index("boxes")] = [_by_position(box, BOX_FIELDS) for box in example.boxes]
     return row
 

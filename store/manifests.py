@@ -41,13 +41,19 @@ class Examples(Manifest):
     labels: dict[int, str]
     summary: DataSummary
     counts: dict[str, int]  # each class's boxes or images, in all splits
+    # Each held-out scene of several images, as their positions in examples.jsonl. Scenes are no part of the key.
+    scenes: list[list[int]] = []  # noqa: RUF012
 
     def load(self, root: Root) -> Dataset:
+        examples = list(read_examples(self.path(root, EXAMPLES_FILE)))
+        for scene, positions in enumerate(self.scenes, start=1):
+            for position in positions:
+                examples[position] = examples[position]._replace(scene=scene)
         return Dataset(
             task=self.summary.task,
             format=self.summary.format,
             labels=self.labels,
-            examples=list(read_examples(self.path(root, EXAMPLES_FILE))),
+            examples=examples,
             split_origin=self.summary.split_origin,
             findings=self.summary.findings,
             leaked=self.summary.leaked,

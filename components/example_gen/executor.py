@@ -1,6 +1,6 @@
 """ExampleGen's executor."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from shardline.components.base.stage import Stage
 from shardline.components.example_gen import continuity
@@ -46,6 +46,7 @@ def execute(stage: Stage) -> Examples:
         labels=dict(dataset.labels),
         summary=summary,
         counts=_counts_by_class_name(dataset),
+        scenes=_held_out_scenes(dataset),
     )
     continuity.require_same_kind(request, dataset, versions)
     continuity.refuse_if_shrunk(request, examples, versions)
@@ -58,7 +59,16 @@ def execute(stage: Stage) -> Examples:
         return examples
 
     stage.progress.note(f"{summary.images} images in {summary.format} format; split: {summary.split_origin}")
-    return stage.produce(Examples, examples_key(dataset, examples.fingerprint), build)
+    produced = stage.produce(Examples, examples_key(dataset, examples.fingerprint), build)
+    return produced.model_copy(update={"scenes": examples.scenes})  # a reused artifact may hold others, or none
+
+
+def _held_out_scenes(dataset: Dataset) -> list[list[int]]:
+    positions = defaultdict(list)
+    for position, example in enumerate(dataset.examples):
+        if example.scene and example.split != "train":
+            positions[example.scene].append(position)
+    return [scene for scene in positions.values() if len(scene) > 1]
 
 
 def _counts_by_class_name(dataset: Dataset) -> Counter[str]:

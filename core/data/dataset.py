@@ -45,6 +45,7 @@ class Example(NamedTuple):
     split: str
     boxes: tuple[Box, ...] = ()
     label: int | None = None  # classification only
+    scene: int = 0  # shared by the images of one scene or group; 0 for an image that is a scene of its own
 
     @property
     def class_ids(self) -> list[int]:
@@ -62,6 +63,14 @@ class Example(NamedTuple):
 def scored_counts(examples: Iterable[Example]) -> Counter[int]:
     """How many boxes or images of each class count in a score."""
     return Counter(class_id for example in examples for class_id in example.scored_class_ids)
+
+
+def scene_numbers(examples: Iterable[Example]) -> list[int]:
+    """The scene of each example, numbered from 0 without gaps. Images of one scene are not independent samples."""
+    numbers: dict[int, int] = {}
+    # The negative position stands in for the scene of an image that shares it with no other.
+    scenes = [example.scene or -position for position, example in enumerate(examples)]
+    return [numbers.setdefault(scene, len(numbers)) for scene in scenes]
 
 
 class Finding(BaseModel, frozen=True):
@@ -140,7 +149,9 @@ def write_examples(location: str, examples: list[Example]) -> None:
     """Write one JSON object a line."""
     with storage.open_write(location) as file:
         for example in examples:
-            file.write(json.dumps(example._asdict()).encode() + b"\n")
+            row = example._asdict()
+            del row["scene"]  # ExampleGen's manifest holds the scenes
+            file.write(json.dumps(row).encode() + b"\n")
 
 
 def read_examples(location: str) -> Iterator[Example]:
