@@ -52,7 +52,7 @@ def evaluate(
     data_name = location.rpartition("/")[2]
 
     with progress_bar("evaluate") as progress:
-        dataset = read_for_model(location, settings.data, card.spec, progress)
+        dataset = read_for_model(location, settings.data, card, progress)
         # TensorFlow takes seconds to import, so bad data is refused first.
         from shardline.evaluation.assessment import assess
         from shardline.evaluation.report.page import write_report

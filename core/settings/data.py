@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.core.text.display import quoted
 
 
 class Section(BaseModel):
@@ -20,7 +22,20 @@ def _one_or_many(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _class_names(value: Any) -> Any:
+    """Classes may be called by number, which Python's callers will write without quotes."""
+    if not isinstance(value, Mapping):
+        raise ValueError("should give each old name a new one or null, as in {kitten: cat, bird: null}")
+    new_names = {}
+    for old_name, new_name in value.items():
+        if new_name is not None and (not isinstance(new_name, str | int) or not str(new_name).strip()):
+            raise ValueError(f"the class {quoted(old_name)} needs one new name, or null to drop it")
+        new_names[str(old_name)] = None if new_name is None else str(new_name).strip()
+    return new_names
+
+
 _Patterns = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+_NewNames = Annotated[dict[str, str | None], BeforeValidator(_class_names)]
 
 
 class DataSettings(Section):
@@ -34,6 +49,8 @@ class DataSettings(Section):
     """The annotation file or folder to read, relative to DATA. By default all of DATA."""
     label_map: str | None = None
     """A label_map.pbtxt whose ids are kept. By default the one in DATA; without one, ids follow name order."""
+    classes: _NewNames = {}
+    """Renames, merges and drops classes: `{kitten: cat, bird: null}`, or one at a time as `data.classes.kitten=cat`."""
     group_by: str | None = None
     """Keeps a video or a person in one split: `folder`, or a regular expression that finds the group in a path."""
     max_skipped: float = Field(0.1, ge=0, le=1)

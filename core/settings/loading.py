@@ -16,6 +16,7 @@ from shardline.core.text.display import printable, quoted
 from shardline.core.text.yaml_text import YamlFault, parse_yaml
 
 MAX_FILE_BYTES = 1_000_000
+_CLASSES = "data.classes"
 _CONFIG_FIX = "Give --config a YAML file of settings."
 
 
@@ -50,6 +51,7 @@ def load_settings(
     given = {} if config is None else _given_in_file(storage.absolute(config))
     for key, value in _flatten(overrides or {}, file=""):
         given[key] = _Given(value, file="")
+    _gather_classes(given)
     try:
         settings = Settings.model_validate(_nested(given))
     except ValidationError as error:
@@ -127,6 +129,9 @@ def _flatten(values: Mapping[str, Any], file: str, prefix: str = "") -> Iterator
         keys_in_section = [known for known in _TYPES if known.startswith(key + ".")]
         if key in _TYPES:
             yield key, value
+        elif key.startswith(_CLASSES + "."):  # what follows is a class's name, which stays as it was typed
+            typed_key = prefix + str(name).strip()
+            yield _CLASSES + typed_key[len(_CLASSES) :], value
         elif not keys_in_section:
             # For a misspelled section, its first key makes the suggestion better.
             first_inner_key = next(iter(value), "") if isinstance(value, Mapping) else ""
@@ -136,6 +141,18 @@ def _flatten(values: Mapping[str, Any], file: str, prefix: str = "") -> Iterator
         elif value is not None:
             fix = f"Set one of its keys, such as {keys_in_section[0]}; in YAML, put a space after each colon."
             raise bad_input(_where(file, key), f"this is a section, so it cannot be {quoted(value)}", fix)
+
+
+def _gather_classes(given: dict[str, _Given]) -> None:
+    """Move each `data.classes.NAME` into `data.classes`, on top of what that holds."""
+    keys = [key for key in given if key.startswith(_CLASSES + ".")]
+    if not keys:
+        return
+    entries = {key.removeprefix(_CLASSES + "."): given.pop(key).value for key in keys}
+    whole, file = given.get(_CLASSES, _Given(None, file=""))
+    whole = _coerced(whole or {}, _TYPES[_CLASSES], _where(file, _CLASSES))
+    if isinstance(whole, Mapping):  # anything else is refused with the other invalid values
+        given[_CLASSES] = _Given({**whole, **entries}, file)
 
 
 def _nested(given: Mapping[str, _Given]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from shardline.core.progress import Progress
 from shardline.core.text.display import printable
 from shardline.dataset import limits
 from shardline.dataset.annotations import TASK_RULES, Annotated, Findings, Reading, Unusable
+from shardline.dataset.checks.class_changes import ClassChanges
 from shardline.dataset.checks.classes import assign_ids, find_label_map
 from shardline.dataset.checks.inspection import ImageFacts, inspect_images
 from shardline.dataset.checks.repairs import note_conversions, upright_boxes
@@ -36,8 +37,13 @@ def check_files(
     cache: str | None = None,
     known: LabelMap | None = None,
     find_splits: bool = True,
+    changes: ClassChanges | None = None,
 ) -> Checked:
-    """Read the labels, repair or skip faulty images, and number the classes. Those in `known` keep their ids."""
+    """Read the labels, repair or skip faulty images, and number the classes. Those in `known` keep their ids.
+
+    `changes` are by default those of `data.classes`.
+    """
+    changes = changes or ClassChanges(files.settings.classes)
     user_map = find_label_map(files, findings)
     format, names = detect_format(files, findings)
     reading = format.read(files, names, findings)
@@ -50,6 +56,7 @@ def check_files(
     # Whatever can be refused without opening an image is refused first.
     total = len(reading.images) + len(findings.unusable)
     refuse_if_many_skipped(files, findings, total)
+    user_map = changes.apply(reading, user_map, findings)
     if user_map:
         assign_ids(reading, user_map, known, Findings())
     own_splits = {image.split for image in reading.images if image.split}

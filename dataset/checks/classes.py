@@ -32,9 +32,9 @@ class UserMap:
         labels = {}
         for item in self.items:
             if item.display_name and uses[item.display_name] == 1:
-                labels[item.id] = _tidy(item.display_name)
+                labels[item.id] = tidy_label(item.display_name)
             else:
-                labels[item.id] = _tidy(item.name)
+                labels[item.id] = tidy_label(item.name)
         return labels
 
 
@@ -63,20 +63,20 @@ def _label_map_files(files: DataFiles) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def _tidy(label: str) -> str:
+def tidy_label(label: str) -> str:
     """A label without invisible characters and stray spaces."""
     visible = _INVISIBLE.sub("", unicodedata.normalize("NFC", label))
     return printable(" ".join(visible.split()))
 
 
 @lru_cache(maxsize=4096)
-def _key(label: str) -> str:
+def class_key(label: str) -> str:
     """The same for labels that differ only in case, width or spaces. In an alphabet, though, `a` is not `A`."""
-    tidy = _tidy(label)
+    tidy = tidy_label(label)
     return tidy if len(tidy) == 1 else unicodedata.normalize("NFKC", tidy).replace(" ", "").casefold()
 
 
-def _labels_of(image: Annotated) -> list[str]:
+def labels_of(image: Annotated) -> list[str]:
     if image.label is not None:
         return [image.label]
     return [box.label for box in image.boxes]
@@ -86,40 +86,40 @@ def assign_ids(
     reading: Reading, user_map: UserMap | None, known: LabelMap | None, findings: Findings
 ) -> tuple[dict[int, str], dict[str, int]]:
     """The label map, and the id of every label as typed."""
-    counts = Counter(label for image in reading.images for label in _labels_of(image))
+    counts = Counter(label for image in reading.images for label in labels_of(image))
     if user_map:
         labels, ids = _from_user_map(reading, user_map, counts)
     else:
-        labels, ids = _numbered(counts, known or reading.ids, TASK_RULES[reading.task].first_class_id)
+        labels, ids = number_classes(counts, known or reading.ids, TASK_RULES[reading.task].first_class_id)
     for image in reading.images:
-        for label in dict.fromkeys(_labels_of(image)):
+        for label in dict.fromkeys(labels_of(image)):
             name = labels[ids[label]]
-            if label != name and _key(label).casefold() == _key(name).casefold():
+            if label != name and class_key(label).casefold() == class_key(name).casefold():
                 findings.repaired("label_spelling", image.name, f"label {quoted(label)} read as {quoted(name)}")
     return labels, ids
 
 
-def _numbered(counts: Counter[str], earlier: LabelMap, first_id: int) -> tuple[dict[int, str], dict[str, int]]:
+def number_classes(counts: Counter[str], earlier: LabelMap, first_id: int) -> tuple[dict[int, str], dict[str, int]]:
     """Classes in `earlier` keep their ids, and new ones follow in the order of their names."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for label, count in counts.items():
-        spellings[_key(label)][_tidy(label)] += count
+        spellings[class_key(label)][tidy_label(label)] += count
     earlier = {class_id: name for class_id, name in earlier.items() if class_id >= first_id}
-    id_of_key = {_key(name): class_id for class_id, name in earlier.items()}
+    id_of_key = {class_key(name): class_id for class_id, name in earlier.items()}
 
     labels = {}
     new_names = []
     for key, uses in spellings.items():
         if key in id_of_key:
             class_id = id_of_key[key]
-            labels[class_id] = _tidy(earlier[class_id])
+            labels[class_id] = tidy_label(earlier[class_id])
         else:
             new_names.append(_commonest_spelling(uses))
     next_id = max(earlier) + 1 if earlier else first_id
     for class_id, name in enumerate(sorted(new_names), next_id):
         labels[class_id] = name
-        id_of_key[_key(name)] = class_id
-    return dict(sorted(labels.items())), {label: id_of_key[_key(label)] for label in counts}
+        id_of_key[class_key(name)] = class_id
+    return dict(sorted(labels.items())), {label: id_of_key[class_key(label)] for label in counts}
 
 
 def _commonest_spelling(uses: Counter[str]) -> str:
@@ -132,23 +132,23 @@ def _from_user_map(reading: Reading, user_map: UserMap, counts: Counter[str]) ->
     items = [item for item in user_map.items if item.id in labels]
     # Names come last, so that they outrank display names.
     names = [(item.display_name, item.id) for item in items] + [(item.name, item.id) for item in items]
-    exact = {_tidy(name): class_id for name, class_id in names if name}
+    exact = {tidy_label(name): class_id for name, class_id in names if name}
     similar: dict[str, set[int]] = defaultdict(set)
     for name, class_id in exact.items():
-        similar[_key(name).casefold()].add(class_id)
+        similar[class_key(name).casefold()].add(class_id)
 
     ids = {}
     for label in counts:
-        if _tidy(label) in exact:
-            ids[label] = exact[_tidy(label)]
+        if tidy_label(label) in exact:
+            ids[label] = exact[tidy_label(label)]
             continue
-        matches = similar[_key(label).casefold()]
+        matches = similar[class_key(label).casefold()]
         if not matches and reading.ids:  # records that hold numbers alone
             matches = {class_id for class_id in labels if label == str(class_id)}
         if len(matches) == 1:
             (ids[label],) = matches
     if missing := sorted(set(counts) - set(ids)):
-        example = next(image for image in reading.images if missing[0] in _labels_of(image))
+        example = next(image for image in reading.images if missing[0] in labels_of(image))
         cause = f"the label map has no {listed_names(missing, 10)}, as used in {printable(example.origin)}"
         raise bad_input(user_map.where, cause, "Add an item for each, or correct the labels.")
     return labels, ids

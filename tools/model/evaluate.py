@@ -9,18 +9,25 @@ from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.checking import check_files
+from shardline.dataset.checks.class_changes import ClassChanges
 from shardline.dataset.files.data_files import DataFiles
-from shardline.vision.models.spec import NetworkSpec
+from shardline.vision.models.card import ModelCard
 from shardline.vision.tasks import TASKS
 
 ALL = "all"  # the split of images that the data itself puts in none
 MOST_CLASSES_NAMED = 10
 
 
-def read_for_model(data: str, settings: DataSettings, spec: NetworkSpec, progress: Progress) -> Dataset:
-    """Read and check the data, and give its classes the model's ids. The data keeps its own splits, if it has any."""
+def read_for_model(data: str, settings: DataSettings, card: ModelCard, progress: Progress) -> Dataset:
+    """Read and check the data, and give its classes the model's ids. The data keeps its own splits, if it has any.
+
+    Classes are renamed and dropped as they were for training, wherever the settings do not say otherwise.
+    """
+    spec = card.spec
     findings = Findings()
-    checked = check_files(DataFiles(data, settings, ()), findings, progress, None, spec.labels)
+    in_training = card.settings.get("data", {}).get("classes", {})
+    changes = ClassChanges(in_training | settings.classes, optional=in_training)
+    checked = check_files(DataFiles(data, settings, ()), findings, progress, known=spec.labels, changes=changes)
     if checked.task != spec.task:
         raise bad_input(data, f"this is {checked.task} data, but the model is for {spec.task}", "Give data to match.")
     for name in sorted(checked.unchecked):

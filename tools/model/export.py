@@ -82,7 +82,7 @@ def _training_images(records: Records, root: Root) -> Iterator[bytes]:
 
 def samples_from_data(data: str, card: ModelCard, progress: Progress) -> Samples:
     """Samples from labelled data, for a model that is outside its root."""
-    dataset = read_for_model(data, DataSettings(), card.spec, progress)
+    dataset = read_for_model(data, DataSettings(), card, progress)
     held_out = next(iter(splits_to_score(dataset).values()))
     train = dataset.split("train") or dataset.examples
     shuffled = sorted(train, key=lambda example: example.md5)
