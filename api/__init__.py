@@ -1,4 +1,4 @@
-"""Shardline's Python interface: `run`, its result and its errors. Each is imported when it is first used."""
+"""Shardline's Python interface: `run` and `load`, their results and their errors. Each is imported on first use."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,13 +7,18 @@ if TYPE_CHECKING:
     from shardline.core.errors import InputError, ShardlineError
     from shardline.pipelines.local.runner import run
     from shardline.pipelines.result import RunResult
+    from shardline.vision.serving.model import Model, load
+    from shardline.vision.serving.result import Result
 
-__all__ = ["InputError", "RunResult", "ShardlineError", "run"]
+__all__ = ["InputError", "Model", "Result", "RunResult", "ShardlineError", "load", "run"]
 
 _MODULES = {
     "InputError": "shardline.core.errors",
+    "Model": "shardline.vision.serving.model",
+    "Result": "shardline.vision.serving.result",
     "RunResult": "shardline.pipelines.result",
     "ShardlineError": "shardline.core.errors",
+    "load": "shardline.vision.serving.model",
     "run": "shardline.pipelines.local.runner",
 }
 

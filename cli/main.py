@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -50,6 +51,7 @@ def main() -> None:
     """Run a command. An error that Shardline can explain becomes one message and an exit status."""
     atexit.register(gc.freeze)  # spares the last collection, which takes seconds once TensorFlow is loaded
     gc.set_threshold(50_000)  # importing TensorFlow or Beam makes millions of objects, and hardly any garbage
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # damaged metadata beside sound pixels
     unwind_on_sigterm()  # so that a run stops its stages
     try:
         app()

@@ -1,41 +1,15 @@
-"""TensorFlow, set up for speed and silence. Import it from here, and only where it is used: it takes seconds."""
+"""TensorFlow and Keras 2, set up for building networks. Import them from here, and only where they are used.
+
+That takes seconds, and changes the whole process. Code that only runs a SavedModel uses `plain_tensorflow` instead.
+"""
 
 import logging
 import os
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from shardline.core.parallel.resources import usable_cores
+from shardline.vision.plain_tensorflow import environment_defaults, silenced
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"  # Model Garden runs on Keras 2
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on some processors
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# TensorFlow counts the host's cores, not the container's.
-os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(usable_cores()))
-
-
-@contextmanager
-def silenced() -> Iterator[None]:
-    """Drop what native code writes straight to the terminal."""
-    streams = (sys.stdout, sys.stderr)
-    for stream in streams:
-        stream.flush()
-    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    try:
-        with open(os.devnull, "w") as sink, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            for descriptor in saved:
-                os.dup2(sink.fileno(), descriptor)
-            yield
-    finally:
-        for stream in streams:
-            stream.flush()
-        for descriptor, original in saved.items():
-            os.dup2(original, descriptor)
-            os.close(original)
-
+os.environ.update(environment_defaults())
 
 with silenced():
     import tensorflow as tf

@@ -13,9 +13,12 @@ from shardline import pipelines
 from shardline.core.errors import InputError, ShardlineError
 from shardline.pipelines.local.runner import run
 from shardline.pipelines.result import RunResult
+from shardline.vision.serving.model import Model, load
+from shardline.vision.serving.result import Result
 
 CHECKOUT = Path(__file__).parents[2]
-PUBLIC = {"InputError": InputError, "RunResult": RunResult, "ShardlineError": ShardlineError, "run": run}
+FOR_RUNS = {"InputError": InputError, "RunResult": RunResult, "ShardlineError": ShardlineError, "run": run}
+PUBLIC = FOR_RUNS | {"Model": Model, "Result": Result, "load": load}
 HEAVY_LIBRARIES = {"apache_beam", "cv2", "kfp", "official", "tensorflow", "tf_keras"}
 
 
@@ -28,10 +31,10 @@ def libraries_loaded_by(statement):
     return packages - sys.stdlib_module_names
 
 
-@pytest.mark.parametrize("module", [shardline, pipelines])
-def test_both_modules_give_the_same_objects(module):
-    assert set(module.__all__) == set(PUBLIC)
-    for name, expected in PUBLIC.items():
+@pytest.mark.parametrize(("module", "names"), [(shardline, PUBLIC), (pipelines, FOR_RUNS)])
+def test_both_modules_give_the_same_objects(module, names):
+    assert set(module.__all__) == set(names)
+    for name, expected in names.items():
         assert getattr(module, name) is expected
 
 
@@ -52,8 +55,8 @@ def test_the_package_and_its_errors_load_no_library(statement):
     assert libraries_loaded_by(statement) == {"shardline"}
 
 
-def test_run_leaves_the_heavy_libraries_to_the_stages():
-    loaded = libraries_loaded_by("from shardline import RunResult, run")
+def test_importing_run_and_load_leaves_the_heavy_libraries_for_later():
+    loaded = libraries_loaded_by("from shardline import Model, Result, RunResult, load, run")
     assert "pydantic" in loaded
     assert not loaded & HEAVY_LIBRARIES
 

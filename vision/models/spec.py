@@ -62,6 +62,7 @@ class NetworkSpec(BaseModel, frozen=True):
     max_detections: int = 100  # in one input of the network, which may be a tile
     tiling: Tiling | None = None
     max_merged_detections: int | None = None  # in a whole image, from all its tiles
+    white_level: float | None = None  # the value that is white in images of more than 8 bits, if it trained on any
 
     @model_validator(mode="before")
     @classmethod

@@ -1,21 +1,20 @@
 """Run a SavedModel on image files, as a server's client would."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
-import numpy as np
-
 from shardline.core import storage
 from shardline.core.data.dataset import Example
+from shardline.core.data.sources import read_source
 from shardline.core.errors import bad_input
 from shardline.core.parallel.beam import in_threads
 from shardline.core.progress import Progress
-from shardline.vision.images import read_for_tensorflow
-from shardline.vision.runtime import tf
+from shardline.vision.images import decode_pixels, read_for_tensorflow
+from shardline.vision.plain_tensorflow import import_tensorflow
+from shardline.vision.serving.batches import BATCH_SIZE, decoded_batches
+from shardline.vision.serving.runtimes.runtime import Runtime, by_image
 from shardline.vision.tasks.prediction import Prediction
-
-BATCH_SIZE = 8
 
 # Takes encoded images, as `images.for_tensorflow` returns them, and gives a prediction for each.
 Predictor = Callable[[list[bytes]], list[Prediction]]
@@ -23,15 +22,9 @@ Predictor = Callable[[list[bytes]], list[Prediction]]
 Item = TypeVar("Item")
 
 
-def by_image(outputs: Mapping[str, tf.Tensor | np.ndarray]) -> list[Prediction]:
-    """Split a batch of the serving signature's outputs into one prediction for each image."""
-    columns = [np.array(values) for values in outputs.values()]
-    rows = zip(*columns, strict=True)
-    return [Prediction.from_signature(dict(zip(outputs, row, strict=True))) for row in rows]
-
-
 def load_predictor(model: str) -> Predictor:
     """`model` is a SavedModel's folder, on this machine or in a bucket."""
+    tf = import_tensorflow()
     try:
         loaded = tf.saved_model.load(storage.local_copy(model))
     except (OSError, ValueError, IndexError, tf.errors.OpError) as error:
@@ -51,10 +44,18 @@ def in_batches(items: Iterable[Item]) -> Iterator[list[Item]]:
         yield batch
 
 
-def predict_examples(predictor: Predictor, examples: Sequence[Example], progress: Progress) -> list[Prediction]:
-    """Predict on the examples' original files, turned upright where they carry an EXIF rotation."""
-    images = in_threads(lambda example: read_for_tensorflow(example.source), examples)
+def predict_examples(
+    predictor: Runtime | Predictor, examples: Sequence[Example], progress: Progress
+) -> list[Prediction]:
+    """Predict on the examples' original files, decoded as the model's training images were."""
     predictions = []
+    if isinstance(predictor, Runtime):
+        white_level = predictor.card.spec.white_level
+        for pixels in decoded_batches(lambda item: decode_pixels(read_source(item.source), white_level), examples):
+            predictions += predictor.predict(pixels)
+            progress.advance(len(pixels))
+        return predictions
+    images = in_threads(lambda example: read_for_tensorflow(example.source), examples)
     for batch in in_batches(images):
         predictions += predictor(batch)
         progress.advance(len(batch))

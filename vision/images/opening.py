@@ -1,0 +1,93 @@
+"""Read an image's header. Pillow's settings belong to the host program, so the limits here are Shardline's own."""
+
+import io
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import Image
+
+MAX_PIXELS = 256_000_000  # phones take photos of 200 million
+
+# Only these decoders run, whatever a file is called: some of Pillow's others start outside programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
+_SIGNATURE_BYTES = 16
+_NOT_THIS_FORMAT = (SyntaxError, IndexError, TypeError, struct.error)  # as Pillow's parsers say it
+_limit_lock = threading.RLock()
+
+
+class UnreadableImage(ValueError):
+    """The bytes are not a whole image.
+
+    The message gives the cause. It becomes part of a finding, and so of artifact keys: do not reword it.
+    """
+
+
+def open_image(encoded: bytes) -> Image.Image:
+    """The image, with only its header read."""
+    if not encoded:
+        raise UnreadableImage("the file is empty")
+    too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
+    try:
+        image = _parse_header_of_any_size(encoded)
+    except Image.DecompressionBombError:
+        raise UnreadableImage(too_large) from None
+    except Exception as error:  # Pillow's parsers raise many types on damaged files
+        raise UnreadableImage(f"it is cut off or damaged ({error})") from None
+    if image is None:
+        raise UnreadableImage("it is not a JPEG, PNG, BMP, GIF, WebP, TIFF or PPM picture")
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableImage(too_large)
+    return image
+
+
+def load_pixels(image: Image.Image) -> None:
+    """`image.load`, also for a TIFF that has more pixels than Pillow allows. The others check only their header."""
+    if image.format == "TIFF" and _exceeds_pillows_limit(image):
+        with _own_limit():
+            image.load()
+    else:
+        image.load()
+
+
+def _exceeds_pillows_limit(image: Image.Image) -> bool:
+    with _limit_lock:  # while another thread holds it, the limit is not the host's
+        limit = Image.MAX_IMAGE_PIXELS
+    return limit is not None and image.width * image.height > limit
+
+
+def _parse_header_of_any_size(encoded: bytes) -> Image.Image | None:
+    try:
+        return _parse_header(encoded)
+    except Image.DecompressionBombError:  # the parsers of GIF and WebP apply Pillow's limit themselves
+        with _own_limit():
+            return _parse_header(encoded)
+
+
+def _parse_header(encoded: bytes) -> Image.Image | None:
+    """`Image.open` without its limit, which is below the size of a phone's photo. None for an unknown format."""
+    Image.preinit()
+    for name in _FORMATS:
+        if name not in Image.OPEN:
+            Image.init()
+        parse, accepts = Image.OPEN[name]
+        if accepts and not accepts(encoded[:_SIGNATURE_BYTES]):
+            continue
+        try:
+            return parse(io.BytesIO(encoded), "")
+        except _NOT_THIS_FORMAT:
+            continue
+    return None
+
+
+@contextmanager
+def _own_limit() -> Iterator[None]:
+    """Pillow has no limit for one call. So its global one is raised, for one image at a time, and put back."""
+    with _limit_lock:
+        hosts_limit = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = hosts_limit

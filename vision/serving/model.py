@@ -1,0 +1,124 @@
+"""`shardline.load`, and the model that it returns."""
+
+import os
+import threading
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, overload
+
+import numpy as np
+
+from shardline.core import storage
+from shardline.core.data.dataset import TaskName
+from shardline.core.errors import bad_input
+from shardline.vision.serving.batches import decoded_batches
+from shardline.vision.serving.inputs import ImageInput, read_pixels
+from shardline.vision.serving.result import Result
+from shardline.vision.serving.runtimes import open_runtime
+from shardline.vision.serving.runtimes.runtime import Runtime
+from shardline.vision.tasks import TASKS
+from shardline.vision.tasks.prediction import Answer, Prediction
+
+
+def load(model: str | os.PathLike[str]) -> "Model":
+    """Load a model's folder, the newest version in ROOT/serving/NAME, or an exported .onnx, .xml or .tflite file.
+
+    It may be in a bucket. Raises `InputError` if there is no such model, or if it is damaged.
+    """
+    return Model(open_runtime(os.fspath(model)))
+
+
+class Model:
+    """A trained model, as `shardline.load` returns it. Threads may share it."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._card = runtime.card
+        self._lock = threading.Lock()
+
+    @property
+    def path(self) -> str:
+        """The version's folder, or the exported file."""
+        return self._runtime.location
+
+    @property
+    def task(self) -> TaskName:
+        return self._card.spec.task
+
+    @property
+    def labels(self) -> dict[int, str]:
+        """The class names, by id."""
+        return dict(self._card.spec.labels)
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The lowest score that is reported, by class name. A classifier has none."""
+        labels = self._card.spec.labels
+        return {labels[class_id]: threshold for class_id, threshold in self._card.thresholds.items()}
+
+    @overload
+    def predict(self, images: ImageInput, *, min_score: float | None = None) -> Result: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def predict(self, images: Iterable[ImageInput], *, min_score: float | None = None) -> list[Result]: ...
+
+    def predict(self, images: Any, *, min_score: float | None = None) -> Result | list[Result]:
+        """Predict on a path, an image file's bytes, a PIL image or an RGB array. A list gives a list.
+
+        `min_score` replaces the model's thresholds. Raises `InputError` for an image that cannot be read.
+        """
+        check_min_score(min_score)
+        if not _is_several(images):
+            return self._results([images], [self._read(images)], min_score)[0]
+        images = list(images)
+        results: list[Result] = []
+        for batch in decoded_batches(lambda index: self._read(images[index], f"images[{index}]"), range(len(images))):
+            start = len(results)
+            results += self._results(images[start : start + len(batch)], batch, min_score)
+        return results
+
+    def __repr__(self) -> str:
+        return f"<Model for {self.task} of {len(self.labels)} classes, from {self.path}>"
+
+    def _read(self, image: ImageInput, name: str = "the image") -> np.ndarray:
+        return read_pixels(image, self._card.spec.white_level, name)
+
+    def _results(self, images: list[ImageInput], batch: list[np.ndarray], min_score: float | None) -> list[Result]:
+        """`batch` holds the pixels of `images`."""
+        with self._lock:
+            predictions = self._runtime.predict(batch)
+        results = []
+        for image, pixels, prediction in zip(images, batch, predictions, strict=True):
+            height, width, _ = pixels.shape
+            answers = pick_answers(self._runtime, prediction, min_score)
+            read_again = partial(read_pixels, _lasting(image, pixels), self._card.spec.white_level)
+            results.append(Result(height, width, answers, read_again))
+        return results
+
+
+def pick_answers(runtime: Runtime, prediction: Prediction, min_score: float | None) -> list[Answer]:
+    """What reaches the model's own thresholds, or `min_score` if that is given."""
+    spec = runtime.card.spec
+    task = TASKS[spec.task]
+    if min_score is None:
+        return task.answers(prediction, spec.labels, runtime.card.thresholds)
+    answers = task.answers(prediction, spec.labels, dict.fromkeys(spec.labels, min_score))
+    return [answer for answer in answers if answer.score >= min_score]  # a classifier ignores thresholds
+
+
+def check_min_score(min_score: float | None) -> None:
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise bad_input("min_score", f"{min_score} is not a score", "Give a number from 0 to 1.")
+
+
+def _is_several(images: object) -> bool:
+    if isinstance(images, np.ndarray):
+        return images.ndim == 4
+    return isinstance(images, Iterable) and not isinstance(images, str | bytes | bytearray | memoryview)
+
+
+def _lasting(image: ImageInput, pixels: np.ndarray) -> ImageInput:
+    """What a result keeps to draw on: the smallest form that outlives a change of folder or a closed file."""
+    if isinstance(image, str | os.PathLike):
+        return storage.absolute(image)
+    return image if isinstance(image, bytes) else pixels

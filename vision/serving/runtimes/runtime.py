@@ -1,0 +1,32 @@
+"""The interface that every runtime has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardline.vision.models.card import ModelCard
+from shardline.vision.tasks.prediction import Prediction
+
+
+class Runtime(ABC):
+    """A model that is ready to run. One thread uses it at a time."""
+
+    def __init__(self, location: str, card: ModelCard) -> None:
+        self.location = location  # of the SavedModel's folder, or of the exported file
+        self.card = card
+
+    @abstractmethod
+    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+        """A prediction for each image, before any threshold.
+
+        There is at least one image. Each is upright uint8 RGB of shape H×W×3, may be read-only, and has its own size.
+        """
+
+
+def by_image(outputs: Mapping[str, Any]) -> list[Prediction]:
+    """Split a batch of the serving signature's outputs, as arrays or tensors, into one prediction for each image."""
+    columns = [np.array(values) for values in outputs.values()]
+    rows = zip(*columns, strict=True)
+    return [Prediction.from_signature(dict(zip(outputs, row, strict=True))) for row in rows]
