@@ -16,6 +16,7 @@ EXAMPLES_FILE = "examples.jsonl"
 SERVING_FOLDER = "Format-Serving"
 REPORT = "report.html"
 TRAIN_HASHES = "train.md5"
+MOST_EVAL_IMAGES = 500  # that are scored while training; the records are shuffled, so these are a fair sample
 
 Figures = dict[str, float | None]
 

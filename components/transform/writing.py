@@ -1,17 +1,18 @@
 """Fill Transform's artifact: the shards, and the lists that later stages need beside them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shardline.components.base.stage import Stage
 from shardline.core import storage
-from shardline.core.data.dataset import Dataset, write_examples
+from shardline.core.data.dataset import Dataset, Example, write_examples
 from shardline.core.data.label_map import format_label_map
 from shardline.dataset.checks.small_boxes import small_box_findings
 from shardline.dataset.records.encoding import Encoder
 from shardline.dataset.records.shards import Shard, Written, plan_splits, write_shards
 from shardline.dataset.records.tile_shards import TileEncoder, plan_tile_shards, write_tile_shards
 from shardline.dataset.records.tiles import cut_tiles
-from shardline.store.manifests import EXAMPLES_FILE, TRAIN_HASHES, Examples, Records, Split
+from shardline.store.manifests import EXAMPLES_FILE, MOST_EVAL_IMAGES, TRAIN_HASHES, Examples, Records, Split
 from shardline.vision.images import Size
 from shardline.vision.models.lineage import write_hashes
 from shardline.vision.models.sizing import resize_for
@@ -51,6 +52,8 @@ def write_records(stage: Stage, dataset: Dataset, image_size: Size, tiling: Tili
 def _write_images(stage: Stage, dataset: Dataset, size: Size, folder: str) -> tuple[Sequence[Shard], list[Written]]:
     encoder = Encoder(dataset.labels, resize_for(dataset.task, size), stage.request.root.cache("resized"))
     shards = plan_splits(dataset, folder, encoder)
+    scored_in_training = _eval_in_record_order(shards)[:MOST_EVAL_IMAGES]
+    encoder = replace(encoder, exact=frozenset(example.name for example in scored_in_training))
     return shards, write_shards(shards, encoder, stage.progress)
 
 
@@ -64,9 +67,11 @@ def _write_tiles(
     return shards, write_tile_shards(shards, encoder, stage.progress)
 
 
+def _eval_in_record_order(shards: Sequence[Shard]) -> list[Example]:
+    return [example for shard in shards for example in shard.examples if example.split == "eval"]
+
+
 def _write_lists(dataset: Dataset, shards: Sequence[Shard], folder: str) -> None:
-    in_record_order = [example for shard in shards for example in shard.examples]
-    held_out = [example for example in in_record_order if example.split == "eval"]
-    write_examples(storage.join(folder, EXAMPLES_FILE), held_out)
+    write_examples(storage.join(folder, EXAMPLES_FILE), _eval_in_record_order(shards))
     write_hashes(storage.join(folder, TRAIN_HASHES), {example.md5 for example in dataset.split("train")})
     storage.write_bytes(storage.join(folder, "label_map.pbtxt"), format_label_map(dataset.labels).encode())

@@ -1,10 +1,12 @@
 """One example as a tf.train.Example, with the Object Detection API's keys."""
 
 import hashlib
+import io
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
 from shardline.core import storage
@@ -24,6 +26,7 @@ class Encoder:
     labels: LabelMap
     resize: Resize | None = None  # None keeps the full size
     cache: str | None = None  # a folder of resized images, so that new data costs only its own share
+    exact: frozenset[str] = frozenset()  # the names of the images that keep the very pixels that are served
 
     def size_of(self, example: Example) -> tuple[int, int]:
         return self.resize.of(example.height, example.width) if self.resize else (example.height, example.width)
@@ -37,7 +40,10 @@ class Encoder:
         if not self.resize:
             return for_tensorflow(read_verified(example)), False
         height, width = self.size_of(example)
-        return cached_or_made(self.cache, example.md5, f"{height}x{width}", lambda: _resized(example, height, width))
+        variant = f"{height}x{width}"
+        if example.name in self.exact:
+            return cached_or_made(self.cache, example.md5, variant, lambda: _as_served(example, height, width), "png")
+        return cached_or_made(self.cache, example.md5, variant, lambda: _resized(example, height, width))
 
 
 def serialize_record(example: Example, content: bytes, size: Size, labels: LabelMap) -> bytes:
@@ -54,11 +60,13 @@ def serialize_record(example: Example, content: bytes, size: Size, labels: Label
     return serialize_example(features | _annotation(example, labels))
 
 
-def cached_or_made(cache: str | None, md5: str, variant: str, make: Callable[[], bytes]) -> tuple[bytes, bool]:
-    """One variant of an image as a JPEG, and whether it came from the cache."""
+def cached_or_made(
+    cache: str | None, md5: str, variant: str, make: Callable[[], bytes], suffix: str = "jpg"
+) -> tuple[bytes, bool]:
+    """One variant of an image, encoded, and whether it came from the cache."""
     if not cache:
         return make(), False
-    location = storage.join(cache, md5[:2], f"{md5}-{variant}.jpg")
+    location = storage.join(cache, md5[:2], f"{md5}-{variant}.{suffix}")
     cached = _read_cached(location)
     if cached is not None:
         return cached, True
@@ -86,6 +94,19 @@ def _annotation(example: Example, labels: LabelMap) -> dict[str, Feature]:
 def _resized(example: Example, height: int, width: int) -> bytes:
     image = decode_upright(read_verified(example), at_least=(height, width))
     return encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def _as_served(example: Example, height: int, width: int) -> bytes:
+    """As the SavedModel resizes: from the full image, in floats, with one rounding. A PNG then loses nothing.
+
+    `_resized` is faster, and a level or two off. Training does not notice that, but the score of a small split does.
+    """
+    image = decode_upright(read_verified(example))
+    channels = [band.convert("F").resize((width, height), Image.Resampling.BILINEAR) for band in image.split()]
+    pixels = np.stack(channels, axis=-1).round().astype(np.uint8)
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
 
 
 def _checksum(content: bytes) -> bytes:

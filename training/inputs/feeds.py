@@ -13,7 +13,7 @@ from shardline.core.parallel.resources import usable_memory
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
 from shardline.store.keys import content_key
-from shardline.store.manifests import Records
+from shardline.store.manifests import MOST_EVAL_IMAGES, Records
 from shardline.store.root import Root
 from shardline.training.augmentation.operations import augmented_on_host, with_recipe_defaults, with_seeds
 from shardline.training.batch import Batch
@@ -26,7 +26,6 @@ from shardline.vision.runtime import tf
 
 MB = 1_000_000
 MEMORY_SHARE = 0.4
-MOST_EVAL_IMAGES = 500  # while training; the records are shuffled, so these are a fair sample
 LEAST_EPOCHS_TO_CACHE = 2
 LEAST_VIEWS_IN_ALL = 120  # of all images together: so few cost little on any backbone
 USES_PER_VIEW = 4  # a cached view has to be read about this often to be worth computing
