@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from shardline.core.data.dataset import Example
+import numpy as np
+
+from shardline.core.data.dataset import Example, scene_numbers
 from shardline.core.data.label_map import LabelMap
 from shardline.core.progress import Progress
+from shardline.evaluation.intervals import score_interval
+from shardline.store.manifests import Intervals
 from shardline.vision.serving.inference import load_predictor, predict_examples
 from shardline.vision.tasks.prediction import Prediction
 from shardline.vision.tasks.scores import Figures, Review, Scores
@@ -17,11 +21,20 @@ class SplitAssessment:
     """How a model does on one split."""
 
     name: str
-    images: int
+    examples: list[Example]
     scores: Scores
+    intervals: Intervals
     review: Review
     predictions: list[Prediction]
     by_size: dict[str, Figures]  # of the objects; only the first split, which the report shows, has them
+
+    @property
+    def images(self) -> int:
+        return len(self.examples)
+
+    @property
+    def scenes(self) -> int:
+        return len(set(scene_numbers(self.examples)))
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,11 @@ class Assessment:
     def metrics(self) -> dict[str, Figures]:
         """The overall scores, by split."""
         return {split.name: split.scores.overall for split in self.splits}
+
+    @property
+    def intervals(self) -> dict[str, Intervals]:
+        """The 95% intervals of the overall scores, by split."""
+        return {split.name: split.intervals for split in self.splits}
 
     @property
     def per_class(self) -> dict[str, dict[str, Figures]]:
@@ -58,13 +76,32 @@ def assess(
     """Score the SavedModel in the folder `model`. Without `thresholds`, they are chosen on the first split."""
     predictor = load_predictor(model)
     progress.start("scoring", sum(len(examples) for examples in splits.values()))
+    predictions = {name: predict_examples(predictor, examples, progress) for name, examples in splits.items()}
+    return assess_predictions(task, labels, splits, predictions, thresholds)
+
+
+def assess_predictions(
+    task: Task,
+    labels: LabelMap,
+    splits: dict[str, list[Example]],
+    predictions: dict[str, list[Prediction]],
+    thresholds: Mapping[int, float] | None = None,
+) -> Assessment:
+    """`assess` for predictions that have been made, by split."""
     results: list[SplitAssessment] = []
     for name, examples in splits.items():
-        predictions = predict_examples(predictor, examples, progress)
+        predicted = predictions[name]
         if thresholds is None:
-            thresholds = task.thresholds(examples, predictions, labels)
-        review = task.review(examples, predictions, labels, thresholds)
-        scores = task.score(examples, predictions, labels)
-        by_size = {} if results else task.score_by_size(examples, predictions, labels)
-        results.append(SplitAssessment(name, len(examples), scores, review, predictions, by_size))
+            thresholds = task.thresholds(examples, predicted, labels)
+        review = task.review(examples, predicted, labels, thresholds)
+        scores = task.score(examples, predicted, labels)
+        by_size = {} if results else task.score_by_size(examples, predicted, labels)
+        intervals = _intervals(scores, examples)
+        results.append(SplitAssessment(name, examples, scores, intervals, review, predicted, by_size))
     return Assessment(task, labels, thresholds or {}, results)
+
+
+def _intervals(scores: Scores, examples: list[Example]) -> Intervals:
+    scenes = np.array(scene_numbers(examples))
+    measured = {name: value for name, value in scores.overall.items() if value is not None}
+    return {name: score_interval(value, scores.credits[name], scenes) for name, value in measured.items()}

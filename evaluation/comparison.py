@@ -1,20 +1,19 @@
-"""Compare two models on the same images, with a bootstrap interval on each difference."""
+"""Compare two models on the same images: overall and class by class."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from shardline.core.data.dataset import Example, scored_counts
+from shardline.core.data.dataset import Example, scene_numbers, scored_counts
 from shardline.core.data.label_map import LabelMap
 from shardline.core.settings.schema import GateSettings
-from shardline.store.manifests import Difference
+from shardline.evaluation.intervals import change_intervals
+from shardline.evaluation.losses import REFUSED, outcomes
+from shardline.evaluation.paired import pair
+from shardline.store.manifests import Difference, ScorePair
+from shardline.vision.tasks.credits import Credits
 from shardline.vision.tasks.prediction import Prediction
-from shardline.vision.tasks.scores import Resampler
 from shardline.vision.tasks.task import Task
-
-RESAMPLES = 1000
-INTERVAL_PERCENTILES = (2.5, 97.5)
-ROUNDING = 1e-9  # a drop of exactly the tolerance passes
 
 
 def differences(
@@ -27,37 +26,44 @@ def differences(
 ) -> list[Difference]:
     """The difference over all of `labels`, followed by one for each class that the examples hold."""
     counts = scored_counts(examples)
-    total = sum(counts[class_id] for class_id in labels)
-    if not total:
+    if not any(counts[class_id] for class_id in labels):
         return [_nothing_to_compare(gate)]
 
-    score_candidate = task.resampler(examples, candidate, labels)
-    score_published = task.resampler(examples, published, labels)
-    each_image_once = np.ones(len(examples))
-    candidate_scores = score_candidate(each_image_once)
-    published_scores = score_published(each_image_once)
-    resampled = _bootstrap_differences(score_candidate, score_published, len(examples))
+    candidate_credits = task.credits(examples, candidate, labels)
+    published_credits = task.credits(examples, published, labels)
+    paired = pair(candidate_credits[task.metric], published_credits[task.metric], np.array(scene_numbers(examples)))
+    intervals = change_intervals(paired)
+    row_outcomes = outcomes(paired, gate)
+    other_metrics = {
+        name: _score_pairs(candidate_credits[name], published_credits[name])
+        for name in task.shown_metrics
+        if name != task.metric
+    }
 
-    def difference(column: int, label: str | None, count: int, tolerance: float | None) -> Difference:
-        low, high = np.nanpercentile(resampled[:, column], INTERVAL_PERCENTILES).tolist()
-        drop = published_scores[column] - candidate_scores[column]
+    def difference(row: int, label: str | None) -> Difference:
+        outcome = row_outcomes[row]
+        tolerance = gate.tolerance if label is None else gate.class_tolerance
         return Difference(
             label=label,
-            count=count,
-            candidate=candidate_scores[column],
-            published=published_scores[column],
-            interval=(low, high),
-            tolerance=tolerance,
-            passed=tolerance is None or bool(drop <= tolerance + ROUNDING),
+            count=paired.counts[row],
+            candidate=paired.candidate[row],
+            published=paired.published[row],
+            interval=intervals[row],
+            tolerance=None if outcome == "not_gated" else tolerance,
+            passed=outcome not in REFUSED,
+            outcome=outcome,
+            other_metrics={name: pairs[row] for name, pairs in other_metrics.items()},
         )
 
-    rows = [difference(column=0, label=None, count=total, tolerance=gate.tolerance)]
-    for column, (class_id, label) in enumerate(labels.items(), start=1):
-        count = counts[class_id]
-        if count:
-            tolerance = gate.class_tolerance if count >= gate.min_count else None  # a rare class is not gated
-            rows.append(difference(column, label, count, tolerance))
-    return rows
+    return [difference(row, label) for row, label in enumerate([None, *labels.values()]) if paired.counts[row]]
+
+
+def _score_pairs(candidate: Credits, published: Credits) -> list[ScorePair]:
+    """The overall scores, followed by each class's."""
+    pairs = [ScorePair(candidate=candidate.overall, published=published.overall)]
+    for candidate_score, published_score in zip(candidate.class_scores, published.class_scores, strict=True):
+        pairs.append(ScorePair(candidate=candidate_score, published=published_score))
+    return pairs
 
 
 def _nothing_to_compare(gate: GateSettings) -> Difference:
@@ -71,15 +77,3 @@ def _nothing_to_compare(gate: GateSettings) -> Difference:
         tolerance=gate.tolerance,
         passed=gate.tolerance >= 1,
     )
-
-
-def _bootstrap_differences(score_candidate: Resampler, score_published: Resampler, image_count: int) -> np.ndarray:
-    """The candidate's scores minus the published model's, with a row for each resample."""
-    rng = np.random.default_rng(0)
-    rows = []
-    for _ in range(RESAMPLES):
-        # Whole images are drawn, and the same ones for both models, because their mistakes go together.
-        drawn = rng.integers(image_count, size=image_count)
-        draws = np.bincount(drawn, minlength=image_count)
-        rows.append(score_candidate(draws) - score_published(draws))
-    return np.array(rows)

@@ -34,7 +34,7 @@ class Candidate:
 def judge(
     candidate: Candidate, gate: GateSettings, min_score: float, versions: Versions | None, progress: Progress
 ) -> Verdict:
-    """Bless the candidate if it reaches `min_score` and stays within the tolerances of each baseline.
+    """Bless the candidate if it reaches `min_score` and has no loss against a baseline that `losses` refuses.
 
     Without `versions`, only `min_score` counts.
     """
@@ -98,4 +98,7 @@ def _refusal(task: Task, comparison: Comparison, difference: Difference) -> str:
         metric = task.metric
         setting = "gate.tolerance"
     figures = f"{figure(difference.candidate)} against {figure(difference.published)} for {baseline}"
-    return f"{metric} is {figures}, a drop of more than {setting} {difference.tolerance:g}"
+    refusal = f"{metric} is {figures}, a drop of more than {setting} {difference.tolerance:g}"
+    if difference.outcome == "large_loss":
+        return f"{refusal}; the eval split is too small to rule out chance, but the drop is too large to risk"
+    return f"{refusal} that chance does not explain"

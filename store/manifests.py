@@ -19,6 +19,11 @@ TRAIN_HASHES = "train.md5"
 MOST_EVAL_IMAGES = 500  # that are scored while training; the records are shuffled, so these are a fair sample
 
 Figures = dict[str, float | None]
+Intervals = dict[str, tuple[float, float]]  # the 95% interval of each figure that could be measured
+
+# What the gate makes of a difference. The last two are refused: a loss that chance does not explain, and one that
+# the images are too few to prove but that is too large to risk.
+Outcome = Literal["not_gated", "within_tolerance", "chance", "loss", "large_loss"]
 
 
 class Manifest(Stored):
@@ -113,6 +118,11 @@ class Model(Manifest):
     history: list[TrainingPoint]
 
 
+class ScorePair(BaseModel):
+    candidate: float
+    published: float
+
+
 class Difference(BaseModel):
     """One figure of the candidate and of a published version. It is None where there was nothing to measure."""
 
@@ -123,6 +133,8 @@ class Difference(BaseModel):
     interval: tuple[float, float] | None  # holds candidate minus published in 95% of the resamples
     tolerance: float | None  # None where the count is too small to be gated
     passed: bool
+    outcome: Outcome | None = None
+    other_metrics: dict[str, ScorePair] = {}  # shown beside it, such as AP beside AP50; the gate does not read them
 
 
 class Comparison(BaseModel):
@@ -144,6 +156,13 @@ class Verdict(BaseModel):
     comparisons: list[Comparison]
 
 
+class Advice(BaseModel):
+    """What to try next, and the evidence for it."""
+
+    kind: str
+    message: str
+
+
 class Evaluation(Manifest, Verdict):
     """The Evaluator's artifact: the report, and a copy of the model with its thresholds."""
 
@@ -156,6 +175,8 @@ class Evaluation(Manifest, Verdict):
     metrics: dict[str, Figures]  # by split
     per_class: dict[str, dict[str, Figures]]  # by split and class name
     min_score: float
+    intervals: dict[str, Intervals] = {}  # by split
+    advice: list[Advice] = []
 
 
 class Push(Manifest, Verdict):
@@ -169,10 +190,18 @@ class Push(Manifest, Verdict):
     published: bool  # by this run
     serving_version: int | None
     name: str
+    report: str | None = None  # below the root, where the gate ran again: the report with this verdict
 
     def path(self, root: Root, *names: str) -> str:
         """The published version's folder, or a file in it."""
         return storage.join(root.serving(self.name, self.version), *names)
+
+
+def final_report(root: Root, evaluation: Evaluation, push: Push | None) -> str:
+    """Where a run's report is."""
+    if push and push.report:
+        return storage.join(root.location, push.report)
+    return evaluation.path(root, REPORT)
 
 
 MANIFESTS: dict[str, type[Manifest]] = {kind.stage: kind for kind in (Examples, Records, Model, Evaluation, Push)}

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from shardline.core.data.dataset import Box, Example
 from shardline.core.data.sources import Source
@@ -13,55 +11,18 @@ from shardline.vision.tasks.prediction import Prediction
 LABELS = {1: "cat", 2: "dog", 3: "owl"}
 
 
-def image(boxes=(), label=None):
-    return Example("image", Source(""), "", 100, 100, "eval", tuple(boxes), label)
+def image(boxes=(), label=None, scene=0):
+    return Example("image", Source(""), "", 100, 100, "eval", tuple(boxes), label, scene=scene)
 
 
-def random_classification(rng):
-    """An example and a prediction. No class has the id 0."""
-    example = image(label=int(rng.integers(1, 4)))
-    return example, Prediction.from_probabilities(np.append(0, rng.random(3)))
+def compare(counts, candidate_misses, published_misses, labels=LABELS, frames=1, **gate):
+    """The differences between two classifiers, by label. The first three arguments count images by class id.
 
-
-def random_detection(rng):
-    """An example with up to three boxes, and a prediction with two inexact detections of each."""
-    count = rng.integers(4)
-    top_left = rng.uniform(0, 0.6, (count, 2))
-    corners = np.hstack([top_left, top_left + 0.3])
-    class_ids = rng.integers(1, 4, count)
-    boxes = [
-        Box(*box, int(class_id), difficult=rng.random() < 0.2) for box, class_id in zip(corners, class_ids, strict=True)
-    ]
-    detected = np.vstack([corners, corners]) + rng.normal(0, 0.05, (2 * count, 4))
-    scores = np.sort(rng.random(2 * count))[::-1]
-    return image(boxes), Prediction(np.tile(class_ids, 2), scores, detected)
-
-
-RANDOM_CASE = {"detection": random_detection, "classification": random_classification}
-
-
-@pytest.mark.parametrize("name", RANDOM_CASE)
-@given(seed=st.integers(0, 10_000))
-def test_a_resample_scores_as_those_images_would_if_listed(name, seed):
-    task = TASKS[name]
-    rng = np.random.default_rng(seed)
-    cases = [RANDOM_CASE[name](rng) for _ in range(12)]
-    examples, predictions = zip(*cases, strict=True)
-    drawn = rng.integers(12, size=12)
-
-    scores = task.score([examples[index] for index in drawn], [predictions[index] for index in drawn], LABELS)
-    per_class = [scores.per_class[class_id][task.class_metric] for class_id in LABELS]
-    expected = np.array([scores.overall[task.metric], *per_class], float)
-
-    score_sample = task.resampler(examples, predictions, LABELS)
-    np.testing.assert_allclose(score_sample(np.bincount(drawn, minlength=12)), expected, atol=1e-9)
-
-
-def compare(counts, candidate_misses, published_misses, labels=LABELS, **gate):
-    """The differences between two classifiers, by label. The first three arguments count images by class id."""
+    Each run of `frames` images is one scene.
+    """
     examples = []
     for class_id, count in counts.items():
-        examples += [image(label=class_id)] * count
+        examples += [image(label=class_id, scene=1 + (len(examples) + number) // frames) for number in range(count)]
 
     def predictions(misses):
         predicted_ids = []
@@ -77,16 +38,71 @@ def compare(counts, candidate_misses, published_misses, labels=LABELS, **gate):
 
 
 def test_a_class_that_collapses_is_caught_behind_a_better_total_unless_it_is_rare():
-    rows = compare({1: 100, 2: 20, 3: 19}, {2: 5, 3: 5}, {1: 30})
+    rows = compare({1: 100, 2: 20, 3: 19}, {2: 8, 3: 8}, {1: 60})
     assert {label: row.passed for label, row in rows.items()} == {None: True, "cat": True, "dog": False, "owl": True}
-    assert rows["dog"].candidate == 0.75
+    assert rows["dog"].candidate == 0.6
     assert rows["dog"].published == 1
-    assert rows["owl"].tolerance is None
+    assert (rows["owl"].tolerance, rows["owl"].outcome) == (None, "not_gated")
 
 
-@pytest.mark.parametrize(("misses", "passed"), [(2, True), (3, False)])
-def test_a_drop_of_just_the_tolerance_passes(misses, passed):
-    assert compare({1: 100}, {1: misses}, {}, tolerance=0.02)[None].passed == passed
+@pytest.mark.parametrize(("misses", "outcome"), [(20, "within_tolerance"), (21, "loss")])
+def test_a_drop_of_just_the_tolerance_passes(misses, outcome):
+    assert compare({1: 1000}, {1: misses}, {}, tolerance=0.02)[None].outcome == outcome
+
+
+@pytest.mark.parametrize(("misses", "outcome"), [(3, "chance"), (5, "chance"), (8, "loss")])
+def test_a_drop_past_the_tolerance_passes_while_a_coin_could_give_it(misses, outcome):
+    """A coin falls the same way five times in 3% of the tries, and eight times in 0.4%."""
+    rows = compare({1: 60, 2: 40}, {1: misses}, {}, class_tolerance=0.02)
+    assert rows[None].outcome == rows["cat"].outcome == outcome
+
+
+def test_the_frames_of_one_scene_are_one_piece_of_evidence():
+    assert compare({1: 1000}, {1: 40}, {})[None].outcome == "loss"
+    assert compare({1: 1000}, {1: 40}, {}, frames=20)[None].outcome == "chance"
+
+
+@pytest.mark.parametrize(("images", "misses", "frames"), [(5, 2, 1), (10, 2, 1), (20, 3, 1), (50, 5, 1), (90, 20, 90)])
+def test_a_small_split_does_not_let_a_plainly_worse_model_through(images, misses, frames):
+    overall = compare({1: images}, {1: misses}, {}, frames=frames)[None]
+    assert (overall.outcome, overall.passed) == ("large_loss", False)
+    assert compare({1: images}, {1: misses}, {}, frames=frames, tolerance=1)[None].passed
+
+
+def test_a_class_with_one_scene_cannot_vanish_unnoticed():
+    rows = compare({1: 960, 2: 40}, {2: 40}, {}, frames=40)
+    assert (rows[None].outcome, rows["dog"].outcome) == ("chance", "large_loss")
+    assert rows["dog"].interval == (-1, 0)
+
+
+def compare_detectors(candidate, published):
+    """Each of 50 images holds a cat. A model is a function from an image's number to its boxes' left edges."""
+    examples = [image([Box(0.0, 0.0, 0.4, 0.4, 1)])] * 50
+
+    def predictions(model):
+        found = []
+        for number in range(50):
+            boxes = np.array([[0, left, 0.4, left + 0.4] for left in model(number)]).reshape(-1, 4)
+            scores = np.where(boxes[:, 1] > 0.4, 0.99, 0.9 - number / 100)
+            found.append(Prediction(np.ones(len(boxes), int), scores, boxes))
+        return found
+
+    task = TASKS["detection"]
+    return differences(task, examples, predictions(candidate), predictions(published), {1: "cat"}, GateSettings())
+
+
+def test_detectors_are_gated_by_ap50_with_ap_beside_it():
+    for row in compare_detectors(lambda _: [0.09], lambda _: [0]):  # an IoU of 0.63 passes three thresholds of ten
+        assert (row.candidate, row.published, row.outcome) == (1, 1, "within_tolerance")
+        assert row.other_metrics["AP"].model_dump() == pytest.approx({"candidate": 0.3, "published": 1})
+    overall, _ = compare_detectors(lambda number: [0] if number >= 10 else [], lambda _: [0])
+    assert overall.outcome == "loss"
+
+
+def test_false_alarms_on_one_image_lower_every_precision_but_are_one_piece_of_evidence():
+    overall, cat = compare_detectors(lambda number: [0] if number else [0, 0.5, 0.55, 0.6], lambda _: [0])
+    assert overall.candidate == pytest.approx(50 / 53)
+    assert (overall.outcome, cat.outcome) == ("chance", "chance")
 
 
 def test_the_interval_is_paired_and_as_wide_as_theory_says():

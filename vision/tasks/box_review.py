@@ -10,7 +10,7 @@ from pycocotools import mask
 from shardline.core.data.dataset import Box, Example
 from shardline.core.data.label_map import LabelMap
 from shardline.vision.tasks.prediction import Answer, Corners
-from shardline.vision.tasks.scores import Mark, Mistake, Review, worst_first
+from shardline.vision.tasks.scores import Fault, Mark, Mistake, Review, worst_first
 
 MATCH_IOU = 0.5
 
@@ -33,14 +33,12 @@ class _Pair(NamedTuple):
     def is_right(self) -> bool:
         return self.true_id == self.predicted_id
 
-    @property
-    def fault(self) -> str:
+    def fault(self, labels: LabelMap) -> Fault:
         """What is wrong with a pair that is not right."""
-        if self.truth is None:
-            return "extra"
+        truth = labels[self.truth.label] if self.truth else None
         if self.answer is None:
-            return "missed"
-        return "wrong class"
+            return Fault(truth, answer=None)
+        return Fault(truth, self.answer.label, self.answer.score)
 
     @property
     def severity(self) -> float:
@@ -58,18 +56,20 @@ def review_boxes(examples: Sequence[Example], answers: Iterable[list[Answer]], l
     index_of = {class_id: index for index, class_id in enumerate([*labels, None])}  # None is "nothing"
     confusion = np.zeros((len(index_of), len(index_of)), int)
     mistakes = []
+    right_scores = []
     for example, image_answers in zip(examples, answers, strict=True):
         pairs = [pair for pair in _pair_up(example.boxes, image_answers) if not (pair.truth and pair.truth.ignored)]
         for pair in pairs:
             confusion[index_of[pair.true_id], index_of[pair.predicted_id]] += 1
+        right_scores += [pair.answer.score for pair in pairs if pair.answer and pair.is_right]
         if not all(pair.is_right for pair in pairs):
             mistakes.append(_mistake(example, pairs, labels))
-    return Review([*labels.values(), "nothing"], confusion, worst_first(mistakes))
+    return Review([*labels.values(), "nothing"], confusion, worst_first(mistakes), right_scores)
 
 
 def _mistake(example: Example, pairs: list[_Pair], labels: LabelMap) -> Mistake:
     marks = []
-    faults = Counter[str]()
+    faults = []
     severity = 0.0
     for pair in pairs:
         truth, answer = pair
@@ -78,10 +78,11 @@ def _mistake(example: Example, pairs: list[_Pair], labels: LabelMap) -> Mistake:
         if answer and answer.box:
             marks.append(Mark(answer.box, answer.caption, "right" if pair.is_right else "wrong"))
         if not pair.is_right:
-            faults[pair.fault] += 1
+            faults.append(pair.fault(labels))
             severity += pair.severity
-    caption = ", ".join(f"{count} {fault}" for fault, count in faults.most_common())
-    return Mistake(example, caption, severity, marks)
+    kinds = Counter(fault.kind for fault in faults)
+    caption = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+    return Mistake(example, caption, faults, severity, marks)
 
 
 def _pair_up(truths: Sequence[Box], answers: list[Answer]) -> list[_Pair]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
+from shardline.vision.tasks.credits import Credits, TrueItems, accuracy_credits
 from shardline.vision.tasks.prediction import Answer, Prediction
-from shardline.vision.tasks.scores import Mistake, Resampler, Review, Scores, worst_first
+from shardline.vision.tasks.scores import Fault, Mistake, Review, Scores, worst_first
 from shardline.vision.tasks.task import Task
 
 
@@ -29,26 +30,19 @@ class Classification(Task):
             per_class={class_id: review.precision_and_recall(index) for index, class_id in enumerate(labels)},
             counts=dict(zip(labels, review.confusion.sum(axis=1).tolist(), strict=True)),
             rank=accuracy + tie_breaker,
+            credits=self.credits(examples, predictions, labels),
         )
 
-    def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
-        true_ids = [_true_class(example) for example in examples]
-        predicted_ids = [prediction.best()[0] for prediction in predictions]
-        is_right = np.array(true_ids) == np.array(predicted_ids)
-        index_of = {class_id: index for index, class_id in enumerate(labels)}
-        other = len(labels)  # a last bin takes the classes that do not count
-        bins = np.array([index_of.get(class_id, other) for class_id in true_ids], int)
-
-        def sum_by_class(weights: np.ndarray) -> np.ndarray:
-            return np.bincount(bins, weights, minlength=other + 1)[:other]
-
-        def score_sample(draws: np.ndarray) -> np.ndarray:
-            right = sum_by_class(np.where(is_right, draws, 0))
-            drawn = sum_by_class(draws)
-            with np.errstate(invalid="ignore"):  # a class that was not drawn gets NaN
-                return np.append(right.sum(), right) / np.append(drawn.sum(), drawn)
-
-        return score_sample
+    def credits(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
+    ) -> dict[str, Credits]:
+        true_ids = np.array([_true_class(example) for example in examples])
+        predicted_ids = np.array([prediction.best()[0] for prediction in predictions])
+        position_of = {class_id: position for position, class_id in enumerate(labels)}
+        counted = np.flatnonzero(np.isin(true_ids, list(labels)))
+        truths = TrueItems(counted, np.array([position_of[class_id] for class_id in true_ids[counted].tolist()], int))
+        is_right = true_ids[counted] == predicted_ids[counted]
+        return {self.metric: accuracy_credits(truths, is_right, len(labels))}
 
     def least_score(self, examples: Sequence[Example]) -> float:
         """A quarter of the way from always naming the commonest class to being always right."""
@@ -75,14 +69,18 @@ class Classification(Task):
         index_of = {class_id: index for index, class_id in enumerate(labels)}
         confusion = np.zeros((len(labels), len(labels)), int)
         mistakes = []
+        right_scores = []
         for example, prediction in zip(examples, predictions, strict=True):
             [answer] = self.answers(prediction, labels, thresholds)
             true_id = _true_class(example)
             confusion[index_of[true_id], index_of[answer.class_id]] += 1
-            if answer.class_id != true_id:
+            if answer.class_id == true_id:
+                right_scores.append(answer.score)
+            else:
                 caption = f"{labels[true_id]}, taken for {answer.label} at {answer.score:.2f}"
-                mistakes.append(Mistake(example, caption, severity=answer.score))
-        return Review(list(labels.values()), confusion, worst_first(mistakes))
+                fault = Fault(labels[true_id], answer.label, answer.score)
+                mistakes.append(Mistake(example, caption, [fault], severity=answer.score))
+        return Review(list(labels.values()), confusion, worst_first(mistakes), right_scores)
 
     def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
         return example._replace(label=new_ids[_true_class(example)])

@@ -12,8 +12,9 @@ from pycocotools.cocoeval import COCOeval
 
 from shardline.core.data.dataset import Example, scored_counts
 from shardline.core.data.label_map import LabelMap
+from shardline.vision.tasks.credits import Credits, Matches, TrueItems, precision_credits
 from shardline.vision.tasks.prediction import Corners, Prediction
-from shardline.vision.tasks.scores import Figures, Resampler, Scores
+from shardline.vision.tasks.scores import Figures, Scores
 
 # Positions among the IoU thresholds 0.50, 0.55, … 0.95.
 IOU_50 = 0
@@ -38,7 +39,6 @@ class _Outcome(NamedTuple):
 
     score: float
     is_right: bool
-    image: int  # its position among the examples
 
 
 def average_precision(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
@@ -53,6 +53,7 @@ def average_precision(examples: Sequence[Example], predictions: Sequence[Predict
         per_class={class_id: _figures(by_class[class_id]) for class_id in labels},
         counts={class_id: counts[class_id] for class_id in labels},
         rank=((overall["AP"] or 0) + (overall["AP50"] or 0)) / 2,
+        credits=_credits(evaluation, labels),
         curves={class_id: by_class[class_id][IOU_50].tolist() for class_id in labels if counts[class_id]},
     )
 
@@ -78,45 +79,28 @@ def _mean_precision(precision: np.ndarray) -> float | None:
     return float(measured.mean()) if measured.size else None
 
 
-def resampler(examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
-    """Resampling changes no match, so the boxes are matched once. Drawing each image once gives the usual AP50."""
-    evaluation = _evaluate(examples, predictions, labels, only_at_50=True)
-    outcomes = _outcomes_by_class(evaluation, labels)
-    true_boxes = {class_id: np.zeros(len(examples)) for class_id in labels}
-    for result in filter(None, evaluation.evalImgs):
-        counted = np.count_nonzero(result["gtIgnore"] == 0)
-        true_boxes[int(result["category_id"])][int(result["image_id"])] = counted
-    rankings = [_ClassRanking(outcomes[class_id], true_boxes[class_id]) for class_id in labels]
+def _credits(evaluation: COCOeval, labels: LabelMap) -> dict[str, Credits]:
+    results = list(filter(None, evaluation.evalImgs))  # one for each image and class that has anything
+    if not results:
+        return {}
+    position_of = {class_id: position for position, class_id in enumerate(labels)}
+    images = [result["image_id"] for result in results]
+    classes = [position_of[result["category_id"]] for result in results]
+    true_counts = [np.count_nonzero(result["gtIgnore"] == 0) for result in results]
+    truths = TrueItems(np.repeat(images, true_counts), np.repeat(classes, true_counts))
 
-    def score_sample(draws: np.ndarray) -> np.ndarray:
-        per_class = np.array([ranking.average_precision(draws, evaluation.params.recThrs) for ranking in rankings])
-        overall = np.nan if np.isnan(per_class).all() else np.nanmean(per_class)
-        return np.append(overall, per_class)
-
-    return score_sample
-
-
-class _ClassRanking:
-    """One class's detections in all images, best first, and its number of true boxes in each image."""
-
-    def __init__(self, outcomes: list[_Outcome], true_boxes: np.ndarray) -> None:
-        ranked = sorted(outcomes, key=lambda outcome: -outcome.score)
-        self.images = np.array([outcome.image for outcome in ranked], int)
-        self.is_right = np.array([outcome.is_right for outcome in ranked], bool)
-        self.true_boxes = true_boxes
-
-    def average_precision(self, draws: np.ndarray, recall_levels: np.ndarray) -> float:
-        """COCO's interpolated AP, with each image counted as often as it was drawn."""
-        total_boxes = self.true_boxes @ draws
-        if not total_boxes:
-            return np.nan
-        weights = draws[self.images]
-        hits = np.cumsum(np.where(self.is_right, weights, 0))
-        recall = hits / total_boxes
-        precision = hits / np.maximum(np.cumsum(weights), 1)
-        envelope = np.maximum.accumulate(precision[::-1])[::-1]  # the best precision at this recall or a higher one
-        envelope = np.append(envelope, 0)  # for the recall levels that are never reached
-        return float(envelope[np.searchsorted(recall, recall_levels)].mean())
+    found_counts = [len(result["dtScores"]) for result in results]
+    found_images = np.repeat(images, found_counts)
+    found_classes = np.repeat(classes, found_counts)
+    scores = np.concatenate([result["dtScores"] for result in results])
+    # These two have a row for each IoU threshold.
+    matched = np.hstack([result["dtMatches"] for result in results]) > 0
+    ignored = np.hstack([result["dtIgnore"] for result in results]).astype(bool)
+    by_threshold = [
+        precision_credits(truths, Matches(found_images, found_classes, scores, is_right, is_ignored), len(labels))
+        for is_right, is_ignored in zip(matched, ignored, strict=True)
+    ]
+    return {"AP": Credits.mean(by_threshold), "AP50": by_threshold[IOU_50], "AP75": by_threshold[IOU_75]}
 
 
 def best_thresholds(
@@ -151,11 +135,10 @@ def _outcomes_by_class(evaluation: COCOeval, labels: LabelMap) -> dict[int, list
     outcomes: dict[int, list[_Outcome]] = {class_id: [] for class_id in labels}
     for result in filter(None, evaluation.evalImgs):  # one result for each image and class that has anything
         class_id = int(result["category_id"])
-        image = int(result["image_id"])
         detections = zip(result["dtScores"], result["dtMatches"][IOU_50], result["dtIgnore"][IOU_50], strict=True)
         for score, matched_id, ignored in detections:
             if not ignored:
-                outcomes[class_id].append(_Outcome(score, matched_id > 0, image))
+                outcomes[class_id].append(_Outcome(score, matched_id > 0))
     return outcomes
 
 

@@ -6,8 +6,9 @@ from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
 from shardline.vision.tasks import coco
 from shardline.vision.tasks.box_review import review_boxes
+from shardline.vision.tasks.credits import Credits
 from shardline.vision.tasks.prediction import Answer, Prediction
-from shardline.vision.tasks.scores import Figures, Resampler, Review, Scores
+from shardline.vision.tasks.scores import Figures, Review, Scores
 from shardline.vision.tasks.task import Task
 
 
@@ -26,8 +27,10 @@ class Detection(Task):
     ) -> dict[str, Figures]:
         return coco.average_precision_by_size(examples, predictions, labels)
 
-    def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
-        return coco.resampler(examples, predictions, labels)
+    def credits(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
+    ) -> dict[str, Credits]:
+        return self.score(examples, predictions, labels).credits
 
     def least_score(self, examples: Sequence[Example]) -> float:
         return 0.3

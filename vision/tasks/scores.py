@@ -1,20 +1,16 @@
 """The results of scoring a model, in the same form for every task."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.vision.tasks.credits import Credits
 from shardline.vision.tasks.prediction import Corners
 
 # Metric values by name. A value is None where there was nothing to measure.
 Figures = dict[str, float | None]
-
-# Scores one bootstrap sample. It takes how often each image was drawn, and returns the task's metric followed by
-# each class's metric. A value is NaN where the sample holds nothing to measure it on.
-Resampler = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -23,6 +19,7 @@ class Scores:
     per_class: dict[int, Figures]
     counts: dict[int, int]  # true boxes or images of each class
     rank: float  # selects the best checkpoint; it moves more smoothly than the task's metric
+    credits: dict[str, Credits]  # behind each overall figure
     curves: dict[int, list[float]] = field(default_factory=dict)  # precision at evenly spaced recalls
 
 
@@ -34,12 +31,29 @@ class Mark(NamedTuple):
     kind: Literal["true", "missed", "right", "wrong"]  # the first two are true boxes, the last two predicted ones
 
 
+class Fault(NamedTuple):
+    """One thing that is wrong with the answers for an image."""
+
+    truth: str | None  # the true class; None for an answer where nothing is labelled
+    answer: str | None  # the class that the model named; None for a box that it missed
+    score: float = 0  # of the answer
+
+    @property
+    def kind(self) -> str:
+        if self.truth is None:
+            return "extra"
+        if self.answer is None:
+            return "missed"
+        return "wrong class"
+
+
 @dataclass(frozen=True)
 class Mistake:
     """An image on which the model got something wrong."""
 
     example: Example
     caption: str
+    faults: list[Fault]
     severity: float
     marks: list[Mark] = field(default_factory=list)
 
@@ -55,6 +69,7 @@ class Review:
     names: list[str]  # of the confusion matrix's rows and columns: the classes, and for a detector "nothing"
     confusion: np.ndarray  # rows are the truth, columns the answers
     mistakes: list[Mistake]  # worst first
+    right_scores: list[float]  # of the answers that were right
 
     def precision_and_recall(self, index: int) -> Figures:
         right = self.confusion[index, index]

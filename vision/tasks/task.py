@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
+from shardline.vision.tasks.credits import Credits
 from shardline.vision.tasks.prediction import Answer, Prediction
-from shardline.vision.tasks.scores import Figures, Resampler, Review, Scores
+from shardline.vision.tasks.scores import Figures, Review, Scores
 
 
 class Task(ABC):
@@ -27,8 +28,10 @@ class Task(ABC):
         return {}
 
     @abstractmethod
-    def resampler(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Resampler:
-        """A function that quickly scores any resample of the images. Classes outside `labels` do not count."""
+    def credits(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap
+    ) -> dict[str, Credits]:
+        """What each image adds to each overall figure. Classes outside `labels` do not count."""
 
     @abstractmethod
     def least_score(self, examples: Sequence[Example]) -> float:
