@@ -10,7 +10,8 @@ from shardline.core.data.label_map import LabelMap
 from shardline.core.progress import Progress
 from shardline.evaluation.intervals import score_interval
 from shardline.store.manifests import Intervals
-from shardline.vision.serving.inference import load_predictor, predict_examples
+from shardline.vision.serving.inference import predict_examples
+from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 from shardline.vision.tasks.prediction import Prediction
 from shardline.vision.tasks.scores import Figures, Review, Scores
 from shardline.vision.tasks.task import Task
@@ -74,9 +75,9 @@ def assess(
     thresholds: Mapping[int, float] | None = None,
 ) -> Assessment:
     """Score the SavedModel in the folder `model`. Without `thresholds`, they are chosen on the first split."""
-    predictor = load_predictor(model)
+    runtime = SavedModelRuntime(model)
     progress.start("scoring", sum(len(examples) for examples in splits.values()))
-    predictions = {name: predict_examples(predictor, examples, progress) for name, examples in splits.items()}
+    predictions = {name: predict_examples(runtime, examples, progress) for name, examples in splits.items()}
     return assess_predictions(task, labels, splits, predictions, thresholds)
 
 

@@ -14,7 +14,8 @@ from shardline.evaluation.comparison import differences
 from shardline.store.manifests import Comparison, Difference, Verdict
 from shardline.store.versions import Versions
 from shardline.vision.models.lineage import trained_on
-from shardline.vision.serving.inference import load_predictor, predict_examples
+from shardline.vision.serving.inference import predict_examples
+from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 from shardline.vision.tasks import TASKS
 from shardline.vision.tasks.prediction import Prediction
 from shardline.vision.tasks.task import Task
@@ -69,7 +70,7 @@ def _compare(
     candidate_predictions = [candidate.predictions[index] for index in unseen]
 
     progress.start(f"scoring version {number}", len(examples))
-    baseline_predictions = predict_examples(load_predictor(baseline), examples, progress)
+    baseline_predictions = predict_examples(SavedModelRuntime(baseline), examples, progress)
 
     # A class that only the candidate knows would be a gain that hides losses.
     baseline_labels = versions.retained[number].labels

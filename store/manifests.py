@@ -86,6 +86,7 @@ class Records(Manifest):
     labels: dict[int, str]
     image_size: tuple[int, int]
     tiling: Tiling | None = None
+    white_level: float | None = None  # of the images of more than 8 bits
     statistics: Statistics
     splits: dict[str, Split]
     resized: int  # images that were not in the cache

@@ -60,7 +60,8 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
     stage.progress.note(f"version {versions.serving} is being served by now, so the gate runs again")
     # These load TensorFlow, which a push otherwise does without.
     from shardline.evaluation.gate import Candidate, judge
-    from shardline.vision.serving.inference import load_predictor, predict_examples
+    from shardline.vision.serving.inference import predict_examples
+    from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 
     root = stage.request.root
     evaluation = stage.input(Evaluation)
@@ -69,7 +70,7 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
     splits, _ = unseen_splits(dataset, saved_model)
     held_out = splits["eval"]
     stage.progress.start("scoring", len(held_out))
-    predictions = predict_examples(load_predictor(saved_model), held_out, stage.progress)
+    predictions = predict_examples(SavedModelRuntime(saved_model), held_out, stage.progress)
     score = evaluation.metrics["eval"][evaluation.metric]
     candidate = Candidate(saved_model, dataset, held_out, predictions, score)
     return judge(candidate, stage.request.settings.gate, evaluation.min_score, versions, stage.progress)

@@ -26,6 +26,8 @@ def execute(stage: Stage) -> Records:
     chosen = _chosen_size(stage.request, dataset)
     if chosen.tiling:
         stage.progress.note(describe_tiling(chosen.tiling, chosen.image_size, dataset, stage.request.settings))
+    if white_level := dataset.white_level:
+        stage.progress.note(f"images of more than 8 bits are scaled so that {white_level:,g} is white")
 
     def build(folder: str) -> Records:
         from shardline.components.transform.writing import write_records  # a run that reuses the records skips this

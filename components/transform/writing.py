@@ -42,6 +42,7 @@ def write_records(stage: Stage, dataset: Dataset, image_size: Size, tiling: Tili
         labels=examples.labels,
         image_size=image_size,
         tiling=tiling,
+        white_level=dataset.white_level,
         statistics=statistics,
         splits=splits,
         resized=sum(result.images - result.from_cache for result in results),

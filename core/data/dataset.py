@@ -45,6 +45,7 @@ class Example(NamedTuple):
     split: str
     boxes: tuple[Box, ...] = ()
     label: int | None = None  # classification only
+    white_level: float | None = None  # the value that is white, if the image has more than 8 bits
     scene: int = 0  # shared by the images of one scene or group; 0 for an image that is a scene of its own
 
     @property
@@ -122,6 +123,11 @@ class Dataset:
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]
 
+    @property
+    def white_level(self) -> float | None:
+        """The one that all its images of more than 8 bits share, if it has any."""
+        return next((example.white_level for example in self.examples if example.white_level), None)
+
     def class_counts(self) -> dict[str, Counter[int]]:
         """For each split that has images, the number of boxes or images of each class."""
         counts: dict[str, Counter[int]] = {}
@@ -150,6 +156,8 @@ def write_examples(location: str, examples: list[Example]) -> None:
     with storage.open_write(location) as file:
         for example in examples:
             row = example._asdict()
+            if example.white_level is None:
+                del row["white_level"]
             del row["scene"]  # ExampleGen's manifest holds the scenes
             file.write(json.dumps(row).encode() + b"\n")
 

@@ -38,12 +38,12 @@ class Encoder:
 
     def _image_bytes(self, example: Example) -> tuple[bytes, bool]:
         if not self.resize:
-            return for_tensorflow(read_verified(example)), False
+            return for_tensorflow(read_verified(example), example.white_level), False
         height, width = self.size_of(example)
         variant = f"{height}x{width}"
         if example.name in self.exact:
-            return cached_or_made(self.cache, example.md5, variant, lambda: _as_served(example, height, width), "png")
-        return cached_or_made(self.cache, example.md5, variant, lambda: _resized(example, height, width))
+            return cached_or_made(self.cache, example, variant, lambda: _as_served(example, height, width), "png")
+        return cached_or_made(self.cache, example, variant, lambda: _resized(example, height, width))
 
 
 def serialize_record(example: Example, content: bytes, size: Size, labels: LabelMap) -> bytes:
@@ -61,12 +61,14 @@ def serialize_record(example: Example, content: bytes, size: Size, labels: Label
 
 
 def cached_or_made(
-    cache: str | None, md5: str, variant: str, make: Callable[[], bytes], suffix: str = "jpg"
+    cache: str | None, example: Example, variant: str, make: Callable[[], bytes], suffix: str = "jpg"
 ) -> tuple[bytes, bool]:
     """One variant of an image, encoded, and whether it came from the cache."""
     if not cache:
         return make(), False
-    location = storage.join(cache, md5[:2], f"{md5}-{variant}.{suffix}")
+    if example.white_level:
+        variant += f"-white-{example.white_level}"
+    location = storage.join(cache, example.md5[:2], f"{example.md5}-{variant}.{suffix}")
     cached = _read_cached(location)
     if cached is not None:
         return cached, True
@@ -92,7 +94,7 @@ def _annotation(example: Example, labels: LabelMap) -> dict[str, Feature]:
 
 
 def _resized(example: Example, height: int, width: int) -> bytes:
-    image = decode_upright(read_verified(example), at_least=(height, width))
+    image = decode_upright(read_verified(example), (height, width), example.white_level)
     return encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
 
 
@@ -101,7 +103,7 @@ def _as_served(example: Example, height: int, width: int) -> bytes:
 
     `_resized` is faster, and a level or two off. Training does not notice that, but the score of a small split does.
     """
-    image = decode_upright(read_verified(example))
+    image = decode_upright(read_verified(example), white_level=example.white_level)
     channels = [band.convert("F").resize((width, height), Image.Resampling.BILINEAR) for band in image.split()]
     pixels = np.stack(channels, axis=-1).round().astype(np.uint8)
     buffer = io.BytesIO()

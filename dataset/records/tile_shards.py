@@ -47,7 +47,7 @@ class TileEncoder:
 
         @cache
         def decoded() -> Image.Image:
-            return decode_upright(read_verified(original))
+            return decode_upright(read_verified(original), white_level=original.white_level)
 
         def cut(tile: Tile) -> bytes:
             top, left, height, width = tile.window
@@ -57,7 +57,7 @@ class TileEncoder:
         images = []
         for tile in tiles:
             variant = "-".join(map(str, [*tile.window, *self.size_of(tile)]))
-            images.append(cached_or_made(self.cache, original.md5, variant, partial(cut, tile)))
+            images.append(cached_or_made(self.cache, original, variant, partial(cut, tile)))
         return images
 
 

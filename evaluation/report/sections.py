@@ -111,6 +111,6 @@ def gallery(review: Review) -> list[tuple[Mistake, str]]:
 def _thumbnail(mistake: Mistake) -> str:
     example = mistake.example
     height, width = THUMBNAIL.of(example.height, example.width)
-    image = decode_upright(read_source(example.source), at_least=(height, width))
+    image = decode_upright(read_source(example.source), (height, width), example.white_level)
     image.thumbnail((width, height))
     return base64.b64encode(encode_jpeg(image, quality=THUMBNAIL_QUALITY)).decode()

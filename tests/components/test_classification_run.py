@@ -11,8 +11,9 @@ from networks import run_stages, write_squares
 from shardline.core.progress import Progress
 from shardline.store.root import Root
 from shardline.tools.model.export import export_tflite, samples_from_root
+from shardline.vision.images import decode_pixels
 from shardline.vision.models.card import read_card
-from shardline.vision.serving.inference import load_predictor
+from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +36,9 @@ def test_a_classifier_learns_and_serves_a_column_for_each_id(run):
     assert run.result["metrics"] == {"eval": {"accuracy": 1.0}}
     assert run.result["per_class"]["eval"]["red"] == {"precision": 1.0, "recall": 1.0}
     images = [next((run.data / name).iterdir()).read_bytes() for name in ("blue", "red")]
-    predict = load_predictor(run.root.serving("colours", 1))
-    probabilities = np.array([prediction.scores for prediction in predict(images)])
+    runtime = SavedModelRuntime(run.root.serving("colours", 1))
+    predictions = runtime.predict([decode_pixels(image, None) for image in images])
+    probabilities = np.array([prediction.scores for prediction in predictions])
     assert probabilities.argmax(axis=1).tolist() == [1, 4]
     assert not probabilities[:, [0, 2, 3]].any()
     assert "Confusion" in Path(run.result["report"]).read_text()

@@ -63,6 +63,6 @@ def _turns(examples: list[Example]) -> dict[str, int]:
 
 
 def _thumbnail(example: Example) -> str:
-    image = decode_upright(read_source(example.source), at_least=(_SIDE // 2, _SIDE // 2))
+    image = decode_upright(read_source(example.source), (_SIDE // 2, _SIDE // 2), example.white_level)
     image.thumbnail((_SIDE, _SIDE))
     return base64.b64encode(encode_jpeg(image, quality=75)).decode()

@@ -10,6 +10,7 @@ from PIL import Image
 
 from shardline.core.data.sources import Source, read_source
 from shardline.vision.images.depth import is_deep_colour, is_deep_grey, to_eight_bits
+from shardline.vision.images.gamut import to_srgb
 from shardline.vision.images.opening import MAX_PIXELS, UnreadableImage, load_pixels, open_image
 
 __all__ = ["MAX_PIXELS", "UnreadableImage", "open_image"]
@@ -31,9 +32,16 @@ IMAGE_SUFFIXES = (
     ".tiff",
     ".ppm",
     ".pgm",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".avif",
 )
 
 _LONGEST_JPEG_SIDE = 65_500
+_JPEG_SCAN = b"\xff\xda"
+_JPEG_END = b"\xff\xd9"
+_PNG_END = b"IEND\xaeB`\x82"
 _ORIENTATION_TAG = 0x0112
 _UPRIGHT = 1
 _FIRST_SIDEWAYS = 5  # from this orientation on, height and width change places
@@ -90,6 +98,8 @@ def _upright_rgb(image: Image.Image, at_least: Size | None, white_level: float |
         if at_least and image.format in ("JPEG", "MPO"):
             _allow_smaller_decoding(image, at_least)
         rgb = _to_rgb(image, white_level)
+        if image.format in ("HEIF", "AVIF"):
+            rgb = to_srgb(rgb, image.info)
         orientation = orientation_of(image)
     except Exception as error:
         raise UnreadableImage(f"it is cut off or damaged ({error})") from None
@@ -126,18 +136,32 @@ def encode_jpeg(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:
     return buffer.getvalue()
 
 
-def for_tensorflow(encoded: bytes) -> bytes:
+def for_tensorflow(encoded: bytes, white_level: float | None = None) -> bytes:
     """Bytes that TensorFlow decodes to the upright image. A file for which that already holds is left as it is."""
     image = open_image(encoded)
     plain_colours = image.mode in ("RGB", "L") and not image.has_transparency_data
-    if plain_colours and image.format in ("JPEG", "PNG") and orientation_of(image) == _UPRIGHT:
+    is_plain = plain_colours and not is_deep_colour(image) and _is_well_formed(image.format, encoded)
+    if is_plain and orientation_of(open_image(encoded)) == _UPRIGHT:  # asking may load the image
         return encoded
-    upright = load_upright(image)
+    upright = load_upright(image, white_level=white_level)
     if max(upright.size) <= _LONGEST_JPEG_SIDE:
         return encode_jpeg(upright)
     buffer = io.BytesIO()
     upright.save(buffer, "PNG")
     return buffer.getvalue()
+
+
+def _is_well_formed(image_format: str | None, encoded: bytes) -> bool:
+    """Whether it is a JPEG or a PNG without the faults that Pillow forgives and TensorFlow does not."""
+    if image_format == "JPEG":
+        return encoded.rfind(_JPEG_END) > encoded.rfind(_JPEG_SCAN)
+    if image_format != "PNG":
+        return False
+    try:
+        open_image(encoded).verify()  # every chunk's checksum, up to the closing chunk
+    except (OSError, SyntaxError):
+        return False
+    return encoded.endswith(_PNG_END)
 
 
 def read_for_tensorflow(source: Source) -> bytes:

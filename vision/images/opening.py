@@ -8,9 +8,11 @@ from contextlib import contextmanager
 
 from PIL import Image
 
+from shardline.vision.images.heif import parse_heif_header
+
 MAX_PIXELS = 256_000_000  # phones take photos of 200 million
 
-# Only these decoders run, whatever a file is called: some of Pillow's others start outside programs.
+# Only these decoders and HEIF's run, whatever a file is called: some of Pillow's others start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
 _SIGNATURE_BYTES = 16
 _NOT_THIS_FORMAT = (SyntaxError, IndexError, TypeError, struct.error)  # as Pillow's parsers say it
@@ -67,6 +69,8 @@ def _parse_header_of_any_size(encoded: bytes) -> Image.Image | None:
 
 def _parse_header(encoded: bytes) -> Image.Image | None:
     """`Image.open` without its limit, which is below the size of a phone's photo. None for an unknown format."""
+    if heif := parse_heif_header(encoded):
+        return heif
     Image.preinit()
     for name in _FORMATS:
         if name not in Image.OPEN:

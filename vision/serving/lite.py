@@ -7,6 +7,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from shardline.core.parallel.resources import usable_cores
+from shardline.vision.images import decode_pixels
 from shardline.vision.models.card import read_card
 from shardline.vision.models.sizing import resize_for
 from shardline.vision.models.spec import NetworkSpec
@@ -83,7 +84,7 @@ def lite_predictor(content: bytes, spec: NetworkSpec) -> Predictor:
         return outputs | {"detection_boxes": tf.clip_by_value(outputs["detection_boxes"] * factors, 0.0, 1.0)}
 
     def predict_in_tiles(encoded: bytes) -> Prediction:
-        outputs = detect_in_tiles(tf.constant(encoded), spec, detect)
+        outputs = detect_in_tiles(tf.constant(decode_pixels(encoded, None)), spec, detect)
         return Prediction.from_signature({name: values.numpy() for name, values in outputs.items()})
 
     def predict(images: list[bytes]) -> list[Prediction]:

@@ -1,38 +1,34 @@
 """From an image file to the network's input.
 
-Scoring, `predict` and the exports all take these steps:
+1. `images.decode_upright` gives upright 8-bit RGB, for training, scoring and `predict` alike. A client that sends files
+   to the SavedModel gets `graph/decoding.py` instead.
+2. `prepare` resizes those pixels, and puts them `on_canvas`. A model with a tiling does that to each tile, in `tiles`.
 
-1. `images.for_tensorflow` re-encodes a file that TensorFlow would not decode to the upright image. It uses Pillow,
-   so it is not part of the SavedModel.
-2. `prepare` decodes and resizes the image, and puts it `on_canvas`. The SavedModel does this in its graph. For
-   TFLite, `prepare_pixels` does it beforehand. A model with a tiling does the same to each tile, in `tiles`.
-
-Training reads records instead, whose images Transform has decoded with `images.decode_upright` and resized with
-Pillow. It shares the size, from `sizing.Resize`, and `on_canvas`.
+Training reads records, whose images Transform has resized with Pillow. It shares the size, from `sizing.Resize`, and
+`on_canvas`.
 """
 
 import numpy as np
 
-from shardline.vision.images import GREY, Size
+from shardline.vision.images import GREY, Size, decode_pixels
 from shardline.vision.models.sizing import Resize
 from shardline.vision.runtime import tf
 
 
-def decode(encoded: tf.Tensor) -> tf.Tensor:
-    return tf.io.decode_image(encoded, channels=3, expand_animations=False)
-
-
-def prepare(encoded: tf.Tensor, resize: Resize) -> tuple[tf.Tensor, tf.Tensor]:
+def prepare(image: tf.Tensor, resize: Resize) -> tuple[tf.Tensor, tf.Tensor]:
     """The network's input, and the image's extent: the height and width that it covers there. Both are float32."""
-    image = decode(encoded)
     extent = _extent(image, resize)
-    resized = tf.image.resize(image, extent, antialias=True)
-    return on_canvas(resized, resize.size), tf.cast(extent, tf.float32)
+    return on_canvas(resized(image, extent), resize.size), tf.cast(extent, tf.float32)
+
+
+def resized(image: tf.Tensor, extent: tf.Tensor) -> tf.Tensor:
+    """In whole numbers, as the network saw them in training."""
+    return tf.round(tf.image.resize(image, extent, antialias=True))
 
 
 def prepare_pixels(encoded: bytes, resize: Resize) -> tuple[np.ndarray, np.ndarray]:
     """`prepare` for a runtime that takes pixels. The input is a uint8 batch of one image."""
-    image, extent = prepare(tf.constant(encoded), resize)
+    image, extent = prepare(tf.constant(decode_pixels(encoded, None)), resize)
     pixels = image.numpy().round().astype(np.uint8)
     return pixels[np.newaxis], extent.numpy()
 

@@ -11,7 +11,7 @@ from shardline.vision.models.tiling import Tiling
 from shardline.vision.networks.network import Tensors
 from shardline.vision.runtime import tf
 from shardline.vision.serving.merging import Detections, merge
-from shardline.vision.serving.preprocessing import decode, on_canvas
+from shardline.vision.serving.preprocessing import on_canvas, resized
 
 TILES_AT_ONCE = 4  # bounds the memory, whatever the size of the image
 CORE_SLACK = 0.1  # of the overlap. Two tiles place a centre slightly differently, and must not both give it up
@@ -20,11 +20,10 @@ CORE_SLACK = 0.1  # of the overlap. Two tiles place a centre slightly differentl
 Detect = Callable[[tf.Tensor, tf.Tensor], Tensors]
 
 
-def detect_in_tiles(encoded: tf.Tensor, spec: NetworkSpec, detect: Detect) -> Tensors:
+def detect_in_tiles(image: tf.Tensor, spec: NetworkSpec, detect: Detect) -> Tensors:
     """One image's share of the serving signature's outputs."""
     tiling = spec.tiling
     assert tiling and spec.max_merged_detections
-    image = decode(encoded)
     shape = tf.shape(image)[:2]
     windows, cores = windows_and_cores(shape, tiling)
 
@@ -82,7 +81,7 @@ def _network_input(image: tf.Tensor, window: tf.Tensor, tiling: Tiling, size: Si
     shape = tf.cast(window[2:] - window[:2], tf.float64)
     scale = tf.reduce_min(size / tf.maximum(shape, tiling.side))
     extent = tf.cast(tf.maximum(tf.round(shape * scale), 1), tf.int32)
-    return on_canvas(tf.image.resize(part, extent, antialias=True), size), tf.cast(extent, tf.float32)
+    return on_canvas(resized(part, extent), size), tf.cast(extent, tf.float32)
 
 
 def _in_image(outputs: Tensors, windows: tf.Tensor, cores: tf.Tensor) -> Detections:

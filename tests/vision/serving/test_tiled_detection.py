@@ -1,12 +1,9 @@
 """Cutting and merging, around a detector that boxes the pixels of each pure colour."""
 
-import io
-
 import cv2
 import numpy as np
 import pytest
 from networks import spec_of
-from PIL import Image
 
 from shardline.vision.models.tiling import Tiling
 from shardline.vision.runtime import tf
@@ -42,10 +39,8 @@ def assert_found_once(shape, objects, tiling=TILING, tolerance=2.5):
     pixels = np.zeros((*shape, 3), np.uint8)
     for class_id, top, left, bottom, right in objects:
         pixels[top:bottom, left:right, class_id - 1] = 255
-    encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, "PNG")
     spec = spec_of(size=(64, 64), tiling=tiling, max_merged_detections=MOST)
-    outputs = detect_in_tiles(tf.constant(encoded.getvalue()), spec, find_colours)
+    outputs = detect_in_tiles(tf.constant(pixels), spec, find_colours)
     assert outputs["detection_boxes"].shape == (MOST, 4)
     assert outputs["num_detections"] == np.count_nonzero(outputs["detection_classes"]) == len(objects)
     boxes = outputs["detection_boxes"].numpy() * np.tile(shape, 2)

@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 import pytest
 from labelled_data import encoded, exif, sample_image
+from odd_images import deep_png, forgivable_faults
 from PIL import Image
 
 from shardline.vision.images import UnreadableImage, decode_upright, for_tensorflow
@@ -52,6 +53,24 @@ def test_plain_images_are_passed_on_untouched():
         assert for_tensorflow(content) is content
 
 
+@pytest.mark.parametrize("name", forgivable_faults(COLOUR))
+def test_a_file_that_tensorflow_would_refuse_is_encoded_again(name):
+    assert for_tensorflow(forgivable_faults(COLOUR)[name]).endswith(b"\xff\xd9")
+
+
+def test_deep_colour_is_encoded_at_its_white_level():
+    content = for_tensorflow(deep_png(np.full((8, 8, 3), 900)), 4095)
+    assert decode_upright(content).getpixel((0, 0)) == (56, 56, 56)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "WEBP", "TIFF"])
+def test_pillows_own_limit_neither_applies_nor_changes(kind, monkeypatch):
+    content = encoded(COLOUR, kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert decode_upright(content).size == COLOUR.size
+    assert Image.MAX_IMAGE_PIXELS == 10
+
+
 def test_transparent_areas_are_white():
     image = Image.new("RGBA", (2, 1))
     image.putpixel((1, 0), (9, 9, 9, 255))
@@ -63,7 +82,6 @@ def test_a_draft_is_at_least_as_large_as_asked_once_upright():
     assert decode_upright(sideways, at_least=(200, 100)).size == (100, 200)
 
 
-@pytest.mark.filterwarnings("ignore:Image size")
 @pytest.mark.parametrize("side", [17_000, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
     content = encoded(GREY, "PNG")

@@ -1,0 +1,1 @@
+"""Parts of the SavedModel that no export shares."""
