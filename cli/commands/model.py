@@ -7,6 +7,7 @@ import typer
 from shardline.cli.commands import catalog as catalog_commands
 from shardline.cli.commands.predict import predict
 from shardline.cli.commands.profile import profile
+from shardline.cli.commands.serve import serve
 from shardline.cli.common import (
     Assignments,
     Config,
@@ -121,5 +122,5 @@ def _print_measured(title: str, measured: "Measured") -> None:
 
 
 def register(app: typer.Typer) -> None:
-    for command in (predict, evaluate, export, profile, catalog_commands.models, catalog_commands.import_config):
+    for command in (predict, serve, evaluate, export, profile, catalog_commands.models, catalog_commands.import_config):
         app.command()(command)

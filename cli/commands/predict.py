@@ -1,97 +1,144 @@
-"""The `predict` command."""
+"""The `predict` command. It imports what it needs, so that the others start fast."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+import time
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shardline.cli.common import Json, ModelPath, err, out, print_json, progress_bar
+from shardline.cli.common import err, out, progress_bar
 from shardline.core import storage
 from shardline.core.errors import InputError, bad_input
+from shardline.core.progress import Progress
 from shardline.core.text.display import counted, printable
 
 if TYPE_CHECKING:
-    from shardline.tools.model.predict import ImageFile
-    from shardline.vision.tasks.prediction import Answer
+    from shardline.tools.model.predict.inputs import ImageFile, Video
+    from shardline.tools.model.predict.prelabels import Prelabels
+    from shardline.vision.serving.runtimes.runtime import Runtime
 
 
 def predict(
-    model: ModelPath,
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files or folders.")],
-    draw: Annotated[str | None, typer.Option(metavar="DIR", help="Write the images with the answers drawn.")] = None,
-    xml: Annotated[str | None, typer.Option(metavar="DIR", help="Write LabelImg XML for unlabelled images.")] = None,
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model's folder, ROOT/serving/NAME, or an exported file.")
+    ],
+    images: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Images, videos, their folders, or a camera's index.")
+    ],
+    draw: Annotated[str | None, typer.Option(metavar="DIR", help="Write the inputs with the answers drawn.")] = None,
+    prelabel: Annotated[str | None, typer.Option(metavar="DIR", help="Write labels for unlabelled images.")] = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="Their format: voc, coco, yolo, csv or folders.")
+    ] = None,
+    xml: Annotated[str | None, typer.Option(metavar="DIR", help="Short for --prelabel DIR --to voc.")] = None,
     min_score: Annotated[float | None, typer.Option(min=0, max=1, help="In place of the model's thresholds.")] = None,
-    as_json: Json = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object or, for video, JSON lines.")] = False,
 ) -> None:
-    """Run a model on images."""
-    from shardline.tools.model.predict import find_images, predict_images
-    from shardline.tools.model.predict_outputs import drawing_paths, write_drawing, write_prelabels
-    from shardline.vision.models.card import find_saved_model, read_card
-    from shardline.vision.tasks import TASKS
+    """Run a model on images, videos or a camera."""
+    from shardline.cli.prediction_output import print_fault, print_images
+    from shardline.tools.model.predict.drawings import drawing_paths
+    from shardline.tools.model.predict.inputs import find_inputs
+    from shardline.vision.serving.model import check_min_score
+    from shardline.vision.serving.runtimes import open_runtime
 
-    folder = find_saved_model(model)
-    card = read_card(folder)
+    check_min_score(min_score)
+    label_folder, format_name = _prelabel_options(prelabel, to, xml)
     draw_folder = storage.absolute(draw) if draw else None
-    xml_folder = storage.absolute(xml) if xml else None
-    if xml_folder and not TASKS[card.spec.task].has_boxes:
-        raise bad_input(model, "a classifier has no boxes to write", "Leave out --xml.")
-    if xml_folder and storage.is_remote(xml_folder):
-        raise bad_input(xml_folder, "LabelImg works on local files", "Give --xml a local folder.")
-    files = find_images(images, exclude=[draw_folder] if draw_folder else [])
-    drawings = drawing_paths(files, draw_folder) if draw_folder else {}
-    for output_folder in (draw_folder, xml_folder):
+    inputs = find_inputs(images, exclude=[draw_folder] if draw_folder else [])
+    if label_folder and inputs.videos:
+        raise bad_input(inputs.videos[0].path, "only images can be pre-labelled", "Save the frames as images first.")
+    drawings = drawing_paths(inputs, draw_folder) if draw_folder else {}
+    runtime = open_runtime(model)
+    prelabels = None
+    if label_folder:
+        from shardline.tools.model.predict.prelabels import Prelabels
+
+        prelabels = Prelabels(label_folder, format_name, runtime.card.spec, inputs.images)
+    for output_folder in (draw_folder, label_folder):
         if output_folder:
             storage.require_writable(output_folder, "Choose another.")
 
-    prelabelled = 0
-    already_labelled = 0
-    with progress_bar("predict") as progress:
-        for image, encoded in predict_images(folder, card, files, min_score, progress):
-            if draw_folder:
-                write_drawing(image, encoded, drawings[image.path])
-            if xml_folder and image.answers:  # an empty annotation would pass for a checked negative
-                if write_prelabels(image, xml_folder):
-                    prelabelled += 1
-                else:
-                    already_labelled += 1
-
-    answered = [image for image in files if not image.fault]
-    skipped = [image for image in files if image.fault]
-    if as_json:
-        print_json(_predictions_json(card.spec.task, answered, skipped))
-    else:
-        for image in answered:
-            out.print(printable(f"{image.path}: {_summarise(image.answers)}"))
-    if draw_folder and answered:
-        err.print(f"Drew {counted(len(answered), 'image')} in {printable(draw_folder)}")
-    if xml_folder:
-        written = counted(prelabelled, "pre-label file")
-        err.print(f"Wrote {written} in {printable(xml_folder)}; {already_labelled} had labels already")
+    if inputs.images:
+        _run_on_images(runtime, inputs.images, min_score, drawings, prelabels)
+        print_images(runtime.card.spec.task, inputs.images, as_json, in_lines=bool(inputs.videos))
+    skipped = [image for image in inputs.images if image.fault]
+    if draw_folder and len(skipped) < len(inputs.images):
+        err.print(f"Drew {counted(len(inputs.images) - len(skipped), 'image')} in {printable(draw_folder)}")
+    if prelabels:
+        _report_prelabels(prelabels)
+    if inputs.videos_left_out:
+        err.print(f"Left out {counted(inputs.videos_left_out, 'video')} among the images. Name a video to run it.")
     for image in skipped:
-        err.print(printable(f"Error: {image.path}: {image.fault}. Replace it or leave it out."), style="red")
-    if skipped:
+        print_fault(f"{image.path}: {image.fault}. Replace it or leave it out.")
+    whole = [_run_on_video(runtime, video, min_score, drawings.get(video.path), as_json) for video in inputs.videos]
+    if skipped or not all(whole):
         raise typer.Exit(InputError.exit_status)
 
 
-def _predictions_json(task: str, answered: list["ImageFile"], skipped: list["ImageFile"]) -> dict[str, Any]:
-    rows = []
-    for image in answered:
-        height, width = image.size
-        predictions = [answer.as_json() for answer in image.answers]
-        rows.append({"file": image.path, "height": height, "width": width, "predictions": predictions})
-    faults = [{"file": image.path, "message": image.fault} for image in skipped]
-    return {"task": task, "images": rows, "skipped": faults}
+def _prelabel_options(prelabel: str | None, to: str | None, xml: str | None) -> tuple[str | None, str | None]:
+    """The folder and the format's name, each None if it was not given."""
+    if xml and (prelabel or to):
+        raise bad_input("--xml", "it is short for --prelabel DIR --to voc", "Give one or the other.")
+    if to and not prelabel:
+        raise bad_input("--to", "it is the format of pre-labels", "Add --prelabel DIR.")
+    typed = xml or prelabel
+    if not typed:
+        return None, None
+    folder = storage.absolute(typed)
+    if storage.is_remote(folder):
+        raise bad_input(folder, "labelling tools work on local files", "Give the pre-labels a local folder.")
+    return folder, "voc" if xml else to
 
 
-def _summarise(answers: list["Answer"]) -> str:
-    """For example "2 × cat (best 0.91), dog 0.75". The answers come best first."""
-    by_label: dict[str, list[Answer]] = {}
-    for answer in answers:
-        by_label.setdefault(answer.label, []).append(answer)
-    parts = []
-    for label, group in by_label.items():
-        best = group[0]
-        if len(group) == 1:
-            parts.append(best.caption)
-        else:
-            parts.append(f"{len(group)} × {label} (best {best.score:.2f})")
-    return ", ".join(parts) or "nothing found"
+def _run_on_images(
+    runtime: "Runtime",
+    images: list["ImageFile"],
+    min_score: float | None,
+    drawings: dict[str, str],
+    prelabels: "Prelabels | None",
+) -> None:
+    from shardline.tools.model.predict.drawings import write_drawing
+    from shardline.tools.model.predict.images import predict_images
+
+    with progress_bar("predict") as progress, prelabels or nullcontext():
+        for image, pixels in predict_images(runtime, images, min_score, progress):
+            if drawings:
+                write_drawing(pixels, image.answers, drawings[image.path])
+            if prelabels:
+                prelabels.add(image)
+
+
+def _report_prelabels(prelabels: "Prelabels") -> None:
+    written = counted(prelabels.written, "image")
+    err.print(
+        f"Pre-labelled {written} in {printable(prelabels.folder)}; {prelabels.already_labelled} had labels already"
+    )
+    for image in prelabels.namesakes:
+        err.print(printable(f"Warning: {image.path}: another image has its label file's name. Rename one of them."))
+
+
+def _run_on_video(
+    runtime: "Runtime", video: "Video", min_score: float | None, drawing: str | None, as_json: bool
+) -> bool:
+    """Returns whether all of it could be read."""
+    from shardline.cli.prediction_output import FramePrinter
+    from shardline.tools.model.predict.videos import predict_video
+    from shardline.vision.video.frames import UnreadableVideo
+
+    if video.camera is not None:
+        err.print(f"Reading {video.path} until Ctrl-C")
+    printer = FramePrinter(video, as_json)
+    started = time.perf_counter()
+    try:
+        # On a terminal the frames' lines show the progress, and a bar would garble them.
+        with nullcontext(Progress()) if out.is_terminal else progress_bar("predict") as progress:
+            predict_video(runtime, video, min_score, drawing, printer.print_frame, progress)
+    except UnreadableVideo as error:
+        printer.print_error(error)
+        return False
+    finally:
+        if printer.count:
+            rate = printer.count / (time.perf_counter() - started)
+            drawn = f", drawn in {drawing}" if drawing else ""
+            err.print(printable(f"{video.path}: {counted(printer.count, 'frame')} at {rate:.1f} frames/s{drawn}"))
+    return True

@@ -18,6 +18,7 @@ from shardline.components.base.container_image import image_name
 from shardline.core.errors import InputError
 from shardline.core.parallel.signals import STOP_SECONDS
 from shardline.core.settings.loading import load_settings, settings_from_text
+from shardline.tools.model.server.running import FINISH_SECONDS
 
 K8S = Path(__file__).parents[2] / "k8s"
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shardline-tests/kubernetes/bin")
@@ -28,6 +29,13 @@ def built(folder):
     """The YAML that kustomize makes of a folder."""
     done = subprocess.run([TOOLS / "kustomize", "build", K8S / folder], check=True, capture_output=True, text=True)
     return done.stdout
+
+
+def parsed_arguments(container, config):
+    """What the container's Shardline command makes of its arguments."""
+    arguments = [re.sub(r"\$\((\w+)\)", lambda name: config["data"][name[1]], word) for word in container["args"]]
+    _, name = container["command"]
+    return typer.main.get_command(app).commands[name].make_context(name, arguments).params
 
 
 def tool_command(program, flags):
@@ -148,12 +156,25 @@ def test_the_cronjob_gives_run_its_places_and_a_retention(folder, place, mounts)
     config, cronjob = yaml.safe_load_all(built(folder))
     pod = cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     [container] = pod["containers"]
-    arguments = [re.sub(r"\$\((\w+)\)", lambda name: config["data"][name[1]], word) for word in container["args"]]
-    command = typer.main.get_command(app).commands[container["command"][1]]
-    given = command.make_context("run", arguments).params
+    given = parsed_arguments(container, config)
     assert (given["data"], given["root"]) == (f"{place}/data", f"{place}/root")
     settings_folder, settings_file = os.path.split(given["config"])
     assert [mount["mountPath"] for mount in container["volumeMounts"]] == [settings_folder, *mounts]
     assert settings_from_text(config["data"][settings_file], folder).retention.runs == RUNS_KEPT
     assert container["envFrom"][0]["configMapRef"] == pod["volumes"][0]["configMap"]
+    assert container["image"] == image_name("registry.example.com/shardline")
+
+
+def test_the_server_overlay_runs_serve_on_the_port_that_is_probed_and_offered():
+    parts = {part["kind"]: part for part in yaml.safe_load_all(built("server"))}
+    pod = parts["Deployment"]["spec"]["template"]["spec"]
+    [container] = pod["containers"]
+    given = parsed_arguments(container, parts["ConfigMap"])
+    assert (given["model"], given["host"]) == ("/mnt/shardline/root/serving/model", "0.0.0.0")
+    assert container["ports"] == [{"name": "http", "containerPort": given["port"]}]
+    assert parts["Service"]["spec"]["ports"] == [{"name": "http", "port": given["port"]}]
+    for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+        assert container[probe]["httpGet"] == {"path": "/health", "port": "http"}
+    _, pause = container["lifecycle"]["preStop"]["exec"]["command"]
+    assert pod["terminationGracePeriodSeconds"] > int(pause) + FINISH_SECONDS
     assert container["image"] == image_name("registry.example.com/shardline")

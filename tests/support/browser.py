@@ -21,12 +21,12 @@ OFFLINE_FLAGS = [
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     """A browser. Starting one takes a second or two, so share it among a file's tests."""
     program = shutil.which("chromium")
     assert program, "There is no chromium on PATH. Run `make install-browser`."
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=OFFLINE_FLAGS)
+        browser = playwright.chromium.launch(executable_path=program, args=[*OFFLINE_FLAGS, *flags])
         try:
             yield browser
         finally:

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, overload
 
@@ -11,13 +12,14 @@ import numpy as np
 from shardline.core import storage
 from shardline.core.data.dataset import TaskName
 from shardline.core.errors import bad_input
-from shardline.vision.serving.batches import decoded_batches
+from shardline.vision.serving.batches import BATCH_SIZE, decoded_batches
 from shardline.vision.serving.inputs import ImageInput, read_pixels
 from shardline.vision.serving.result import Result
 from shardline.vision.serving.runtimes import open_runtime
 from shardline.vision.serving.runtimes.runtime import Runtime
 from shardline.vision.tasks import TASKS
 from shardline.vision.tasks.prediction import Answer, Prediction
+from shardline.vision.video.frames import open_frames
 
 
 def load(model: str | os.PathLike[str]) -> "Model":
@@ -76,6 +78,19 @@ class Model:
             start = len(results)
             results += self._results(images[start : start + len(batch)], batch, min_score)
         return results
+
+    def stream(self, source: str | os.PathLike[str] | int, *, min_score: float | None = None) -> Iterator[Result]:
+        """A result for each frame of a video file, or of the camera with this index, with its `frame` and `seconds`.
+
+        A camera skips the frames that the loop is too slow for. Raises `InputError` if the source cannot be read; a
+        video that is cut off gives its frames first.
+        """
+        check_min_score(min_score)
+        with open_frames(source if isinstance(source, int) else os.fspath(source)) as video:
+            for frames in video.batches(BATCH_SIZE):
+                batch = [frame.pixels for frame in frames]
+                for frame, result in zip(frames, self._results(list(batch), batch, min_score), strict=True):
+                    yield replace(result, frame=frame.index, seconds=frame.time)
 
     def __repr__(self) -> str:
         return f"<Model for {self.task} of {len(self.labels)} classes, from {self.path}>"

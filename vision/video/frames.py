@@ -36,7 +36,6 @@ class UnreadableVideo(InputError):
     def __init__(self, where: str, cause: str, fix: str) -> None:
         super().__init__(f"{where}: {cause}. {fix}")
         self.cause = cause
-        self.fix = fix
 
 
 def open_frames(source: str | int) -> AbstractContextManager[FrameSource]:

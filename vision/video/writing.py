@@ -67,7 +67,8 @@ class VideoWriter:
         self._last_tick = max(round(time / TICK), self._last_tick + 1)
         frame.pts = self._last_tick
         frame.time_base = TICK
-        self._mux(stream.encode(frame))
+        with stop_deferred():  # a frame that is encoded but not stored would spoil those after it
+            self._mux(stream.encode(frame))
 
     def close(self) -> None:
         with self._container:

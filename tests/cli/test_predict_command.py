@@ -1,0 +1,167 @@
+"""`predict` around a quick runtime. test_detection_run.py and test_tutorial.py run it on trained models."""
+
+import json
+import signal
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from square_finder import BOX, SquareFinder, save, square
+from typer.testing import CliRunner
+from videos import noise, read_frames, save_video
+
+from shardline.cli.main import app
+from shardline.core.errors import InputError
+from shardline.vision.serving import runtimes
+
+
+@pytest.fixture(autouse=True)
+def runtime(tmp_path, monkeypatch):
+    """MODEL is "detection" or "classification"."""
+    monkeypatch.chdir(tmp_path)
+    finders = {task: SquareFinder(task=task) for task in ("detection", "classification")}
+    monkeypatch.setattr(runtimes, "open_runtime", finders.get)
+    return finders["detection"]
+
+
+def predict(*arguments, model="detection", status=0):
+    result = CliRunner().invoke(app, ["predict", model, *arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def json_lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def files_in(folder):
+    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+
+
+def test_a_video_gives_json_lines_and_an_annotated_copy(runtime):
+    times = [0.04 * index for index in range(9)] + [1.5]
+    stored = [np.rot90(square(colour)) for colour in 5 * ["red"] + 5 * ["blue"]]
+    save_video("phone.mov", stored, times, rotation=-90)
+    lines = json_lines(predict("phone.mov", "--draw", "drawn", "--json"))
+    assert [line["frame"] for line in lines] == list(range(10))
+    assert [line["time"] for line in lines] == pytest.approx(times)
+    assert [line["predictions"][0]["label"] for line in lines] == 5 * ["red"] + 5 * ["blue"]
+    assert (lines[0]["file"], lines[0]["height"], lines[0]["width"]) == ("phone.mov", 48, 64)
+    assert lines[0]["predictions"][0]["box"] == pytest.approx(BOX, abs=0.04)
+    assert runtime.batch_sizes == [8, 2]
+
+    drawn = read_frames("drawn/phone.mp4")
+    assert [frame.time for frame in drawn] == pytest.approx(times)
+    above_the_square = drawn[0].pixels[:10, 10:30].astype(int)
+    assert np.abs(above_the_square - 128).mean() > 20
+
+
+def test_as_text_a_video_has_a_line_for_each_change():
+    Path("clips").mkdir()
+    save_video("clips/a.mp4", [square(colour) for colour in (None, "red", "red", "blue")])
+    assert predict("clips").stdout.splitlines() == [
+        "clips/a.mp4, frame 0 at 0.00 s: nothing found",
+        "clips/a.mp4, frame 1 at 0.10 s: red 0.75",
+        "clips/a.mp4, frame 3 at 0.30 s: blue 0.75",
+    ]
+
+
+def test_a_cut_off_video_is_named_and_the_rest_goes_on():
+    path = save_video(Path("cut.mkv"), noise(40))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    save_video("whole.mp4", [square()])
+    save("a.png", square())
+    result = predict("cut.mkv", "whole.mp4", "a.png", "--draw", "drawn", "--json", status=2)
+    image, *frames, fault, last = json_lines(result)
+    assert (image["file"], fault["file"], last["file"]) == ("a.png", "cut.mkv", "whole.mp4")
+    assert "cut off" in fault["message"]
+    assert "Error: cut.mkv: it is cut off" in result.stderr
+    assert len(read_frames("drawn/cut.mp4")) == len(frames) > 5
+
+
+def test_ctrl_c_leaves_a_playable_recording_that_the_next_one_does_not_replace(runtime, monkeypatch):
+    save_video("camera.mp4", 3 * [square()])
+    capture = cv2.VideoCapture
+
+    class EndlessCamera:
+        def __init__(self, index):
+            self.file = capture("camera.mp4")
+            self.frame = self.file.read()
+
+        def read(self):
+            return self.frame
+
+        def __getattr__(self, name):
+            return getattr(self.file, name)
+
+    def interrupt_every_fifth(images, find=runtime.predict):
+        predictions = find(images)
+        if len(runtime.batch_sizes) % 5 == 0:
+            signal.raise_signal(signal.SIGINT)
+        return predictions
+
+    monkeypatch.setattr(cv2, "VideoCapture", EndlessCamera)
+    monkeypatch.setattr(runtime, "predict", interrupt_every_fifth)
+    for name in ("camera-0.mp4", "camera-0-2.mp4"):
+        lines = json_lines(predict("0", "--draw", "drawn", "--json", status=130))
+        assert [line["file"] for line in lines] == 4 * ["camera 0"]
+        assert len(read_frames(f"drawn/{name}")) == 4
+
+
+def test_videos_among_images_are_left_out_and_mentioned():
+    save("phone/a.jpg", square())
+    save_video("phone/a.mov", [square()])
+    result = predict("phone", "--json")
+    assert [row["file"] for row in json.loads(result.stdout)["images"]] == ["phone/a.jpg"]
+    assert "Left out 1 video" in result.stderr
+
+
+def test_min_score_applies_to_a_classifier():
+    save("a.png", square())
+    assert predict("a.png", "--min-score", "0.7", model="classification").stdout == "a.png: red 0.75\n"
+    assert predict("a.png", "--min-score", "0.8", model="classification").stdout == "a.png: nothing found\n"
+
+
+def test_inputs_of_one_name_all_get_their_output():
+    for folder, colour in (("monday", "red"), ("tuesday", "blue")):
+        save(f"{folder}/1.jpg", square(colour))
+        save_video(f"{folder}/clip.mp4", [square(colour)])
+    predict("monday/1.jpg", "tuesday/1.jpg", "monday/1.jpg", "monday/clip.mp4", "tuesday/clip.mp4", "--draw", "drawn")
+    assert files_in("drawn") == ["1-2.jpg", "1.jpg", "clip-2.mp4", "clip.mp4"]
+    assert Image.open("drawn/1-2.jpg").getpixel((20, 24))[2] > 200
+
+    predict("monday", "tuesday", "--xml", "labels")
+    assert files_in("labels") == ["monday/1.xml", "tuesday/1.xml"]
+    assert "blue" in Path("labels/tuesday/1.xml").read_text()
+    predict("tuesday", "monday", "--xml", "monday")
+    assert "red" in Path("monday/1.xml").read_text()
+    assert "blue" in Path("monday/tuesday/1.xml").read_text()
+
+
+def test_images_that_would_share_a_label_file_get_a_warning():
+    save("new/a.jpg", square("red"))
+    save("new/a.png", square("blue"))
+    assert "Warning: new/a.png" in predict("new", "--xml", "new").stderr
+    assert "red" in Path("new/a.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        ("detection", ["a.mp4", "--draw", "."], "folder of its own"),
+        ("detection", ["a.mp4", "--xml", "out"], "only images"),
+        ("detection", ["a.png", "--to", "coco"], "Add --prelabel"),
+        ("detection", ["a.png", "--xml", "out", "--to", "coco"], "one or the other"),
+        ("detection", ["a.png", "--prelabel", "out", "--to", "pdf"], "--to voc or "),
+        ("classification", ["a.png", "--xml", "out"], "no labels for classification"),
+        ("detection", ["b.mp4"], "no such file"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(model, arguments, message):
+    save("a.png", square())
+    save_video("a.mp4", [square()])
+    with pytest.raises(InputError, match=message):
+        predict(*arguments, model=model)
+    assert sorted(path.name for path in Path().iterdir()) == ["a.mp4", "a.png"]

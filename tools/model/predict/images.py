@@ -1,0 +1,41 @@
+"""Run a model on image files."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from shardline.core import storage
+from shardline.core.progress import Progress
+from shardline.tools.model.predict.inputs import ImageFile
+from shardline.vision.images import UnreadableImage, decode_pixels
+from shardline.vision.serving.batches import decoded_batches
+from shardline.vision.serving.model import pick_answers
+from shardline.vision.serving.runtimes.runtime import Runtime
+
+
+def predict_images(
+    runtime: Runtime, images: list[ImageFile], min_score: float | None, progress: Progress
+) -> Iterator[tuple[ImageFile, np.ndarray]]:
+    """Fill in each image's answers or its fault. Yields the readable ones, each with its upright pixels."""
+    progress.start("predicting", len(images))
+    remaining = iter(images)
+    for batch in decoded_batches(partial(_decode, white_level=runtime.card.spec.white_level), images):
+        decoded = zip(islice(remaining, len(batch)), batch, strict=True)
+        readable = [(image, pixels) for image, pixels in decoded if not image.fault]
+        predictions = runtime.predict([pixels for _, pixels in readable]) if readable else []
+        for (image, pixels), prediction in zip(readable, predictions, strict=True):
+            image.size = (pixels.shape[0], pixels.shape[1])
+            image.answers = pick_answers(runtime, prediction, min_score)
+            yield image, pixels
+        progress.advance(len(batch))
+
+
+def _decode(image: ImageFile, white_level: float | None) -> np.ndarray:
+    """After a fault, a single pixel keeps the image's place in its batch."""
+    try:
+        return decode_pixels(storage.read_bytes(storage.absolute(image.path)), white_level)
+    except (UnreadableImage, OSError) as error:
+        image.fault = str(error)
+        return np.zeros((1, 1, 3), np.uint8)

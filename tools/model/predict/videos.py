@@ -1,0 +1,42 @@
+"""Run a model on a video or a camera."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import numpy as np
+
+from shardline.core.progress import Progress
+from shardline.tools.model.predict.drawings import with_answers
+from shardline.tools.model.predict.inputs import Video
+from shardline.vision.serving.batches import BATCH_SIZE
+from shardline.vision.serving.model import pick_answers
+from shardline.vision.serving.runtimes.runtime import Runtime
+from shardline.vision.tasks.prediction import Answer
+from shardline.vision.video.frames import Frame, open_frames
+
+
+def predict_video(
+    runtime: Runtime,
+    video: Video,
+    min_score: float | None,
+    drawing_path: str | None,
+    on_frame: Callable[[Frame, list[Answer]], None],
+    progress: Progress,
+) -> None:
+    """Nothing is kept from one batch to the next. The drawing is finished even after an error or Ctrl-C."""
+    with ExitStack() as stack:
+        source = stack.enter_context(open_frames(video.path if video.camera is None else video.camera))
+        writer = None
+        if drawing_path:
+            from shardline.vision.video.writing import write_video
+
+            writer = stack.enter_context(write_video(drawing_path, source.rate))
+        progress.start(video.name, source.frame_count, "frames")
+        for batch in source.batches(BATCH_SIZE):
+            predictions = runtime.predict([frame.pixels for frame in batch])
+            for frame, prediction in zip(batch, predictions, strict=True):
+                answers = pick_answers(runtime, prediction, min_score)
+                if writer:
+                    writer.write(np.asarray(with_answers(frame.pixels, answers)), frame.time)
+                on_frame(frame, answers)
+            progress.advance(len(batch))

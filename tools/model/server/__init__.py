@@ -1,0 +1,4 @@
+"""`shardline serve`: a model behind HTTP.
+
+A request passes from `app` through `bodies` and `inference` to `batching`, which runs the model that `versions` holds.
+"""

@@ -1,0 +1,60 @@
+"""Run the images of concurrent requests together."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass
+class _Job(Generic[Item, Result]):
+    run: Callable[[list[Item]], Sequence[Result]]
+    item: Item
+    result: asyncio.Future[Result]
+
+
+class Batcher(Generic[Item, Result]):
+    """A batch is whatever arrived while the one before it ran, so a lone request never waits for company."""
+
+    def __init__(self, max_size: int, on_batch: Callable[[int], None]) -> None:
+        self._max_size = max_size
+        self._on_batch = on_batch
+        self._waiting: deque[_Job[Item, Result]] = deque()
+        self._worker: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "model")  # one batch already uses every core
+
+    async def submit(self, run: Callable[[list[Item]], Sequence[Result]], item: Item) -> Result:
+        """The item's result. Only items with the same `run` share a batch."""
+        job = _Job(run, item, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        return await job.result
+
+    async def _work(self) -> None:
+        while self._waiting:
+            batch = [self._waiting.popleft()]
+            while self._waiting and len(batch) < self._max_size and self._waiting[0].run == batch[0].run:
+                batch.append(self._waiting.popleft())
+            self._on_batch(len(batch))
+            await self._run(batch)
+
+    async def _run(self, batch: list[_Job[Item, Result]]) -> None:
+        items = [job.item for job in batch]
+        try:
+            results = await asyncio.get_running_loop().run_in_executor(self._thread, batch[0].run, items)
+        except Exception as error:
+            if len(batch) > 1:  # so that one client's image fails no other's request
+                for job in batch:
+                    await self._run([job])
+            elif not batch[0].result.cancelled():
+                batch[0].result.set_exception(error)
+            return
+        for job, result in zip(batch, results, strict=True):
+            if not job.result.cancelled():
+                job.result.set_result(result)

@@ -1,0 +1,40 @@
+"""One version of a model, ready to answer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shardline.core.errors import bad_input
+from shardline.vision.images import GREY
+from shardline.vision.serving.runtimes.runtime import Runtime
+from shardline.vision.tasks import TASKS
+from shardline.vision.tasks.prediction import Prediction
+
+
+class ServedModel:
+    def __init__(self, runtime: Runtime, version: int) -> None:
+        """It predicts once. That proves that the model runs, and spares the first request the slow first run."""
+        self.runtime = runtime
+        self.spec = runtime.card.spec
+        self.version = version
+        [prediction] = runtime.predict([np.full((*self.spec.image_size, 3), GREY, np.uint8)])
+        if not np.isfinite(prediction.scores).all():
+            raise bad_input(runtime.location, "its scores are not numbers", "Train it again.")
+        self.example_outputs = self.signature_outputs(prediction)
+
+    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+        return self.runtime.predict(images)
+
+    def signature_outputs(self, prediction: Prediction) -> dict[str, np.ndarray]:
+        """One image's share of the SavedModel's outputs, whichever runtime made the prediction."""
+        scores = prediction.scores.astype(np.float32)
+        if not TASKS[self.spec.task].has_boxes:
+            return {"probabilities": scores}
+        rows = self.spec.max_merged_detections or self.spec.max_detections
+        padding = (0, max(0, rows - len(scores)))
+        return {
+            "detection_boxes": np.pad(prediction.boxes.astype(np.float32), [padding, (0, 0)]),
+            "detection_scores": np.pad(scores, padding),
+            "detection_classes": np.pad(prediction.class_ids.astype(np.int32), padding),
+            "num_detections": np.array(len(scores), np.int32),
+        }
