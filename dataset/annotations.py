@@ -1,7 +1,9 @@
 """What every format's reader gives: labels as the files state them, before any check."""
 
+import cmath
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -10,6 +12,9 @@ from shardline.core.data.sources import Source
 from shardline.core.text.display import printable, quoted
 
 _NUMBER_SIGNS = str.maketrans(",．−", "..-")  # a decimal comma, a full-width point and a typeset minus
+
+# What a file's four numbers for a box stand for.
+BoxLayout = Literal["corners", "corner and size", "centre and size"]
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,27 @@ class RawBox(NamedTuple):
     def corners(self) -> tuple[float, float, float, float]:
         return self.xmin, self.ymin, self.xmax, self.ymax
 
+    @property
+    def has_area(self) -> bool:
+        return self.xmin != self.xmax and self.ymin != self.ymax
+
+
+def around(label: str, xs: Collection[float], ys: Collection[float]) -> RawBox:
+    """The box around some points."""
+    return RawBox(label, min(xs), min(ys), max(xs), max(ys))
+
+
+def turned(box: RawBox, degrees: float, pivot: tuple[float, float] | None = None) -> RawBox:
+    """The upright box around one in pixels that is turned clockwise about `pivot`, by default its centre."""
+    if degrees % 360 == 0:
+        return box
+    centre = complex(*pivot) if pivot else complex(box.xmin + box.xmax, box.ymin + box.ymax) / 2
+    turn = cmath.rect(1, math.radians(degrees))
+    corners = [complex(x, y) for x in (box.xmin, box.xmax) for y in (box.ymin, box.ymax)]
+    points = [centre + (corner - centre) * turn for corner in corners]
+    upright = around(box.label, [point.real for point in points], [point.imag for point in points])
+    return upright._replace(difficult=box.difficult, crowd=box.crowd)
+
 
 @dataclass(slots=True)
 class Annotated:
@@ -78,6 +104,7 @@ class Annotated:
     units: Literal["pixels", "fractions", "stored fractions"] = "pixels"  # stored: before EXIF rotation
     split: str | None = None
     unchecked: bool = False  # a model's pre-labels that no person has saved since
+    layout: BoxLayout = "corners"  # how its file was taken to state a box
 
 
 @dataclass
@@ -88,6 +115,7 @@ class Reading:
     images: list[Annotated]
     split_origin: str = ""  # set where the reader has given the images their splits
     ids: dict[int, str] = field(default_factory=dict)  # class ids that the data itself fixes
+    backgrounds: list[Annotated] = field(default_factory=list)  # negative examples, unless another format labels them
 
 
 class Findings:
@@ -97,6 +125,7 @@ class Findings:
         self.all: list[Finding] = []
         self.unusable: list[Finding] = []  # one for each image that counts towards data.max_skipped
         self.explained: set[str] = set()  # images that are left out, but not for want of an annotation
+        self._subjects: dict[Finding, str] = {}  # the image that each of `unusable` is about, where that is known
 
     def _add(self, action: Literal["repaired", "skipped", "warning"], kind: str, file: str, message: str) -> None:
         self.all.append(Finding(kind=kind, file=printable(file), action=action, message=printable(message)))
@@ -115,6 +144,17 @@ class Findings:
         self._add("skipped", fault.kind, file, str(fault))
         self.unusable.append(self.all[-1])
         self.explained.add(image or file)
+        self._subjects[self.all[-1]] = image or file
+
+    def adopt(self, other: "Findings", settled: Collection[str]) -> None:
+        """Take over another reader's findings, except those about the `settled` images."""
+
+        def is_open(finding: Finding) -> bool:
+            return other._subjects.get(finding, finding.file) not in settled
+
+        self.all += filter(is_open, other.all)
+        self.unusable += filter(is_open, other.unusable)
+        self.explained |= other.explained.difference(settled)
 
 
 def unreadable(cause: str) -> Unusable:

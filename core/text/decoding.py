@@ -2,7 +2,19 @@
 
 import codecs
 import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+from shardline.core.text.code_pages import (
+    MOST_WORDS,
+    OF_TEXT,
+    CodePages,
+    could_be_accidental,
+    guess_encoding,
+    is_garbled_chinese,
+    non_ascii_words,
+)
 
 # UTF-32 comes first because its little-endian mark begins with UTF-16's.
 _BYTE_ORDER_MARKS = {
@@ -11,14 +23,20 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_WESTERN_ENCODINGS = ("cp1252", "mac_roman", "cp850")
-_NON_LATIN_ENCODINGS = ["cp1251", "gb18030", "cp932", "cp949", "big5", "cp1253", "cp1255", "cp1256", "cp874"]
-# Text made only of ASCII and the commonest Chinese or Japanese characters.
-_COMMON_CHARACTERS = {
-    "gb18030": rb"(?:[\x00-\x7f]|[\xb0-\xd7][\xa1-\xfe])+",
-    "cp932": rb"(?:[\x00-\x7f]|[\x81-\x98][\x40-\xfc])+",
+_XML_DECLARATION = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
+# The Asian encodings, each with the superset that Windows really writes under its name.
+_ASIAN_ENCODINGS = {
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "gb18030": "gb18030",
+    "shift_jis": "cp932",
+    "cp932": "cp932",
+    "euc_jp": "euc_jp",
+    "euc_kr": "cp949",
+    "cp949": "cp949",
+    "big5": "cp950",
+    "cp950": "cp950",
 }
-_LATIN_LETTERS = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßºª°–—’“”€£×\xa0")
 
 
 class Decoded(NamedTuple):
@@ -26,21 +44,92 @@ class Decoded(NamedTuple):
     guessed: str  # the encoding if it had to be guessed, or else empty
 
 
-def decode(content: bytes, declared: str = "") -> Decoded:
-    """`declared` is the encoding that the file names. Editors often leave that stale, so UTF-8 is tried first."""
+def decode(content: bytes, declared: str = "", shared: Callable[[], str] = lambda: "") -> Decoded:
+    """`declared` is the encoding that the file names. Editors often leave that stale, so plausible UTF-8 outranks it.
+
+    `shared` gives the `shared_encoding` of the files around this one. It is called only where that matters.
+    """
     if wide := _wide_encoding(content):
         return Decoded(_normalised(content.decode(wide, "replace")), guessed="")
+    has_mark = content.startswith(codecs.BOM_UTF8)
     content = content.removeprefix(codecs.BOM_UTF8)
-    candidates = ["utf-8"]
-    if declared and not re.match(r"(?i)utf-?(16|32)", declared):  # the content has ruled those out
-        candidates.append(declared)
-    for encoding in candidates:
-        try:
-            return Decoded(_normalised(content.decode(encoding)), guessed="")
-        except (ValueError, LookupError):
-            continue
-    encoding = _guess_encoding(content)
+    declared = _legacy_codec(declared)
+
+    text = _strictly(content, "utf-8")
+    if text is not None:
+        if has_mark or content.isascii() or not could_be_accidental(non_ascii_words(content)):
+            return Decoded(text, guessed="")
+        encoding = declared if declared in _ASIAN_ENCODINGS else shared()
+        if encoding in _ASIAN_ENCODINGS and (legacy_text := _strictly(content, encoding)):
+            return Decoded(legacy_text, guessed="" if encoding == declared else encoding)
+        return Decoded(text, guessed="")
+
+    if declared and (text := _strictly(content, declared)):
+        return Decoded(text, guessed="")
+    if (encoding := shared()) and (text := _strictly(content, encoding)):
+        return Decoded(text, guessed=encoding)
+    encoding = guess_encoding(non_ascii_words(content))
     return Decoded(_normalised(content.decode(encoding, "replace")), guessed=encoding)
+
+
+def shared_encoding(contents: Iterable[bytes], code_pages: CodePages = OF_TEXT) -> str:
+    """The legacy encoding that these texts show together. Empty if they give no reason to doubt UTF-8."""
+    declarations: Counter[str] = Counter()
+    legacy_words: set[bytes] = set()
+    doubtful_words: set[bytes] = set()
+    known_words: set[str] = set()
+    for content in contents:
+        if content.isascii() or _wide_encoding(content):
+            continue
+        words = non_ascii_words(content.removeprefix(codecs.BOM_UTF8))
+        if _strictly(content, "utf-8") is None:
+            legacy_words.update(words)
+            if declared := _legacy_codec(declared_encoding(content)):
+                declarations[declared] += 1
+        elif could_be_accidental(words) and not content.startswith(codecs.BOM_UTF8):
+            doubtful_words.update(words)
+        else:
+            known_words.update(word.decode(errors="replace") for word in words)
+
+    if declarations:
+        return declarations.most_common(1)[0][0]
+    if not legacy_words:
+        return "gb18030" if is_garbled_chinese(sorted(doubtful_words)) else ""
+    encoding = guess_encoding(sorted(legacy_words)[:MOST_WORDS], code_pages, known_words)
+    if doubtful_words and encoding in code_pages.non_latin:  # then they are more words to go by
+        encoding = guess_encoding(sorted(legacy_words | doubtful_words)[:MOST_WORDS], code_pages, known_words)
+    return encoding
+
+
+def declared_encoding(content: bytes) -> str:
+    """The encoding that an XML declaration names. Empty for any other text."""
+    declaration = _XML_DECLARATION.search(content[:200])
+    return declaration[1].decode() if declaration else ""
+
+
+def whole_characters(start: bytes) -> bytes:
+    """The start of a file, without a last character of UTF-8 that was cut in two."""
+    try:
+        _, length = codecs.utf_8_decode(start, "strict", False)
+    except UnicodeDecodeError:
+        return start
+    return start[:length]
+
+
+def _legacy_codec(name: str) -> str:
+    """Python's name for an encoding. Empty if it is unknown or one of Unicode's, which show in the content."""
+    try:
+        codec = codecs.lookup(name).name
+    except (LookupError, ValueError):
+        return ""
+    return "" if codec.startswith("utf") else _ASIAN_ENCODINGS.get(codec, codec)
+
+
+def _strictly(content: bytes, encoding: str) -> str | None:
+    try:
+        return _normalised(content.decode(encoding))
+    except (ValueError, LookupError):
+        return None
 
 
 def _wide_encoding(content: bytes) -> str:
@@ -56,40 +145,6 @@ def _wide_encoding(content: bytes) -> str:
     if even_bytes.count(0) > len(even_bytes) / 2 > odd_bytes.count(0):
         return "utf-16-be"
     return ""
-
-
-def _guess_encoding(content: bytes) -> str:
-    """Detectors go wrong on a few accents in ASCII, so they are asked only about whole words in another script."""
-    words = re.findall(rb"[A-Za-z]*[\x80-\xff][A-Za-z\x80-\xff]*", content[:1_000_000])[:2000]
-    letters = b"".join(words)
-    non_ascii = bytes(byte for byte in letters if byte > 127)
-    mostly_non_ascii = len(non_ascii) > 0.6 * len(letters)
-    if mostly_non_ascii and any(len(word) > 1 for word in words):
-        detected = _detect_non_latin_encoding(words)
-        if detected:
-            return detected
-
-    def latin_letter_count(encoding: str) -> int:
-        return sum(character.lower() in _LATIN_LETTERS for character in non_ascii.decode(encoding, "replace"))
-
-    return max(_WESTERN_ENCODINGS, key=latin_letter_count)
-
-
-def _detect_non_latin_encoding(words: list[bytes]) -> str:
-    """Empty if none fits."""
-    from charset_normalizer import from_bytes
-
-    sample = b" ".join(words)
-    repeats = 1 + 200 // len(sample)  # to give the detector some 200 bytes at least
-    match = from_bytes(b" ".join([sample] * repeats), cp_isolation=_NON_LATIN_ENCODINGS).best()
-    if not match:
-        return ""
-    if match.encoding == "cp949" and len(set(words)) < 5:
-        # Nearly any few Chinese or Japanese characters are also valid Korean, which is rarer in label files.
-        for encoding, pattern in _COMMON_CHARACTERS.items():
-            if re.fullmatch(pattern, sample):
-                return encoding
-    return match.encoding
 
 
 def _normalised(text: str) -> str:

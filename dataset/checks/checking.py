@@ -9,13 +9,16 @@ from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.text.display import printable
 from shardline.dataset import limits
-from shardline.dataset.annotations import TASK_RULES, Annotated, Findings, Reading, Unusable
+from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.checks.class_changes import ClassChanges
 from shardline.dataset.checks.classes import assign_ids, find_label_map
+from shardline.dataset.checks.code_tables import name_coded_classes
+from shardline.dataset.checks.conventions import fractional_images, refuse_misread_boxes
 from shardline.dataset.checks.inspection import ImageFacts, inspect_images
+from shardline.dataset.checks.left_out import note_images_left_out
 from shardline.dataset.checks.repairs import note_conversions, upright_boxes
-from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
-from shardline.dataset.formats.common.choice import detect_format
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats.common.mixing import read_labels
 from shardline.dataset.formats.common.own_splits import find_own_splits
 
 
@@ -45,13 +48,16 @@ def check_files(
     """
     changes = changes or ClassChanges(files.settings.classes)
     user_map = find_label_map(files, findings)
-    format, names = detect_format(files, findings)
-    reading = format.read(files, names, findings)
+    files.note_guessed_names(findings)
+    found = read_labels(files, findings)
+    reading = found.reading
     reading.images = _one_annotation_each(reading.images, files, findings)
-    if not format.embeds_images:
-        _note_images_left_out(files, reading, findings)
+    if not found.format.embeds_images:
+        note_images_left_out(files, found, findings)
         if find_splits:
-            find_own_splits(files, format, reading, findings)
+            find_own_splits(files, found, findings)
+    if not user_map:
+        name_coded_classes(files, found, known, findings)
 
     # Whatever can be refused without opening an image is refused first.
     total = len(reading.images) + len(findings.unusable)
@@ -63,6 +69,7 @@ def check_files(
     files.forget_listing()
 
     inspected = inspect_images([image.source for image in reading.images], progress, cache, files.md5s)
+    refuse_misread_boxes(files, reading.images, inspected)
     reading.images, inspected = _usable_images(reading.images, inspected, findings)
     refuse_if_many_skipped(files, findings, total)
     if emptied := own_splits - {image.split for image in reading.images}:
@@ -75,7 +82,7 @@ def check_files(
         image.boxes.clear()  # so that the boxes are never in memory twice
     return Checked(
         task=reading.task,
-        format=format.name,
+        format=found.name,
         labels=labels,
         examples=examples,
         split_origin=reading.split_origin,
@@ -90,11 +97,12 @@ def _usable_images(
     """The images that can be used, with their boxes repaired and upright, and the facts of each."""
     usable = []
     usable_facts = []
+    in_fractions = fractional_images(images)
     for image, facts in zip(images, inspected, strict=True):
         try:
             if facts.fault:
                 raise Unusable("unreadable_image", facts.fault)
-            image.boxes = upright_boxes(image, facts, findings)
+            image.boxes = upright_boxes(image, facts, image.name in in_fractions, findings)
         except Unusable as fault:
             findings.skip_unusable(image.name, fault)
             continue
@@ -110,15 +118,6 @@ def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int]) -> Exampl
     )
     label = None if image.label is None else ids[image.label]
     return Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", boxes, label)
-
-
-def _note_images_left_out(files: DataFiles, reading: Reading, findings: Findings) -> None:
-    labelled = {image.name for image in reading.images} | findings.explained
-    for name in files.images:
-        if name not in labelled:
-            findings.leave_out("unlabelled", name, TASK_RULES[reading.task].unlabelled)
-    for name in files.ending_in(*UNSUPPORTED_IMAGES):
-        findings.leave_out("unsupported_image", name, "this kind of picture is not read; convert it to JPEG or PNG")
 
 
 def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Findings) -> list[Annotated]:
@@ -138,7 +137,7 @@ def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Fi
 
 def _merge_into(first: Annotated, second: Annotated, findings: Findings) -> None:
     """Join two annotations of one image. It is skipped if their boxes differ, and goes to the later of two splits."""
-    if Counter(first.boxes) != Counter(second.boxes):
+    if set(first.boxes) != set(second.boxes):
         cause = f"{first.origin} and {second.origin} give it different boxes; choose one with data.annotations"
         findings.skip_unusable(first.name, Unusable("conflicting_annotations", cause))
     elif first.split and second.split and first.split != second.split:

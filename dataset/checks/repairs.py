@@ -1,5 +1,7 @@
 """Check an annotation against its image: repair what is unambiguous, and skip the image otherwise."""
 
+from collections import Counter
+
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable
@@ -24,8 +26,8 @@ def note_conversions(name: str, facts: ImageFacts, findings: Findings) -> None:
         findings.repaired("colour_mode", name, f"{kind} picture; read as 8-bit RGB")
 
 
-def upright_boxes(image: Annotated, facts: ImageFacts, findings: Findings) -> list[RawBox]:
-    """The boxes in 0–1 of the upright image."""
+def upright_boxes(image: Annotated, facts: ImageFacts, in_fractions: bool, findings: Findings) -> list[RawBox]:
+    """The boxes in 0–1 of the upright image. `in_fractions`: they are in 0–1 already, though they should be pixels."""
     if len(image.boxes) > limits.MAX_BOXES_PER_IMAGE:
         cause = f"it has {len(image.boxes):,} boxes, more than the limit of {limits.MAX_BOXES_PER_IMAGE:,}"
         raise Unusable("too_many_boxes", cause)
@@ -36,35 +38,46 @@ def upright_boxes(image: Annotated, facts: ImageFacts, findings: Findings) -> li
             message += "; boxes turned with it" if stored else "; boxes taken as drawn on the upright picture"
         findings.repaired("exif_rotation", image.name, message)
 
-    width, height = _frame_size(image, facts, stored, findings)
+    if in_fractions:
+        findings.repaired("box_fractions", image.name, "all corners lie in 0–1; read as shares of the picture's sides")
+    width, height = _frame_size(image, facts, stored, in_fractions)
     boxes = []
-    for box in image.boxes:
+    for box in _without_repeats(image, findings):
         if fitted := _fit(box, width, height, image.name, findings):
             boxes.append(fitted)
-    if not boxes and any(map(_has_area, image.boxes)):
+    if not boxes and any(box.has_area for box in image.boxes):
         raise Unusable("boxes_outside", f"every box in {image.origin} lies outside the picture")
+    if image.boxes and not boxes:  # kept, it would teach that its objects are background
+        raise Unusable("boxes_without_area", f"no box in {image.origin} has an area")
     return [_turn(box, facts) for box in boxes] if stored else boxes
 
 
-def _frame_size(image: Annotated, facts: ImageFacts, stored: bool, findings: Findings) -> tuple[int, int]:
+def _without_repeats(image: Annotated, findings: Findings) -> list[RawBox]:
+    """A doubled box would count as a miss in every score, since one detection can match only one of the two."""
+    counts = Counter(image.boxes)
+    for box, count in counts.items():
+        if count > 1:
+            findings.repaired("repeated_box", image.name, f"{_described(box)} is there {count:,} times; kept once")
+    return list(counts)
+
+
+def frame_of(image: Annotated, facts: ImageFacts, in_fractions: bool) -> tuple[int, int] | None:
+    """The width and height that the boxes should fit in. None if the image is unusable whatever its boxes are."""
+    if facts.fault:
+        return None
+    try:
+        return _frame_size(image, facts, _in_stored_frame(image, facts, Findings()), in_fractions)
+    except Unusable:
+        return None
+
+
+def _frame_size(image: Annotated, facts: ImageFacts, stored: bool, in_fractions: bool) -> tuple[int, int]:
     """The width and height of the image that the boxes were drawn on, in the units of the boxes."""
-    if image.units != "pixels":
-        return 1, 1
-    if _look_like_fractions(image.boxes):
-        findings.repaired("box_fractions", image.name, "all corners lie in 0–1; read as shares of the picture's sides")
+    if image.units != "pixels" or in_fractions:
         return 1, 1
     if stored and facts.transposed:
         return facts.height, facts.width
     return facts.width, facts.height
-
-
-def _has_area(box: RawBox) -> bool:
-    return box.xmin != box.xmax and box.ymin != box.ymax
-
-
-def _look_like_fractions(boxes: list[RawBox]) -> bool:
-    corners = [corner for box in boxes for corner in box.corners]
-    return all(-0.1 <= corner <= 1.1 for corner in corners) and any(corner % 1 != 0 for corner in corners)
 
 
 def _in_stored_frame(image: Annotated, facts: ImageFacts, findings: Findings) -> bool:
@@ -98,7 +111,7 @@ def _fit(box: RawBox, width: int, height: int, name: str, findings: Findings) ->
     corners = (xmin / width, ymin / height, xmax / width, ymax / height)
     left, top, right, bottom = (min(max(corner, 0.0), 1.0) for corner in corners)
     if min(right - left, bottom - top) < _THINNEST:
-        cause = "has no area inside the picture" if _has_area(box) else "has no area"
+        cause = "has no area inside the picture" if box.has_area else "has no area"
         findings.repaired("empty_box", name, f"{_described(box)} {cause}; dropped")
         return None
     if box.xmin > box.xmax or box.ymin > box.ymax:

@@ -12,19 +12,24 @@ from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, Source, open_source
 from shardline.core.errors import bad_input
 from shardline.core.settings.data import DataSettings, is_anchored
-from shardline.core.text.decoding import decode
+from shardline.core.text.decoding import declared_encoding, decode, shared_encoding, whole_characters
 from shardline.core.text.display import printable
 from shardline.dataset import limits
-from shardline.dataset.annotations import Findings, unreadable
-from shardline.dataset.files.image_index import ImageIndex
+from shardline.dataset.annotations import Findings, Unusable, unreadable
+from shardline.dataset.files.image_index import ImageIndex, stem_of
+from shardline.dataset.files.masks import find_masks
 from shardline.dataset.files.zips import list_zip
 from shardline.store.root import MARKER
 from shardline.vision.images import IMAGE_SUFFIXES
 
 RECORD_NAME = re.compile(r"(?i)(\.(tf)?rec(ords?)?(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz)?$")
-UNSUPPORTED_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".nef")
+_OTHER_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr")
+UNSUPPORTED_IMAGES = tuple(suffix for suffix in _OTHER_IMAGES if suffix not in IMAGE_SUFFIXES)
+PROSE_NAME = re.compile(r"(?i)(read_?me|licen[cs]e|attribution|credits?|citation|md5|sha\d+|checksum)[^/]*$")
 _OTHER_ARCHIVES = (".tar", ".tgz", ".tar.gz", ".7z", ".rar")
 _TEXTS = (".xml", ".txt", ".json", ".csv", ".yaml", ".yml", ".pbtxt")
+_MOST_FILES_FOR_ENCODING = 2000
+_MOST_BYTES_FOR_ENCODING = 250_000  # of each of those files
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -42,6 +47,7 @@ class DataFiles:
         self._members: dict[str, str] = {}  # what the zip calls each file
         self._outside: dict[str, str] = {}  # the locations of files that a setting brought in
         self._image_scope = ""
+        self._guessed_zip_encoding = ""
         self.annotation_scope = ""  # the file or folder that annotations are taken from; empty for all of the data
 
         if storage.is_folder(data):
@@ -92,7 +98,7 @@ class DataFiles:
         return open_source(Source(self._fetched[name]) if name in self._fetched else self.source(name))
 
     def _add_zip(self, location: str) -> None:
-        members = list_zip(location)
+        members, self._guessed_zip_encoding = list_zip(location)
         for name in _data_names(members):
             self.sizes[name] = members[name].file_size
             self._members[name] = members[name].filename
@@ -129,8 +135,29 @@ class DataFiles:
         return [name for name in self.ending_in(*IMAGE_SUFFIXES) if _within(name, self._image_scope)]
 
     @cached_property
+    def masks(self) -> set[str]:
+        """Those of `images` that are segmentation masks of others."""
+        return find_masks(self.images, lambda name: self._start(name, limits.MAX_SIDECAR_BYTES))
+
+    @cached_property
     def index(self) -> ImageIndex:
-        return ImageIndex(self.images)
+        return ImageIndex(self.images, self.masks, self.ending_in(*_TEXTS))
+
+    @cached_property
+    def _unsupported_by_stem(self) -> dict[str, str]:
+        return {stem_of(name.rpartition(".")[0]): name for name in self.ending_in(*UNSUPPORTED_IMAGES)}
+
+    def missing_image(self, reference: str, message: str) -> Unusable:
+        """Why an annotation has no image: `message`, unless the image is there but of a kind that is not read."""
+        stem = stem_of(reference)
+        if name := self._unsupported_by_stem.get(stem) or self._unsupported_by_stem.get(stem.rpartition(".")[0]):
+            return Unusable("unsupported_image", f"its image {name} is of a kind that is not read; convert it to JPEG")
+        return Unusable("missing_image", message)
+
+    def note_guessed_names(self, findings: Findings) -> None:
+        if self._guessed_zip_encoding:
+            message = f"the names in the zip are not UTF-8; read as {self._guessed_zip_encoding}"
+            findings.repaired("encoding", "", f"{message}. If they look wrong, unpack it and give the folder")
 
     def forget_listing(self) -> None:
         """Frees memory once the annotations are read. No file can be found by name afterwards."""
@@ -139,6 +166,7 @@ class DataFiles:
         self._outside = {}
         self._fetched = {}
         self.images = []
+        self.masks = set()
         self.index = ImageIndex([])
 
     def ending_in(self, *suffixes: str) -> list[str]:
@@ -161,11 +189,33 @@ class DataFiles:
 
     def head(self, name: str, length: int = 16_384) -> str:
         """The start of a file, to tell its format by."""
+        return decode(whole_characters(self._start(name, length))).text
+
+    def _start(self, name: str, length: int) -> bytes:
+        """Empty if the file cannot be read."""
         try:
             with self._open(name) as file:
-                return decode(file.read(length)).text
+                return file.read(length)
         except READ_ERRORS:
-            return ""
+            return b""
+
+    @cached_property
+    def _shared_encoding(self) -> str:
+        """One file has few words to go by, so the encoding is guessed from an even sample of all."""
+        names = [name for name in self.ending_in(*_TEXTS, ".names", ".tsv", ".jsonl") if not PROSE_NAME.search(name)]
+        step = 1 + len(names) // _MOST_FILES_FOR_ENCODING
+        return shared_encoding(whole_characters(self._start(name, _MOST_BYTES_FOR_ENCODING)) for name in names[::step])
+
+    def _decode(self, name: str, content: bytes, findings: Findings) -> str:
+        decoded = decode(content, declared_encoding(content), lambda: self._shared_encoding)
+        if decoded.guessed:
+            message = f"not UTF-8; read as {decoded.guessed}. If labels look wrong, save it as UTF-8"
+            findings.repaired("encoding", name, message)
+        return decoded.text
+
+    def text(self, name: str, findings: Findings) -> str:
+        """The annotation of one image as text. A fault costs only that image."""
+        return self._decode(name, self.read(name), findings)
 
     def read(self, name: str, limit: int = limits.MAX_SIDECAR_BYTES) -> bytes:
         """The annotation of one image. A fault costs only that image."""
@@ -184,18 +234,9 @@ class DataFiles:
             raise bad_input(self.where(name), cause, "Divide it into several files.")
         try:
             with self._open(name) as file:
-                return decode_noting(name, file.read(), findings)
+                return self._decode(name, file.read(), findings)
         except READ_ERRORS as error:
             raise bad_input(self.where(name), f"the file cannot be read ({error})", "Restore it.") from None
-
-
-def decode_noting(name: str, content: bytes, findings: Findings, declared: str = "") -> str:
-    """Decode a file, with a finding if its encoding had to be guessed."""
-    decoded = decode(content, declared)
-    if decoded.guessed:
-        message = f"not UTF-8; read as {decoded.guessed}. If labels look wrong, save it as UTF-8"
-        findings.repaired("encoding", name, message)
-    return decoded.text
 
 
 def _within(name: str, scope: str) -> bool:

@@ -4,16 +4,19 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Unusable
+from shardline.dataset.files.image_folders import IMAGE_FOLDER, Clues, Folder, ImageFolders, lies_within, place_of
 from shardline.dataset.files.split_names import deepest_split, split_named
 from shardline.vision.images import IMAGE_SUFFIXES
 
-# Folders that tell images from annotations, and so differ between the two files of a pair.
-_ROLE = re.compile(r"(jpeg|png)?(images?|imgs?)|annotations?|annots?|anns?|labels?|xmls?|\.\.?|")
+_ANCHORED = re.compile(r"[/\\~.]|\w+:")  # a path that starts elsewhere, or a URL
+_MOST_TO_RANK = 50  # so many equal namesakes are ambiguous, and ranking them for each would take quadratic time
 
 
 def _fold(path: str) -> str:
@@ -21,9 +24,8 @@ def _fold(path: str) -> str:
     return unicodedata.normalize("NFC", unquote(path.strip())).replace("\\", "/").casefold()
 
 
-def _stem(folded: str) -> str:
-    base = folded.rpartition("/")[2]
-    return without_suffix(base) if base.endswith(IMAGE_SUFFIXES) else base
+def _stem(file: str) -> str:
+    return without_suffix(file) if file.endswith(IMAGE_SUFFIXES) else file
 
 
 def without_suffix(name: str) -> str:
@@ -32,30 +34,45 @@ def without_suffix(name: str) -> str:
 
 def stem_of(path: str) -> str:
     """A file's name without its folders and without an image suffix, in one spelling."""
-    return _stem(_fold(path))
+    return _stem(_fold(path).rpartition("/")[2])
 
 
-def _place(folded: str) -> str:
-    """The folders that an image shares with its annotation: `monday` for monday/images/7.jpg."""
-    return "/".join(part for part in folded.split("/")[:-1] if not _ROLE.fullmatch(part))
+@lru_cache(maxsize=4096)
+def _parts(folded_folder: str) -> Folder:
+    return tuple(part for part in folded_folder.split("/") if part not in ("", ".", ".."))
+
+
+def _folder_and_file(path: str) -> tuple[Folder, str]:
+    folder, _, file = _fold(path).rpartition("/")
+    return _parts(folder), file
+
+
+def _folder(path: str) -> Folder:
+    return _folder_and_file(path)[0]
 
 
 class ImageIndex:
-    def __init__(self, images: list[str]) -> None:
+    def __init__(self, images: list[str], masks: Collection[str] = (), label_files: Iterable[str] = ()) -> None:
+        """`masks` are among `images`, and are found only by their exact names."""
         self._names = set(images)
+        self._masks = masks
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         for name in images:
             self._by_stem[stem_of(name)].append(name)
-        self._places = {_place(_fold(name)) for name in images} - {""}
         # Every video has a frame 0001, so shared stems are also indexed by their folder.
-        self._by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._namesakes: dict[str, dict[Folder, list[str]]] = defaultdict(lambda: defaultdict(list))
+        self._namesake_files: set[str] = set()
         for stem, names in self._by_stem.items():
-            if len(names) == 1:
-                continue
-            for name in names:
-                place = _place(_fold(name))
-                for key in {place, _last_folder(place)}:
-                    self._by_folder[stem, key].append(name)
+            for name in names if len(names) > 1 else ():
+                folder, file = _folder_and_file(name)
+                self._namesakes[stem][folder].append(name)
+                self._namesake_files.add(file)
+        image_folders = {posixpath.dirname(name) for name in images if name not in masks}
+        label_kinds = {(posixpath.dirname(name), name.rpartition(".")[2].lower()) for name in label_files}
+        self._folders = ImageFolders(
+            (_parts(_fold(folder)) for folder in image_folders),
+            ((_parts(_fold(folder)), suffix) for folder, suffix in label_kinds),
+        )
 
     def has(self, reference: str) -> bool:
         """Whether an image in any folder has this name."""
@@ -66,100 +83,134 @@ class ImageIndex:
         return self.has(without_suffix(annotation))
 
     def beside(self, annotation: str, stated: str = "") -> str | None:
-        """The image with the annotation file's own name. `stated` is the file name written inside it."""
+        """The image with the annotation file's own name. `stated` is the file name or path written inside it."""
         reference = without_suffix(posixpath.basename(annotation))
-        is_bare_name = "/" not in stated and "\\" not in stated
-        if is_bare_name and stem_of(stated) == stem_of(reference):
-            reference = stated  # its suffix tells 7.jpg from 7.png
+        *stated_folders, stated_file = re.split(r"[/\\]", stated)
+        own_place = self._folders.own_place(_folder(annotation))
+        if stem_of(stated) == stem_of(reference):
+            reference = stated_file  # its suffix tells 7.jpg from 7.png
+            if not own_place and posixpath.join(posixpath.dirname(annotation), stated_file) not in self._names:
+                # Images are often moved into splits after labelling, so only the other folders still tell.
+                telling = [part for part in stated_folders if place_of((part.lower(),)) and not split_named(part)]
+                reference = "/".join([*telling, stated_file])
         image = self.find(reference, annotation)
-        # monday/7.xml lies among images of its own, so it does not describe tuesday/7.jpg.
-        place = _place(_fold(annotation))
-        if image and place in self._places and not f"{_place(_fold(image))}/".startswith(f"{place}/"):
-            return None
-        return image
+        if not image or lies_within(_folder(image), own_place):
+            return image
+        # monday/7.xml lies among images of its own, so it describes tuesday/7.jpg only by naming it over monday/7.png.
+        passed_over = any(lies_within(_folder(name), own_place) for name in self._by_stem[stem_of(image)])
+        return image if passed_over else None
 
     def find(self, reference: str, origin: str) -> str | None:
         """The image that the file `origin` calls `reference`: a name or any path, with or without its suffix."""
         nearby = posixpath.normpath(posixpath.join(posixpath.dirname(origin), reference))
-        if nearby in self._names:
+        if nearby in self._names and ("/" in reference or nearby not in self._masks):
             return nearby
-        candidates = self._by_stem.get(stem_of(reference))
-        if not candidates:
-            return None
-        if len(candidates) == 1:
-            image = candidates[0]
-        elif "/" in reference and reference in self._names:
+        if "/" in reference and reference in self._names:
             return reference
-        else:
-            image = _closest(self._in_likely_folder(reference, nearby) or candidates, reference, origin)
-        return None if _in_another_split(image, reference, origin) else image
+        written, file = _folder_and_file(reference)
+        stem = _stem(file)
+        if stem not in self._by_stem:
+            return None
+        origin_folder, origin_file = _folder_and_file(origin)
+        origin_stem, _, origin_suffix = origin_file.rpartition(".")
+        names_a_folder = origin_stem != stem and self._folders.has_part(origin_stem)
+        clues = Clues(written, origin_folder, origin_suffix, origin_stem if names_a_folder else "")
 
-    def _in_likely_folder(self, reference: str, nearby: str) -> list[str]:
-        """The images of this name in the first folder that has any: beside the annotation, as written, or so named."""
-        stem = stem_of(reference)
-        place = _place(_fold(nearby))
-        written_place = _place(_fold(reference)) or place
-        for key in (place, written_place, _last_folder(place)):
-            if images := self._by_folder.get((stem, key)):
-                return images
-        return []
+        if file in self._namesake_files:  # an exact name and suffix beats nearness
+            for candidates in self._nearest_first(stem, clues):
+                if exact := [name for name in candidates if _folder_and_file(name)[1] == file]:
+                    photos = [name for name in exact if name not in self._masks]
+                    return _closest(photos or exact, reference, origin, clues)
+        for candidates in self._nearest_first(stem, clues):
+            if photos := [name for name in candidates if name not in self._masks]:
+                return _closest(photos, reference, origin, clues)
+        return None
+
+    def _nearest_first(self, stem: str, clues: Clues) -> Iterator[list[str]]:
+        """Ever wider lists of the images with this stem, in folders that the clues do not rule out."""
+        if stem not in self._namesakes:
+            yield [name for name in self._by_stem[stem] if self._folders.is_possible(_folder(name), clues)]
+            return
+        by_folder = self._namesakes[stem]
+        for likely in self._folders.likely(clues):
+            folders = [folder for folder in by_folder.keys() & likely if self._folders.is_possible(folder, clues)]
+            yield [name for folder in folders for name in by_folder[folder]]
+        yield [name for folder in by_folder.keys() & self._folders.possible(clues) for name in by_folder[folder]]
+
+    def find_all(self, references: Iterable[str], origin: str) -> dict[str, str | Unusable | None]:
+        """`find` for all that one file names, which shows what a single name cannot: to whom a folder belongs."""
+        found: dict[str, str | Unusable | None] = {}
+        for reference in references:
+            try:
+                found[reference] = self.find(reference, origin)
+            except Unusable as fault:
+                found[reference] = fault
+        folders = {reference: _folder(image) for reference, image in found.items() if isinstance(image, str)}
+        for reference in _strays(folders, self._folders.own_place(_folder(origin))):
+            found[reference] = None
+        return found
 
 
-def _last_folder(place: str) -> str:
-    """With a leading slash, so that as a key it differs from every whole place."""
-    return "/" + posixpath.basename(place)
-
-
-def _in_another_split(image: str, reference: str, origin: str) -> bool:
-    """train/7.xml does not describe test/7.jpg, even when train/7.jpg is gone."""
-    if "/" in _fold(reference):
-        return False
-    annotation_split = _folder_split(origin)
-    image_split = _folder_split(image)
-    return bool(annotation_split and image_split and annotation_split != image_split)
-
-
-def _folder_split(path: str) -> str | None:
-    return deepest_split(path.split("/")[:-1], strict=True)
+def _strays(folders: dict[str, Folder], own_place: Folder) -> list[str]:
+    """The references whose own image is gone, and which found a namesake. `folders` says where each was found."""
+    at_home = sum(lies_within(folder, own_place) for folder in folders.values())
+    stays_at_home = at_home > 0.8 * len(folders)
+    named_folders = set()
+    misnamed = []
+    strays = []
+    for reference, folder in folders.items():
+        written = place_of(_folder(reference))
+        if not written:
+            if stays_at_home and not lies_within(folder, own_place):
+                strays.append(reference)
+        elif written[-1] in folder:
+            named_folders.add(folder)
+        elif not _ANCHORED.match(reference):
+            misnamed.append(reference)
+    return strays + [reference for reference in misnamed if folders[reference] in named_folders]
 
 
 class _Closeness(NamedTuple):
     """The signs that an image is the one meant. Earlier fields outrank later ones."""
 
+    same_place: bool
     shared_last_folders: int
     same_split: bool
     same_folder: bool
+    same_last_place: bool
     shared_folders: int
-    same_file_name: bool
     same_spelling: bool
     in_image_folder: bool  # JPEGImages before SegmentationClass
 
 
-def _closest(candidates: list[str], reference: str, origin: str) -> str:
-    ranked = sorted((_closeness(name, reference, origin), name) for name in candidates)
-    best_closeness, best = ranked[-1]
-    if len(ranked) > 1:
-        second_closeness, second = ranked[-2]
-        if second_closeness == best_closeness:
-            cause = f"{quoted(reference)} could be {second} or {best}; set data.images or rename one"
-            raise Unusable("ambiguous_image", cause)
-    return best
+def _closest(candidates: list[str], reference: str, origin: str, clues: Clues) -> str:
+    if len(candidates) == 1:
+        return candidates[0]
+    if len(candidates) > _MOST_TO_RANK:
+        second, best = sorted(candidates)[-2:]
+    else:
+        ranked = sorted((_closeness(name, reference, origin, clues), name) for name in candidates)
+        (second_closeness, second), (best_closeness, best) = ranked[-2:]
+        if second_closeness != best_closeness:
+            return best
+    cause = f"{quoted(reference)} could be {second} or {best}; set data.images or rename one"
+    raise Unusable("ambiguous_image", cause)
 
 
-def _closeness(image: str, reference: str, origin: str) -> _Closeness:
-    *image_folders, image_file = _fold(image).split("/")
-    *wanted_folders, wanted_file = _fold(reference).split("/")
-    *origin_folders, origin_file = _fold(origin).split("/")
+def _closeness(image: str, reference: str, origin: str, clues: Clues) -> _Closeness:
+    folder, file = _folder_and_file(image)
+    place = place_of(clues.origin + clues.written)
     # The name of train.csv tells a split, but not that of train_7.xml, which is only its image's name.
-    origin_stem = _stem(without_suffix(origin_file))
-    split = split_named(origin_stem) if origin_stem != _stem(image_file) else None
-    split = split or _folder_split(origin)
+    origin_stem = stem_of(without_suffix(origin))
+    split = split_named(origin_stem) if origin_stem != _stem(file) else None
+    split = split or deepest_split(clues.origin, strict=True)
     return _Closeness(
-        shared_last_folders=len(posixpath.commonprefix([image_folders[::-1], wanted_folders[::-1]])),
-        same_split=split is not None and split in map(split_named, image_folders),
-        same_folder=image_folders == origin_folders,
-        shared_folders=len(set(image_folders) & set(origin_folders)),
-        same_file_name=image_file == wanted_file,
+        same_place=place_of(folder) == place,
+        shared_last_folders=len(posixpath.commonprefix([folder[::-1], clues.written[::-1]])),
+        same_split=split is not None and split in map(split_named, folder),
+        same_folder=folder == clues.origin,
+        same_last_place=place_of(folder)[-1:] == place[-1:],
+        shared_folders=len(set(folder) & {*clues.origin, clues.origin_stem}),
         same_spelling=posixpath.basename(image).startswith(posixpath.basename(reference)),
-        in_image_folder=any(_ROLE.fullmatch(folder) for folder in image_folders),
+        in_image_folder=any(map(IMAGE_FOLDER.fullmatch, folder)),
     )

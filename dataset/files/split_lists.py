@@ -12,22 +12,72 @@ from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import without_suffix
 from shardline.dataset.files.split_names import split_named
+from shardline.vision.images import IMAGE_SUFFIXES
 
 _IN_IMAGE_SETS = re.compile(r"(?i)(^|/)imagesets/(main/)?[^/]+$")
 _TRAINVAL = re.compile(r"(?i)trainval[^/_]*$")
+_DARKNET_LIST = re.compile(r"(?m)^\s*(train|valid)\s*=\s*(\S.*?)\s*$")
+_UP_TO_IMAGE_SUFFIX = re.compile(rf"(?i).*?({'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?=[\s,;\"'])")
+_SAMPLE_LINES = 20
 
 
 def find_lists(files: DataFiles) -> dict[str, str]:
     """The split of each list: whole lists such as val.txt, or else VOC's per-class lists such as cat_val.txt."""
-    texts = [name for name in files.ending_in(".txt") if not files.index.has_namesake(name)]
+    texts = [name for name in files.ending_in(".txt", ".list", ".lst") if not files.index.has_namesake(name)]
     image_sets = [name for name in texts if _IN_IMAGE_SETS.search(name)]
     if not image_sets:
-        return _named_after_splits(texts, strict=True)
+        return _outside_image_sets(files, texts)
     per_class = _per_class_lists(image_sets)
     whole_lists = _named_after_splits([name for name in image_sets if name not in per_class], strict=True)
     if whole_lists:
         return whole_lists
     return _named_after_splits(image_sets, strict=False) | per_class
+
+
+def _outside_image_sets(files: DataFiles, texts: list[str]) -> dict[str, str]:
+    """The lists that Darknet's .data file names, those called val.txt and the like, or else pets_val.txt."""
+    if len(darknet := _named_by_darknet(files, texts)) > 1:
+        return darknet
+    strict = _named_after_splits(texts, strict=True)
+    if set(strict.values()) - {"train"}:
+        return strict
+    loose = _named_after_splits(texts, strict=False)
+    loose = {name: split for name, split in loose.items() if _lists_images(files, name)}
+    has_both_sides = "train" in loose.values() and len(set(loose.values())) > 1
+    return loose if has_both_sides else strict
+
+
+def _named_by_darknet(files: DataFiles, texts: list[str]) -> dict[str, str]:
+    by_file_name = {posixpath.basename(name): name for name in texts}
+    for config in files.ending_in(".data"):
+        lists = {}
+        for key, path in _DARKNET_LIST.findall(files.head(config)):
+            if name := by_file_name.get(re.split(r"[/\\]", path)[-1]):
+                lists[name] = "train" if key == "train" else "eval"
+        if lists:
+            return lists
+    return {}
+
+
+def _lists_images(files: DataFiles, name: str) -> bool:
+    lines = list(filter(None, map(str.strip, files.head(name).split("\n"))))[:_SAMPLE_LINES]
+    return sum(files.index.has(_reference_in(files, line)) for line in lines) > len(lines) / 2
+
+
+def _reference_in(files: DataFiles, line: str) -> str:
+    """The image that a line starts with. A class, boxes or the annotation's path may follow."""
+    if named := _UP_TO_IMAGE_SUFFIX.match(line):
+        reference = named[0].strip("\"'")
+        if files.index.has(reference):
+            return reference
+    if files.index.has(line):
+        return line
+    words = line.split()
+    while len(words) > 1 and re.fullmatch(r"-?\d+", words[-1]):
+        line = line.removesuffix(words.pop()).rstrip()
+        if files.index.has(line):
+            break
+    return line.strip("\"'")
 
 
 def _named_after_splits(names: list[str], strict: bool) -> dict[str, str]:
@@ -65,11 +115,11 @@ def read_lists(files: DataFiles, lists: Mapping[str, str], findings: Findings) -
 
 
 def listed_images(files: DataFiles, origin: str, lines: Iterable[str], findings: Findings) -> set[str]:
-    """The images that a list names, one on each line, perhaps followed by VOC's 1, 0 or -1."""
+    """The images that a list names, one at the start of each line."""
     found = set()
     unknown = []
     for line in filter(None, map(str.strip, lines)):
-        reference = line if files.index.has(line) else re.sub(r"\s+-?\d+$", "", line).strip("\"'")
+        reference = _reference_in(files, line)
         try:
             image = files.index.find(reference, origin)
         except Unusable:

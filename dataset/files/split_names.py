@@ -15,10 +15,12 @@ _WORDS = {
     "validation": "eval",
     "eval": "eval",
     "evaluation": "eval",
+    "dev": "eval",
+    "holdout": "eval",
     "test": "test",
     "testing": "test",
 }
-_FILLER = r"split|set|data|dataset|images?|imgs?|labels?|annotations?|records?|instances|obj"
+_FILLER = r"split|set|data|dataset|images?|imgs?|labels?|annotations?|records?|instances|obj|list"
 _JOINED = re.compile(rf"({'|'.join(_WORDS)})(?:{_FILLER})?")
 
 
@@ -33,6 +35,8 @@ def split_named(name: str, strict: bool = False) -> str | None:
     splits = {_WORDS[match[1]] for match in matches if match}
     if splits == {"train", "eval"}:  # train_val
         return "train"
+    if splits == {"test", "eval"} and "dev" in words:  # COCO's test-dev
+        return "test"
     return splits.pop() if len(splits) == 1 else None
 
 

@@ -1,34 +1,46 @@
 """List a zip, and refuse one that is damaged or unsafe to read."""
 
+import codecs
 import posixpath
+import struct
+import zlib
+from typing import NamedTuple
 from zipfile import ZipInfo
 
 from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, open_zip
 from shardline.core.errors import bad_input
+from shardline.core.text.code_pages import OF_ZIPS
+from shardline.core.text.decoding import decode, shared_encoding
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
 
 _ENCRYPTED_FLAG = 0x1
 _UTF8_FLAG = 0x800
+_FIELD_HEADER = struct.Struct("<HH")  # the kind and length of an extra field
+_UNICODE_PATH_FIELD = 0x7075  # where WinRAR and Info-ZIP repeat a name in UTF-8
 
 
-def list_zip(location: str) -> dict[str, ZipInfo]:
-    """The files in a zip, under the names that they would have once unpacked."""
+class ZipListing(NamedTuple):
+    members: dict[str, ZipInfo]  # under the names that they would have once unpacked
+    guessed_encoding: str  # of the names; empty if there was nothing to guess
+
+
+def list_zip(location: str) -> ZipListing:
     try:
-        members = [member for member in open_zip(location).infolist() if not member.is_dir()]
+        members = [member for member in open_zip(location).infolist() if not member.filename.endswith("/")]
     except READ_ERRORS as error:
         raise bad_input(location, f"the zip is cut off or damaged ({error})", "Download or pack it again.") from None
     _refuse_if_too_large(location, members)
+    names, guessed_encoding = _member_names(members)
     by_name = {}
-    for member in members:
-        name = posixpath.normpath(_member_name(member))
+    for name, member in zip(map(posixpath.normpath, names), members, strict=True):
         if member.flag_bits & _ENCRYPTED_FLAG:
             raise bad_input(location, "the zip has a password", "Unpack it and give the folder.")
         if name.startswith(("/", "../")):
             raise bad_input(location, f"the path {quoted(name)} leads out of the zip", "Pack the folder again.")
         by_name[name] = member
-    return by_name
+    return ZipListing(by_name, guessed_encoding)
 
 
 def _refuse_if_too_large(location: str, members: list[ZipInfo]) -> None:
@@ -39,12 +51,33 @@ def _refuse_if_too_large(location: str, members: list[ZipInfo]) -> None:
         raise bad_input(location, cause, "If you trust it, unpack it and give the folder.")
 
 
-def _member_name(member: ZipInfo) -> str:
-    """Many packers write UTF-8 names without the flag that says so, and some write backslashes."""
-    name = member.filename
-    if not member.flag_bits & _UTF8_FLAG:
-        try:
-            name = name.encode("cp437").decode("utf-8")
-        except UnicodeError:
-            name = member.filename
-    return name.replace("\\", "/")
+def _member_names(members: list[ZipInfo]) -> tuple[list[str], str]:
+    """The names, and their encoding if it had to be guessed.
+
+    Many packers write UTF-8 without the flag that says so, and Windows writes its own code page.
+    """
+    stored = [_stored_name(member) for member in members]
+    encoding = shared_encoding(stored, OF_ZIPS)
+    names = []
+    guessed = ""
+    for name in stored:
+        decoded = decode(name, shared=lambda: encoding)
+        names.append(decoded.text.replace("\\", "/"))
+        guessed = guessed or decoded.guessed
+    return names, guessed
+
+
+def _stored_name(member: ZipInfo) -> bytes:
+    """A name that the zip declares to be UTF-8 gets a byte order mark, which leaves no doubt."""
+    if member.flag_bits & _UTF8_FLAG:
+        return codecs.BOM_UTF8 + member.filename.encode()
+    name = member.orig_filename.encode("cp437")  # which is how zipfile decoded it
+    extra = member.extra
+    while len(extra) >= _FIELD_HEADER.size:
+        kind, length = _FIELD_HEADER.unpack_from(extra)
+        field = extra[_FIELD_HEADER.size :][:length]
+        version_and_checksum = struct.pack("<BI", 1, zlib.crc32(name))
+        if kind == _UNICODE_PATH_FIELD and field.startswith(version_and_checksum):
+            return codecs.BOM_UTF8 + field.removeprefix(version_and_checksum)
+        extra = extra[_FIELD_HEADER.size + length :]
+    return name

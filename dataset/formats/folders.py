@@ -1,13 +1,22 @@
 """Classification: one folder for each class, with or without split folders above or below."""
 
 import posixpath
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from shardline.core.data.sources import read_source
 from shardline.dataset.annotations import Annotated, Findings, Reading
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.image_folders import IMAGE_FOLDER
+from shardline.dataset.files.masks import is_named_as_mask
 from shardline.dataset.files.split_names import split_named, splits_of_paths
 from shardline.dataset.formats.common.format import Format
+
+# What a file system or a reader of folders would take for something else: separators, hidden names, desktop litter.
+_UNFIT_FOR_A_FOLDER = re.compile(r'(?i)[\x00-\x1f/\\:*?"<>|]|^[.~@$]|[. ]$|(?<=^thumbs)\.|(?<=^desktop)\.')
+_LONGEST_FOLDER_BYTES = 200
 
 
 class _Place(NamedTuple):
@@ -16,10 +25,36 @@ class _Place(NamedTuple):
 
 
 def find(files: DataFiles) -> list[str]:
-    places = _places(files)
-    if len({place.label for place in places.values()}) < 2:
-        return []
-    return [name for name in files.images if posixpath.dirname(name) in places]
+    classes = class_of_folders(files)
+    return [name for name in _photos(files) if posixpath.dirname(name) in classes]
+
+
+def class_of_folders(files: DataFiles) -> dict[str, str]:
+    """The class of each folder that holds images. Empty if there would be fewer than two classes."""
+    classes = {folder: place.label for folder, place in _places(files).items()}
+    labels = set(classes.values())
+    # A folder called images is no class, and so neither are the previews or crops beside it.
+    by_choice = files.settings.format == "folders" or files.settings.task == "classification"
+    if len(labels) < 2 or (not by_choice and any(_holds_all_images(label) for label in labels)):
+        return {}
+    return classes
+
+
+def _holds_all_images(label: str) -> bool:
+    return bool(IMAGE_FOLDER.fullmatch(label)) and label.lower() != "image"  # a class beside text and table
+
+
+def masks_among_classes(files: DataFiles) -> set[str]:
+    """Scans may look like masks, so a folder of nothing else is a class unless its name says otherwise."""
+    if not files.masks:
+        return set()
+    photo_folders = {posixpath.dirname(name) for name in files.images if name not in files.masks}
+    return {name for name in files.masks if posixpath.dirname(name) in photo_folders or is_named_as_mask(name)}
+
+
+def _photos(files: DataFiles) -> list[str]:
+    masks = masks_among_classes(files)
+    return [name for name in files.images if name not in masks]
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
@@ -47,7 +82,7 @@ def _lies_inside_class_folder(folder: str, place: _Place) -> bool:
 
 def _places(files: DataFiles) -> dict[str, _Place]:
     """The split and class of each folder that has both images and a class."""
-    folders = sorted({posixpath.dirname(name) for name in files.images})
+    folders = sorted({posixpath.dirname(name) for name in _photos(files)})
     paths_by_split: dict[str | None, dict[str, list[str]]] = defaultdict(dict)
     for folder, split in _splits(folders).items():
         if parts := _path_without_split(folder, split, folders):
@@ -109,11 +144,27 @@ def _splits(folders: list[str]) -> dict[str, str | None]:
     return dict.fromkeys(folders)
 
 
+def write(images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str, bytes]:
+    """The images themselves, each in the folder of its class. Their names must differ without their folders."""
+    contents = {}
+    for image in images:
+        if image.label is not None:
+            contents[f"{folder_name(image.label)}/{posixpath.basename(image.name)}"] = read_source(image.source)
+    return contents
+
+
+def folder_name(label: str) -> str:
+    """The label, with an underscore for whatever cannot stand in a folder's name."""
+    shortened = label.encode(errors="replace")[:_LONGEST_FOLDER_BYTES].decode(errors="ignore")
+    return re.sub(r"^__", "_", _UNFIT_FOR_A_FOLDER.sub("_", shortened)) or "_"
+
+
 FORMAT = Format(
     name="folders",
     description="two or more class folders",
     tasks=("classification",),
     find=find,
     read=read,
+    write=write,
     labels_are_folders=True,
 )

@@ -42,7 +42,7 @@ def data_sets(draw):
             xmin, xmax = draw(spans(width))
             ymin, ymax = draw(spans(height))
             boxes.append((draw(labels), xmin, ymin, xmax, ymax))
-        items.append(Sample(stem.format(seed), seed, boxes, (width, height)))
+        items.append(Sample(stem.format(seed), seed, list(dict.fromkeys(boxes)), (width, height)))
     return items
 
 

@@ -1,4 +1,4 @@
-"""Decide which format a data set is in."""
+"""Decide which formats a data set is in."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from shardline.dataset.annotations import Findings
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
 from shardline.dataset.formats import FORMATS, tfrecords
 from shardline.dataset.formats.common.format import Format
+from shardline.dataset.formats.common.unread_labels import refuse_unread_labels
 
 _LABEL_SUFFIXES = (".xml", ".json", ".csv", ".tsv", ".xlsx", ".jsonl")
 
@@ -18,35 +19,45 @@ class FoundFormat(NamedTuple):
     names: list[str]  # the files to read
 
 
-def detect_format(files: DataFiles, findings: Findings) -> FoundFormat:
-    """The first format that the settings allow and the data holds. A finding names any others."""
+def detect_formats(files: DataFiles, findings: Findings) -> list[FoundFormat]:
+    """The formats that the settings allow and the data holds, best first. Class folders are the last resort."""
     allowed = _allowed_formats(files)
     file_formats = [format for format in allowed if not format.labels_are_folders]
     folder_formats = [format for format in allowed if format.labels_are_folders]
 
-    if found := _find_all(file_formats, files):
-        chosen, *others = found
-        if chosen.format.embeds_images:  # image files beside it are other data, which their folders may label
-            others += _find_all(folder_formats, files)
-        if others:
-            listed = " and ".join(other.format.name for other in others)
-            message = f"read as {chosen.format.name}; it also holds {listed}, which data.format would choose"
-            findings.warn("several_formats", "", message)
-        return chosen
+    if found := _find_all(file_formats, files) or _by_suffix(file_formats, files):
+        if found[0].format.embeds_images:  # image files beside it are other data, which their folders may label
+            found += _find_all(folder_formats, files)
+        return found
 
     if found := _find_all(folder_formats, files):
-        looked_for_label_files = any(not format.embeds_images for format in file_formats)
-        unread = files.ending_in(*_LABEL_SUFFIXES)
-        if looked_for_label_files and unread:
-            findings.warn("unread_labels", unread[0], "holds no boxes in a known format, so folders give the classes")
-        return found[0]
+        if files.settings.format == "auto" and files.settings.task == "auto":
+            refuse_unread_labels(files, found[0].names)
+            if unread := files.ending_in(*_LABEL_SUFFIXES):
+                message = "holds no boxes in a known format, so folders give the classes"
+                findings.warn("unread_labels", unread[0], message)
+        return found
 
     raise _nothing_found(files, allowed)
 
 
 def _find_all(formats: list[Format], files: DataFiles) -> list[FoundFormat]:
-    candidates = [FoundFormat(format, format.find(files)) for format in formats]
-    return [candidate for candidate in candidates if candidate.names]
+    """A file goes to the first format that finds it."""
+    found = []
+    taken: set[str] = set()
+    for format in formats:
+        if names := [name for name in format.find(files) if name not in taken]:
+            found.append(FoundFormat(format, names))
+            taken.update(names)
+    return found
+
+
+def _by_suffix(formats: list[Format], files: DataFiles) -> list[FoundFormat]:
+    """The first format that may be meant by the very file that the user named."""
+    chosen = files.annotation_scope
+    if chosen not in files.sizes:
+        return []
+    return [FoundFormat(format, [chosen]) for format in formats if chosen.lower().endswith(format.suffixes)][:1]
 
 
 def _allowed_formats(files: DataFiles) -> list[Format]:
@@ -81,6 +92,8 @@ def _describe_contents(files: DataFiles) -> str:
     if unread := files.annotations(*_LABEL_SUFFIXES):
         state = "in no known layout" if files.sizes[unread[0]] else "empty"
         contents += f"; {printable(unread[0])} is {state}"
+    if files.masks:
+        contents += f"; images such as {printable(min(files.masks))} are segmentation masks, which are not read"
     if unsupported := files.ending_in(*UNSUPPORTED_IMAGES):
         contents += f"; images such as {printable(unsupported[0])} must be converted to JPEG first"
     return contents

@@ -2,10 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from shardline.core.data.dataset import TaskName
 from shardline.dataset.annotations import Annotated, Findings, Reading
 from shardline.dataset.files.data_files import DataFiles
+
+
+class Writer(Protocol):
+    def __call__(self, images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str, bytes]:
+        """`classes` come first, in this order, in a format that lists its classes."""
+
+
+def class_list(images: Sequence[Annotated], classes: Sequence[str]) -> list[str]:
+    """`classes`, and then the other labels of the boxes in name order."""
+    labels = {box.label for image in images for box in image.boxes}
+    return [*classes, *sorted(labels.difference(classes))]
 
 
 @dataclass(frozen=True)
@@ -20,13 +32,16 @@ class Format:
     """The tasks whose labels it can hold."""
 
     find: Callable[[DataFiles], list[str]]
-    """List the files to read, or none if the data is not in this format. Every format is asked, so it must be quick."""
+    """List the files whose content is in this format. Every format is asked, so it must be quick."""
 
     read: Callable[[DataFiles, list[str], Findings], Reading]
     """Read the files that `find` listed. A fault in one image's labels is a finding, and a wider one an InputError."""
 
-    write: Callable[[Sequence[Annotated]], dict[str, bytes]] | None = None
+    write: Writer | None = None
     """Give the label files, by relative path, for images that have a size and boxes in pixels. It stores nothing."""
+
+    suffixes: tuple[str, ...] = ()
+    """A file with one of these that the user names and no format finds is read anyway, to say what is wrong with it."""
 
     embeds_images: bool = False
     """Its files hold the images themselves, so image files and split lists beside them are not part of the data."""

@@ -31,11 +31,11 @@ def test_layouts(tmp_path, folders, classes, splits, left_out):
 def test_lists_split_class_folders_and_unread_images_are_reported(tmp_path):
     write_images(tmp_path / "images/cat", samples(3))
     write_images(tmp_path / "images/dog", samples(3, 3))
-    put(tmp_path / "images/dog/phone.HEIC", b"")
+    put(tmp_path / "images/dog/phone.DNG", b"")
     put(tmp_path / "meta/test.txt", "cat/img0\ndog/img3\n")
     dataset = read(tmp_path)
     assert dataset.summary().splits == {"train": 4, "eval": 2}
-    assert found(dataset, "unsupported_image") == ["images/dog/phone.HEIC"]
+    assert found(dataset, "unsupported_image") == ["images/dog/phone.DNG"]
 
 
 def test_boxes_come_before_class_folders_unless_the_task_is_set(tmp_path):

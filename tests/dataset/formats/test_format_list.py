@@ -8,7 +8,7 @@ from shardline.core.settings.data import DataSettings
 from shardline.dataset.annotations import Annotated, RawBox
 from shardline.dataset.formats import FORMATS, voc
 
-WRITABLE = [format for format in FORMATS if format.write]
+WRITABLE = [format for format in FORMATS if format.write and "detection" in format.tasks]
 
 
 def save(format, folder, images):

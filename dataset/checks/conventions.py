@@ -1,0 +1,163 @@
+"""Judge how boxes were read from all of them together. Clipping them one by one would hide a wrong reading."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from shardline.core.errors import bad_input
+from shardline.dataset.annotations import Annotated, BoxLayout
+from shardline.dataset.checks.inspection import ImageFacts
+from shardline.dataset.checks.repairs import frame_of
+from shardline.dataset.files.data_files import DataFiles
+
+_FEWEST_MISFITS = 3
+_OVERHANG = 0.02  # of a side; a hand that drags a box to the edge overshoots by less
+_OVERHANG_PIXELS = 2.0
+_NEARLY_ALL = 0.98
+_VALUES: dict[BoxLayout, str] = {
+    "corners": "[xmin, ymin, xmax, ymax]",
+    "corner and size": "[x, y, width, height]",
+    "centre and size": "[centre x, centre y, width, height]",
+}
+_MEANINGS: dict[BoxLayout, str] = {
+    "corners": "two corners",
+    "corner and size": "a corner, a width and a height",
+    "centre and size": "a centre, a width and a height",
+}
+
+
+def fractional_images(images: list[Annotated]) -> set[str]:
+    """The images whose corners should be pixels but are shares of a side.
+
+    A box around a whole image, 0 0 1 1, does not show that itself, so it goes with the other images of its file.
+    """
+    fractional = set()
+    for batch in _batches([image for image in images if image.units == "pixels" and image.boxes]):
+        small = [image for image in batch if all(-0.1 <= value <= 1.1 for box in image.boxes for value in box.corners)]
+        clear = [image for image in small if any(value % 1 for box in image.boxes for value in box.corners)]
+        is_convention = bool(clear) and len(small) > len(batch) / 2
+        fractional |= {image.name for image in (small if is_convention else clear)}
+    return fractional
+
+
+def _batches(images: list[Annotated]) -> list[list[Annotated]]:
+    """The images that one tool probably wrote at one time: those of one file, or of one folder of files."""
+    images_per_file = Counter(image.origin for image in images)
+    batches = defaultdict(list)
+    for image in images:
+        where = image.origin if images_per_file[image.origin] > 1 else posixpath.dirname(image.origin)
+        batches[where, image.layout].append(image)
+    return list(batches.values())
+
+
+class _Boxes(NamedTuple):
+    """The boxes of one batch, with a row for each."""
+
+    images: list[Annotated]
+    corners: np.ndarray  # xmin, ymin, xmax, ymax as read
+    frames: np.ndarray  # the width and height to fit in
+    slack: np.ndarray  # how far a box may pass those
+
+    def outside(self, corners: np.ndarray) -> np.ndarray:
+        before = np.minimum(corners[:, :2], corners[:, 2:]) < -self.slack
+        beyond = np.maximum(corners[:, :2], corners[:, 2:]) > self.frames + self.slack
+        return np.asarray((before | beyond).any(axis=1))
+
+    def unusable(self) -> np.ndarray:
+        """Which boxes, as read, are empty or reach well past the edge."""
+        return np.asarray(self.outside(self.corners) | (self.corners[:, :2] == self.corners[:, 2:]).any(axis=1))
+
+    def misfits(self, corners: np.ndarray) -> np.ndarray:
+        """Which boxes would need any repair worth the name, swapping included."""
+        return np.asarray(self.outside(corners) | (corners[:, :2] >= corners[:, 2:]).any(axis=1))
+
+
+def refuse_misread_boxes(files: DataFiles, images: list[Annotated], inspected: list[ImageFacts]) -> None:
+    """Refuse the data if more than data.max_repaired of the boxes do not fit, and name the likely cause."""
+    allowed = 0.2
+    in_fractions = fractional_images(images)
+    framed = {}
+    for image, facts in zip(images, inspected, strict=True):
+        if image.boxes and (frame := frame_of(image, facts, image.name in in_fractions)):
+            framed[image.name] = (*frame, facts.width, facts.height)
+    batches = [_boxes_of(batch, framed) for batch in _batches([image for image in images if image.name in framed])]
+    if not batches:
+        return
+    total = sum(len(batch.corners) for batch in batches)
+    escape = f"If the boxes are right as they are, raise data.max_repaired (now {allowed:g})."
+
+    def are_many(count: int, among: int) -> bool:
+        return count >= _FEWEST_MISFITS and count > allowed * among
+
+    misfits = [batch.misfits(batch.corners) for batch in batches]
+    many_overall = are_many(sum(flags.sum() for flags in misfits), total)
+    for batch, flags in zip(batches, misfits, strict=True):
+        count = int(flags.sum())
+        # One folder among many may be unlucky, so alone it must be worse.
+        suspect = count > 0 if many_overall else count >= 2 * _FEWEST_MISFITS and are_many(count // 2, len(flags))
+        if suspect and (meaning := _better_reading(batch)):
+            cause = f"{count:,} of {len(flags):,} boxes do not fit their images, but would as {meaning}"
+            fix = f"Write each box as {_VALUES[batch.images[0].layout]}. {escape}"
+            raise bad_input(files.where(_first_origin(batch, flags)), cause, fix)
+
+    unusable = [batch.unusable() for batch in batches]
+    count = sum(int(flags.sum()) for flags in unusable)
+    if are_many(count, total):
+        batch, flags = max(zip(batches, unusable, strict=True), key=lambda pair: pair[1].sum())
+        cause = (
+            f"{count:,} of {total:,} boxes are empty or reach well past the edge. They may be turned boxes or "
+            "keypoints, have their values in another order or unit, or belong to images of another size"
+        )
+        raise bad_input(files.where(_first_origin(batch, flags)), cause, f"Export the labels again. {escape}")
+
+
+def _boxes_of(images: list[Annotated], framed: dict[str, tuple[int, int, int, int]]) -> _Boxes:
+    corners = np.array([box.corners for image in images for box in image.boxes], float)
+    counts = [len(image.boxes) for image in images]
+    sides = np.repeat(np.array([framed[image.name] for image in images], float), counts, axis=0)
+    frames = sides[:, :2]
+    pixel = frames.max(axis=1, keepdims=True) / sides[:, 2:].max(axis=1, keepdims=True)
+    slack = np.maximum(_OVERHANG * frames, _OVERHANG_PIXELS * pixel)
+    return _Boxes(images, corners.clip(-1e12, 1e12), frames, slack)  # so that no sum of them overflows
+
+
+def _first_origin(batch: _Boxes, flags: np.ndarray) -> str:
+    ends = np.cumsum([len(image.boxes) for image in batch.images])
+    return batch.images[int(np.searchsorted(ends, flags.argmax(), side="right"))].origin
+
+
+def _better_reading(batch: _Boxes) -> str:
+    """What the four values would have to mean for nearly all boxes to fit. Empty if nothing makes them."""
+    fitting = [
+        meaning for meaning, corners in _other_readings(batch) if (~batch.misfits(corners)).mean() >= _NEARLY_ALL
+    ]
+    return ", or as ".join(fitting[:2])
+
+
+def _other_readings(batch: _Boxes) -> Iterator[tuple[str, np.ndarray]]:
+    layout = batch.images[0].layout
+    values = _stated_values(batch.corners, layout)
+    for other, meaning in _MEANINGS.items():
+        if other != layout:
+            yield meaning, _corners(values, other)
+    yield "the same values with x and y exchanged", _corners(values[:, [1, 0, 3, 2]], layout)
+    yield "corners in the order xmin, xmax, ymin, ymax", values[:, [0, 2, 1, 3]]
+
+
+def _stated_values(corners: np.ndarray, layout: BoxLayout) -> np.ndarray:
+    """The four numbers that stood in the file."""
+    low, high = np.hsplit(corners, 2)
+    if layout == "corners":
+        return corners
+    return np.hstack([low if layout == "corner and size" else (low + high) / 2, high - low])
+
+
+def _corners(values: np.ndarray, layout: BoxLayout) -> np.ndarray:
+    point, size = np.hsplit(values, 2)
+    if layout == "corners":
+        return values
+    low = point if layout == "corner and size" else point - size / 2
+    return np.hstack([low, low + size])

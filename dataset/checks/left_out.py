@@ -1,0 +1,39 @@
+"""Say why each image that no annotation describes is left out."""
+
+from shardline.dataset.annotations import TASK_RULES, Findings, Unusable
+from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
+from shardline.dataset.formats.common.mixing import FoundLabels
+
+_SIDECAR_SUFFIXES = (".xml", ".json", ".txt", ".csv", ".mat")
+
+
+def note_images_left_out(files: DataFiles, labels: FoundLabels, findings: Findings) -> None:
+    accounted_for = {image.name for image in labels.reading.images} | findings.explained
+    left_out = [name for name in files.images if name not in accounted_for]
+    sidecars = _unread_sidecars(files, labels) if left_out else {}
+    for name in left_out:
+        if name in files.masks:
+            findings.leave_out("mask", name, "is the segmentation mask of another image")
+        elif sidecar := sidecars.get(name):
+            findings.leave_out("unread_labels", name, f"{sidecar} may hold its labels, but {_why_unread(files)}")
+        else:
+            findings.leave_out("unlabelled", name, TASK_RULES[labels.reading.task].unlabelled)
+    for name in files.ending_in(*UNSUPPORTED_IMAGES):
+        findings.leave_out("unsupported_image", name, "this kind of picture is not read; convert it to JPEG or PNG")
+
+
+def _unread_sidecars(files: DataFiles, labels: FoundLabels) -> dict[str, str]:
+    """The files that are named after an image and that no format found, by image."""
+    sidecars = {}
+    for name in files.annotations(*_SIDECAR_SUFFIXES):
+        try:
+            if name not in labels.files and (image := files.index.beside(name)):
+                sidecars[image] = name
+        except Unusable:
+            continue
+    return sidecars
+
+
+def _why_unread(files: DataFiles) -> str:
+    chosen = files.settings.format
+    return "is in no known layout" if chosen == "auto" else f"data.format is {chosen}"

@@ -1,0 +1,140 @@
+"""COCO JSON: one file for the whole set, one for each split, or one for each image."""
+
+import posixpath
+import re
+from collections import defaultdict
+
+from shardline.core.errors import bad_input
+from shardline.core.text.display import quoted
+from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, stated_size, unreadable
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
+from shardline.dataset.formats.coco.boxes import JsonObject, box_of, refuse_corner_boxes
+from shardline.dataset.formats.coco.document import FIX, by_id, holds_coco, parse, plain_id
+from shardline.dataset.formats.coco.writing import write
+from shardline.dataset.formats.common.class_numbers import refuse_shifted
+from shardline.dataset.formats.common.format import Format
+
+_NAME = re.compile(r"(?i)(\.coco|(^|/)instances_[^/]*)\.json$")  # counts even when too damaged to show its content
+_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_SAMPLE = 20
+
+
+def find(files: DataFiles) -> list[str]:
+    names = files.annotations(".json")
+    single = [name for name in names if files.index.has_namesake(name)]
+    # Other formats also have a file for each image, so a sample decides whether to look at them all.
+    if not any(holds_coco(files, name) for name in single[:: 1 + len(single) // _SAMPLE]):
+        names = [name for name in names if not files.index.has_namesake(name) or _NAME.search(name)]
+    verdicts = {name: bool(_NAME.search(name)) or holds_coco(files, name) for name in names}
+    found = [name for name in names if verdicts[name]]
+    damaged = [name for name in names if verdicts[name] is None]
+    names = sorted({*found, *with_siblings(found, damaged), *filter(files.index.has_namesake, damaged)})
+    return [name for name in names if not posixpath.basename(name).startswith(_OTHER_TASKS)] or names
+
+
+def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
+    single = {name for name in names if files.index.has_namesake(name)} if len(names) > 1 else set()
+    splits = splits_of_files([name for name in names if name not in single])
+    images = []
+    for name in names:
+        if name in single:
+            images += _read_file_of_one_image(files, name, findings)
+        else:
+            images += _read_shared_file(files, name, splits[name], findings)
+    origin = ", ".join(name for name, split in splits.items() if split)
+    return Reading("detection", images, origin or "the images' split fields")
+
+
+def _read_shared_file(files: DataFiles, name: str, split: str | None, findings: Findings) -> list[Annotated]:
+    try:
+        document = parse(files.whole_set_text(name, findings))
+    except Unusable as fault:
+        raise bad_input(files.where(name), str(fault), FIX) from None
+    images = _images_in(files, name, document, findings if document["annotations"] else Findings())
+    if not document["annotations"]:
+        findings.warn("unread_labels", name, "has no annotations, so its images count as unlabelled")
+        return []
+    for image in images:
+        image.split = split or image.split
+    return images
+
+
+def _read_file_of_one_image(files: DataFiles, name: str, findings: Findings) -> list[Annotated]:
+    """Damage costs only that image, and no annotations make it a negative example."""
+    image = None
+    try:
+        image = files.index.beside(name)
+        document = parse(files.text(name, findings))
+    except Unusable as fault:
+        findings.skip_unusable(name, fault, image)
+        return []
+    return _images_in(files, name, document, findings)
+
+
+def _images_in(files: DataFiles, name: str, document: JsonObject, findings: Findings) -> list[Annotated]:
+    where = files.where(name)
+    for entry in document["images"]:
+        entry.setdefault("file_name", entry.get("filename") or entry.get("coco_url"))
+    entries = by_id(document["images"], "image", "file_name", where)
+    categories = by_id(document["categories"], "category", "name", where)
+    labels = {category_id: str(category["name"]) for category_id, category in categories.items()}
+    _refuse_shifted_ids(document["annotations"], "category", set(categories), where)
+    _refuse_shifted_ids(document["annotations"], "image", set(entries), where)
+    refuse_corner_boxes(where, document["annotations"])
+
+    by_image = defaultdict(list)
+    for annotation in document["annotations"]:
+        by_image[plain_id(annotation.get("image_id"))].append(annotation)
+    # Some converters list an image once for each of its boxes.
+    ids_by_file = defaultdict(list)
+    for image_id, entry in entries.items():
+        ids_by_file[str(entry["file_name"])].append(image_id)
+
+    images = []
+    for file_name, image in files.index.find_all(ids_by_file, name).items():
+        image_ids = ids_by_file[file_name]
+        annotations = [annotation for image_id in image_ids for annotation in by_image.pop(image_id, [])]
+        if not isinstance(image, str):
+            fault = image or files.missing_image(file_name, f"there is no image {quoted(file_name)}")
+            findings.skip_unusable(name, fault)
+            continue
+        try:
+            boxes = [_box(annotation, labels, name) for annotation in annotations]
+            images.append(_annotated(entries[image_ids[0]], Annotated(image, files.source(image), name, boxes)))
+        except Unusable as box_fault:
+            findings.skip_unusable(image, box_fault)
+    for image_id in by_image:
+        fault_of_file = unreadable(f"annotations have the image_id {quoted(image_id)}, which no image has")
+        findings.skip_unusable(name, fault_of_file)
+    return images
+
+
+def _refuse_shifted_ids(annotations: list[JsonObject], what: str, listed: set[str], where: str) -> None:
+    used = {plain_id(annotation.get(f"{what}_id")) for annotation in annotations}
+    if all(re.fullmatch(r"[0-9]{1,18}", listed_id) for listed_id in used | listed):
+        fix = f"Make each {what}_id the id of its {what}."
+        refuse_shifted(set(map(int, used)), set(map(int, listed)), where, fix, what)
+
+
+def _annotated(entry: JsonObject, image: Annotated) -> Annotated:
+    image.size = stated_size(entry.get("width"), entry.get("height"))
+    image.layout = "corner and size"
+    image.unchecked = entry.get("prelabelled") == "shardline"
+    if isinstance(split := entry.get("split"), str):
+        image.split = split_named(split)
+    return image
+
+
+def _box(annotation: JsonObject, labels: dict[str, str], name: str) -> RawBox:
+    what = f"annotation {quoted(annotation.get('id'))} in {name}"
+    category_id = annotation.get("category_id")
+    label = labels.get(plain_id(category_id))
+    if label is None:
+        raise unreadable(f"{what} has the category_id {quoted(category_id)}, which no category has")
+    return box_of(annotation, label, what)
+
+
+FORMAT = Format(
+    name="coco", description="COCO JSON", tasks=("detection",), find=find, read=read, write=write, suffixes=(".json",)
+)

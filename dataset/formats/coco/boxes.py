@@ -1,0 +1,111 @@
+"""The box of one COCO annotation, and signs that a file's boxes do not mean what COCO says."""
+
+import math
+from typing import Any, NamedTuple
+
+from shardline.core.errors import bad_input
+from shardline.dataset.annotations import RawBox, is_set, number, turned, unreadable
+
+JsonObject = dict[str, Any]
+
+_BBOX_MODES = {"0": "corners", "1": "sized", "xyxy_abs": "corners", "xywh_abs": "sized"}  # Detectron2's
+
+
+class _Bounds(NamedTuple):
+    """Of an annotation's outlines."""
+
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+
+
+def keep_only_bounds(fields: JsonObject) -> None:
+    """Replace an object's outlines by their bounds, or by None if they are no polygons."""
+    fields.pop("keypoints", None)
+    if "segmentation" in fields:
+        fields["segmentation"] = _bounds(fields["segmentation"])
+
+
+def _bounds(outlines: object) -> _Bounds | None:
+    if not isinstance(outlines, list) or not outlines:
+        return None
+    if not isinstance(outlines[0], list):  # one polygon, without the list around it
+        outlines = [outlines]
+    if not all(isinstance(outline, list) and len(outline) >= 6 for outline in outlines):
+        return None
+    try:
+        xs = [float(x) for outline in outlines for x in outline[0::2]]
+        ys = [float(y) for outline in outlines for y in outline[1::2]]
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return _Bounds(min(xs), min(ys), max(xs), max(ys)) if math.isfinite(sum(xs) + sum(ys)) else None
+
+
+def box_of(annotation: JsonObject, label: str, what: str) -> RawBox:
+    """From the bbox, or around the outlines where the bbox is missing, empty or turned."""
+    difficult = is_set(annotation.get("ignore")) or is_set(annotation.get("difficult"))
+    crowd = is_set(annotation.get("iscrowd"))
+    bounds = annotation.get("segmentation")
+    outlined = RawBox(label, *bounds, difficult, crowd) if bounds else None
+
+    bbox = annotation.get("bbox")
+    if not isinstance(bbox, list) or len(bbox) not in (4, 5):
+        if outlined:
+            return outlined
+        raise unreadable(f"{what} has no bbox of four numbers")
+    left, top, third, fourth, *angles = (number(value, f"the bbox of {what}") for value in bbox)
+    if _bbox_mode(annotation, what) == "corners":
+        box = RawBox(label, left, top, third, fourth, difficult, crowd)
+    else:
+        box = RawBox(label, left, top, left + third, top + fourth, difficult, crowd)
+
+    attributes = annotation.get("attributes")
+    fields = annotation | attributes if isinstance(attributes, dict) else annotation
+    # Tools differ in the unit and pivot of an angle. Only CVAT's `rotation` is known: degrees about the centre.
+    has_unknown_turn = bool(angles) or any(_is_nonzero(fields.get(key)) for key in ("angle", "theta"))
+    degrees = number(fields["rotation"], f"the rotation of {what}") if _is_nonzero(fields.get("rotation")) else 0
+    if outlined and (has_unknown_turn or degrees or not box.has_area):
+        return outlined
+    if has_unknown_turn:
+        raise unreadable(f"{what} has no bbox of four numbers, but seems turned by an angle whose pivot is not known")
+    return turned(box, degrees)
+
+
+def _is_nonzero(value: object) -> bool:
+    return isinstance(value, str | int | float) and any(digit in str(value) for digit in "123456789")
+
+
+def _bbox_mode(annotation: JsonObject, what: str) -> str:
+    stated = str(annotation.get("bbox_mode", 1)).lower().removeprefix("boxmode.")
+    if stated not in _BBOX_MODES:
+        raise unreadable(f"{what} has a bbox_mode for turned or relative boxes")
+    return _BBOX_MODES[stated]
+
+
+def refuse_corner_boxes(where: str, annotations: list[JsonObject]) -> None:
+    """Converters often write xmax and ymax in place of width and height, which outlines and areas give away."""
+    verdicts = [verdict for verdict in map(_holds_corners, annotations) if verdict is not None]
+    if len(verdicts) >= 3 and sum(verdicts) > len(verdicts) / 2:
+        cause = f"the outlines or areas of {sum(verdicts):,} boxes fit only if each bbox holds two corners"
+        raise bad_input(where, cause, "Write each bbox as [x, y, width, height].")
+
+
+def _holds_corners(annotation: JsonObject) -> bool | None:
+    """None if nothing tells."""
+    bbox = annotation.get("bbox")
+    if not isinstance(bbox, list) or len(bbox) != 4 or "bbox_mode" in annotation or not all(map(_is_modest, bbox)):
+        return None
+    left, top, third, fourth = bbox
+    if bounds := annotation.get("segmentation"):
+        error_as_corners = abs(third - bounds.xmax) + abs(fourth - bounds.ymax)
+        error_as_size = abs(left + third - bounds.xmax) + abs(top + fourth - bounds.ymax)
+        return bool(error_as_corners <= 2 < error_as_size)
+    if _is_modest(area := annotation.get("area")) and area and third > left and fourth > top:
+        as_corners = (third - left) * (fourth - top)
+        return math.isclose(area, as_corners, rel_tol=0.01) and not math.isclose(area, third * fourth, rel_tol=0.05)
+    return None
+
+
+def _is_modest(value: Any) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e15

@@ -1,0 +1,114 @@
+"""Any two folders look like classes. Labels that were not understood show that they probably are not."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+
+from shardline.core.errors import bad_input
+from shardline.core.text.display import counted
+from shardline.dataset.files.data_files import PROSE_NAME, DataFiles
+from shardline.dataset.files.image_index import stem_of
+from shardline.dataset.files.split_names import split_named
+from shardline.dataset.formats.folders import masks_among_classes
+from shardline.vision.images import IMAGE_SUFFIXES
+
+_TABLES = (".csv", ".tsv")
+_NESTED_TEXTS = (".json", ".jsonl", ".ndjson", ".geojson", ".odgt", ".xml", ".yaml", ".yml")
+_TEXTS = (*_TABLES, *_NESTED_TEXTS, ".txt", ".lst", ".list", ".idl")
+_BINARY_TABLES = (".xlsx", ".xls", ".ods", ".mat", ".parquet", ".feather")
+_SIDECARS = (*_TEXTS, ".mat", ".npy", ".npz", ".pts", ".ann", ".label", ".pkl")
+_CELL_ENDS = re.compile(r"[,;\t|\"'<>=\[\]{}\n]|: ")
+_HEAD = 65_536
+_FIX = (
+    "Export the labels in a format that Shardline reads. "
+    "If the folders really are the classes, add --set data.task=classification."
+)
+
+
+def refuse_unread_labels(files: DataFiles, images: list[str]) -> None:
+    """Refuse to take the folders of `images` as classes if masks, label files or tables describe the images."""
+    if masks := masks_among_classes(files):
+        cause = f"no labels were found, only {counted(len(masks), 'segmentation mask')} like this, which are not read"
+        raise bad_input(files.where(min(masks)), cause, _FIX)
+
+    others = [name for name in files.ending_in(*_SIDECARS, *_BINARY_TABLES) if not PROSE_NAME.search(name)]
+    if sidecars := _sidecars(files, others, len(images)):
+        cause = f"there are {len(sidecars):,} files like this for single images, in no known layout"
+        raise bad_input(files.where(sidecars[0]), cause, _FIX)
+    for name in others:
+        if name.lower().endswith(_BINARY_TABLES) or _describes_images(files, name, len(images)):
+            raise bad_input(files.where(name), "this seems to hold labels, but in no known layout", _FIX)
+
+
+def _sidecars(files: DataFiles, names: list[str], image_count: int) -> list[str]:
+    """Files named after images, or so many of one kind that each image has its own, such as gt_7.txt."""
+    namesakes = [name for name in names if files.index.has_namesake(name)]
+    if len(namesakes) >= max(2, image_count / 20):
+        return namesakes
+    folder_count = len({posixpath.dirname(name) for name in files.images})
+    for suffix, count in Counter(name.rpartition(".")[2] for name in names).items():
+        if count >= image_count / 2 and count > 2 * folder_count + 2:
+            return [name for name in names if name.endswith("." + suffix)]
+    return []
+
+
+def _describes_images(files: DataFiles, name: str, image_count: int) -> bool:
+    """Whether a text says more about the images than their folders and splits."""
+    if not name.lower().endswith(_TEXTS):
+        return False
+    text = files.head(name, _HEAD)
+    lines = [line for line in text.split("\n") if line.strip()]
+    if files.sizes[name] > _HEAD and len(lines) > 1:
+        lines.pop()  # it is cut off
+    rows = [_images_and_rest(files, line) for line in lines]
+    mentioned = {stem_of(reference) for references, _ in rows for reference in references}
+    folder_names = {part.casefold() for image in files.images for part in image.split("/")[:-1]}
+    if len(mentioned) < 2:
+        # A table may call the images by bare numbers. One with a row for each class is too short for that.
+        is_long = len(lines) > 2 * len(folder_names) + 1 and len(lines) >= min(image_count / 2, 500)
+        return name.lower().endswith(_TABLES) and is_long
+    if name.lower().endswith(_NESTED_TEXTS):
+        rest = [cell for _, cells in rows for cell in cells if cell.casefold() not in folder_names]
+        return len(rest) > len(mentioned) / 2
+    return not _only_lists_images(files, name, rows)
+
+
+def _images_and_rest(files: DataFiles, line: str) -> tuple[list[str], list[str]]:
+    """The images that a line names, and its other cells apart from names of splits."""
+    references = []
+    rest = []
+    for cell in filter(None, map(str.strip, _CELL_ENDS.split(line))):
+        for word in _words(files, cell):
+            if _names_an_image(files, word):
+                references.append(word)
+            elif not split_named(word, strict=True):
+                rest.append(word)
+    return references, rest
+
+
+def _words(files: DataFiles, cell: str) -> list[str]:
+    """Spaces divide a cell, except those in an image's name."""
+    words = cell.split()
+    for length in range(min(len(words), 8), 1, -1):
+        start = " ".join(words[:length])
+        if _names_an_image(files, start):
+            return [start, *words[length:]]
+    return words
+
+
+def _names_an_image(files: DataFiles, word: str) -> bool:
+    could_be_a_number = word.isdigit() or len(word) < 3
+    return (word.lower().endswith(IMAGE_SUFFIXES) or not could_be_a_number) and files.index.has(word)
+
+
+def _only_lists_images(files: DataFiles, name: str, rows: list[tuple[list[str], list[str]]]) -> bool:
+    """Whether each line names an image, and the rest of it is the same for all images of one folder."""
+    listing = [(references[0], tuple(rest)) for references, rest in rows if references]
+    if len(rows) - len(listing) > 1 + len(rows) / 10:  # a heading and a few deleted images are fine
+        return False
+    found = files.index.find_all((reference for reference, _ in listing), name)
+    rests_by_folder = defaultdict(set)
+    for reference, rest in listing:
+        if isinstance(image := found[reference], str):
+            rests_by_folder[posixpath.dirname(image)].add(rest)
+    return all(len(rests) == 1 for rests in rests_by_folder.values())
