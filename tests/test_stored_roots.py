@@ -105,11 +105,7 @@ def training(monkeypatch):
 
 
 def test_its_interrupted_training_resumes(home, training):
-    """The accuracy says nothing here, so the gate is opened.
-
-    The backbone's made-up weights give features beyond the range of float16. Without bfloat16, the feature cache
-    clips them, while the exported model sees them whole. Besides, there are only five eval images.
-    """
+    """The accuracy says nothing here, with made-up backbone weights and five eval images, so the gate is opened."""
     [folder] = [path for path in home.glob("root/trainer/*/") if not (path / "manifest.json").exists()]
     [state_file] = folder.glob("checkpoints/step-*.json")
     stored = json.loads(state_file.read_text())

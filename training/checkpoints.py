@@ -34,7 +34,7 @@ class Tally(BaseModel):
 
 class PhaseState(BaseModel):
     number: int = 0
-    done: int = 0  # the place in the schedule, which stopping early moves ahead
+    done: int = 0  # the place in the schedule, which runs ahead of the steps when the phase hurries
     batches: int = 0  # taken so far. A batch's images and augmentation follow from its number
     best_rank: float = -math.inf
     since_best: int = 0
@@ -46,6 +46,7 @@ class TrainingState(Stored):
 
     plan: str  # a hash of the initial weights and the phases, which can change under one key
     step: int = 0
+    seconds: float = 0  # of training, in all attempts
     best_step: int = 0
     best_rank: float = -math.inf
     phase: PhaseState = PhaseState()

@@ -19,3 +19,4 @@ class Job:
     weights: Weights
     tpu: str | None
     progress: Progress
+    follows_fast_run: bool = False  # the weights are what `fast` made of the same data, so the heads are trained

@@ -21,14 +21,14 @@ ADAM_STEP_SIZE = 0.2  # the usual root mean square of Adam's update, in learning
 class _Extras(keras.optimizers.legacy.Optimizer):
     """They run inside the optimiser's own update, where every distribution strategy allows a variable to change."""
 
-    def configure(self, weight_decay: float, averaged_steps: float, rate_factors: dict[str, float]) -> None:
+    def configure(self, weight_decay: float, averaged_share: float, rate_factors: dict[str, float]) -> None:
         self._weight_decay = weight_decay
-        self._averaged_steps = averaged_steps
+        self._averaged_share = averaged_share
         self._rate_factors = rate_factors
 
     def _create_slots(self, variables: list[tf.Variable]) -> None:
         super()._create_slots(variables)
-        if self._averaged_steps:
+        if self._averaged_share:
             for variable in variables:
                 self.add_slot(variable, AVERAGE)
 
@@ -45,11 +45,11 @@ class _Extras(keras.optimizers.legacy.Optimizer):
             earlier = [var.assign(var * (1 - coefficients["lr_t"] * self._weight_decay), read_value=False)]
         with tf.control_dependencies(earlier):
             update = self._update(grad, var, {place: coefficients})
-        if not self._averaged_steps:
+        if not self._averaged_share:
             return update
         with tf.control_dependencies([update]):
-            # Until there are enough steps, all of them count alike.
-            share = 1 / tf.minimum(tf.cast(self.iterations + 1, var.dtype), self._averaged_steps)
+            # The window grows with the steps taken, so the average never lags far, however long the phase turns out.
+            share = 1 / (1 + self._averaged_share * tf.cast(self.iterations, var.dtype))
             average = self.get_slot(var, AVERAGE)
             return average.assign_add((var - average) * share, read_value=False)
 

@@ -1,5 +1,6 @@
 """The phases of training, from the recipe, the settings and the size of the data."""
 
+import math
 from dataclasses import dataclass
 
 from shardline.core.errors import bad_input
@@ -11,7 +12,7 @@ from shardline.vision.models.spec import NetworkSpec
 SCRATCH_LEARNING_RATE = 2e-3
 SGD_OVER_ADAM = 10  # the recipes' learning rates are Adam's
 LEAST_BATCH_FOR_NORM = 8  # pretrained statistics beat those of a smaller batch
-HEADS_SHARE = 0.4  # of `train.steps`, where fine-tuning follows
+HEADS_SHARE = 0.4  # of `train.steps`, `train.epochs` and `train.max_minutes`, where fine-tuning follows
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,26 @@ class Phase:
     backbone_rate: float = 1.0  # as a share of `learning_rate`
 
 
-def plan_phases(spec: NetworkSpec, settings: Settings, images: int, pretrained: bool, replicas: int = 1) -> list[Phase]:
+def plan_phases(
+    spec: NetworkSpec, settings: Settings, images: int, pretrained: bool, replicas: int = 1, heads_trained: bool = False
+) -> list[Phase]:
+    """With `heads_trained`, the network comes from a run that has done the first phase."""
     train = settings.train
     parts = _phase_recipes(ARCHITECTURES[spec.architecture].recipe, settings, pretrained)
     rate_factor = _rate_factor(train, next(iter(parts.values())), replicas)
+    if heads_trained and len(parts) > 1:
+        del parts["heads"]
     given_steps = _shared_out(train.steps, len(parts)) if train.steps else None
+    shares = [1.0] if len(parts) == 1 else [HEADS_SHARE, 1 - HEADS_SHARE]
     phases = []
     for number, (name, part) in enumerate(parts.items()):
         batch_size = _batch_size(train, part, replicas)
-        steps = given_steps[number] if given_steps else _steps(part, images, batch_size * replicas)
+        if given_steps:
+            steps = given_steps[number]
+        elif train.epochs:
+            steps = math.ceil(train.epochs * shares[number] * images / (batch_size * replicas))
+        else:
+            steps = _steps(part, images, batch_size * replicas)
         trains_backbone = name != "heads"
         keeps_statistics = pretrained and batch_size < LEAST_BATCH_FOR_NORM
         phase = Phase(
@@ -48,6 +60,12 @@ def plan_phases(spec: NetworkSpec, settings: Settings, images: int, pretrained: 
         if phase.steps:
             phases.append(phase)
     return phases
+
+
+def ends_in_seconds(settings: TrainSettings, phases: int) -> list[float]:
+    """The training time by which each phase has to end."""
+    limit = 60 * (settings.max_minutes or math.inf)
+    return [limit] if phases == 1 else [HEADS_SHARE * limit, limit]
 
 
 def backbone_mode(settings: Settings, pretrained: bool) -> str:

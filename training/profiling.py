@@ -52,7 +52,7 @@ class ProfilingSetup:
         self.phase = phases[-1]
 
     def batches(self) -> Iterator[Batch]:
-        return iter(self.feeds.images(self.phase, self.settings.train.seed).train)
+        return self.feeds.images(self.phase, self.settings.train.seed).train()
 
     def one_batch_for_ever(self) -> Iterator[Batch]:
         if self.hardware.steps_per_call > 1:  # a loop on the device needs a real iterator

@@ -23,6 +23,15 @@ def _features(network: Network, batch: Batch, training: bool = False) -> Tensors
     return features
 
 
+class _Skipping(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, schedule: Callable[[tf.Tensor], tf.Tensor], skipped: tf.Variable) -> None:
+        self._schedule = schedule
+        self._skipped = skipped
+
+    def __call__(self, step: tf.Tensor) -> tf.Tensor:
+        return self._schedule(step + self._skipped)
+
+
 class TrainStep:
     def __init__(self, network: Network, hardware: Hardware, phase: Phase, settings: Settings) -> None:
         self._network = network
@@ -38,6 +47,8 @@ class TrainStep:
             warmup_steps=warm_up,
         )
         with hardware.strategy.scope():
+            self._skipped = tf.Variable(0.0, trainable=False)  # places of the schedule
+            schedule = _Skipping(schedule, self._skipped)
             if settings.train.optimizer == "sgd":
                 self.optimizer = optimizers.SGD(schedule, momentum=0.9)
                 weight_decay = network.recipe.weight_decay / SGD_OVER_ADAM
@@ -47,7 +58,7 @@ class TrainStep:
                 weight_decay = network.recipe.weight_decay
             self.optimizer.configure(
                 weight_decay,
-                averaged_steps=math.ceil(phase.steps * network.recipe.averaged_share),
+                averaged_share=network.recipe.averaged_share,
                 rate_factors=optimizers.rate_factors(network.backbone.trainable_weights, phase.backbone_rate),
             )
             self.optimizer._create_all_weights(self._variables)  # made during tracing, they would force a second trace
@@ -56,6 +67,10 @@ class TrainStep:
         self.gradients = compiled if hardware.accelerated else self._gradients
         self._one_step = tf.function(self._on_all_replicas, autograph=False)
         self._several_steps = tf.function(self._repeat, autograph=False)
+
+    def move_to(self, place: int) -> None:
+        """Go on from this place in the learning-rate schedule."""
+        self._skipped.assign(place - float(self.optimizer.iterations.numpy()))
 
     def averaged(self) -> AbstractContextManager[None]:
         """Inside, the network has its averaged weights, if the recipe keeps any. It is scored and saved like that."""

@@ -1,7 +1,7 @@
 """From records and initial weights to an exported model."""
 
+import time
 from collections.abc import Callable
-from functools import partial
 from itertools import islice
 
 from shardline.core import storage
@@ -12,102 +12,131 @@ from shardline.store.manifests import EXAMPLES_FILE, SERVING_FOLDER, TRAIN_HASHE
 from shardline.training.checkpoints import Checkpoints, PhaseState, TrainingState
 from shardline.training.design import design_network
 from shardline.training.hardware import Hardware, find_hardware
-from shardline.training.inputs.feeds import Feed, Feeds
+from shardline.training.inputs.feeds import Feeds
 from shardline.training.job import CHECKPOINTS, Job
-from shardline.training.loop import Loop, Score
-from shardline.training.plan import plan_phases
+from shardline.training.loop.loop import KeepGoing, Loop
+from shardline.training.loop.pace import Clock, Pace
+from shardline.training.loop.scoring import Scorer
+from shardline.training.plan import Phase, ends_in_seconds, plan_phases
 from shardline.training.step import TrainStep, prediction_step
 from shardline.vision.models.card import ModelCard
 from shardline.vision.models.lineage import TRAINED_ON, read_hashes, trained_on, write_hashes
 from shardline.vision.networks.build import build_network
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import keras, tf
-from shardline.vision.serving.inference import by_image
 from shardline.vision.serving.saved_model import save_model
 from shardline.vision.tasks import TASKS
-from shardline.vision.weights.restore import restore
+from shardline.vision.weights.restore import restore, restores_top
 
-POOR_SCORE = 0.8
+FIRST_EVALUATION_SHARE = 0.06  # of a phase's time, where that is limited
 
 
 @tf.autograph.experimental.do_not_convert  # nothing here branches on a tensor, and converting takes seconds
 def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
-    """`folder` is on this machine's disk, and may hold the checkpoints of an interrupted attempt.
+    """`folder` is on this machine's disk, and may hold the checkpoints of an interrupted attempt or of a trial.
 
     `sync` copies it to where it belongs, if that is a bucket.
     """
-    hardware = find_hardware(job.settings.train, job.tpu)
-    spec = design_network(job.records, job.weights)
-    keras.utils.set_random_seed(job.settings.train.seed)
-    with hardware.strategy.scope():
-        network = build_network(spec, hardware.precision)
-        restored = restore(network, job.weights)
-    height, width = spec.image_size
-    job.progress.note(f"{spec.name} at {height}×{width} on {hardware.replicas} {hardware.kind} in {hardware.precision}")
-    job.progress.note(restored)
-
-    checkpoints = Checkpoints(storage.join(folder, CHECKPOINTS), network, hardware.io_device, sync)
-    state = _run_phases(job, network, hardware, checkpoints, storage.join(folder, "tensorboard"))
-    _export(job, network, hardware, storage.join(folder, SERVING_FOLDER))
-    checkpoints.keep_only({state.best_step})
+    training = _Training(job, folder, sync)
+    state = training.run(keep_going=lambda share, score: True)
+    _note_kept_checkpoint(job, state)
+    _export(job, training.network, training.hardware, storage.join(folder, SERVING_FOLDER))
+    training.checkpoints.keep_only({state.best_step})
     return Model(
         records=job.records.key,
-        name=spec.name,
-        weights=restored,
+        name=training.network.spec.name,
+        weights=training.restored,
         best_step=state.best_step,
         history=state.history,
     )
 
 
-def _run_phases(
-    job: Job, network: Network, hardware: Hardware, checkpoints: Checkpoints, log_folder: str
-) -> TrainingState:
-    """Leaves the best checkpoint's values in the network."""
-    settings = job.settings
-    task = TASKS[job.records.task]
-    feeds = Feeds(network, hardware, job.records, job.root, settings, job.progress)
-    predict = prediction_step(network, hardware)
-    held_out = list(islice(read_examples(job.records.path(job.root, EXAMPLES_FILE)), feeds.eval.images))
+@tf.autograph.experimental.do_not_convert
+def trial(job: Job, folder: str, keep_going: KeepGoing) -> TrainingState:
+    """Train without exporting, for as long as `keep_going` says. `train` goes on from what it leaves in `folder`.
 
-    def score(feed: Feed) -> Score:
-        predictions = [prediction for batch in feed.eval() for prediction in by_image(predict(batch))]
-        scores = task.score(held_out, predictions[: len(held_out)], network.spec.labels)
-        selects_by = network.recipe.selects_by
-        rank = scores.overall[selects_by] if selects_by else scores.rank
-        return Score(rank or 0, {name: scores.overall[name] for name in task.shown_metrics})
-
-    phases = plan_phases(network.spec, settings, feeds.train.images, job.weights.kind != "none", hardware.replicas)
-    state = checkpoints.latest(plan_key(job.weights.identity, phases, hardware.replicas), job.progress)
-    if abs(hardware.agreed(state.step) - state.step) > 1e-6:
-        raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
-    loop = Loop(state, checkpoints, hardware, log_folder, settings.train.patience, job.progress)
-    for number in range(state.phase.number, len(phases)):
-        phase = phases[number]
-        if state.phase.done < phase.steps:
-            feed = feeds.for_phase(phase, settings.train.seed + number, job.weights.identity, state.phase.batches)
-            step = TrainStep(network, hardware, phase, settings)
-            if state.phase.done:
-                with step.averaged():  # as it was saved
-                    checkpoints.restore(state.step, step.optimizer)
-            loop.run_phase(phase, step, feed.train, partial(score, feed))
-        checkpoints.restore_network(state.best_step)
-        state.phase = PhaseState(number=number + 1)
-    if not phases[-1].trains_backbone and not settings.train.steps:  # a given schedule may just be too short
-        _advise_if_poor(job, state, task.metric)
-    return state
+    `keep_going` is given the share of all phases that is done.
+    """
+    return _Training(job, folder, sync=lambda: None).run(keep_going)
 
 
-def _advise_if_poor(job: Job, state: TrainingState, metric: str) -> None:
-    best = max(point.score or 0 for point in state.history)
-    if best < POOR_SCORE:
-        advice = "if the labels are right, the backbone has to learn too: use --preset accurate"
-        job.progress.note(f"on a frozen backbone the eval {metric} got no higher than {best:.2f}; {advice}")
+class _Training:
+    def __init__(self, job: Job, folder: str, sync: Callable[[], None]) -> None:
+        self._job = job
+        self._folder = folder
+        self._clock = Clock()
+        self.hardware = hardware = find_hardware(job.settings.train, job.tpu)
+        spec = design_network(job.records, job.weights)
+        keras.utils.set_random_seed(job.settings.train.seed)
+        with hardware.strategy.scope():
+            self.network = build_network(spec, hardware.precision, blank_backbone=job.weights.kind != "none")
+            self.restored = restore(self.network, job.weights)
+        height, width = spec.image_size
+        where = f"{hardware.replicas} {hardware.kind} in {hardware.precision}"
+        job.progress.note(f"{spec.name} at {height}×{width} on {where}")
+        job.progress.note(self.restored)
+        self.checkpoints = Checkpoints(storage.join(folder, CHECKPOINTS), self.network, hardware.io_device, sync)
+        self._feeds = Feeds(self.network, hardware, job.records, job.root, job.settings, job.progress)
+        self._predict = prediction_step(self.network, hardware)
+
+    def run(self, keep_going: KeepGoing) -> TrainingState:
+        """Leaves the best checkpoint's values in the network, unless `keep_going` ends it."""
+        job = self._job
+        phases = self._plan()
+        state = self.checkpoints.latest(plan_key(job.weights.identity, phases, self.hardware.replicas), job.progress)
+        if abs(self.hardware.agreed(state.step) - state.step) > 1e-6:
+            raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
+        self._clock.earlier = state.seconds
+
+        def keep_going_overall(share: float, score: float) -> bool:
+            return keep_going((state.phase.number + share) / len(phases), score)
+
+        log_folder = storage.join(self._folder, "tensorboard")
+        loop = Loop(state, self.checkpoints, self.hardware, log_folder, self._clock, job.progress, keep_going_overall)
+        ends = ends_in_seconds(job.settings.train, len(phases))
+        for number in range(state.phase.number, len(phases)):
+            is_done = state.phase.done >= phases[number].steps
+            if not (is_done or self._run_phase(loop, phases[number], self._clock.moment(ends[number]))):
+                break
+            self.checkpoints.restore_network(state.best_step)
+            state.phase = PhaseState(number=number + 1)
+        return state
+
+    def _plan(self) -> list[Phase]:
+        job = self._job
+        spec = self.network.spec
+        pretrained = job.weights.kind != "none"
+        heads_trained = job.follows_fast_run and restores_top(spec, job.weights)
+        images = self._feeds.train.images
+        return plan_phases(spec, job.settings, images, pretrained, self.hardware.replicas, heads_trained)
+
+    def _run_phase(self, loop: Loop, phase: Phase, deadline: float) -> bool:
+        job = self._job
+        position = loop.state.phase
+        feed = self._feeds.for_phase(phase, job.settings.train.seed + position.number, position.batches, deadline)
+        step = TrainStep(self.network, self.hardware, phase, job.settings)
+        if position.done:
+            with step.averaged():  # as it was saved
+                self.checkpoints.restore(loop.state.step, step.optimizer)
+        held_out = list(islice(read_examples(job.records.path(job.root, EXAMPLES_FILE)), self._feeds.eval.images))
+        evaluation_seconds = FIRST_EVALUATION_SHARE * (deadline - time.monotonic())
+        scorer = Scorer(self.network, self._predict, feed, held_out, evaluation_seconds)
+        pace = Pace(phase.steps, position, job.settings.train.patience, deadline)
+        return loop.run_phase(phase, step, feed, pace, scorer)
+
+
+def _note_kept_checkpoint(job: Job, state: TrainingState) -> None:
+    [kept] = [point for point in state.history if point.step == state.best_step]
+    metric = TASKS[job.records.task].metric
+    job.progress.note(f"keeping the checkpoint of step {kept.step}, with an eval {metric} of {kept.score or 0:.3f}")
 
 
 def _export(job: Job, network: Network, hardware: Hardware, model: str) -> None:
     job.progress.start("exporting", 1, "models")
-    exported = build_network(network.spec)  # in float32, outside the strategy
-    exported.copy_from(network)
+    exported = network
+    if hardware.accelerated or hardware.replicas > 1 or hardware.precision != "float32":
+        exported = build_network(network.spec, blank_backbone=True)  # in float32, outside the strategy
+        exported.copy_from(network)
     storage.remove(model)  # what an interrupted export left
     save_model(exported, model, hardware.io_device)
     ModelCard(spec=network.spec, settings=job.settings.model_dump(mode="json"), records=job.records.key).attach(model)

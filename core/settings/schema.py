@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from shardline.core.settings.cluster import BeamSettings, ClusterSettings
 from shardline.core.settings.data import DataSettings, Section
@@ -54,6 +54,10 @@ class ModelSettings(Section):
 class TrainSettings(Section):
     steps: int | None = Field(None, ge=1)
     """Optimiser steps in all. By default they follow from the size of the data."""
+    epochs: float | None = Field(None, gt=0)
+    """Passes over the training images in all, in place of `steps`."""
+    max_minutes: float | None = Field(None, gt=0)
+    """Fit the whole schedule into this much training time. Exporting and the Evaluator come on top."""
     batch_size: int | None = Field(None, ge=1, le=4096)
     """Images per step on each replica."""
     learning_rate: float | None = Field(None, gt=0)
@@ -67,9 +71,9 @@ class TrainSettings(Section):
     backbone: Literal["auto", "frozen", "fine-tune", "train"] = "auto"
     """Keep it `frozen`, `fine-tune` it after the heads, or `train` it from step one. `auto` follows the preset."""
     patience: int = Field(3, ge=0)
-    """Skip to the end of a phase's schedule after this many evaluations without a better score; 0 never does."""
+    """Hurry through the rest of a phase after this many evaluations without a better score; 0 never does."""
     seed: int = Field(0, ge=0, lt=2**31)
-    """Seeds the shuffle, the augmentation and the initial weights."""
+    """Seeds the shuffle, the augmentation and the initial weights. Cached views are the same under every seed."""
     accelerator: Literal["auto", "cpu", "gpu", "tpu"] = "auto"
     """Where to train. `auto` decides from the environment and device files."""
     tpu: str | None = None
@@ -79,7 +83,13 @@ class TrainSettings(Section):
     memory_budget_mb: int | None = Field(None, ge=0)
     """Memory for cached images. By default 40% of what the process may use."""
     disk_budget_mb: int = Field(10_000, ge=0)
-    """Disk for the cached features of a frozen backbone."""
+    """Disk for the cached features of a frozen backbone. Past it, fewer views of each image are kept."""
+
+    @model_validator(mode="after")
+    def _check_one_length(self) -> "TrainSettings":
+        if self.steps and self.epochs:
+            raise ValueError("should have `steps` or `epochs`, not both")
+        return self
 
 
 class AugmentSettings(Section):

@@ -73,3 +73,10 @@ def test_a_tpu_is_found_from_its_device_files_or_its_name(tmp_path, environment,
     assert find_tpu(TrainSettings(tpu="slice-1"), tmp_path) == "slice-1"
     assert find_tpu(TrainSettings(), tmp_path) == "local"
     assert environment["TF_PLUGGABLE_DEVICE_LIBRARY_PATH"] == str(tmp_path / "libtpu/libtpu.so")
+
+
+def test_given_epochs_are_the_total_and_exclude_steps():
+    phases = plan({"preset": "accurate", "train.epochs": 10, "train.batch_size": 5})
+    assert [phase.steps for phase in phases] == [400, 600]
+    with pytest.raises(InputError, match="`steps` or `epochs`, not both"):
+        plan({"train.epochs": 10, "train.steps": 5})

@@ -1,4 +1,3 @@
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +6,6 @@ import pytest
 from networks import notes, run_stages, write_squares
 
 from shardline.core.errors import ShardlineError
-from shardline.training.inputs.feature_cache import make_room
 from shardline.vision.runtime import tf
 from shardline.vision.tasks import TASKS
 
@@ -57,7 +55,7 @@ def test_a_new_learning_rate_reuses_the_features_and_a_huge_one_is_explained(dat
     files = {file: file.stat().st_ino for file in tmp_path.rglob("*.features")}
     with pytest.raises(ShardlineError, match=r"NaN at step \d+.*Lower train\.learning_rate"):
         train(data, tmp_path, steps=12, learning_rate=1e30)
-    assert len(files) == 2 and files == {file: file.stat().st_ino for file in tmp_path.rglob("*.features")}
+    assert len(files) >= 40 and files == {file: file.stat().st_ino for file in tmp_path.rglob("*.features")}
     assert len(list(tmp_path.glob("trainer/*/manifest.json"))) == 1
 
     [events] = Path(model.path(request.root, "tensorboard")).iterdir()
@@ -91,22 +89,24 @@ def test_it_keeps_and_exports_the_best_checkpoint(data, tmp_path, monkeypatch):
         np.testing.assert_array_equal(exported.get_tensor(name), best.get_tensor(name))
 
 
-@pytest.mark.heavy
-def test_a_poor_score_on_a_frozen_backbone_leads_to_the_accurate_preset(data, tmp_path):
-    _, request = train(data, tmp_path, learning_rate=1e-12, batch_size=2)
-    assert "use --preset accurate" in notes(request)
-
-
 def test_a_data_set_smaller_than_a_batch_trains(tmp_path):
     model, _ = train(write_squares(tmp_path / "data", count=4), tmp_path / "root", steps=25, batch_size=16)
     assert losses(model)[-1] < losses(model)[0] / 2
 
 
-def test_old_features_make_room_for_new_ones(tmp_path):
-    for age, name in enumerate(["newest", "older", "oldest"]):
-        (file := tmp_path / f"{name}.features").write_bytes(bytes(100))
-        os.utime(file, (1000 - age, 1000 - age))
-    assert not make_room(tmp_path, [], needed=300, budget=250)
-    assert len(list(tmp_path.iterdir())) == 3
-    assert make_room(tmp_path, [], needed=100, budget=250)
-    assert [file.stem for file in tmp_path.iterdir()] == ["newest"]
+@pytest.mark.heavy
+def test_accurate_goes_on_from_a_fast_run_on_the_same_data(data, tmp_path):
+    fast, _ = train(data, tmp_path, steps=40)
+    settings = {"preset": "accurate", "model.image_size": 96, "train.steps": 40}
+    _, done = run_stages(data, tmp_path, settings, until="trainer")
+    accurate = done["trainer"]
+    assert "from the fast run on this data" in accurate.weights
+    assert {point.phase for point in accurate.history} == {"fine-tuning"}
+    assert np.mean(losses(accurate)[:5]) < np.mean(losses(fast)[:5]) / 1.5
+
+
+@pytest.mark.heavy
+def test_a_time_limit_ends_a_long_schedule_with_a_score(data, tmp_path):
+    model, _ = train(data, tmp_path, steps=1_000_000, max_minutes=0.01)
+    assert model.history[-1].step < 1000
+    assert model.history[-1].score is not None

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.training.augmentation.draws import draw
 from shardline.training.batch import Batch
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
@@ -18,11 +19,11 @@ MOST_HUE = math.radians(20)  # at a strength of 1. It is small, since classes ma
 
 
 def colour(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
-    if not settings.colour:
+    if not settings.colour or "images" not in batch:
         return batch
     images = batch["images"]
-    draws = tf.random.stateless_uniform([3, images.shape[0], 1, 1], batch["seed"], -settings.colour, settings.colour)
-    brightness, saturation, hue = tf.unstack(draws)
+    draws = draw(3, tf.shape(images)[0], batch["seed"]) * settings.colour
+    brightness, saturation, hue = tf.unstack(draws[..., None, None], num=3)
     matrices = (1 + brightness) * (LUMA + (1 + saturation) * (tf.eye(3) - LUMA + hue * MOST_HUE * AROUND_GREY))
     if on_host:
         changed = tf.numpy_function(_multiply, [images, matrices], tf.uint8, stateful=False)

@@ -1,4 +1,4 @@
-"""Augmentation as a list of operations on a batch. A new one is a module beside this, and an entry in OPERATIONS."""
+"""Augmentation as a list of operations on a batch. A new one is a module in this folder, and an entry below."""
 
 from collections.abc import Callable
 
@@ -16,8 +16,10 @@ from shardline.vision.runtime import tf
 # inside an accelerator's step it needs static shapes and ops that XLA compiles.
 Operation = Callable[[Network, AugmentSettings, Batch, bool], Batch]
 
-OPERATIONS: list[Operation] = [warp, colour, mosaic]
-FEATURE_OPERATIONS: list[Operation] = [mosaic]  # those that also work on cached feature maps
+# Each of these changes an image by itself. Given cached features in place of images, it only moves the targets.
+IMAGE_OPERATIONS: list[Operation] = [warp, colour]
+# These mix the images of a batch, and work on cached feature maps as they do on pixels.
+BATCH_OPERATIONS: list[Operation] = [mosaic]
 SEED_SPACING = 2**32  # past any run's seed, so that no two operations draw the same numbers
 
 
@@ -32,9 +34,26 @@ def with_recipe_defaults(settings: AugmentSettings, network: Network) -> Augment
 
 def augment(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
     """The result has no "seed", which marks it as augmented."""
+    return _apply(IMAGE_OPERATIONS + BATCH_OPERATIONS, network, settings, batch, on_host)
+
+
+def make_views(network: Network, settings: AugmentSettings, batch: Batch) -> Batch:
+    """The views that the batch's "seed" names, one for each image."""
+    return _apply(IMAGE_OPERATIONS, network, settings, batch, on_host=True)
+
+
+def augment_views(network: Network, settings: AugmentSettings, batch: Batch, seed: tf.Tensor) -> Batch:
+    """For the cached features of views: move their targets as the images were moved, and then mix them."""
+    moved = make_views(network, settings, batch)
+    return _apply(BATCH_OPERATIONS, network, settings, moved | {"seed": seed}, on_host=True)
+
+
+def _apply(
+    operations: list[Operation], network: Network, settings: AugmentSettings, batch: Batch, on_host: bool
+) -> Batch:
     settings = with_recipe_defaults(settings, network)
     seed = tf.cast(batch["seed"], tf.int64)
-    for number, operation in enumerate(FEATURE_OPERATIONS if "features" in batch else OPERATIONS):
+    for number, operation in enumerate(operations):
         own_seed = seed + tf.constant([number * SEED_SPACING, 0], tf.int64)
         batch = operation(network, settings, batch | {"seed": own_seed}, on_host)
     return {name: value for name, value in batch.items() if name != "seed"}

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.training.augmentation.draws import draw, is_mirrored
 from shardline.training.batch import Batch
 from shardline.vision.images import GREY
 from shardline.vision.networks.network import Network
@@ -21,18 +22,19 @@ cv2.setNumThreads(0)  # batches are warped side by side instead
 
 def warp(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
     matrices, contrasts = draw_warps(settings, batch["extents"], batch["seed"])
-    warp_images = warp_on_host if on_host else warp_in_step
-    return batch | {
-        "images": warp_images(batch["images"], matrices, contrasts, network.repeat_edges),
-        "targets": network.move_targets(batch["targets"], matrices),
-    }
+    warped = dict(batch)
+    if "targets" in batch:
+        warped["targets"] = network.move_targets(batch["targets"], matrices)
+    if "images" in batch:
+        warp_images = warp_on_host if on_host else warp_in_step
+        warped["images"] = warp_images(batch["images"], matrices, contrasts, network.repeat_edges)
+    return warped
 
 
 def draw_warps(settings: AugmentSettings, extents: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """A matrix [2, 3] and a contrast factor for each image of a batch. The same seed gives the same ones."""
-    draws = tf.random.stateless_uniform([6, tf.shape(extents)[0]], seed, -1.0, 1.0)
-    flip, zoom, turn, across, down, contrast = tf.unstack(draws, num=6)
-    mirror = tf.where((flip < 0) & settings.flip, -1.0, 1.0)
+    flip, zoom, turn, across, down, contrast = tf.unstack(draw(6, tf.shape(extents)[0], seed), num=6)
+    mirror = tf.where(is_mirrored(flip, seed) & settings.flip, -1.0, 1.0)
     scale = 1 + zoom * settings.zoom
     angle = turn * math.radians(settings.rotation)
     cosine = scale * tf.cos(angle)

@@ -1,104 +1,118 @@
-"""A frozen backbone's features, computed once and kept in a file that later runs find by its content's key.
+"""A frozen backbone's features for views of one split's images, each computed when it is first asked for.
 
-Rows are read as they are needed, so the system's page cache holds them in memory where there is room.
+A view's key comes from the image's pixels, its augmentation and the backbone's weights. Labels, file names, the split
+and the schedule are no part of it, so changing them computes nothing again.
 """
 
-import os
-import shutil
-from collections.abc import Iterator
-from pathlib import Path
+import hashlib
+import math
+import time
+from collections.abc import Sequence
 
 import numpy as np
 
-from shardline.core import storage
-from shardline.core.progress import Progress
+from shardline.core.settings.schema import AugmentSettings
+from shardline.store.keys import content_key
+from shardline.training.augmentation.operations import make_views
 from shardline.training.batch import Batch
+from shardline.training.inputs.feature_files import HEADER_BYTES, Arrays, FeatureFiles
+from shardline.training.inputs.record_index import RecordIndex
+from shardline.training.inputs.records import Inputs
+from shardline.training.inputs.views import PLAIN, View
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
-FLOAT16_MAX = 65504.0
+REVISION = 1  # raise it when a network's `features` or an augmentation comes to give other values
+BFLOAT16 = tf.bfloat16.as_numpy_dtype  # half the size of float32 with all of its range. Files hold it as uint16
+
+
+class Extractor:
+    """Turns records into the features of their views."""
+
+    def __init__(self, network: Network, inputs: Inputs, augment: AugmentSettings, batch_size: int) -> None:
+        self._network = network
+        self._inputs = inputs
+        self._augment = augment
+        self._batch_size = batch_size
+        self._plain_key = _backbone_key(network)
+        self._augmented_key = content_key(self._plain_key, augment)
+        signature = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 2], tf.int64)]
+        self._extract = tf.function(self._features, input_signature=signature, autograph=False)
+        self.seconds = 0.0
+        self.views = 0
+
+    def key(self, image_id: int, number: int) -> str:
+        return content_key(self._plain_key if number == PLAIN else self._augmented_key, image_id, number)
+
+    def __call__(self, records: list[bytes], seeds: np.ndarray) -> list[Arrays]:
+        """`seeds` holds each record's image id and view number."""
+        started = time.perf_counter()
+        rows = []
+        for part in np.array_split(range(len(records)), math.ceil(len(records) / self._batch_size)):
+            features = self._extract(tf.constant([records[index] for index in part]), seeds[part])
+            columns = {name: values.numpy().view(np.uint16) for name, values in features.items()}
+            rows += [{name: column[place] for name, column in columns.items()} for place in range(len(part))]
+        self.seconds += time.perf_counter() - started
+        self.views += len(rows)
+        return rows
+
+    def _features(self, records: tf.Tensor, seeds: tf.Tensor) -> Batch:
+        batch = make_views(self._network, self._augment, self._inputs.decode_batch(records) | {"seed": seeds})
+        features = self._network.features(batch["images"])
+        return {name: tf.cast(values, tf.bfloat16) for name, values in features.items()}
 
 
 class FeatureCache:
-    def __init__(self, network: Network, batches: tf.data.Dataset, rows: int, file: Path) -> None:
-        """The first `rows` examples of `batches`."""
+    def __init__(self, index: RecordIndex, extractor: Extractor, files: FeatureFiles) -> None:
+        self.images = len(index)
+        self._index = index
+        self._extractor = extractor
+        self._files = files
 
-        def extract(batch: Batch) -> Batch:
-            features = network.features(batch["images"])
-            halves = {level: _in_16_bits(values) for level, values in features.items()}
-            return {"features": halves, "extents": batch["extents"], "targets": batch["targets"]}
+    def key(self, view: View) -> str:
+        return self._extractor.key(int(self._index.image_ids[view.image]), view.number)
 
-        self._extract = tf.function(extract, autograph=False).get_concrete_function(batches.element_spec)
-        self._batches = batches
-        self._file = file
-        self.rows = rows
-        self._structure = self._extract.structured_outputs
-        self._columns = tf.nest.flatten(self._structure)
-        self._row = np.dtype([("", column.dtype.as_numpy_dtype, tuple(column.shape[1:])) for column in self._columns])
+    def has(self, view: View) -> bool:
+        return self._files.has(self.key(view))
 
-    @property
-    def bytes(self) -> int:
-        return self.rows * self._row.itemsize
+    def view_bytes(self) -> int:
+        """The size of one view's file, measured on the first image."""
+        features = self.batch([View(0, PLAIN)])["features"]
+        return HEADER_BYTES + sum(values.nbytes for values in features.values())
 
-    def open(self, progress: Progress) -> None:
-        if not (self._file.is_file() and self._file.stat().st_size == self.bytes):
-            self._compute(progress)
-        self._file.touch()  # the least recently used files make room for new ones
-        self._reader = self._file.open("rb", buffering=0)  # held open, it survives another run's clearing out
+    def batch(self, views: Sequence[View]) -> Batch:
+        """Its "targets" are those of the plain images. Its "seed" names the views, and so says how to move them."""
+        rows = self._stored(views)
+        if missing := [view for view in views if view not in rows]:
+            with self._files.lock(self.key(missing[0])):
+                rows |= self._stored(missing)  # by the run that held the lock
+                rows |= self._computed_and_stored([view for view in missing if view not in rows])
+        features = {name: np.stack([rows[view][name] for view in views]).view(BFLOAT16) for name in rows[views[0]]}
+        labels = self._index.labels([view.image for view in views])
+        return labels | {"features": features, "seed": self._seeds(views)}
 
-    def _compute(self, progress: Progress) -> None:
-        left = self.rows
-        with storage.open_write(str(self._file)) as file:
-            for batch in self._batches.prefetch(2):
-                columns = [column.numpy()[:left] for column in tf.nest.flatten(self._extract(batch))]
-                rows = np.empty(len(columns[0]), self._row)
-                for name, column in zip(self._row.names or (), columns, strict=True):
-                    rows[name] = column
-                file.write(rows.view(np.uint8).data)
-                progress.advance(len(rows))
-                left -= len(rows)
+    def _stored(self, views: Sequence[View]) -> dict[View, Arrays]:
+        rows = {view: self._files.read(self.key(view)) for view in set(views)}
+        return {view: row for view, row in rows.items() if row}
 
-    def _read(self, indices: np.ndarray) -> list[np.ndarray]:
-        columns = [np.empty((len(indices), *like.shape[1:]), like.dtype.as_numpy_dtype) for like in self._columns]
-        for place, index in enumerate(indices.tolist()):
-            buffers = [column[place : place + 1].reshape(-1).view(np.uint8).data for column in columns]
-            os.preadv(self._reader.fileno(), buffers, index * self._row.itemsize)
-        return columns
+    def _computed_and_stored(self, views: Sequence[View]) -> dict[View, Arrays]:
+        if not views:
+            return {}
+        unique = list(dict.fromkeys(views))
+        records = [self._index.record(view.image) for view in unique]
+        rows = dict(zip(unique, self._extractor(records, self._seeds(unique)), strict=True))
+        for view, row in rows.items():
+            self._files.write(self.key(view), row)
+        return rows
 
-    def _gather(self, indices: tf.Tensor) -> Batch:
-        columns = tf.numpy_function(self._read, [indices], [column.dtype for column in self._columns])
-        for column, model in zip(columns, self._columns, strict=True):
-            column.set_shape([indices.shape[0], *model.shape[1:]])
-        batch: Batch = tf.nest.pack_sequence_as(self._structure, columns)
-        return batch
-
-    def shuffled(self, batch_size: int, seed: int, first: int) -> tf.data.Dataset:
-        order = tf.data.Dataset.range(self.rows).shuffle(self.rows, seed).repeat().skip(first * batch_size)
-        return order.batch(batch_size, drop_remainder=True).map(self._gather)
-
-    def in_order(self, batch_size: int) -> Iterator[Batch]:
-        """The last batch is filled up from the start, to keep its shape."""
-        for start in range(0, self.rows, batch_size):
-            indices = np.arange(start, start + batch_size) % self.rows
-            yield tf.nest.pack_sequence_as(self._structure, self._read(indices))
+    def _seeds(self, views: Sequence[View]) -> np.ndarray:
+        return np.array([(self._index.image_ids[view.image], view.number) for view in views], np.int64)
 
 
-def _in_16_bits(values: tf.Tensor) -> tf.Tensor:
-    if values.dtype == tf.bfloat16:
-        return values
-    return tf.cast(tf.clip_by_value(values, -FLOAT16_MAX, FLOAT16_MAX), tf.float16)
-
-
-def make_room(folder: Path, keep: list[Path], needed: int, budget: int) -> bool:
-    """Clear out old features until `needed` bytes for `keep` fit the budget, and leave half the free disk alone."""
-    folder.mkdir(parents=True, exist_ok=True)
-    sizes = {file: file.stat() for file in folder.glob("*.features")}
-    available = shutil.disk_usage(folder).free + sum(stat.st_size for stat in sizes.values())
-    budget = min(budget, available // 2)
-    if needed > budget:
-        return False
-    for file in sorted(sizes.keys() - keep, key=lambda file: -sizes[file].st_mtime):
-        needed += sizes[file].st_size
-        if needed > budget:
-            file.unlink(missing_ok=True)
-    return True
+def _backbone_key(network: Network) -> str:
+    """From the weights' values, so that a model whose backbone stayed frozen shares the features that it came from."""
+    digest = hashlib.sha256()
+    for variable in network.variables["backbone"]:
+        digest.update(variable.numpy().tobytes())
+    layout = network.spec.model_dump(include={"architecture", "backbone", "garden_layout", "image_size"})
+    return content_key(REVISION, digest.hexdigest(), layout, network.levels_read, network.dtype.name)

@@ -1,9 +1,9 @@
-"""What a phase trains and is scored on: cached features where they pay, and images otherwise."""
+"""Choose what a phase trains and is scored on: cached features where they pay, and images otherwise."""
 
 import math
 import shutil
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+import time
+from dataclasses import replace
 from pathlib import Path
 
 from shardline.core import storage
@@ -12,14 +12,17 @@ from shardline.core.parallel.beam import in_threads
 from shardline.core.parallel.resources import usable_memory
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
-from shardline.store.keys import content_key
 from shardline.store.manifests import MOST_EVAL_IMAGES, Records
 from shardline.store.root import Root
 from shardline.training.augmentation.operations import augmented_on_host, with_recipe_defaults, with_seeds
-from shardline.training.batch import Batch
 from shardline.training.hardware import Hardware
-from shardline.training.inputs.feature_cache import FeatureCache, make_room
+from shardline.training.inputs.feature_cache import Extractor, FeatureCache
+from shardline.training.inputs.feature_feed import FeatureFeed
+from shardline.training.inputs.feature_files import FeatureFiles
+from shardline.training.inputs.feed import Feed, ImageFeed
+from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
+from shardline.training.inputs.views import PLAIN, View, ViewOrder, wanted_views
 from shardline.training.plan import Phase
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
@@ -27,15 +30,8 @@ from shardline.vision.runtime import tf
 MB = 1_000_000
 MEMORY_SHARE = 0.4
 LEAST_EPOCHS_TO_CACHE = 2
-LEAST_VIEWS_IN_ALL = 120  # of all images together: so few cost little on any backbone
-USES_PER_VIEW = 4  # a cached view has to be read about this often to be worth computing
+FEATURES_SHARE = 0.6  # under a time limit, features are computed only in this first part of the phase
 FORWARD_PIXELS = 640_000  # in a batch that is only read: enough to keep the cores busy, and still in their cache
-
-
-@dataclass(frozen=True)
-class Feed:
-    train: Iterable[Batch]
-    eval: Callable[[], Iterable[Batch]]
 
 
 class Feeds:
@@ -45,8 +41,8 @@ class Feeds:
         self._network = network
         self._hardware = hardware
         self._settings = settings
+        self._augment = with_recipe_defaults(settings.augment, network)
         self._progress = progress
-        self._records = records
         self._cache_folder = Path(storage.local_cache(root.cache("features")))
         if hardware.remote and not storage.is_remote(root.location):
             raise bad_input(root.location, "a TPU slice on other hosts cannot read this folder", "Use a gs:// root.")
@@ -72,28 +68,23 @@ class Feeds:
             return inputs
         return replace(inputs, shards=list(in_threads(storage.local_copy, inputs.shards)))
 
-    def for_phase(self, phase: Phase, seed: int, weights_identity: str, skip: int) -> Feed:
-        """The batches that follow the first `skip` steps."""
+    def for_phase(self, phase: Phase, seed: int, skip: int, deadline: float = math.inf) -> Feed:
+        """The batches that follow the first `skip` steps. `deadline` is the phase's end on the monotonic clock."""
         feed = None
-        if weights_identity and self._caches_features(phase):
-            feed = self._cached_features(phase, seed, weights_identity, skip)
+        if self._caches_features(phase):
+            feed = self._cached_features(phase, seed, skip, deadline)
         return feed or self.images(phase, seed, skip)
 
     def _caches_features(self, phase: Phase) -> bool:
         if phase.trains_backbone or self._epochs(phase) < LEAST_EPOCHS_TO_CACHE:
             return False
+        if self._augment.mosaic and not self._network.features_are_maps:
+            return False  # its mosaics can only be made from pixels
         # An accelerator recomputes a frozen backbone faster than its host could send the features.
         return not self._hardware.accelerated and self._hardware.replicas == 1
 
     def _epochs(self, phase: Phase) -> float:
         return phase.steps * phase.batch_size / self.train.images
-
-    def _views(self, phase: Phase) -> int:
-        """How many augmented views of each image to cache."""
-        recipe = self._network.recipe
-        affordable = recipe.gigaflops_for_views / self._network.family.gigaflops
-        affordable = max(affordable, math.ceil(LEAST_VIEWS_IN_ALL / self.train.images))
-        return int(min(math.ceil(self._epochs(phase) / USES_PER_VIEW), recipe.cached_views, affordable))
 
     def images(self, phase: Phase, seed: int, skip: int = 0) -> Feed:
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -107,39 +98,46 @@ class Feeds:
             return batches.prefetch(2 * self._hardware.replicas // hosts)
 
         held_out = self.eval.in_order(self._forward_batch).prefetch(2)
-        return Feed(self._hardware.strategy.distribute_datasets_from_function(host_batches), lambda: held_out)
+        return ImageFeed(self._hardware.strategy.distribute_datasets_from_function(host_batches), held_out)
 
-    def _cached_features(self, phase: Phase, seed: int, weights_identity: str, skip: int) -> Feed | None:
+    def _cached_features(self, phase: Phase, seed: int, skip: int, deadline: float) -> Feed | None:
         network = self._network
-        augment = with_recipe_defaults(self._settings.augment, network)
-        if network.features_are_maps:  # then each batch gets a new mosaic, at no cost in the backbone
-            augment = augment.model_copy(update={"mosaic": 0})
-        views = self._views(phase) if any(augment.model_dump().values()) else 1
-        spec = network.spec
-        levels = spec.anchors.min_level if spec.anchors else spec.pyramid and spec.pyramid.levels
-        shared = [
-            self._records.key,
-            weights_identity,
-            spec.architecture,
-            spec.backbone,
-            levels,
-            self._hardware.precision,
-        ]
-        train_file = self._cache_folder / f"{content_key(shared, [augment, seed, views])}.features"
-        eval_file = self._cache_folder / f"{content_key(shared, 'eval')}.features"
-
-        batches = self.nearby(self.train).in_order(self._forward_batch, views)
-        batches = augmented_on_host(network, augment, with_seeds(batches, seed))
-        train = FeatureCache(network, batches, views * self.train.images, train_file)
-        held_out = FeatureCache(network, self.eval.in_order(self._forward_batch), self.eval.images, eval_file)
-        needed = train.bytes + held_out.bytes
-        if not make_room(self._cache_folder, [train_file, eval_file], needed, self._settings.train.disk_budget_mb * MB):
-            self._progress.note(f"{needed / MB:.0f} MB of features do not fit train.disk_budget_mb: recomputing them")
+        of_views = self._augment.model_copy(update={"mosaic": 0})
+        views = 1
+        if any(of_views.model_dump().values()):
+            views = wanted_views(network.recipe, network.family.gigaflops, self.train.images, self._epochs(phase))
+        files = FeatureFiles(self._cache_folder, self._progress)
+        extractor = Extractor(network, self.train, of_views, self._forward_batch)
+        held_out = FeatureCache(RecordIndex(self.eval), extractor, files)
+        view_bytes = held_out.view_bytes()
+        room = files.room(self._settings.train.disk_budget_mb * MB)
+        views = self._views_that_fit(views, view_bytes, room)
+        if not views:
+            files.make_room(set(), 0, room)
             return None
-        self._progress.start(f"backbone features, {views} views", train.rows + held_out.rows)
-        train.open(self._progress)
-        held_out.open(self._progress)
-        shuffled = train.shuffled(phase.batch_size, seed, skip)
-        if network.features_are_maps:
-            shuffled = augmented_on_host(network, self._settings.augment, with_seeds(shuffled, seed, skip))
-        return Feed(shuffled.prefetch(4), lambda: held_out.in_order(self._forward_batch))
+
+        train = FeatureCache(RecordIndex(self.nearby(self.train)), extractor, files)
+        keys = {held_out.key(View(image, PLAIN)) for image in range(held_out.images)}
+        keys |= {train.key(View(image, number)) for image in range(train.images) for number in range(views)}
+        files.make_room(keys, len(keys) * view_bytes, room)
+        now = time.monotonic()
+        return FeatureFeed(
+            network=network,
+            augment=self._augment,
+            extractor=extractor,
+            train_cache=train,
+            eval_cache=held_out,
+            order=ViewOrder(train.images, views, phase.batch_size, seed),
+            batch_numbers=range(skip, phase.steps),
+            eval_batch_size=self._forward_batch,
+            computes_until=now + FEATURES_SHARE * (deadline - now),
+        )
+
+    def _views_that_fit(self, wanted: int, view_bytes: int, room: int) -> int:
+        fitting = max((room // view_bytes - self.eval.images) // self.train.images, 0)
+        if fitting >= wanted:
+            return wanted
+        needed = (wanted * self.train.images + self.eval.images) * view_bytes
+        outcome = f"keeping {fitting} of {wanted} views of each image" if fitting else "recomputing them"
+        self._progress.note(f"{needed / MB:.0f} MB of features do not fit the disk or train.disk_budget_mb: {outcome}")
+        return fitting

@@ -12,6 +12,11 @@ from shardline.vision.serving.preprocessing import on_canvas
 
 Caching = Literal["images", "records", "nothing"]
 SHUFFLE_BUFFER = 4096  # Transform has shuffled globally, so this only has to vary the batches
+IMAGE_FEATURES = {
+    "image/encoded": tf.io.FixedLenFeature([], tf.string),
+    "image/height": tf.io.FixedLenFeature([], tf.int64),
+    "image/width": tf.io.FixedLenFeature([], tf.int64),
+}
 
 
 @dataclass(frozen=True)
@@ -37,24 +42,34 @@ class Inputs:
             return "images"
         return "records" if self.record_bytes <= self.memory_budget else "nothing"
 
-    def _decode(self, record: tf.Tensor) -> Batch:
-        keys = self.network.record_features | {"image/encoded": tf.io.FixedLenFeature([], tf.string)}
-        parsed = tf.io.parse_single_example(record, keys)
-        image = tf.io.decode_jpeg(parsed["image/encoded"], channels=3, dct_method="INTEGER_ACCURATE")
-        extent = tf.cast(tf.shape(image)[:2], tf.float32)
+    def parse(self, record: tf.Tensor) -> tuple[tf.Tensor, Batch]:
+        """The encoded image, and its "extents" and "targets"."""
+        parsed = tf.io.parse_single_example(record, self.network.record_features | IMAGE_FEATURES)
+        extent = tf.cast(tf.stack([parsed["image/height"], parsed["image/width"]]), tf.float32)
         targets = self.network.targets(parsed, extent, self.most_boxes)
-        return {"images": on_canvas(image, self.network.spec.image_size), "extents": extent, "targets": targets}
+        return parsed["image/encoded"], {"extents": extent, "targets": targets}
+
+    def _decode(self, record: tf.Tensor) -> Batch:
+        encoded, labels = self.parse(record)
+        image = tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE")
+        return labels | {"images": on_canvas(image, self.network.spec.image_size)}
+
+    def decode_batch(self, records: tf.Tensor) -> Batch:
+        """The "images" and "extents" alone."""
+
+        def decode(record: tf.Tensor) -> Batch:
+            return {name: value for name, value in self._decode(record).items() if name != "targets"}
+
+        batch: Batch = tf.map_fn(decode, records, fn_output_signature={"images": tf.uint8, "extents": tf.float32})
+        return batch
 
     def decoded(self, records: tf.data.Dataset) -> tf.data.Dataset:
         return records.map(self._decode, usable_cores())
 
-    def in_order(self, batch_size: int, passes: int = 1) -> tf.data.Dataset:
-        """The first `images` records, `passes` times. The last batch is filled up from the start, to keep its shape."""
+    def in_order(self, batch_size: int) -> tf.data.Dataset:
+        """The first `images` records. The last batch is filled up from the start, to keep its shape."""
         examples = self.decoded(tf.data.TFRecordDataset(self.shards).take(self.images))
-        if passes > 1 and self.caching == "images":
-            examples = examples.cache()
-        batches = examples.repeat().batch(batch_size, drop_remainder=True)
-        return batches.take(math.ceil(passes * self.images / batch_size))
+        return examples.repeat().batch(batch_size, drop_remainder=True).take(math.ceil(self.images / batch_size))
 
     def for_host(self, host: int, hosts: int) -> "Inputs":
         """This host's share: whole shards where they divide evenly, and otherwise every so many examples."""

@@ -57,8 +57,8 @@ class DenseDetector(Detector):
         strides = [np.full((level.rows * level.columns, 1), level.stride, np.float32) for level in self._levels]
         self._strides = np.concatenate(strides)
 
-        self._used = [level for level in self.family.strides if int(level) in numbers]
-        inputs = {level: keras.Input(shapes[level][1:]) for level in self._used}
+        self.levels_read = [level for level in self.family.strides if int(level) in numbers]
+        inputs = {level: keras.Input(shapes[level][1:]) for level in self.levels_read}
         inputs[PIXELS] = keras.Input([height // 2, width // 2, 3])
         maps = self._build_pyramid(inputs, numbers, pyramid.filters, pyramid.repeats)
 
@@ -83,7 +83,7 @@ class DenseDetector(Detector):
 
     def _build_pyramid(self, inputs: Tensors, numbers: range, filters: int, repeats: int) -> Tensors:
         """Finest level first. Levels that the backbone lacks are made from its others, and from the pixels."""
-        self._dropouts = {level: _channel_dropout(inputs[level].shape[-1]) for level in self._used}
+        self._dropouts = {level: _channel_dropout(inputs[level].shape[-1]) for level in self.levels_read}
         sideways = {}
         for level, dropout in self._dropouts.items():
             sideways[int(level)] = _normalise(_convolve(dropout(inputs[level]), filters, 1))
@@ -122,7 +122,7 @@ class DenseDetector(Detector):
         return [layer.kernel for layer in convolutions if not layer.use_bias]
 
     def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
-        return {level: maps[level] for level in self._used} | {PIXELS: tf.nn.avg_pool2d(pixels, 2, 2, "VALID")}
+        return {level: maps[level] for level in self.levels_read} | {PIXELS: tf.nn.avg_pool2d(pixels, 2, 2, "VALID")}
 
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:
         features = {name: tf.cast(values, self.dtype) for name, values in features.items()}

@@ -1,11 +1,11 @@
 """What the Trainer and the exporters need from a network, whatever its task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from official.vision.ops.spatial_transform_ops import nearest_upsampling
+import numpy as np
 
 from shardline.vision.backbones import BACKBONES
 from shardline.vision.backbones.backbone import IMAGENET_SCALING
@@ -30,7 +30,21 @@ def _computing_in(precision: str) -> Iterator[None]:
 
 def upsample(maps: tf.Tensor) -> tf.Tensor:
     """Double the height and width. It tiles, since XLA cannot compile the gradient of Keras' own layer."""
-    return keras.layers.Lambda(lambda values: nearest_upsampling(values, 2))(maps)
+    _, height, width, channels = maps.shape
+
+    def double(values: tf.Tensor) -> tf.Tensor:
+        tiled = tf.tile(tf.reshape(values, [-1, height, 1, width, 1, channels]), [1, 1, 2, 1, 2, 1])
+        return tf.reshape(tiled, [-1, 2 * height, 2 * width, channels])
+
+    return keras.layers.Lambda(double)(maps)
+
+
+def _create_blank(create: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
+    """Spares a variable's random start, which takes seconds for a whole backbone."""
+    if arguments.get("shape") and callable(arguments["initial_value"]):
+        dtype = tf.as_dtype(arguments["dtype"]).as_numpy_dtype
+        arguments["initial_value"] = np.zeros(arguments["shape"], dtype)
+    return create(**arguments)
 
 
 def _adapt_to_short_runs(backbone: keras.Model) -> None:
@@ -53,15 +67,17 @@ class Network(ABC):
     repeat_edges: bool  # what augmentation uncovers is filled from the image's edge instead of with grey
 
     features_are_maps = False  # all of them lie over the image cell by cell, so that a mosaic can be cut from them
+    levels_read: Sequence[str] = ()  # where the spec decides which of the backbone's levels are among the features
 
-    def __init__(self, spec: NetworkSpec, precision: str = "float32") -> None:
+    def __init__(self, spec: NetworkSpec, precision: str = "float32", blank_backbone: bool = False) -> None:
         self.spec = spec
         self.dtype = tf.as_dtype(precision)
         self.recipe = ARCHITECTURES[spec.architecture].recipe
         self.family = BACKBONES[spec.backbone]
         self.class_ids = list(spec.labels)
         with _computing_in(precision):
-            self.built_backbone = self.family.build(spec.image_size, spec.garden_layout, spec.pyramid is not None)
+            with tf.variable_creator_scope(_create_blank) if blank_backbone else nullcontext():
+                self.built_backbone = self.family.build(spec.image_size, spec.garden_layout, spec.pyramid is not None)
             self.backbone = self.built_backbone.model
             _adapt_to_short_runs(self.built_backbone.whole)
             self.top = self._build_top(self.backbone.compute_output_shape([None, *spec.image_size, 3]))

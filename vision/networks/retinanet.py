@@ -42,8 +42,8 @@ class RetinaNet(Detector):
         pyramid = self.spec.pyramid
         anchors = self.spec.anchors
         assert pyramid and anchors
-        self._levels = [level for level in self.family.strides if int(level) >= anchors.min_level]
-        used_shapes = {level: shapes[level] for level in self._levels}
+        self.levels_read = [level for level in self.family.strides if int(level) >= anchors.min_level]
+        used_shapes = {level: shapes[level] for level in self.levels_read}
         self.decoder = factory.build_decoder(used_shapes, garden_config(pyramid, anchors))
         self.head = RetinaNetHead(
             anchors.min_level,
@@ -68,7 +68,7 @@ class RetinaNet(Detector):
         return list(self.head._classifier.weights[-2:])
 
     def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
-        return {level: maps[level] for level in self._levels}
+        return {level: maps[level] for level in self.levels_read}
 
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:
         features = {level: tf.cast(feature_map, self.dtype) for level, feature_map in features.items()}

@@ -44,6 +44,11 @@ def restore(network: Network, weights: Weights) -> str:
     return f"restored {in_backbone + in_top} variables from {weights.origin}: {counts}"
 
 
+def restores_top(spec: NetworkSpec, weights: Weights) -> bool:
+    """Whether the weights are an earlier model's whose layers above the backbone fit this network."""
+    return weights.kind == "shardline" and "top" in _shared_parts(read_card(weights.location).spec, spec)
+
+
 def _from_file(network: Network, location: str) -> Assignments:
     yield from network.family.load(network.built_backbone, location)
     if isinstance(network, PretrainedTop):

@@ -2,9 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from shardline.core.errors import ShardlineError
 from shardline.core.parallel.signals import stop_deferred
@@ -13,21 +12,23 @@ from shardline.store.manifests import TrainingPoint
 from shardline.training.batch import Batch
 from shardline.training.checkpoints import Checkpoints, Tally, TrainingState
 from shardline.training.hardware import Hardware
+from shardline.training.inputs.feed import Feed
+from shardline.training.loop.pace import Clock, Pace
+from shardline.training.loop.scoring import Score
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep
 from shardline.vision.runtime import tf
 
 POINTS_PER_PHASE = 48
-EVALUATIONS_PER_PHASE = 8
+EVALUATIONS_PER_PHASE = 12
 LEAST_STEPS_BETWEEN_EVALUATIONS = 50
 INPUT_WAIT_WARNING = 0.1
 SAVE_EVERY = 300  # seconds, besides at each evaluation
 HOSTS_CONFER_EVERY = 10  # steps
 
 
-class Score(NamedTuple):
-    rank: float  # picks the best checkpoint
-    figures: dict[str, float | None]  # to show, the headline first
+# Asked after each evaluation, with the share of the phase that is done and the task's main metric.
+KeepGoing = Callable[[float, float], bool]
 
 
 @dataclass
@@ -36,47 +37,71 @@ class Loop:
     checkpoints: Checkpoints
     hardware: Hardware
     log_folder: str
-    patience: int
+    clock: Clock
     progress: Progress
+    keep_going: KeepGoing
 
     def __post_init__(self) -> None:
         self._saved_at = time.monotonic()
         with tf.device(self.hardware.io_device):
             self._tensorboard = tf.summary.create_file_writer(self.log_folder)
 
-    def run_phase(self, phase: Phase, step: TrainStep, batches: Iterable[Batch], score: Callable[[], Score]) -> None:
-        """From where the state stands to the end of the phase."""
+    def run_phase(self, phase: Phase, step: TrainStep, feed: Feed, pace: Pace, score: Callable[[], Score]) -> bool:
+        """From where the state stands to the end of the phase. False if `keep_going` ended it before that."""
+        batches = feed.train()
+        try:
+            return self._run(phase, step, feed, batches, pace, score)
+        finally:
+            if isinstance(batches, Generator):
+                batches.close()
+
+    def _run(
+        self,
+        phase: Phase,
+        step: TrainStep,
+        feed: Feed,
+        batches: Iterator[Batch],
+        pace: Pace,
+        score: Callable[[], Score],
+    ) -> bool:
         log_every, score_every = self._intervals(phase)
         position = self.state.phase
         first_batch = position.batches
-        iterator = iter(batches)
         steady = Tally()
         detail = ""
+        step.move_to(position.done)
         self.progress.start(phase.name, phase.steps, "steps")
         self.progress.advance(position.done)
         with stop_deferred() as told_to_stop:
             while position.done < phase.steps:
-                until_next_log = log_every - position.done % log_every
-                taken = self._take_steps(phase, step, iterator, min(until_next_log, phase.steps - position.done))
-                position.unlogged.add(taken)
-                if position.batches > first_batch:  # the first call traces the graph and fills the buffers
+                before = position.done
+                on_features = feed.seconds_on_features
+                taken = self._take_steps(
+                    phase, step, batches, min(log_every - before % log_every, phase.steps - before)
+                )
+                is_steady = position.batches > first_batch  # the first call traces the graph and fills the buffers
+                if is_steady:
+                    pace.note_step_seconds((taken.seconds - taken.waited) / taken.steps)
+                if feed.seconds_on_features > on_features:
+                    taken.waited = 0  # for the backbone, which is training's own work and no slow input
+                if is_steady:
                     steady.add(taken)
-                position.done += taken.steps
-                position.batches += taken.steps
+                position.unlogged.add(taken)
+                self._move_on(step, pace, taken.steps, feed.seconds_owed)
 
                 scored = None
-                if position.done % score_every == 0 or position.done == phase.steps:
-                    with step.averaged():
-                        scored = score()
-                if scored or position.done % log_every == 0:
+                is_due = _passed(before, position.done, score_every) and self._on_any_host(pace.has_time_to_evaluate)
+                if is_due or position.done == phase.steps:
+                    scored = self._evaluate(phase, step, pace, score)
+                if scored or _passed(before, position.done, log_every):
                     detail = self._log(phase, position.unlogged, scored)
                     position.unlogged = Tally()
-                self.progress.advance(taken.steps, detail)
-                if scored:
-                    self._track_best(self.hardware.agreed(scored.rank))
-                    self._stop_early_if_stuck(phase, step, score_every)
+                self.progress.advance(position.done - before, detail)
                 self._save_if_due(step, scored is not None, told_to_stop(), taken.steps)
+                if scored and not self.keep_going(position.done / phase.steps, scored.headline or 0):
+                    return False
         self._warn_of_input_wait(steady)
+        return True
 
     def _intervals(self, phase: Phase) -> tuple[int, int]:
         """The steps between two log points, and between two evaluations."""
@@ -96,26 +121,30 @@ class Loop:
             )
         return Tally(steps=steps, loss=loss, seconds=time.perf_counter() - started, waited=waited)
 
-    def _track_best(self, rank: float) -> None:
+    def _move_on(self, step: TrainStep, pace: Pace, steps: int, seconds_owed: float) -> None:
+        places = pace.places(steps, time.monotonic(), seconds_owed)
+        if math.isfinite(pace.deadline):  # each host has a clock of its own
+            places = round(self.hardware.agreed(places))
+        position = self.state.phase
+        position.batches += steps
+        position.done += places
+        if places != steps:
+            step.move_to(position.done)
+
+    def _evaluate(self, phase: Phase, step: TrainStep, pace: Pace, score: Callable[[], Score]) -> Score:
+        started = time.monotonic()
+        with step.averaged():
+            scored = score()
+        pace.note_evaluation_seconds(time.monotonic() - started)
+        rank = self.hardware.agreed(scored.rank)
         if rank >= self.state.best_rank:
             self.state.best_rank = rank
             self.state.best_step = self.state.step
-        position = self.state.phase
-        if rank > position.best_rank:
-            position.best_rank = rank
-            position.since_best = 0
-        else:
-            position.since_best += 1
-
-    def _stop_early_if_stuck(self, phase: Phase, step: TrainStep, score_every: int) -> None:
-        """Skip to the schedule's last stretch: the gain that comes with a falling learning rate is worth having."""
-        position = self.state.phase
-        last_stretch = (phase.steps // score_every - 1) * score_every
-        if self.patience and position.since_best >= self.patience and position.done < last_stretch:
-            self.progress.note(f"{phase.name}: no better in {position.since_best} evaluations, so stopping early")
-            self.progress.advance(last_stretch - position.done)
-            position.done = last_stretch
-            step.optimizer.iterations.assign(position.done)
+        had_levelled_off = pace.levelled_off
+        pace.note_rank(rank)
+        if pace.levelled_off and not had_levelled_off and self.state.phase.done < phase.steps:
+            self.progress.note(f"{phase.name}: no better in {pace.patience} evaluations, so stopping early")
+        return scored
 
     def _save_if_due(self, step: TrainStep, scored: bool, stop: bool, steps: int) -> None:
         due = time.monotonic() - self._saved_at > SAVE_EVERY
@@ -125,6 +154,7 @@ class Loop:
             due = confer and self._on_any_host(due)
         if scored or due or stop:
             self._tensorboard.flush()
+            self.state.seconds = self.clock.seconds
             with step.averaged():
                 self.checkpoints.save(self.state, step.optimizer)
             self._saved_at = time.monotonic()
@@ -144,7 +174,7 @@ class Loop:
             loss=tally.loss / tally.steps,
             images_per_second=round(tally.steps * phase.batch_size * self.hardware.replicas / tally.seconds, 1),
             input_wait=round(tally.waited / tally.seconds, 4),
-            score=next(iter(scored.figures.values())) if scored else None,
+            score=scored.headline if scored else None,
         )
         self.state.history.append(point)
         scalars = point.model_dump(include={"loss", "images_per_second", "input_wait"})
@@ -162,3 +192,8 @@ class Loop:
         if steady.steps >= LEAST_STEPS_BETWEEN_EVALUATIONS and steady.waited > INPUT_WAIT_WARNING * steady.seconds:
             share = steady.waited / steady.seconds
             self.progress.note(f"warning: {share:.0%} of the time went on waiting for input; see `shardline profile`")
+
+
+def _passed(before: int, after: int, interval: int) -> bool:
+    """Whether a multiple of the interval was reached on the way."""
+    return after // interval > before // interval

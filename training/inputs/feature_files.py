@@ -1,0 +1,95 @@
+"""Cached features on disk: one small file for each view of an image, which ends in its checksum.
+
+A file appears whole or not at all, so an interrupted run keeps what it computed. Files are read as they are needed, and
+the system's page cache holds them in memory where there is room.
+"""
+
+import os
+import shutil
+from collections.abc import Collection
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+import google_crc32c
+import numpy as np
+import safetensors.numpy
+
+from shardline.core import storage
+from shardline.core.progress import Progress
+
+SUFFIX = ".features"
+CHECKSUM_BYTES = 4
+HEADER_BYTES = 512  # at most, for the names and shapes
+
+Arrays = dict[str, np.ndarray]
+
+
+class FeatureFiles:
+    def __init__(self, folder: Path, progress: Progress) -> None:
+        self._folder = folder
+        self._progress = progress
+        self._warnings: set[str] = set()
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def has(self, key: str) -> bool:
+        return self._file(key).is_file()
+
+    def read(self, key: str) -> Arrays | None:
+        """None where the file is missing or damaged."""
+        try:
+            stored = self._file(key).read_bytes()
+        except OSError:
+            return None
+        content = stored[:-CHECKSUM_BYTES]
+        if stored[-CHECKSUM_BYTES:] == _checksum(key, content):
+            return safetensors.numpy.load(content)
+        self._warn_once(f"cached features in {self._folder} are damaged, so they are computed again")
+        return None
+
+    def write(self, key: str, arrays: Arrays) -> None:
+        content = safetensors.numpy.save(arrays)
+        try:
+            storage.write_bytes(str(self._file(key)), content + _checksum(key, content))
+        except OSError as error:
+            self._warn_once(f"features cannot be cached in {self._folder} ({error.strerror}), so training is slower")
+
+    def lock(self, key: str) -> AbstractContextManager[None]:
+        """Held while computing, so that two runs do not do the same work. There is one lock for each first digit."""
+        return storage.lock(f"{self._folder}-locks/{key[0]}")
+
+    def room(self, budget: int) -> int:
+        """The bytes that the cache may take: the budget, but no more than half of the disk that is free without it."""
+        used = sum(stat.st_size for stat in self._listing().values())
+        return min(budget, (shutil.disk_usage(self._folder).free + used) // 2)
+
+    def make_room(self, keys: Collection[str], needed: int, room: int) -> None:
+        """Remove the least recently used files until the `needed` bytes of `keys` fit beside the rest."""
+        listing = self._listing()
+        for key in listing.keys() & keys:
+            with suppress(OSError):
+                self._file(key).touch()
+        for key in sorted(listing.keys() - keys, key=lambda key: -listing[key].st_mtime):
+            needed += listing[key].st_size
+            if needed > room:
+                self._file(key).unlink(missing_ok=True)
+
+    def _file(self, key: str) -> Path:
+        return self._folder / f"{key}{SUFFIX}"
+
+    def _listing(self) -> dict[str, os.stat_result]:
+        listing = {}
+        for file in self._folder.glob(f"*{SUFFIX}"):
+            with suppress(FileNotFoundError):  # another run may be making room
+                listing[file.stem] = file.stat()
+        return listing
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            self._progress.note(f"warning: {message}")
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    """It covers the key too, so that a file under another's name counts as damaged."""
+    checksum: int = google_crc32c.extend(google_crc32c.value(key.encode()), content)
+    return checksum.to_bytes(CHECKSUM_BYTES)

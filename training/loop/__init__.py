@@ -1,0 +1,1 @@
+"""The training loop: its steps, its pace through the schedule, and its evaluations."""
