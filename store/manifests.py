@@ -82,6 +82,7 @@ class Records(Manifest):
     """
 
     stage = "transform"
+    fingerprint: str = ""  # of the data; format 1 has none
     task: TaskName
     labels: dict[int, str]
     image_size: tuple[int, int]

@@ -34,6 +34,7 @@ def design_network(records: Records, weights: Weights) -> NetworkSpec:
         backbone=model.backbone,
         labels=records.labels,
         image_size=records.image_size,
+        white_level=records.white_level,
         pyramid=model.pyramid,
         max_detections=max(100, round(records.statistics.most_boxes * 1.5)),
     )

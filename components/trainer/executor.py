@@ -1,8 +1,10 @@
 """The Trainer stage."""
 
 import tempfile
+from dataclasses import replace
 
 from shardline.components.base.stage import Stage, finished
+from shardline.components.trainer.fast_run import weights_of_fast_run
 from shardline.components.trainer.start import starting_point
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
@@ -18,7 +20,8 @@ from shardline.vision.models.catalog import find_model
 def execute(stage: Stage) -> Model:
     """Train a network on the records, and export it.
 
-    Reads: Transform's records, the initial weights, and the checkpoints of an interrupted attempt.
+    Reads: Transform's records, the initial weights, the checkpoints of an interrupted attempt, and for the preset
+        `accurate` the model that `fast` has trained on the same data.
     Writes: the SavedModel, its best checkpoint and TensorBoard's log; and cached features, outside the artifact.
     Decides: the model, once for a name; its initial weights, hardware and schedule; and the checkpoint to keep.
     """
@@ -32,9 +35,11 @@ def execute(stage: Stage) -> Model:
         cause = f"{start.weights.model_name} finds nothing in an input under {entry.least_side} pixels"
         raise bad_input("model.image_size", cause, "Raise it, or choose another model.name.")
     key = model_key(records.key, start.weights.model_name, start.identity, settings, entry.recipe.revision)
-    job = Job(root, records, settings, start.weights, tpu, stage.progress)
 
     def build(folder: str) -> Model:
+        job = Job(root, records, settings, start.weights, tpu, stage.progress)
+        if trained := weights_of_fast_run(stage, start.weights):
+            job = replace(job, weights=trained, follows_fast_run=True)
         return _train(job, folder).model_copy(update={"serving_version": start.serving_version})
 
     if worker_index() == 0:

@@ -38,6 +38,7 @@ def write_records(stage: Stage, dataset: Dataset, image_size: Size, tiling: Tili
         split.bytes += result.bytes
         split.shards.append(shard.location.removeprefix(f"{folder}/"))
     return Records(
+        fingerprint=examples.fingerprint,
         task=dataset.task,
         labels=examples.labels,
         image_size=image_size,

@@ -1,0 +1,50 @@
+"""The model that `fast` has trained on the same data, from which `accurate` goes on."""
+
+from contextlib import suppress
+
+from shardline.components.base.stage import Stage, finished
+from shardline.core import storage
+from shardline.core.settings.schema import Settings
+from shardline.core.storage.stored import DamagedFile
+from shardline.store.keys import model_key
+from shardline.store.manifests import MANIFEST, SERVING_FOLDER, Model, Records
+from shardline.store.root import Root
+from shardline.vision.models.catalog import find_model
+from shardline.vision.weights.source import Weights
+
+
+def weights_of_fast_run(stage: Stage, weights: Weights) -> Weights | None:
+    """Those of a finished run that differed from this one in the preset and the image size alone, if there is one."""
+    root = stage.request.root
+    settings = stage.request.settings
+    records = stage.input(Records)
+    if settings.preset != "accurate" or settings.train.backbone != "auto" or weights.kind != "file":
+        return None
+
+    revision = find_model(weights.model_name, records.task).recipe.revision
+    for earlier in _records_of_the_same_data(root, records):
+        for fast in _fast_settings(settings):
+            key = model_key(earlier.key, weights.model_name, weights.identity, fast, revision)
+            model, _ = finished(Model, root.artifact(Model.stage, key))
+            if model:
+                stage.use(model.path(root))
+                location = storage.local_copy(model.path(root, SERVING_FOLDER))
+                return Weights("shardline", weights.model_name, location, "the fast run on this data")
+    return None
+
+
+def _fast_settings(settings: Settings) -> list[Settings]:
+    """A schedule's length is often given for the long run only."""
+    unlimited = settings.train.model_copy(update=dict.fromkeys(["steps", "epochs", "max_minutes"]))
+    return [settings.model_copy(update={"preset": "fast", "train": train}) for train in (unlimited, settings.train)]
+
+
+def _records_of_the_same_data(root: Root, records: Records) -> list[Records]:
+    """The largest images first."""
+    found = []
+    for key in storage.children(storage.join(root.location, Records.stage)):
+        with suppress(OSError, DamagedFile):
+            other = Records.read(root.artifact(Records.stage, key, MANIFEST))
+            if other.fingerprint and other.fingerprint == records.fingerprint:
+                found.append(other)
+    return sorted(found, key=lambda other: other.image_size, reverse=True)
