@@ -12,7 +12,8 @@ from shardline.cli.common import out
 from shardline.core import storage
 from shardline.core.data.dataset import read_examples
 from shardline.core.text.display import duration, figure, printable
-from shardline.store.manifests import EXAMPLES_FILE, Figures
+from shardline.evaluation.score_warnings import score_warnings
+from shardline.store.manifests import EXAMPLES_FILE, Advice, Comparison, Figures, Intervals
 
 MAX_REFUSALS_SHOWN = 5  # the report has them all
 
@@ -26,14 +27,27 @@ def print_row(title: str, text: str, style: str = "") -> None:
     out.print(Text.assemble((f"  {title:<9}", "bold"), (printable(text), style)))
 
 
-def print_scores(metrics: Mapping[str, Figures], metric: str, leaked: Mapping[str, int]) -> None:
+def print_scores(
+    metrics: Mapping[str, Figures], intervals: Mapping[str, Intervals], metric: str, leaked: Mapping[str, int]
+) -> None:
     """One row for each split, with the gate's `metric` first."""
     for split, figures in metrics.items():
-        names = sorted(figures, key=lambda name: name != metric)
-        text = "   ".join(f"{name} {figure(figures[name])}" for name in names)
+        parts = []
+        for name in sorted(figures, key=lambda name: name != metric):
+            part = f"{name} {figure(figures[name])}"
+            if interval := intervals.get(split, {}).get(name):
+                low, high = interval
+                explanation = "95% interval " if name == metric else ""
+                part += f" ({explanation}{figure(low)}–{figure(high)})"
+            parts.append(part)
         if leaked.get(split):
-            text += f"   (flattered: train holds a near copy of {leaked[split]} of its images)"
-        print_row(split.capitalize(), text)
+            parts.append(f"(flattered: train holds a near copy of {leaked[split]} of its images)")
+        print_row(split.capitalize(), "   ".join(parts))
+
+
+def print_advice(advice: list[Advice]) -> None:
+    for piece in advice:
+        print_row("Advice", piece.message)
 
 
 def print_summary(result: RunResult, data: str, seconds: float) -> None:
@@ -42,11 +56,15 @@ def print_summary(result: RunResult, data: str, seconds: float) -> None:
     for reason in result.refusals[1:MAX_REFUSALS_SHOWN]:  # the verdict holds the first
         print_row("Also", reason)
     _print_data(result)
-    print_scores(result.metrics, result.metric, result.leaked)
-    _print_comparisons(result)
+    for warning in score_warnings(result.findings):
+        print_row("Warning", warning, "yellow")
+    print_scores(result.metrics, result.intervals, result.metric, result.leaked)
+    for comparison in result.comparisons:
+        _print_comparison(comparison, result.metric)
     print_row("Model", nearby(result.model))
     print_row("Report", nearby(result.report))
     print_row("Next", shlex.join(_next_command(result, data)), "cyan")
+    print_advice(result.advice)
 
 
 def _verdict(result: RunResult) -> str:
@@ -70,15 +88,20 @@ def _print_data(result: RunResult) -> None:
         print_row("Findings", f"{actions} (see the report)")
 
 
-def _print_comparisons(result: RunResult) -> None:
-    for comparison in result.comparisons:
-        overall = comparison.overall
-        if not overall.interval:
-            continue
-        low, high = overall.interval
-        scores = f"{figure(overall.candidate)} against {figure(overall.published)} for version {comparison.version}"
-        interval = f"95% interval of the change {low:+.3f} to {high:+.3f}"
-        print_row(comparison.role.capitalize(), f"{result.metric} {scores}; {interval}")
+def _print_comparison(comparison: Comparison, metric: str) -> None:
+    overall = comparison.overall
+    if not overall.interval:
+        return
+    low, high = overall.interval
+    parts = [
+        f"{metric} {figure(overall.candidate)} against {figure(overall.published)} for version {comparison.version}",
+        f"95% interval of the change {low:+.3f} to {high:+.3f}",
+    ]
+    for name, pair in overall.other_metrics.items():
+        parts.append(f"{name} {figure(pair.candidate)} against {figure(pair.published)}")
+    if overall.outcome == "chance":
+        parts.append("the drop is past gate.tolerance, but may be chance")
+    print_row(comparison.role.capitalize(), "; ".join(parts))
 
 
 def _next_command(result: RunResult, data: str) -> list[str]:

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardline.core.data.dataset import Example, scene_numbers
+from shardline.core.data.dataset import Dataset, Example, scene_numbers
 from shardline.core.data.label_map import LabelMap
 from shardline.core.progress import Progress
 from shardline.evaluation.intervals import score_interval
 from shardline.store.manifests import Intervals
 from shardline.vision.serving.inference import predict_examples
-from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
+from shardline.vision.serving.runtimes.runtime import Runtime
+from shardline.vision.tasks import TASKS
 from shardline.vision.tasks.prediction import Prediction
 from shardline.vision.tasks.scores import Figures, Review, Scores
 from shardline.vision.tasks.task import Task
+
+TRAINING_SAMPLE = 32  # images: enough to show a wide gap to the eval score
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,14 @@ class Assessment:
 
 
 def assess(
-    model: str,
+    runtime: Runtime,
     task: Task,
     labels: LabelMap,
     splits: dict[str, list[Example]],
     progress: Progress,
     thresholds: Mapping[int, float] | None = None,
 ) -> Assessment:
-    """Score the SavedModel in the folder `model`. Without `thresholds`, they are chosen on the first split."""
-    runtime = SavedModelRuntime(model)
+    """Score a model. Without `thresholds`, they are chosen on the first split."""
     progress.start("scoring", sum(len(examples) for examples in splits.values()))
     predictions = {name: predict_examples(runtime, examples, progress) for name, examples in splits.items()}
     return assess_predictions(task, labels, splits, predictions, thresholds)
@@ -100,6 +102,15 @@ def assess_predictions(
         intervals = _intervals(scores, examples)
         results.append(SplitAssessment(name, examples, scores, intervals, review, predicted, by_size))
     return Assessment(task, labels, thresholds or {}, results)
+
+
+def score_on_training_images(runtime: Runtime, dataset: Dataset, progress: Progress) -> float | None:
+    """The task's metric on a random sample of the train split."""
+    task = TASKS[dataset.task]
+    sample = sorted(dataset.split("train"), key=lambda example: example.md5)[:TRAINING_SAMPLE]
+    progress.start("scoring training images", len(sample))
+    predictions = predict_examples(runtime, sample, progress)
+    return task.score(sample, predictions, dataset.labels).overall[task.metric]
 
 
 def _intervals(scores: Scores, examples: list[Example]) -> Intervals:

@@ -7,16 +7,18 @@ from pydantic import BaseModel
 from shardline.core import storage
 from shardline.core.data.dataset import DataSummary
 from shardline.store.manifests import (
-    REPORT,
     SERVING_FOLDER,
+    Advice,
     Comparison,
     Evaluation,
     Examples,
     Figures,
+    Intervals,
     Manifest,
     Model,
     Push,
     Records,
+    final_report,
 )
 from shardline.store.request import Request
 from shardline.store.runs import output_file, status_file
@@ -49,6 +51,8 @@ class RunResult(DataSummary):
     serving_version: int | None  # the version that is being served
     model: str
     report: str
+    intervals: dict[str, Intervals] = {}  # noqa: RUF012  # by split: the 95% interval of each of `metrics`
+    advice: list[Advice] = []  # noqa: RUF012  # what to try next
 
 
 def read_result(request: Request) -> RunResult:
@@ -80,7 +84,9 @@ def read_result(request: Request) -> RunResult:
         version=push.version,
         serving_version=push.serving_version,
         model=_model_folder(request, evaluation, push),
-        report=evaluation.path(request.root, REPORT),
+        report=final_report(request.root, evaluation, push),
+        intervals=evaluation.intervals,
+        advice=evaluation.advice,
     )
 
 

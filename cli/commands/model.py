@@ -37,7 +37,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data: on its eval and test splits, or on all of it if it has neither."""
     from shardline.cli.commands.classic import output_file
-    from shardline.cli.summary import nearby, print_row, print_scores
+    from shardline.cli.summary import nearby, print_advice, print_row, print_scores
     from shardline.tools.model.evaluate import read_for_model, splits_to_score
     from shardline.vision.models.card import find_saved_model, read_card
     from shardline.vision.tasks import TASKS
@@ -55,24 +55,34 @@ def evaluate(
     with progress_bar("evaluate") as progress:
         dataset = read_for_model(location, settings.data, card, progress)
         # TensorFlow takes seconds to import, so bad data is refused first.
+        from shardline.evaluation.advice import advise
         from shardline.evaluation.assessment import assess
         from shardline.evaluation.report.page import write_report
+        from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 
         splits = splits_to_score(dataset)
-        assessment = assess(folder, task, dataset.labels, splits, progress, card.thresholds)
+        assessment = assess(SavedModelRuntime(folder), task, dataset.labels, splits, progress, card.thresholds)
+        advice = advise(assessment, card.spec)
         split_sizes = {name: len(examples) for name, examples in splits.items()}
         summary = dataset.summary().model_copy(update={"splits": split_sizes})
-        write_report(report, data_name, assessment, summary, card)
+        write_report(report, data_name, assessment, summary, card, advice)
 
     if as_json:
-        results = {"metrics": assessment.metrics, "per_class": assessment.per_class, "report": report}
+        results = {
+            "metrics": assessment.metrics,
+            "intervals": assessment.intervals,
+            "per_class": assessment.per_class,
+            "report": report,
+            "advice": [piece.model_dump() for piece in advice],
+        }
         print_json(summary.model_dump() | results)
         return
     print_row("Scored", ", ".join(f"{counted(count, 'image')} ({name})" for name, count in split_sizes.items()))
     if summary.findings:
         print_row("Findings", f"{len(summary.findings)} (see the report)")
-    print_scores(assessment.metrics, task.metric, {})
+    print_scores(assessment.metrics, assessment.intervals, task.metric, {})
     print_row("Report", nearby(report))
+    print_advice(advice)
 
 
 def export(

@@ -3,13 +3,17 @@
 from shardline.components.base.stage import Stage
 from shardline.core import storage
 from shardline.core.data.dataset import DataSummary, Finding
-from shardline.evaluation.assessment import Assessment, assess
+from shardline.core.settings.schema import GateSettings
+from shardline.evaluation.advice import advise
+from shardline.evaluation.advice.training import POOR_SCORE, Training
+from shardline.evaluation.assessment import Assessment, assess, score_on_training_images
 from shardline.evaluation.gate import Candidate, judge
-from shardline.evaluation.report.page import RunFacts, write_report
+from shardline.evaluation.report.page import Gating, RunFacts, write_report
 from shardline.evaluation.unseen import unseen_splits
 from shardline.store.manifests import REPORT, SERVING_FOLDER, Evaluation, Examples, Model, Records
 from shardline.store.versions import Versions
 from shardline.vision.models.card import ModelCard, read_card
+from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 from shardline.vision.tasks import TASKS
 
 
@@ -26,7 +30,9 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
     splits, findings = unseen_splits(dataset, saved_model)
     for finding in findings:
         stage.progress.note(f"warning: {finding.message}")
-    assessment = assess(saved_model, task, dataset.labels, splits, stage.progress)
+    runtime = SavedModelRuntime(saved_model)
+    assessment = assess(runtime, task, dataset.labels, splits, stage.progress)
+    score = assessment.metrics["eval"][task.metric]
 
     min_score = task.least_score(splits["eval"]) if gate.min_score is None else gate.min_score
     candidate = Candidate(
@@ -34,15 +40,22 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
         dataset=dataset,
         examples=splits["eval"],
         predictions=assessment.splits[0].predictions,  # eval comes first
-        score=assessment.metrics["eval"][task.metric],
+        score=score,
     )
     verdict = judge(candidate, gate, min_score, versions, stage.progress)
+    applied_gate = gate.model_copy(update={"min_score": min_score})
 
-    card = _copy_with_thresholds(saved_model, storage.join(folder, SERVING_FOLDER), assessment, examples)
+    # This tells a model that has learned its images by heart from one that has not learned. A good one is neither.
+    train_score = None
+    if score is not None and score < POOR_SCORE:
+        train_score = score_on_training_images(runtime, dataset, stage.progress)
+    card = _copy_with_thresholds(saved_model, storage.join(folder, SERVING_FOLDER), assessment, examples, gate)
+    advice = advise(assessment, card.spec, Training(model, card.settings, train_score))
+
     storage.write_bytes(storage.join(folder, "BLESSED" if verdict.blessed else "NOT_BLESSED"), b"")
     summary = _summary_with_all_findings(stage, findings)
-    facts = RunFacts(verdict, min_score, model, _seconds_by_stage(stage))
-    write_report(storage.join(folder, REPORT), request.name, assessment, summary, card, facts)
+    facts = RunFacts(Gating(task, score, applied_gate, verdict), model, _seconds_by_stage(stage))
+    write_report(storage.join(folder, REPORT), request.name, assessment, summary, card, advice, facts)
     return Evaluation(
         **dict(verdict),
         examples=examples.key,
@@ -53,12 +66,18 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
         metrics=assessment.metrics,
         per_class=assessment.per_class,
         min_score=min_score,
+        intervals=assessment.intervals,
+        advice=advice,
     )
 
 
-def _copy_with_thresholds(saved_model: str, target: str, assessment: Assessment, examples: Examples) -> ModelCard:
+def _copy_with_thresholds(
+    saved_model: str, target: str, assessment: Assessment, examples: Examples, gate: GateSettings
+) -> ModelCard:
     """The Trainer's artifact is complete and never changes, so the thresholds go into the card of a copy."""
-    card = read_card(saved_model).model_copy(update={"thresholds": assessment.thresholds, "examples": examples.key})
+    card = read_card(saved_model)
+    settings = card.settings | {"gate": gate.model_dump(mode="json")}  # they may have changed since it was trained
+    card = card.model_copy(update={"thresholds": assessment.thresholds, "examples": examples.key, "settings": settings})
     storage.copy_folder(saved_model, target)
     card.attach(target)
     return card

@@ -20,8 +20,9 @@ def execute(stage: Stage) -> Evaluation:
         `evaluator/<key>/` with `report.html`, a copy of the model with its thresholds, and an empty file named
         `BLESSED` or `NOT_BLESSED`.
     Decides:
-        The thresholds, on the eval split, and whether the model is blessed: it has to reach `gate.min_score` and stay
-        within the tolerances of each baseline. A model that is not blessed is no failure of the stage.
+        The thresholds, on the eval split, and whether the model is blessed: it has to reach `gate.min_score`, and
+        show no loss against a baseline that is past a tolerance and beyond chance. A model that is not blessed is no
+        failure of the stage.
     """
     request = stage.request
     examples = stage.input(Examples)

@@ -5,7 +5,17 @@ from shardline.core.errors import ShardlineError
 from shardline.core.storage.checksums import damage
 from shardline.evaluation.unseen import unseen_splits
 from shardline.store.cleaning import clean
-from shardline.store.manifests import MANIFEST, SERVING_FOLDER, Evaluation, Examples, Model, Push, Records, Verdict
+from shardline.store.manifests import (
+    MANIFEST,
+    REPORT,
+    SERVING_FOLDER,
+    Evaluation,
+    Examples,
+    Model,
+    Push,
+    Records,
+    Verdict,
+)
 from shardline.store.versions import Version, Versions
 
 
@@ -16,6 +26,7 @@ def execute(stage: Stage) -> Push:
         The Evaluator's artifact, ExampleGen's manifest, and the name's versions, under their lock.
     Writes:
         The reservation `names/<name>/versions/<version>.json`, and then the model to `serving/<name>/<version>/`.
+        If it applies the gate again, a report with that verdict to `runs/<id>/`.
         If `retention.runs` is set, it also removes the name's old runs and versions, and what only they needed.
     Decides:
         Whether to publish. It does not if the model is not blessed or has been published before. If the baselines or
@@ -24,6 +35,7 @@ def execute(stage: Stage) -> Push:
     request = stage.request
     evaluation = stage.input(Evaluation)
     verdict = Verdict(blessed=evaluation.blessed, refusals=evaluation.refusals, comparisons=evaluation.comparisons)
+    report = None
     versions = Versions(request.root, request.name)
     with versions.locked():
         number = versions.number_of(evaluation.model)
@@ -35,6 +47,7 @@ def execute(stage: Stage) -> Push:
             examples = Examples.read(request.root.artifact(Examples.stage, evaluation.examples, MANIFEST))
             if _is_outdated(evaluation, examples, versions):
                 verdict = _gate_again(stage, examples, versions)
+                report = _report_again(stage, examples, verdict)
             if verdict.blessed:
                 reservation = _reservation(stage, examples, verdict, versions)
                 number = versions.publish(evaluation.path(request.root, SERVING_FOLDER), reservation)
@@ -48,6 +61,7 @@ def execute(stage: Stage) -> Push:
         version=number,
         serving_version=serving,
         name=request.name,
+        report=report,
     )
 
 
@@ -74,6 +88,21 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
     score = evaluation.metrics["eval"][evaluation.metric]
     candidate = Candidate(saved_model, dataset, held_out, predictions, score)
     return judge(candidate, stage.request.settings.gate, evaluation.min_score, versions, stage.progress)
+
+
+def _report_again(stage: Stage, examples: Examples, verdict: Verdict) -> str | None:
+    """The Evaluator's artifact never changes, so the run gets a report of its own. Returns its path below the root."""
+    from shardline.evaluation.report.page import Gating, copy_with_verdict
+    from shardline.vision.tasks import TASKS
+
+    request = stage.request
+    evaluation = stage.input(Evaluation)
+    gate = request.settings.gate.model_copy(update={"min_score": evaluation.min_score})
+    gating = Gating(TASKS[examples.summary.task], evaluation.metrics["eval"][evaluation.metric], gate, verdict)
+    location = request.root.run(request.run_id, REPORT)
+    if not copy_with_verdict(evaluation.path(request.root, REPORT), location, gating):
+        return None
+    return request.root.below(location)
 
 
 def _reservation(stage: Stage, examples: Examples, verdict: Verdict, versions: Versions) -> Version:

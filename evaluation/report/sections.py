@@ -1,25 +1,26 @@
 """The content of the report's tables, charts and gallery, ready for the template."""
 
-import base64
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from shardline.core.data.label_map import LabelMap
-from shardline.core.data.sources import read_source
-from shardline.core.parallel.beam import in_threads
 from shardline.evaluation.assessment import Assessment, SplitAssessment
 from shardline.evaluation.report.charts import Chart, Line, line_chart
+from shardline.evaluation.report.gallery import Entry, Topic
 from shardline.store.manifests import Model
-from shardline.vision.images import decode_upright, encode_jpeg
-from shardline.vision.models.sizing import Resize
-from shardline.vision.tasks.scores import Figures, Mistake, Review, Scores
+from shardline.vision.tasks.scores import Fault, Figures, Mistake, Review, Scores
 
-GALLERY_SIZE = 12
-THUMBNAIL = Resize((560, 560), keep_aspect=True)
-THUMBNAIL_QUALITY = 80
 MOST_CURVES = 10
 MOST_CONFUSED_CLASSES = 24
+MOST_FAULTS_NAMED = 4
+BOX_LEGEND = {
+    "true": "true box, found",
+    "missed": "true box, missed",
+    "right": "right prediction",
+    "wrong": "wrong prediction",
+}
 
 
 @dataclass(frozen=True)
@@ -102,15 +103,37 @@ def training_charts(model: Model) -> TrainingCharts:
     return TrainingCharts(loss=line_chart(losses, "step"), score=line_chart(scores, "step", y_most=1, dots=True))
 
 
-def gallery(review: Review) -> list[tuple[Mistake, str]]:
-    """The worst mistakes, each with its image as a small JPEG in base64."""
-    worst = review.mistakes[:GALLERY_SIZE]
-    return list(zip(worst, in_threads(_thumbnail, worst), strict=True))
+def gallery_entries(review: Review) -> list[Entry]:
+    confident_score = review.confident_score
+    return [
+        Entry(mistake.example, _caption(mistake), _topics(mistake, confident_score), mistake.marks)
+        for mistake in review.mistakes
+    ]
 
 
-def _thumbnail(mistake: Mistake) -> str:
-    example = mistake.example
-    height, width = THUMBNAIL.of(example.height, example.width)
-    image = decode_upright(read_source(example.source), (height, width), example.white_level)
-    image.thumbnail((width, height))
-    return base64.b64encode(encode_jpeg(image, quality=THUMBNAIL_QUALITY)).decode()
+def _topics(mistake: Mistake, confident_score: float) -> set[Topic]:
+    topics = set()
+    for fault in mistake.faults:
+        for class_name in filter(None, (fault.truth, fault.answer)):
+            topics.add(Topic(fault.kind, class_name))
+            if fault.score >= confident_score:
+                topics.add(Topic("confident mistake", class_name))
+    return topics
+
+
+def _caption(mistake: Mistake) -> str:
+    """A detector's caption names the classes, because its boxes have no tags until the image is zoomed."""
+    if not mistake.marks:
+        return mistake.caption
+    counts = Counter(_describe(fault) for fault in mistake.faults)
+    named = counts.most_common(MOST_FAULTS_NAMED)
+    parts = [text if count == 1 else f"{text} ×{count}" for text, count in named]
+    if others := counts.total() - sum(count for _, count in named):
+        parts.append(f"{others} more")
+    return ", ".join(parts)
+
+
+def _describe(fault: Fault) -> str:
+    if fault.truth and fault.answer:
+        return f"{fault.truth} taken for {fault.answer}"
+    return f"{fault.kind} {fault.truth or fault.answer}"

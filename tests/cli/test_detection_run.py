@@ -74,7 +74,8 @@ def test_the_report_stands_alone_and_keeps_text_as_text(run):
     page = Path(run.result["report"]).read_text()
     assert ODD_NAME in html.unescape(page)
     assert "onerror=alert(2)" in page
-    assert "<script" not in page
+    assert page.count("<script") == page.count("</script>") <= 2  # the gallery's entries and its code
+    assert "script-src &#39;sha256-" in page
     assert "<img src=x" not in page
     assert not re.search(r'(src|href)="(?!data:)', page)
     for heading in ("Precision against recall", "Confusion", "Training loss", "Time per stage", "Worst mistakes"):
@@ -136,6 +137,9 @@ def test_evaluate_scores_new_data_by_class_name(run, tmp_path):
     assert result["per_class"]["all"]["blue"]["AP50"] > 0.9
     assert [result["per_class"]["all"][name]["AP50"] for name in ("red", ODD_NAME)] == [0, None]
     assert "n/a" in (tmp_path / "report.html").read_text()
+    low, high = result["intervals"]["all"]["AP50"]
+    assert low < result["metrics"]["all"]["AP50"] < high
+    assert "few_eval_images" in [advice["kind"] for advice in result["advice"]]
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,9 @@ def run(tmp_path_factory):
 def test_a_classifier_learns_and_serves_a_column_for_each_id(run):
     assert run.result["metrics"] == {"eval": {"accuracy": 1.0}}
     assert run.result["per_class"]["eval"]["red"] == {"precision": 1.0, "recall": 1.0}
+    low, high = run.result["intervals"]["eval"]["accuracy"]
+    assert 0.5 < low < 0.9 < high == 1
+    assert [advice["kind"] for advice in run.result["advice"]] == ["few_eval_images"]
     images = [next((run.data / name).iterdir()).read_bytes() for name in ("blue", "red")]
     runtime = SavedModelRuntime(run.root.serving("colours", 1))
     predictions = runtime.predict([decode_pixels(image, None) for image in images])

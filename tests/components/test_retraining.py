@@ -72,11 +72,14 @@ def test_a_worse_model_is_refused_and_the_best_version_stops_a_slow_decline(home
     assert (refused.blessed, refused.version, refused.serving_version) == (False, None, 2)
     assert re.match(r"accuracy is 0\.\d+ against 1\.000 for the serving version 2", refused.refusals[0])
     assert any("class_tolerance" in reason for reason in refused.refusals)
+    assert refused.advice[0].kind == "learned_little"
     home.runs["refused"] = refused.run_id
 
     forced = run(home, poor | {"gate.tolerance": 1, "gate.class_tolerance": 1})
     assert forced.version == 3
     assert forced.stages["trainer"].reused
+    assert re.findall(r"class_tolerance\W+([\d.]+)", Path(forced.report).read_text()) == ["1"]
+    assert read_card(forced.model).settings["gate"]["class_tolerance"] == 1
     as_poor = run(home, poor | {"train.patience": 1})
     verdicts = [(baseline.role, baseline.version, baseline.overall.passed) for baseline in as_poor.comparisons]
     assert verdicts == [("serving", 3, True), ("best", 2, False)]
@@ -106,6 +109,10 @@ def test_the_pusher_gates_again_if_serving_has_moved(home):
     assert (result.blessed, result.version, result.serving_version) == (False, None, 6)
     assert "the gate runs again" in notes(request, "pusher")
     assert any("recall of 'green' is 0.000" in reason for reason in result.refusals)
+    page = Path(result.report).read_text()
+    assert "Not blessed." in page
+    assert "Beside the serving version 6" in page
+    assert "version 5" not in page
 
 
 def test_runs_lists_and_compares(home):

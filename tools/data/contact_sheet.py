@@ -3,19 +3,33 @@
 import base64
 from collections import Counter, defaultdict
 from importlib import resources
+from typing import NamedTuple
 
 import jinja2
+from rich.cells import cell_len
 
 from shardline.core.data.dataset import SPLITS, Dataset, Example, group_findings
+from shardline.core.data.label_map import LabelMap
 from shardline.core.data.sources import read_source
 from shardline.core.parallel.beam import in_threads
-from shardline.core.text.display import printable
+from shardline.core.text.display import counted, printable
 from shardline.vision.images import decode_upright, encode_jpeg
+from shardline.vision.serving.tags import Rectangle, TagLayout
 
 MOST_IMAGES = 300
 _SIDE = 320
 _GOLDEN_ANGLE = 137.5  # hues this far apart stay distinct for many classes
 _NO_CLASS = -1
+
+# A tag's measures, in hundredths of its image's width, so that its place holds at any size of the page.
+_TAG_HEIGHT = 5
+_LETTER_WIDTH = 2.4  # of the page's monospace font
+_MOST_TAGS = 40  # on one image
+
+
+class _Tag(NamedTuple):
+    class_id: int
+    spot: Rectangle
 
 
 def contact_sheet(dataset: Dataset, title: str) -> str:
@@ -25,7 +39,7 @@ def contact_sheet(dataset: Dataset, title: str) -> str:
     shown = _sample(dataset, noted=set(notes))
     hues = {class_id: round(position * _GOLDEN_ANGLE + 50) % 360 for position, class_id in enumerate(dataset.labels)}
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["printable"] = printable
+    environment.filters.update(counted=counted, printable=printable)
     template = environment.from_string(resources.files(__package__).joinpath("contact_sheet.html").read_text("utf-8"))
     return template.render(
         title=title,
@@ -35,6 +49,7 @@ def contact_sheet(dataset: Dataset, title: str) -> str:
         counts=dataset.class_counts(),
         groups=group_findings(dataset.findings),
         notes=notes,
+        tags={example.name: _tags(example, dataset.labels) for example in shown},
         thumbnails=list(zip(shown, in_threads(_thumbnail, shown), strict=True)),
     )
 
@@ -60,6 +75,22 @@ def _turns(examples: list[Example]) -> dict[str, int]:
         turns[example.name] = min(seen[kind] for kind in kinds)
         seen.update(kinds)
     return turns
+
+
+def _tags(example: Example, labels: LabelMap) -> list[_Tag]:
+    """The tags for which there is room."""
+    width = 100
+    height = width * example.height / example.width
+    boxes = [
+        Rectangle(box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height) for box in example.boxes
+    ]
+    layout = TagLayout(width, height, boxes)
+    tags = []
+    for class_id, box in zip(example.class_ids[:_MOST_TAGS], boxes, strict=False):
+        letters = cell_len(labels[class_id]) + 1  # one for the margins
+        if spot := layout.place(box, letters * _LETTER_WIDTH, _TAG_HEIGHT):
+            tags.append(_Tag(class_id, spot))
+    return tags
 
 
 def _thumbnail(example: Example) -> str:

@@ -9,7 +9,7 @@ from shardline.core.errors import bad_input
 from shardline.core.parallel.beam import in_threads
 from shardline.core.settings.schema import Settings
 from shardline.core.storage.stored import Stored
-from shardline.store.manifests import REPORT, STAGES, Evaluation, Examples, Figures, Push
+from shardline.store.manifests import STAGES, Evaluation, Examples, Figures, Push, final_report
 from shardline.store.root import MARKER, Root
 from shardline.store.runs import Run, runs_in
 from shardline.store.status import StageStatus
@@ -107,7 +107,7 @@ def _summary(run: Run, serving_model: str | None) -> RunSummary:
         refusals=verdict.refusals if verdict else [],
         version=push.version if push else None,
         serving=evaluation is not None and evaluation.model == serving_model,
-        report=evaluation.path(run.root, REPORT) if evaluation else None,
+        report=final_report(run.root, evaluation, push) if evaluation else None,
     )
 
 

@@ -2,16 +2,46 @@
 
 from PIL import Image, ImageDraw, ImageFont
 
-from shardline.vision.tasks.prediction import Answer
+from shardline.vision.serving.tags import Rectangle, TagLayout
+from shardline.vision.tasks.prediction import Answer, Corners
 
 COLOURS = ("#4269d0", "#e8590c", "#2b8a3e", "#d6336c", "#8e44d9", "#0c8599", "#9c6b4e", "#b08800", "#c92a2a", "#495057")
+SMALLEST_FONT = 10
+LINES_ACROSS_A_BOX = 8  # a small box gets a thinner line
+
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
 def draw_answers(image: Image.Image, answers: list[Answer]) -> None:
-    """Draw each answer's box with a caption above it. An answer about the whole image is captioned in the corner."""
+    """Draw each answer's box and its tag. An answer about the whole image is tagged in the corner.
+
+    A tag that would hide a box is made smaller, and then left out: the colour still tells the class.
+    """
     painter = _Painter(image)
-    for answer in reversed(answers):  # the best ends up on top
-        painter.draw(answer)
+    boxed = [(answer, painter.outline_of(answer.box)) for answer in answers if answer.box]
+    layout = TagLayout(image.width, image.height, [outline.outer_edge for _, outline in boxed])
+    for answer, outline in reversed(boxed):  # the best ends up on top
+        painter.draw_outline(outline, _colour(answer))
+    for answer, outline in boxed:  # and has the first choice of room
+        painter.tag_box(answer, outline.outer_edge, layout)
+    for answer in reversed(answers):
+        if answer.box is None:
+            painter.tag_image(answer)
+
+
+def _colour(answer: Answer) -> str:
+    return COLOURS[answer.class_id % len(COLOURS)]
+
+
+class _Outline:
+    """A line around a box. It lies outside, so that it hides nothing of a small object."""
+
+    def __init__(self, box: Rectangle, most_width: int) -> None:
+        shorter_side = min(box.right - box.left, box.bottom - box.top)
+        self.width = max(1, min(most_width, int(shorter_side / LINES_ACROSS_A_BOX)))
+        self.outer_edge = Rectangle(
+            box.left - self.width, box.top - self.width, box.right + self.width, box.bottom + self.width
+        )
 
 
 class _Painter:
@@ -23,24 +53,37 @@ class _Painter:
         self.canvas = ImageDraw.Draw(image)
         self.line_width = max(2, round(longer_side / 400))
         self.font = ImageFont.load_default(max(11, round(longer_side / 50)))
+        self.small_font = ImageFont.load_default(max(SMALLEST_FONT, round(longer_side / 120)))
 
-    def draw(self, answer: Answer) -> None:
-        colour = COLOURS[answer.class_id % len(COLOURS)]
-        if answer.box is None:
-            self._caption(answer.caption, colour, left=0, bottom=0)
-            return
-        left = answer.box.xmin * self.image.width
-        top = answer.box.ymin * self.image.height
-        right = answer.box.xmax * self.image.width
-        bottom = answer.box.ymax * self.image.height
-        self.canvas.rectangle((left, top, right, bottom), outline=colour, width=self.line_width)
-        self._caption(answer.caption, colour, left=left, bottom=top)
+    def outline_of(self, box: Corners) -> _Outline:
+        width, height = self.image.size
+        edges = (box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height)
+        return _Outline(Rectangle(*map(round, edges)), self.line_width)
 
-    def _caption(self, text: str, colour: str, left: float, bottom: float) -> None:
-        """White text on a coloured tag, which is moved as far as it takes to stay inside the image."""
-        margin = self.line_width
-        _, _, width, height = self.canvas.textbbox((0, 0), text, self.font)
-        left = max(0, min(left, self.image.width - width - 2 * margin))
-        top = max(0, bottom - height - margin)
-        self.canvas.rectangle((left, top, left + width + 2 * margin, top + height + margin), colour)
-        self.canvas.text((left + margin, top), text, "white", self.font)
+    def draw_outline(self, outline: _Outline, colour: str) -> None:
+        """At the image's edge the line moves inwards, to stay visible."""
+        left, top, right, bottom = outline.outer_edge
+        pixels = (max(left, 0), max(top, 0), min(right, self.image.width) - 1, min(bottom, self.image.height) - 1)
+        self.canvas.rectangle(pixels, outline=colour, width=outline.width)
+
+    def tag_box(self, answer: Answer, box: Rectangle, layout: TagLayout) -> None:
+        choices = [(answer.caption, self.small_font), (answer.label, self.small_font)]
+        _, usual_height = self._tag_size(answer.caption, self.font)
+        if box.bottom - box.top >= usual_height:  # a tag that dwarfs its box covers what lies around it
+            choices.insert(0, (answer.caption, self.font))
+        for text, font in choices:
+            if spot := layout.place(box, *self._tag_size(text, font)):
+                self._draw_tag(text, font, _colour(answer), spot)
+                return
+
+    def tag_image(self, answer: Answer) -> None:
+        width, height = self._tag_size(answer.caption, self.font)
+        self._draw_tag(answer.caption, self.font, _colour(answer), Rectangle(0, 0, width, height))
+
+    def _tag_size(self, text: str, font: Font) -> tuple[float, float]:
+        _, _, width, height = self.canvas.textbbox((0, 0), text, font)
+        return width + 2 * self.line_width, height + self.line_width
+
+    def _draw_tag(self, text: str, font: Font, colour: str, spot: Rectangle) -> None:
+        self.canvas.rectangle((spot.left, spot.top, spot.right - 1, spot.bottom - 1), colour)
+        self.canvas.text((spot.left + self.line_width, spot.top), text, "white", font)

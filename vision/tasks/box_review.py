@@ -74,9 +74,10 @@ def _mistake(example: Example, pairs: list[_Pair], labels: LabelMap) -> Mistake:
     for pair in pairs:
         truth, answer = pair
         if truth:
-            marks.append(Mark(Corners.of(truth), labels[truth.label], "true" if pair.is_right else "missed"))
+            name = labels[truth.label]
+            marks.append(Mark(Corners.of(truth), name, name, "true" if pair.is_right else "missed"))
         if answer and answer.box:
-            marks.append(Mark(answer.box, answer.caption, "right" if pair.is_right else "wrong"))
+            marks.append(Mark(answer.box, answer.label, answer.caption, "right" if pair.is_right else "wrong"))
         if not pair.is_right:
             faults.append(pair.fault(labels))
             severity += pair.severity

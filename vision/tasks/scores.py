@@ -12,6 +12,8 @@ from shardline.vision.tasks.prediction import Corners
 # Metric values by name. A value is None where there was nothing to measure.
 Figures = dict[str, float | None]
 
+CONFIDENT_SCORE = 0.9
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -27,6 +29,7 @@ class Mark(NamedTuple):
     """A box to draw on a mistake's image."""
 
     corners: Corners
+    class_name: str
     text: str
     kind: Literal["true", "missed", "right", "wrong"]  # the first two are true boxes, the last two predicted ones
 
@@ -70,6 +73,11 @@ class Review:
     confusion: np.ndarray  # rows are the truth, columns the answers
     mistakes: list[Mistake]  # worst first
     right_scores: list[float]  # of the answers that were right
+
+    @property
+    def confident_score(self) -> float:
+        """From which score on an answer counts as confident. Some models never score high, so theirs is lower."""
+        return min(CONFIDENT_SCORE, float(np.median(self.right_scores or [1])))
 
     def precision_and_recall(self, index: int) -> Figures:
         right = self.confusion[index, index]

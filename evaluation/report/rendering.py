@@ -1,0 +1,28 @@
+"""Fill the templates of the pages. Whatever they are given is escaped."""
+
+from functools import cache
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from shardline.core.text.display import counted, figure, printable
+from shardline.evaluation.report import charts
+
+
+def render(template: str, **values: Any) -> Markup:
+    return Markup(_environment().get_template(template).render(values))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(counted=counted, figure=figure, printable=printable)
+    environment.globals["geometry"] = charts
+    return environment

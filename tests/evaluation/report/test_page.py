@@ -1,0 +1,78 @@
+import html
+import re
+
+import pytest
+from assessed import assessed, classified, detected, report_of, trained_model
+from PIL import Image
+
+from shardline.core.data.dataset import Finding
+from shardline.core.settings.schema import GateSettings
+from shardline.evaluation.comparison import differences
+from shardline.evaluation.report.page import Gating, RunFacts, copy_with_verdict
+from shardline.store.manifests import Advice, Comparison, Verdict
+
+BOX = (0.1, 0.1, 0.6, 0.6)
+BLESSED = Verdict(blessed=True, refusals=[], comparisons=[])
+
+
+def text_of(file):
+    body = re.sub(r"<(style|script).*?</\1>", "", file.read_text(), flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+@pytest.fixture
+def perfect():
+    return assessed([detected([(BOX, 1)], [(BOX, 1, 0.9)])] * 12)
+
+
+def run_facts(assessment, **gate):
+    gating = Gating(assessment.task, 1.0, GateSettings(min_score=0.3, **gate), BLESSED)
+    return RunFacts(gating, trained_model([0.5, 1.0]), {"Trainer": 3})
+
+
+def test_warnings_come_before_the_scores_with_their_intervals_and_advice_comes_last(perfect, tmp_path):
+    warning = Finding(kind="similar_scenes", file="", action="warning", message="All frames look alike.")
+    advice = Advice(kind="few_eval_images", message="Raise `data.eval_share`")
+    text = text_of(report_of(perfect, tmp_path / "r.html", [advice], run_facts(perfect), [warning], "dense-resnet18"))
+    assert re.search(r"All frames look alike.* 1\.000 95% interval 0\.8\d\d to 1\.000 AP 1\.000 \(0\.8", text)
+    assert "Early scores read low" in text
+    assert text.endswith("Advice Raise data.eval_share")
+
+
+def test_the_only_gate_settings_shown_are_those_that_were_applied(perfect, tmp_path):
+    text = text_of(report_of(perfect, tmp_path / "r.html", run=run_facts(perfect, class_tolerance=0.25)))
+    assert re.findall(r"class_tolerance\W+([\d.]+)", text) == ["0.25"]
+    assert "gate.min_score=0.3" in text
+
+
+def test_a_later_verdict_replaces_the_first_one_and_nothing_else(perfect, tmp_path):
+    report = report_of(perfect, tmp_path / "r.html", run=run_facts(perfect))
+    split = perfect.splits[0]
+    nothing_found = [detected([], [])[1]] * 12
+    gate = GateSettings(min_score=0.3, tolerance=0.07)
+    overall, *classes = differences(
+        perfect.task, split.examples, nothing_found, split.predictions, perfect.labels, gate
+    )
+    comparison = Comparison(version=7, role="serving", images=12, left_out=0, overall=overall, classes=classes)
+    verdict = Verdict(blessed=False, refusals=["<!-- gate --> is worse"], comparisons=[comparison])
+
+    assert copy_with_verdict(str(report), str(tmp_path / "again.html"), Gating(perfect.task, 1.0, gate, verdict))
+    text = text_of(tmp_path / "again.html")
+    assert "Not blessed. <!-- gate --> is worse" in text
+    assert "Blessed." not in text
+    assert re.findall(r"gate\.tolerance=([\d.]+)", text) == ["0.07"]
+    assert re.search(r"AP AP of version 7 gate AP50 12 0\.000 1\.000 -1\.000 .* 0\.000 1\.000 refused", text)
+    assert text.partition("Classes On")[2] == text_of(report).partition("Classes On")[2] != ""
+
+    report.write_text("<p>A report of format 1</p>")
+    assert not copy_with_verdict(str(report), str(tmp_path / "old.html"), Gating(perfect.task, 1.0, gate, verdict))
+
+
+@pytest.mark.parametrize(("images", "words"), [(1, "On 1 image."), (3, "On 3 images.")])
+def test_data_without_splits_is_described_in_plain_words(tmp_path, images, words):
+    Image.new("RGB", (96, 72)).save(tmp_path / "image.jpg")
+    assessment = assessed([classified(1, 2)] * images, split="all", image_file=tmp_path / "image.jpg")
+    text = text_of(report_of(assessment, tmp_path / "r.html"))
+    assert words in text
+    assert "accuracy on all images" in text
+    assert not re.search("the all|all accuracy|tolerance", text)

@@ -1,0 +1,64 @@
+"""Assessments of made-up predictions, for what is built on them: advice and pages."""
+
+import numpy as np
+from networks import spec_of
+
+from shardline.core.data.dataset import Box, Dataset, Example
+from shardline.core.data.sources import Source
+from shardline.core.settings.schema import Settings
+from shardline.evaluation.assessment import assess_predictions
+from shardline.evaluation.report.page import write_report
+from shardline.store.manifests import Model, TrainingPoint
+from shardline.vision.models.card import ModelCard
+from shardline.vision.tasks import TASKS
+from shardline.vision.tasks.prediction import Prediction
+
+LABELS = {1: "cat", 2: "dog", 3: "owl"}
+
+
+def classified(truth, answer, score=0.7):
+    """An example and its prediction."""
+    probabilities = np.full(4, (1 - score) / 3)
+    probabilities[answer] = score
+    return Example("", Source(""), "", 72, 96, "eval", label=truth), Prediction.from_probabilities(probabilities)
+
+
+def detected(truths, answers, size=(72, 96)):
+    """An example and its prediction. A truth is its corners and class id; an answer also has a score."""
+    example = Example("", Source(""), "", *size, "eval", tuple(Box(*corners, label) for corners, label in truths))
+    prediction = Prediction(
+        class_ids=np.array([class_id for _, class_id, _ in answers], int),
+        scores=np.array([score for _, _, score in answers]),
+        boxes=np.array([corners for corners, _, _ in answers]).reshape(-1, 4),
+    )
+    return example, prediction
+
+
+def assessed(cases, labels=LABELS, split="eval", image_file=""):
+    """The assessment of cases from `classified` or `detected`, which all show `image_file`."""
+    examples = [
+        example._replace(name=example.name or f"{number}.jpg", source=Source(str(image_file)))
+        for number, (example, _) in enumerate(cases)
+    ]
+    task = TASKS["detection" if examples[0].label is None else "classification"]
+    predictions = [prediction for _, prediction in cases]
+    thresholds = dict.fromkeys(labels, 0.5) if task.has_boxes else {}
+    return assess_predictions(task, labels, {split: examples}, {split: predictions}, thresholds)
+
+
+def trained_model(scores, phase="heads"):
+    """A Trainer's manifest with an evaluation every 100 steps, and a loss that keeps falling."""
+    history = [
+        TrainingPoint(step=100 * number, phase=phase, loss=1 / number, images_per_second=9, input_wait=0, score=score)
+        for number, score in enumerate(scores, start=1)
+    ]
+    best = max(reversed(history), key=lambda point: point.score)
+    return Model(records="", name="resnet18", weights="imagenet", best_step=best.step, history=history)
+
+
+def report_of(assessment, file, advice=(), run=None, findings=(), model="resnet18"):
+    task = "detection" if assessment.task.has_boxes else "classification"
+    dataset = Dataset(task, "voc", assessment.labels, assessment.splits[0].examples, "folders", list(findings))
+    card = ModelCard(spec=spec_of(task, model), settings=Settings().model_dump(mode="json"))
+    write_report(str(file), "pets", assessment, dataset.summary(), card, list(advice), run)
+    return file
