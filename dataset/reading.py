@@ -12,6 +12,8 @@ from shardline.dataset.checks import data_warnings
 from shardline.dataset.checks.checking import Checked, check_files
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.splits import split_warnings
+from shardline.dataset.splits.scene_search import find_scenes
 from shardline.dataset.splits.splitting import Splitter
 from shardline.store.names import KeptSplits
 
@@ -38,10 +40,13 @@ def read_dataset(
 
     examples = checked.examples
     near_copies = NearCopies(checked.thumbnails)
-    splitter = Splitter(data, examples, checked.unchecked, near_copies, settings.group_by, findings, kept_splits)
+    scenes = find_scenes(examples, checked.thumbnails, near_copies, settings.group_by, findings, progress)
+    splitter = Splitter(data, examples, checked.unchecked, scenes, settings, findings, kept_splits)
     division = splitter.split(checked.split_origin)
     for index, split in enumerate(division.splits):  # in place, since a second list would set the peak of memory
         examples[index] = examples[index]._replace(split=split)
+    scenes.mark(examples, settings.eval_share)
+    split_warnings.warn_of_scenes(examples, scenes, checked.labels, findings)
     leaked = data_warnings.warn_of_copies(examples, near_copies, findings)
     examples = [example for example in examples if example.split]
 
@@ -51,6 +56,7 @@ def read_dataset(
     dataset = Dataset(checked.task, checked.format, checked.labels, examples, division.origin, leaked=leaked)
     dataset.split_made_here = division.made_here
     data_warnings.warn_of_classes(dataset, findings)
+    split_warnings.warn_of_shares(dataset, settings, findings)
     if not settings.group_by:
         data_warnings.suggest_grouping(examples, findings)
     dataset.findings = sorted(findings.all, key=lambda finding: (finding.kind, finding.file))

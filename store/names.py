@@ -30,5 +30,6 @@ class KeptSplits(Stored):
     """The split that Shardline gave each image under this name, including images that have gone since."""
 
     group_by: str | None
+    shares: dict[str, float] = {"eval": 0.2}  # noqa: RUF012  # of the held-out splits
     by_md5: dict[str, str] = {}  # noqa: RUF012
     by_file: dict[str, str] = {}  # noqa: RUF012  # recognises an image that has been saved again

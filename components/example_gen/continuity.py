@@ -69,12 +69,13 @@ def refuse_if_shrunk(request: Request, examples: Examples, versions: Versions) -
 
 
 def kept_splits(request: Request) -> KeptSplits:
-    """The splits that earlier runs gave. Another `data.group_by` asks for another split, so it starts afresh."""
+    """The splits that earlier runs gave. Other groups or shares ask for another split, so it starts afresh."""
     group_by = request.settings.data.group_by
+    shares = request.settings.data.held_out_shares
     kept = KeptSplits.read_if_there(_splits_file(request))
-    if kept and kept.group_by == group_by:
+    if kept and kept.group_by == group_by and kept.shares == shares:
         return kept
-    return KeptSplits(group_by=group_by)
+    return KeptSplits(group_by=group_by, shares=shares)
 
 
 def keep_splits(request: Request, dataset: Dataset, before: KeptSplits) -> None:

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
@@ -53,6 +53,10 @@ class DataSettings(Section):
     """Renames, merges and drops classes: `{kitten: cat, bird: null}`, or one at a time as `data.classes.kitten=cat`."""
     group_by: str | None = None
     """Keeps a video or a person in one split: `folder`, or a regular expression that finds the group in a path."""
+    eval_share: float = Field(0.2, gt=0, lt=1)
+    """The share of each class that is held out as eval, where the data has no split of its own."""
+    test_share: float = Field(0.0, ge=0, lt=1)
+    """The share of each class that is held out as test, where the data has no split of its own."""
     max_skipped: float = Field(0.1, ge=0, le=1)
     """The share of labelled images that may be skipped as damaged before the data set is refused."""
     train_records: _Patterns = ()
@@ -74,6 +78,19 @@ class DataSettings(Section):
         except re.error as error:
             raise ValueError(f"should be `folder` or a regular expression ({error})") from None
         return pattern or None
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        if self.eval_share + self.test_share >= 1:
+            raise ValueError("eval_share and test_share should add up to less than 1, so that some images train")
+        return self
+
+    @property
+    def held_out_shares(self) -> dict[str, float]:
+        """The splits to make beside train, with their shares."""
+        if self.test_share:
+            return {"eval": self.eval_share, "test": self.test_share}
+        return {"eval": self.eval_share}
 
     def with_absolute_paths(self) -> "DataSettings":
         """Check the paths that were typed on this machine, and make them mean the same in every stage.

@@ -4,17 +4,20 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 
+import numpy as np
+
 from shardline.core.data.dataset import Dataset, Example
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.classes import listed_names
 from shardline.dataset.checks.duplicates import NearCopies
 
+_BOX_TOLERANCE = 1.01  # pixels
 _RARE_COUNT = 10
 _RARE_SHARE = 0.01  # of the commonest class
 _FEWEST_FRAMES = 10
 # Each finds the video in a frame's file name, and is offered to the user as data.group_by.
-_FRAME_PATTERNS = (
+FRAME_PATTERNS = (
     r"(?i)^(.+[_.-](?:mp4|avi|mov|mkv|webm))[_#-]",
     r"(?i)^(.+?)[_ .-]*frame[_ -]?\d+",
     r"(?i)^(.*(?:video|vid|clip|seq|cam)[_-]?\d+)[_-]\d+",
@@ -47,14 +50,52 @@ def warn_of_copies(examples: list[Example], near_copies: NearCopies, findings: F
 
 
 def _warn_of_duplicates(examples: list[Example], findings: Findings) -> dict[tuple[str, str], Example]:
-    """Warn of equal files within one split. Gives the first example of each split and MD5."""
+    """Warn of equal files within one split, and of those with conflicting labels in any two.
+
+    Gives the first example of each split and MD5.
+    """
     originals: dict[tuple[str, str], Example] = {}
+    firsts: dict[str, Example] = {}
     for example in examples:
+        if not example.split:
+            continue
         original = originals.setdefault((example.split, example.md5), example)
-        if example.split and original is not example:
-            differing = ", with other labels" if set(original.class_ids) != set(example.class_ids) else ""
-            findings.warn("duplicate", example.name, f"is the same file as {original.name}{differing}")
+        first = firsts.setdefault(example.md5, example)
+        if original is not example:
+            findings.warn(
+                "duplicate", example.name, f"is the same file as {original.name}{_conflict(original, example)}"
+            )
+        elif conflict := _conflict(first, example):
+            findings.warn("duplicate", example.name, f"is the same file as {first.name}{conflict}")
     return originals
+
+
+def _conflict(original: Example, copy: Example) -> str:
+    """How the labels of two equal files differ, as the end of a message. Empty if they agree."""
+    if set(original.class_ids) != set(copy.class_ids):
+        return ", with other labels"
+    if not _same_boxes(original, copy):
+        return ", with other labels: the boxes differ"
+    return ""
+
+
+def _same_boxes(original: Example, copy: Example) -> bool:
+    """In any order, and to within a pixel, since formats round differently."""
+    if sorted(original.boxes) == sorted(copy.boxes):
+        return True
+    if len(original.boxes) != len(copy.boxes):
+        return False
+    scale = (original.height, original.width, original.height, original.width)
+    corners = np.array([box[:4] for box in copy.boxes]) * scale
+    labels = np.array(copy.class_ids)
+    unmatched = np.ones(len(labels), bool)
+    for box in original.boxes:
+        offsets = np.abs(corners - np.multiply(box[:4], scale)).max(axis=1)
+        offsets[~unmatched | (labels != box.label)] = np.inf
+        if offsets.min() > _BOX_TOLERANCE:
+            return False
+        unmatched[offsets.argmin()] = False
+    return True
 
 
 def warn_of_classes(dataset: Dataset, findings: Findings) -> None:
@@ -95,7 +136,7 @@ def _warn_of_similar_names(names: list[str], findings: Findings) -> None:
 
 def suggest_grouping(examples: list[Example], findings: Findings) -> None:
     """Frames of one video on both sides of a split make the score look better than the model is."""
-    for group_by in (*_FRAME_PATTERNS, "folder"):
+    for group_by in (*FRAME_PATTERNS, "folder"):
         videos = _frames_by_video(examples, group_by)
         divided = [frames for frames in videos.values() if len({frame.split for frame in frames}) > 1]
         count = sum(map(len, divided))

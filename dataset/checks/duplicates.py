@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shardline.dataset.checks.inspection import THUMBNAIL_SIDE
+from shardline.dataset.checks.thumbnails import COLOUR_SIDE, colours_of
+from shardline.dataset.checks.union_find import UnionFind
 
 _NEIGHBOURS = range(-4, 4)
 _ROTATIONS = range(0, 64, 8)
@@ -35,30 +36,19 @@ class NearCopies:
         self._brightness = np.concatenate(brightness)
 
     def _pixels(self, indices: Sequence[int]) -> np.ndarray:
-        """A few at a time, so that the thumbnails are never in memory twice."""
-        joined = b"".join([self._thumbnails[index] for index in indices])
-        return np.frombuffer(joined, np.uint8).reshape(len(indices), -1)
+        return colours_of(self._thumbnails, indices).reshape(len(indices), -1)
 
     def clusters(self) -> list[int]:
         """For each image, a number that it shares with all that a chain of near copies leads to."""
-        parents = list(range(len(self._hashes)))  # a union-find forest
-
-        def root(index: int) -> int:
-            while parents[index] != index:
-                parents[index] = parents[parents[index]]
-                index = parents[index]
-            return index
-
-        everything = np.arange(len(parents))
-        roots = np.arange(len(parents))
+        clusters = UnionFind(len(self._hashes))
+        everything = np.arange(len(self._hashes))
+        roots = everything
         for left, right in self._candidates(everything, everything):
             apart = roots[left] != roots[right]
-            pairs = list(self._confirmed(left[apart], right[apart]))
-            for one, other in pairs:
-                parents[root(one)] = root(other)
-            if pairs:
-                roots = np.array([root(index) for index in range(len(parents))])
-        return list(roots.tolist())
+            joined = [clusters.join(one, other) for one, other in self._confirmed(left[apart], right[apart])]
+            if any(joined):
+                roots = np.array(clusters.roots())
+        return clusters.roots()
 
     def matches(self, queries: Sequence[int], among: Sequence[int]) -> dict[int, int]:
         """A near copy in `among` for each of the `queries` that has one."""
@@ -100,9 +90,9 @@ class NearCopies:
 
 def _perceptual_hashes(pixels: np.ndarray) -> np.ndarray:
     """The signs of the 64 lowest cosine frequencies, in integers so that every machine gets the same."""
-    grey = pixels.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3).sum(axis=3, dtype=np.int64)
-    angles = np.outer(np.arange(8), np.arange(THUMBNAIL_SIDE) + 0.5) * np.pi / THUMBNAIL_SIDE
+    grey = pixels.reshape(-1, COLOUR_SIDE, COLOUR_SIDE, 3).sum(axis=3, dtype=np.int64)
+    angles = np.outer(np.arange(8), np.arange(COLOUR_SIDE) + 0.5) * np.pi / COLOUR_SIDE
     cosines = np.round(64 * np.cos(angles)).astype(np.int64)
     # A threshold of one level keeps the noise of flat areas from flipping bits.
-    signs = (cosines @ grey @ cosines.T).reshape(-1, 64) > 64 * 64 * 3 * THUMBNAIL_SIDE
+    signs = (cosines @ grey @ cosines.T).reshape(-1, 64) > 64 * 64 * 3 * COLOUR_SIDE
     return np.packbits(signs, axis=1).view(">u8").ravel().astype(np.uint64)

@@ -10,19 +10,18 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from PIL import Image
-
 from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, Source, read_source
 from shardline.core.parallel.beam import in_threads, map_bundles, on_cluster
 from shardline.core.progress import Progress
+from shardline.dataset.checks.thumbnails import DECODED_SIDE, make_thumbnail
 from shardline.vision.images import UnreadableImage, load_upright, open_image, orientation_of
 
-THUMBNAIL_SIDE = 12
 FIRST_TRANSPOSED_ORIENTATION = 5
 _BUNDLE = 1000
 _HASH_BATCH = 32  # small files hash faster than a thread can be handed one
-_PACK_PREFIX = "checks-v1-"  # a new version of the checks starts a new cache
+_PACK_PREFIX = "checks-v2-"  # a new version of the checks starts a new cache
+_OUTDATED_PREFIXES = ("checks-v1-",)
 _MOST_PACKS = 16  # at this many, they are merged into one
 _MD5_DIGITS = 32
 
@@ -35,7 +34,7 @@ class ImageFacts(NamedTuple):
     orientation: int = 1  # as EXIF numbers them
     format: str = ""
     mode: str = ""
-    thumbnail: bytes = b""  # RGB, for finding near copies
+    thumbnail: bytes = b""  # for finding near copies and scenes
 
     @property
     def transposed(self) -> bool:
@@ -60,8 +59,8 @@ def inspect_images(
     return [facts or next(remaining) for facts in known]
 
 
-def _list_packs(cache: str) -> list[str]:
-    return [storage.join(cache, name) for name in storage.children(cache) if name.startswith(_PACK_PREFIX)]
+def _list_packs(cache: str, prefix: str | tuple[str, ...] = _PACK_PREFIX) -> list[str]:
+    return [storage.join(cache, name) for name in storage.children(cache) if name.startswith(prefix)]
 
 
 def _look_up(
@@ -130,14 +129,14 @@ def _inspect(source: Source) -> ImageFacts:
         image = open_image(content)
         width, height = image.size
         mode = image.mode
-        upright = load_upright(image, at_least=(6 * THUMBNAIL_SIDE, 6 * THUMBNAIL_SIDE))
+        upright = load_upright(image, at_least=(DECODED_SIDE, DECODED_SIDE))
     except UnreadableImage as error:
         return ImageFacts(_md5(content), str(error))
     # `upright` may be this very image with its metadata cleared, so ask a fresh one.
     orientation = 1 if upright is image else orientation_of(open_image(content))
     if orientation >= FIRST_TRANSPOSED_ORIENTATION:
         height, width = width, height
-    thumbnail = upright.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.HAMMING).tobytes()
+    thumbnail = make_thumbnail(upright)
     return ImageFacts(_md5(content), "", height, width, orientation, image.format or "", mode, thumbnail)
 
 
@@ -168,11 +167,11 @@ def _read_pack(location: str) -> Iterator[ImageFacts]:
 
 
 def _write_pack(cache: str, fresh: list[ImageFacts], merged: list[str]) -> None:
-    """Write one pack with the fresh facts and all of the `merged` packs, and remove those."""
+    """Write one pack with the fresh facts and all of the `merged` packs. Remove those, and any outdated ones."""
     name = _PACK_PREFIX + _md5("".join([*merged, *(facts.md5 for facts in fresh)]).encode())
     with storage.open_write(storage.join(cache, name)) as file:
         file.writelines(map(_line, fresh))
         for pack in merged:
             file.writelines(map(_line, _read_pack(pack)))
-    for pack in merged:
+    for pack in merged + _list_packs(cache, _OUTDATED_PREFIXES):
         storage.remove(pack)

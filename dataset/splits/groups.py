@@ -1,16 +1,12 @@
-"""Which images must stay on one side of a split: those of one group, and copies of each other."""
+"""The groups that data.group_by names."""
 
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Sequence
 
 from shardline.core.data.dataset import Example
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Findings
-
-_SHORT_CHAIN = 10
 
 
 def find_groups(examples: list[Example], group_by: str, findings: Findings) -> list[str]:
@@ -48,41 +44,3 @@ def _groups_by_pattern(examples: list[Example], group_by: str, findings: Finding
         message = f"data.group_by does not match {counted(len(unmatched), 'image')}; each is a group of its own"
         findings.warn("in_no_group", unmatched[0], message)
     return groups
-
-
-def units_of_groups(examples: list[Example], groups: list[str]) -> list[str]:
-    """The unit of each example: a key that it shares with its group, and with any group that has an exact copy.
-
-    Near copies do not join groups, since all videos of one room have frames that look alike.
-    """
-    return _join(groups, [example.md5 for example in examples])
-
-
-def units_of_copies(examples: list[Example], clusters: list[int], eval_share: float) -> list[str]:
-    """The unit of each example: a key that it shares with its copies and near copies."""
-    sizes = Counter(clusters)
-    # A still camera chains most frames together. Such a chain is divided after all, and reported as leakage.
-    longest = min(max(_SHORT_CHAIN, len(clusters) * eval_share), len(clusters) - 1)
-    links: list[object] = []
-    for example, cluster in zip(examples, clusters, strict=True):
-        links.append(cluster if sizes[cluster] <= longest else example.md5)
-    return _join([example.md5 for example in examples], links)
-
-
-def _join(keys: list[str], links: Sequence[object]) -> list[str]:
-    """Replace each key by the least one that equal links connect it to, directly or through others (union-find)."""
-    parents: dict[str, str] = {}
-
-    def root(key: str) -> str:
-        while parents.get(key, key) != key:
-            parent = parents[key]
-            parents[key] = parents.get(parent, parent)
-            key = parent
-        return key
-
-    first_keys: dict[object, str] = {}
-    for key, link in zip(keys, links, strict=True):
-        first_key = first_keys.setdefault(link, key)
-        low, high = sorted((root(key), root(first_key)))
-        parents[high] = low
-    return [root(key) for key in keys]

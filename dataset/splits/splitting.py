@@ -1,22 +1,17 @@
-"""Keep the data set's own split or make one, such that no held-out image was trained on.
+"""Keep the data set's own split or make one, such that no held-out scene was trained on."""
 
-A split is made of units: sets of images that must stay together. The hash of a unit's key decides its side.
-"""
-
-import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from shardline.core.data.dataset import Example
 from shardline.core.errors import bad_input
+from shardline.core.settings.data import DataSettings
 from shardline.core.text.display import printable
 from shardline.dataset.annotations import Findings
-from shardline.dataset.checks.duplicates import NearCopies
-from shardline.dataset.splits.groups import find_groups, units_of_copies, units_of_groups
+from shardline.dataset.splits.scenes import Scenes
+from shardline.dataset.splits.sides import Unit, ordered_units, settled_sides, stratified_sides
 from shardline.store.names import KeptSplits
-
-EVAL_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,8 +26,8 @@ class Splitter:
     data: str
     examples: list[Example]  # `split` is the data's own, or empty
     unchecked: Collection[str]  # examples with pre-labels, which are never held out
-    near_copies: NearCopies
-    group_by: str | None
+    scenes: Scenes
+    settings: DataSettings
     findings: Findings
     kept: KeptSplits | None = None  # the sides that earlier runs gave
 
@@ -48,16 +43,18 @@ class Splitter:
 
     def _divide(self, own_origin: str) -> Division:
         own_origin = printable(own_origin)
-        groups = find_groups(self.examples, self.group_by, self.findings) if self.group_by else None
+        groups = self.scenes.groups
         own_splits = [example.split for example in self.examples]
         named = set(own_splits)
         holds_some_out = len(named) > 1 and ("eval" in named or "test" in named)
+        held_out_shares = self.settings.held_out_shares.values()
+        ratio = "/".join(f"{100 * share:g}" for share in (1 - sum(held_out_shares), *held_out_shares))
         if not holds_some_out:
             basis = "data.group_by" if groups else "content hash"
-            return Division(self._make(groups), f"80/20 by {basis}", made_here=True)
+            return Division(self._make(), f"{ratio} by {basis}", made_here=True)
         if groups and _divides_a_group(own_splits, groups):
-            origin = f"80/20 by data.group_by, since {own_origin} divided a group"
-            return Division(self._make(groups), origin, made_here=True)
+            origin = f"{ratio} by data.group_by, since {own_origin} divided a group"
+            return Division(self._make(), origin, made_here=True)
         origin = own_origin if "eval" in named else f"{own_origin}, with test as eval"
         return Division(self._keep(named), origin, made_here=False)
 
@@ -83,69 +80,48 @@ class Splitter:
             splits.append(split)
         return splits
 
-    def _make(self, groups: list[str] | None) -> list[str]:
-        if groups:
-            units = units_of_groups(self.examples, groups)
-        else:
-            units = units_of_copies(self.examples, self.near_copies.clusters(), EVAL_SHARE)
-        train_only = set()
-        labelled = set()
-        for unit, example in zip(units, self.examples, strict=True):
-            if example.name in self.unchecked:
-                train_only.add(unit)
-            if example.class_ids:
-                labelled.add(unit)
-        held_out = {unit for unit in set(units) - train_only if _position(unit) < EVAL_SHARE}
-
+    def _make(self) -> list[str]:
+        units = self._units(self.scenes.units(self.examples, self.settings.eval_share))
         if self.kept and self.kept.by_md5:
-            splits = self._as_before(self.kept, units, held_out, train_only)
-            if len(self._labelled_splits(splits)) == 2:  # otherwise the split is made afresh
+            splits = self._sides(units, self.kept)
+            if self._labelled_splits(splits) >= {"train", "eval"}:  # otherwise the split is made afresh
                 return splits
+        splits = self._sides(units)
+        if "eval" not in self._labelled_splits(splits):  # too few images, then, for even small scenes to stay whole
+            units = self._units(self.scenes.parts(self.examples, set(self.scenes.numbers), self.settings.eval_share))
+            splits = self._sides(units)
+        if "eval" not in self._labelled_splits(splits):
+            for image in self._unit_to_give_up(units):
+                splits[image] = "eval"
+        return splits
+
+    def _units(self, numbers: list[int]) -> list[Unit]:
+        return ordered_units(numbers, self.scenes.groups or [example.md5 for example in self.examples])
+
+    def _sides(self, units: list[Unit], kept: KeptSplits | None = None) -> list[str]:
+        settled = settled_sides(self.examples, units, self.unchecked, kept)
+        return stratified_sides(self.examples, units, settled, self.settings.held_out_shares)
+
+    def _unit_to_give_up(self, units: list[Unit]) -> Unit:
+        """Where each unit has a class that no other has, a score needs the one that costs train the fewest labels."""
+        labelled = [unit for unit in units if self._class_counts(unit)]
         if len(labelled) < 2:
-            what = "group" if groups else "distinct labelled image"
-            fix = "Label more images, or change data.group_by." if groups else "Label more images."
+            what = "group" if self.scenes.groups else "distinct labelled image"
+            fix = "Label more images, or change data.group_by." if self.scenes.groups else "Label more images."
             raise bad_input(self.data, f"one {what} cannot be split into train and eval", fix)
-        held_out = _with_both_sides_labelled(held_out, labelled, train_only)
-        return ["eval" if unit in held_out else "train" for unit in units]
+        totals = self._class_counts([image for unit in labelled for image in unit])
+        if self.scenes.groups and sum(len(self._class_counts(unit)) for unit in labelled) == len(totals):
+            fix = "Record each class in more than one group, or change data.group_by."
+            raise bad_input(self.data, "each class is in one group only, so whole classes would be held out", fix)
 
-    def _as_before(self, kept: KeptSplits, units: list[str], held_out: set[str], train_only: set[str]) -> list[str]:
-        """Known images stay on their side, and new ones join their copies and groups."""
-        sides_by_content = defaultdict(set)
-        sides_by_name = defaultdict(set)
-        for unit, example in zip(units, self.examples, strict=True):
-            if example.md5 in kept.by_md5:
-                sides_by_content[unit].add(kept.by_md5[example.md5])
-            elif example.name in kept.by_file:
-                sides_by_name[unit].add(kept.by_file[example.name])
+        def labels_lost(unit: Unit) -> int:
+            return sum(count for class_id, count in self._class_counts(unit).items() if count == totals[class_id])
 
-        def side(unit: str, example: Example) -> str:
-            if example.name in self.unchecked:
-                return "train"
-            if example.md5 in kept.by_md5:
-                return kept.by_md5[example.md5]
-            if unit in train_only:
-                return "train"
-            if earlier_sides := sides_by_content.get(unit) or sides_by_name.get(unit):
-                return "train" if "train" in earlier_sides else "eval"
-            return "eval" if unit in held_out else "train"
+        checked = [unit for unit in labelled if all(self.examples[image].name not in self.unchecked for image in unit)]
+        return min(checked, key=labels_lost, default=[])
 
-        return list(map(side, units, self.examples))
-
-
-def _position(unit: str) -> float:
-    """A number in 0–1 that depends on the unit's key alone."""
-    digest = hashlib.sha256(unit.encode(errors="replace")).digest()
-    return int.from_bytes(digest[:8]) / 2**64
-
-
-def _with_both_sides_labelled(held_out: set[str], labelled: set[str], train_only: set[str]) -> set[str]:
-    """A handful of units may all fall on one side. The one nearest to the border then crosses it."""
-    movable = labelled - train_only
-    if held_out.isdisjoint(labelled) and movable:
-        return held_out | {min(movable, key=_position)}
-    if held_out.issuperset(labelled):
-        return held_out - {max(labelled, key=_position)}
-    return held_out
+    def _class_counts(self, unit: Unit) -> Counter[int]:
+        return Counter(class_id for image in unit for class_id in self.examples[image].class_ids)
 
 
 def _divides_a_group(splits: list[str], groups: list[str]) -> bool:

@@ -1,16 +1,22 @@
 """Score a finished model on other data."""
 
 from collections import Counter
+from collections.abc import Set
+from dataclasses import replace
 
 from shardline.core.data.dataset import Dataset, Example
 from shardline.core.data.label_map import LabelMap
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
+from shardline.core.text.display import counted
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.checking import check_files
 from shardline.dataset.checks.class_changes import ClassChanges
+from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.splits.scene_search import find_scenes
+from shardline.dataset.splits.split_warnings import warn_of_scenes
 from shardline.vision.models.card import ModelCard
 from shardline.vision.tasks import TASKS
 
@@ -23,6 +29,42 @@ def read_for_model(data: str, settings: DataSettings, card: ModelCard, progress:
 
     Classes are renamed and dropped as they were for training, wherever the settings do not say otherwise.
     """
+    dataset, _ = _read(data, settings, card, progress)
+    return dataset
+
+
+def read_unseen(data: str, settings: DataSettings, card: ModelCard, trained: Set[str], progress: Progress) -> Dataset:
+    """`read_for_model`, with each image's scene, and without the images to score whose MD5 is in `trained`."""
+    dataset, thumbnails = _read(data, settings, card, progress)
+    findings = Findings()
+    to_score = {example.name for examples in splits_to_score(dataset).values() for example in examples}
+    seen = {example.name for example in dataset.examples if example.name in to_score and example.md5 in trained}
+    if seen == to_score:
+        cause = f"the model has trained on all of the {counted(len(seen), 'image')} that would be scored"
+        raise bad_input(data, cause, "Give it labelled images that it has not seen.")
+    if seen:
+        message = f"{len(seen):,} of {len(to_score):,} images are left out of the scores: the model trained on them"
+        findings.warn("trained_on", "", message)
+
+    def split_for_this_model(example: Example) -> str:
+        if example.md5 in trained:
+            return "train"
+        return example.split if example.name in to_score else ""
+
+    roles = [example._replace(split=split_for_this_model(example)) for example in dataset.examples]
+    scenes = find_scenes(roles, thumbnails, NearCopies(thumbnails), settings.group_by, findings, progress)
+    scenes.mark(roles, settings.eval_share)
+    warn_of_scenes(roles, scenes, dataset.labels, findings)
+    examples = [
+        example._replace(scene=role.scene)
+        for example, role in zip(dataset.examples, roles, strict=True)
+        if example.name not in seen
+    ]
+    return replace(dataset, examples=examples, findings=dataset.findings + findings.all)
+
+
+def _read(data: str, settings: DataSettings, card: ModelCard, progress: Progress) -> tuple[Dataset, list[bytes]]:
+    """The data set, and the thumbnail of each example."""
     spec = card.spec
     findings = Findings()
     in_training = card.settings.get("data", {}).get("classes", {})
@@ -32,7 +74,8 @@ def read_for_model(data: str, settings: DataSettings, card: ModelCard, progress:
         raise bad_input(data, f"this is {checked.task} data, but the model is for {spec.task}", "Give data to match.")
     for name in sorted(checked.unchecked):
         findings.leave_out("unchecked_prelabels", name, "nobody has checked its pre-labels")
-    examples = [example for example in checked.examples if example.name not in checked.unchecked]
+    usable = [image for image, example in enumerate(checked.examples) if example.name not in checked.unchecked]
+    examples = [checked.examples[image] for image in usable]
     if not examples:
         raise bad_input(data, "it holds only pre-labels that nobody has checked", "Check and save them in LabelImg.")
 
@@ -43,7 +86,8 @@ def read_for_model(data: str, settings: DataSettings, card: ModelCard, progress:
 
     task = TASKS[spec.task]
     examples = [task.renumber(example, new_ids)._replace(split=example.split or ALL) for example in examples]
-    return Dataset(checked.task, checked.format, labels, examples, "its own", findings.all)
+    dataset = Dataset(checked.task, checked.format, labels, examples, "its own", findings.all)
+    return dataset, [checked.thumbnails[image] for image in usable]
 
 
 def _match_classes(

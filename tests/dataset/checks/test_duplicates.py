@@ -2,11 +2,11 @@ import numpy as np
 from labelled_data import sample_image
 
 from shardline.dataset.checks.duplicates import NearCopies
-from shardline.dataset.checks.inspection import THUMBNAIL_SIDE
+from shardline.dataset.checks.thumbnails import COLOUR_SIDE
 
 
 def thumbnail(seed, noise_seed=None):
-    pixels = np.asarray(sample_image(seed, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)), int)
+    pixels = np.asarray(sample_image(seed, (COLOUR_SIDE, COLOUR_SIDE)), int)
     if noise_seed is not None:
         pixels = pixels + np.random.default_rng(noise_seed).integers(-2, 3, pixels.shape)
     return pixels.clip(0, 255).astype(np.uint8).tobytes()

@@ -86,13 +86,16 @@ def test_splits_named_only_by_csv_files(tmp_path, write):
     assert counts(tmp_path) == {"train": 9, "eval": 3}
 
 
-def test_no_image_changes_sides_when_data_is_added_or_renamed(tmp_path):
+def test_no_image_changes_sides_when_renamed_and_few_do_when_data_is_added(tmp_path):
     write_voc(tmp_path / "before", samples(40))
+    write_voc(tmp_path / "renamed", [item._replace(stem=f"photo{99 - item.seed}") for item in samples(40)])
     write_voc(tmp_path / "after/moved", samples(200))
     before = sides(read(tmp_path / "before"))
+    renamed = sides(read(tmp_path / "renamed"))
     after = sides(read(tmp_path / "after"))
-    assert before.items() <= after.items()
-    assert 25 <= list(after.values()).count("eval") <= 55
+    assert before == {f"img{seed}": renamed[f"photo{99 - seed}"] for seed in range(40)}
+    assert len(before.items() - after.items()) <= 2
+    assert list(after.values()).count("eval") == 40
 
 
 @pytest.mark.parametrize("start", range(0, 12, 2))

@@ -1,0 +1,29 @@
+"""What is kept of an image to compare it with others: a few cells in colour, followed by more in grey."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+COLOUR_SIDE = 12
+GREY_SIDE = 32
+DECODED_SIDE = 72  # a JPEG is decoded at no less than this
+_COLOUR_BYTES = 3 * COLOUR_SIDE**2
+
+
+def make_thumbnail(image: Image.Image) -> bytes:
+    colour = image.resize((COLOUR_SIDE, COLOUR_SIDE), Image.Resampling.HAMMING)
+    grey = image.convert("L").resize((GREY_SIDE, GREY_SIDE), Image.Resampling.HAMMING)
+    return colour.tobytes() + grey.tobytes()
+
+
+def colours_of(thumbnails: Sequence[bytes], images: Sequence[int]) -> np.ndarray:
+    """Images × cells × RGB, in uint8. Ask for a few at a time, so that the thumbnails are never in memory twice."""
+    joined = b"".join([thumbnails[image][:_COLOUR_BYTES] for image in images])
+    return np.frombuffer(joined, np.uint8).reshape(len(images), COLOUR_SIDE**2, 3)
+
+
+def greys_of(thumbnails: Sequence[bytes], images: Sequence[int]) -> np.ndarray:
+    """Images × rows × columns, in float32."""
+    joined = b"".join([thumbnails[image][_COLOUR_BYTES:] for image in images])
+    return np.frombuffer(joined, np.uint8).reshape(len(images), GREY_SIDE, GREY_SIDE).astype(np.float32)

@@ -1,0 +1,122 @@
+"""Find the scenes of a data set.
+
+Copies and near copies are always of one scene. Other images are compared only within their class, if they have one:
+two classes before one wall do not give each other's label away.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from shardline.core.data.dataset import Example
+from shardline.core.parallel.beam import in_threads
+from shardline.core.progress import Progress
+from shardline.dataset.annotations import Findings
+from shardline.dataset.checks.duplicates import NearCopies
+from shardline.dataset.checks.thumbnails import greys_of
+from shardline.dataset.checks.union_find import UnionFind
+from shardline.dataset.splits import batching
+from shardline.dataset.splits.batch import Batch, Link
+from shardline.dataset.splits.groups import find_groups
+from shardline.dataset.splits.look_links import link_by_look
+from shardline.dataset.splits.name_links import link_by_name, numbered_runs, run_and_number
+from shardline.dataset.splits.scenes import LONGEST_CHAIN_OF_COPIES, STRONGEST, WEAKEST, Scenes
+
+
+def find_scenes(
+    examples: list[Example],
+    thumbnails: Sequence[bytes],
+    near_copies: NearCopies,
+    group_by: str | None,
+    findings: Findings,
+    progress: Progress,
+) -> Scenes:
+    """The groups of `group_by` if it is set, and otherwise what the images and their names show."""
+    if group_by:
+        return _scenes_of_groups(examples, find_groups(examples, group_by, findings))
+    # Batches have a thread each. On matrices this small, BLAS's own threads would mostly wait for each other.
+    with threadpool_limits(1, user_api="blas"):
+        return _search(examples, thumbnails, near_copies.clusters(), progress)
+
+
+def _scenes_of_groups(examples: list[Example], groups: list[str]) -> Scenes:
+    """Only an exact copy joins two groups, since all videos of one room have frames that look alike."""
+    scenes = UnionFind(len(examples))
+    scenes.join_equal(groups)
+    scenes.join_equal(example.md5 for example in examples)
+    return Scenes(scenes.roots(), groups=groups)
+
+
+def _search(examples: list[Example], thumbnails: Sequence[bytes], copies: list[int], progress: Progress) -> Scenes:
+    """`copies` has a number for each example, which it shares with its near copies."""
+    in_name_order = sorted(range(len(examples)), key=lambda image: run_and_number(examples[image].name))
+    classes = defaultdict(list)
+    for image in in_name_order:
+        classes[examples[image].label].append(image)
+    by_name = []
+    by_colour: list[list[int]] = []
+    by_layout: list[list[int]] = []
+    for images in classes.values():
+        if len(images) <= batching.BATCH_SIZE:
+            by_name.append(images)
+            continue
+        for batch in batching.batches_in_order(images):
+            if any(numbered_runs([examples[image].name for image in batch])):
+                by_name.append(batch)
+        # A scene that one of these cuts in two is usually whole in the other.
+        by_colour += batching.batches_by_look(np.array(images), batching.colour_looks(images, thumbnails))
+        by_layout += batching.batches_by_look(np.array(images), batching.layout_looks(images, thumbnails))
+
+    progress.start("looking for scenes", sum(map(len, by_name + by_colour + by_layout)))
+    linker = _Linker(examples, thumbnails, progress)
+    linker.link(by_name, by_name=True)
+    linker.link(by_colour)
+    linker.link(by_layout)
+
+    links = linker.links + _links_of_copies(in_name_order, copies)
+    linker.scenes.join_equal(copies)
+    linker.scenes.join_equal(example.md5 for example in examples)
+    return Scenes(linker.scenes.roots(), links)
+
+
+class _Linker:
+    """Collects the links of batching."""
+
+    def __init__(self, examples: list[Example], thumbnails: Sequence[bytes], progress: Progress) -> None:
+        self._examples = examples
+        self._thumbnails = thumbnails
+        self._progress = progress
+        self.scenes = UnionFind(len(examples))
+        self.links: list[Link] = []
+
+    def link(self, image_batches: list[list[int]], by_name: bool = False) -> None:
+        # The scenes are taken before any thread starts, so that the result does not depend on their pace.
+        jobs = [(images, [self.scenes.root(image) for image in images]) for images in image_batches]
+        for (images, _), links in zip(jobs, in_threads(partial(self._links_in, by_name), jobs), strict=True):
+            for strength, first, second in links:
+                self.scenes.join(images[first], images[second])
+                self.links.append(Link(strength, images[first], images[second]))
+            self._progress.advance(len(images))
+
+    def _links_in(self, by_name: bool, job: tuple[list[int], list[int]]) -> list[Link]:
+        images, scenes = job
+        batch = Batch(greys_of(self._thumbnails, images), scenes)
+        if by_name:
+            link_by_name(batch, [self._examples[image].name for image in images])
+        link_by_look(batch)
+        return batch.links
+
+
+def _links_of_copies(in_name_order: list[int], copies: list[int]) -> list[Link]:
+    chains = defaultdict(list)
+    for image in in_name_order:
+        chains[copies[image]].append(image)
+    links = []
+    for chain in chains.values():
+        strength = STRONGEST if len(chain) <= LONGEST_CHAIN_OF_COPIES else WEAKEST
+        links += [Link(strength, first, second) for first, second in pairwise(chain)]
+    return links
