@@ -38,19 +38,23 @@ class Trial:
         self.equal_is_right = (luck >= DISAGREEMENT / 2) & (luck < QUALITY + DISAGREEMENT / 2)
         self.ease = self.rng.normal(1, 1, size)
         self.shared_false_alarms = self._false_alarms()
-        self.published = self._credits(self.published_is_right)
+        self.published_answers = self._answers(self.published_is_right)
+        self.published = self._credits(self.published_answers)
 
-    def is_refused(self, loss=None):
-        """Whether the gate refuses a candidate that is equal, or has `loss`: "class halved", or a drop overall."""
+    def candidate_answers(self, loss=None):
+        """Of a model that is equal, or has `loss`: "class halved", or a drop overall."""
         lost_share = np.zeros(len(self.equal_is_right))
         if loss == "class halved":
             lost_share[self.truths.classes == 0] = 0.5
         elif loss:
             lost_share[:] = loss / self.published.overall
         is_right = self.equal_is_right & (self.rng.random(len(lost_share)) >= lost_share)
+        return self._answers(is_right)
+
+    def outcomes(self, answers):
+        """What the gate makes of a candidate with these answers."""
         scenes = np.tile(np.arange(self.image_count), self.frames)
-        paired = pair(self._credits(is_right), self.published, scenes)
-        return any(outcome in REFUSED for outcome in outcomes(paired, GateSettings()))
+        return outcomes(pair(self._credits(answers), self.published, scenes), GateSettings())
 
     def _false_alarms(self):
         count = round(len(self.ease) * FALSE_ALARMS_PER_BOX / 2)
@@ -58,17 +62,23 @@ class Trial:
         classes = self.rng.integers(self.class_count, size=count)
         return images, classes, self.rng.normal(-0.5, 1, count)
 
-    def _credits(self, is_right):
-        truths = TrueItems(self._in_all_frames(self.truths.images), np.tile(self.truths.classes, self.frames))
+    def _answers(self, is_right):
+        """A classifier's are whether each image is right. A detector's are its matches, with the hits first."""
         if self.task == "classification":
-            return accuracy_credits(truths, np.tile(is_right, self.frames), self.class_count)
+            return is_right
         hits = (self.truths.images[is_right], self.truths.classes[is_right], self.ease[is_right])
         columns = zip(hits, self.shared_false_alarms, self._false_alarms(), strict=True)
         images, classes, scores = map(np.concatenate, columns)
         scores = scores + self.rng.normal(0, 0.3, len(scores))
         is_hit = np.arange(len(scores)) < is_right.sum()
-        repeated = [np.tile(column, self.frames) for column in (classes, scores, is_hit, np.zeros_like(is_hit))]
-        return precision_credits(truths, Matches(self._in_all_frames(images), *repeated), self.class_count)
+        return Matches(images, classes, scores, is_hit, np.zeros_like(is_hit))
+
+    def _credits(self, answers):
+        truths = TrueItems(self._in_all_frames(self.truths.images), np.tile(self.truths.classes, self.frames))
+        if self.task == "classification":
+            return accuracy_credits(truths, np.tile(answers, self.frames), self.class_count)
+        repeated = [np.tile(column, self.frames) for column in answers[1:]]
+        return precision_credits(truths, Matches(self._in_all_frames(answers.images), *repeated), self.class_count)
 
     def _in_all_frames(self, images):
         return np.concatenate([images + frame * self.image_count for frame in range(self.frames)])
@@ -79,7 +89,8 @@ def refusal_rates(task, class_count, losses, trials, **split):
     refusals = []
     for seed in range(trials):
         trial = Trial(task, class_count, seed, **split)
-        refusals.append([trial.is_refused(loss) for loss in losses])
+        verdicts = [trial.outcomes(trial.candidate_answers(loss)) for loss in losses]
+        refusals.append([not set(verdict).isdisjoint(REFUSED) for verdict in verdicts])
     return np.mean(refusals, axis=0).tolist()
 
 
