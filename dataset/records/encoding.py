@@ -105,7 +105,7 @@ def _as_served(example: Example, height: int, width: int) -> bytes:
     """
     image = decode_upright(read_verified(example), white_level=example.white_level)
     channels = [band.convert("F").resize((width, height), Image.Resampling.BILINEAR) for band in image.split()]
-    pixels = np.stack(channels, axis=-1).round().astype(np.uint8)
+    pixels = np.dstack([np.asarray(channel) for channel in channels]).round().astype(np.uint8)
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
