@@ -19,6 +19,10 @@ Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or .zip of l
 ModelPath = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model's folder, or ROOT/serving/NAME for the newest.")
 ]
+SeveralData = Annotated[
+    list[str],
+    typer.Argument(metavar="DATA...", help="Folders or .zips of labelled images, to join.", show_default=False),
+]
 Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting, such as train.steps=500.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from shardline.core import storage
 from shardline.core.data.dataset import Dataset
 from shardline.core.data.label_map import LabelMap
 from shardline.core.errors import bad_input
@@ -12,7 +13,9 @@ from shardline.dataset.checks import data_warnings
 from shardline.dataset.checks.checking import Checked, check_files
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.joining import check_several
 from shardline.dataset.splits import split_warnings
+from shardline.dataset.splits.joined_splitting import JoinedSplitter
 from shardline.dataset.splits.scene_search import find_scenes
 from shardline.dataset.splits.splitting import Splitter
 from shardline.store.names import KeptSplits
@@ -28,20 +31,26 @@ def read_dataset(
     known_labels: LabelMap | None = None,
     kept_splits: KeptSplits | None = None,
 ) -> Dataset:
-    """Read, check and split the data at the absolute location `data`, which is never changed.
+    """Read, check and split the data at the absolute location `data`, and any in `data.more`. None is changed.
 
     `cache` is a folder that keeps each image's check under its MD5, and `exclude` names folders never to look
     inside. Classes in `known_labels` keep their ids and new ones follow them, unless there is a label map.
     Images in `kept_splits` stay on their side, unless the data has a split of its own.
     """
     findings = Findings()
-    checked = check_files(DataFiles(data, settings, exclude), findings, progress, cache, known_labels)
+    parts = None
+    if settings.more:
+        locations = [data, *map(storage.absolute, settings.more)]
+        checked, parts = check_several(locations, settings, findings, progress, cache, exclude, known_labels)
+    else:
+        checked = check_files(DataFiles(data, settings, exclude), findings, progress, cache, known_labels)
     _require_enough_classes(data, checked)
 
     examples = checked.examples
     near_copies = NearCopies(checked.thumbnails)
     scenes = find_scenes(examples, checked.thumbnails, near_copies, settings.group_by, findings, progress)
-    splitter = Splitter(data, examples, checked.unchecked, scenes, settings, findings, kept_splits)
+    arguments = (data, examples, checked.unchecked, scenes, settings, findings, kept_splits)
+    splitter = JoinedSplitter(*arguments, parts=parts) if parts else Splitter(*arguments)
     division = splitter.split(checked.split_origin)
     for index, split in enumerate(division.splits):  # in place, since a second list would set the peak of memory
         examples[index] = examples[index]._replace(split=split)
@@ -56,7 +65,8 @@ def read_dataset(
     dataset = Dataset(checked.task, checked.format, checked.labels, examples, division.origin, leaked=leaked)
     dataset.split_made_here = division.made_here
     data_warnings.warn_of_classes(dataset, findings)
-    split_warnings.warn_of_shares(dataset, settings, findings)
+    if not division.partly_own:
+        split_warnings.warn_of_shares(dataset, settings, findings)
     if not settings.group_by:
         data_warnings.suggest_grouping(examples, findings)
     dataset.findings = sorted(findings.all, key=lambda finding: (finding.kind, finding.file))

@@ -2,11 +2,13 @@
 
 import os
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.parallel.beam import runner_in
+from shardline.core.settings.loading import with_more_data
 from shardline.core.settings.schema import Settings
 from shardline.store.manifests import Model
 from shardline.store.request import Request
@@ -15,15 +17,24 @@ from shardline.vision.models.catalog import find_model
 from shardline.vision.weights.source import with_absolute_weights
 
 Location = str | os.PathLike[str]
+Locations = Location | Sequence[Location]
+
+_DATA_FIX = "Give a folder or .zip of labelled images."
 
 
 def make_request(
-    data: Location, root: Location, name: str | None, settings: Settings, run_id: str | None = None
+    data: Locations, root: Location, name: str | None, settings: Settings, run_id: str | None = None
 ) -> Request:
-    """A request for a run on this machine, with absolute paths, a name and a run id."""
-    location = storage.absolute(data)
-    if not (storage.is_folder(location) or storage.is_file(location)):
-        raise bad_input(data, "there is no such folder or file", "Give a folder or .zip of labelled images.")
+    """A request for a run on this machine, with absolute paths, a name and a run id. The first DATA names it."""
+    given = [data] if isinstance(data, str | os.PathLike) else list(data)
+    if not given:
+        raise bad_input("DATA", "the list is empty", _DATA_FIX)
+    for typed in (*given, *settings.data.more):
+        location = storage.absolute(typed)
+        if not (storage.is_folder(location) or storage.is_file(location)):
+            raise bad_input(typed, "there is no such folder or file", _DATA_FIX)
+    location = storage.absolute(given[0])
+    settings = with_more_data(settings, given[1:])
     if settings.model.name:
         find_model(settings.model.name)
     if name is None:
@@ -42,12 +53,13 @@ def require_consistent(request: Request) -> Request:
     """Refuse a request that can work neither on this machine nor on a cluster."""
     root = request.root.location
     beam_flags = request.settings.beam.options
-    if root == request.data:
+    all_data = (request.data, *request.settings.data.more)
+    if root in all_data:
         raise bad_input(root, "the root is the data folder itself", "Give --root a folder of its own.")
     if beam_flags and not any(flag.startswith("--runner") for flag in beam_flags):
         raise bad_input("beam.options", "the flags name no runner", "Add one, such as --runner=DataflowRunner.")
     if runner_in(beam_flags) == "dataflow":
-        for location in (request.data, root):
+        for location in (*all_data, root):
             if not storage.is_remote(location):
                 fix = "Use gs:// for DATA and --root; `shardline upload` copies data there."
                 raise bad_input(location, "Dataflow's workers cannot reach this path", fix)

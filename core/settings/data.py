@@ -34,12 +34,31 @@ def _class_names(value: Any) -> Any:
     return new_names
 
 
-_Patterns = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+_Paths = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+_FormatName = Literal[
+    "auto",
+    "voc",
+    "coco",
+    "yolo",
+    "csv",
+    "tfrecord",
+    "createml",
+    "kitti",
+    "labelme",
+    "cvat",
+    "labelstudio",
+    "vertex",
+    "huggingface",
+    "labels",
+    "folders",
+]
 _NewNames = Annotated[dict[str, str | None], BeforeValidator(_class_names)]
 
 
 class DataSettings(Section):
-    format: Literal["auto", "voc", "coco", "yolo", "csv", "tfrecord", "folders"] = "auto"
+    more: _Paths = ()
+    """Further DATA to join to the first, as in `shardline run FIRST SECOND`. The other data settings apply to each."""
+    format: _FormatName = "auto"
     """How the labels are stored. `auto` takes the first of these that the data holds."""
     task: Literal["auto", "detection", "classification"] = "auto"
     """What to learn. `auto` is detection wherever there are boxes."""
@@ -47,6 +66,8 @@ class DataSettings(Section):
     """The folder to take images from, relative to DATA. By default all of DATA."""
     annotations: str | None = None
     """The annotation file or folder to read, relative to DATA. By default all of DATA."""
+    box_layout: Literal["auto", "xywh", "xyxy", "cxcywh"] = "auto"
+    """What a box's four numbers are in a table or JSON that does not say. `auto` goes by which way the boxes fit."""
     label_map: str | None = None
     """A label_map.pbtxt whose ids are kept. By default the one in DATA; without one, ids follow name order."""
     classes: _NewNames = {}
@@ -59,9 +80,9 @@ class DataSettings(Section):
     """The share of each class that is held out as test, where the data has no split of its own."""
     max_skipped: float = Field(0.1, ge=0, le=1)
     """The share of labelled images that may be skipped as damaged before the data set is refused."""
-    train_records: _Patterns = ()
+    train_records: _Paths = ()
     """TFRecord files or patterns to train on, relative to DATA. By default file and folder names give the splits."""
-    eval_records: _Patterns = ()
+    eval_records: _Paths = ()
     """TFRecord files or patterns to evaluate on. Without them `data.train_records` is split."""
     image_key: str = "image/encoded"
     """The feature that holds the encoded image in existing TFRecords."""
@@ -97,7 +118,7 @@ class DataSettings(Section):
 
         A relative path that may lie in DATA stays as it is. The reader checks it before it opens any image.
         """
-        changes = {}
+        changes: dict[str, Any] = {"more": tuple(map(storage.absolute, self.more))}
         for key in ("images", "annotations", "label_map"):
             path = getattr(self, key)
             if not path:

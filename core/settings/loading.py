@@ -61,6 +61,12 @@ def load_settings(
     return settings.model_copy(update={"data": settings.data.with_absolute_paths()})
 
 
+def with_more_data(settings: Settings, more: Iterable[str | os.PathLike[str]]) -> Settings:
+    """A command's DATA after the first travel in `data.more`, so that a pipeline keeps its one parameter `data`."""
+    locations = (*map(storage.absolute, more), *settings.data.more)
+    return settings.model_copy(update={"data": settings.data.model_copy(update={"more": locations})})
+
+
 def settings_from_text(text: str, origin: str) -> Settings:
     """Settings from YAML or JSON that is not in a file. `origin` names it in errors."""
     return load_settings(overrides=_parse(text, origin))

@@ -136,9 +136,10 @@ def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Fi
 
 
 def _merge_into(first: Annotated, second: Annotated, findings: Findings) -> None:
-    """Join two annotations of one image. It is skipped if their boxes differ, and goes to the later of two splits."""
-    if set(first.boxes) != set(second.boxes):
-        cause = f"{first.origin} and {second.origin} give it different boxes; choose one with data.annotations"
+    """Join two annotations of one image. It is skipped if they differ, and goes to the later of two splits."""
+    if set(first.boxes) != set(second.boxes) or first.label != second.label:
+        what = "boxes" if first.label is None else "classes"
+        cause = f"{first.origin} and {second.origin} give it different {what}; choose one with data.annotations"
         findings.skip_unusable(first.name, Unusable("conflicting_annotations", cause))
     elif first.split and second.split and first.split != second.split:
         first.split = max(first.split, second.split, key=SPLITS.index)

@@ -213,9 +213,9 @@ class DataFiles:
             findings.repaired("encoding", name, message)
         return decoded.text
 
-    def text(self, name: str, findings: Findings) -> str:
+    def text(self, name: str, findings: Findings, limit: int = limits.MAX_SIDECAR_BYTES) -> str:
         """The annotation of one image as text. A fault costs only that image."""
-        return self._decode(name, self.read(name), findings)
+        return self._decode(name, self.read(name, limit), findings)
 
     def read(self, name: str, limit: int = limits.MAX_SIDECAR_BYTES) -> bytes:
         """The annotation of one image. A fault costs only that image."""

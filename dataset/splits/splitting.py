@@ -19,6 +19,7 @@ class Division:
     splits: list[str]  # one for each example; empty for one that is left out
     origin: str  # where the split came from, for people
     made_here: bool  # false where the data's own split was kept
+    partly_own: bool = False  # made for some of several DATA, while others kept their own
 
 
 @dataclass
@@ -47,16 +48,19 @@ class Splitter:
         own_splits = [example.split for example in self.examples]
         named = set(own_splits)
         holds_some_out = len(named) > 1 and ("eval" in named or "test" in named)
-        held_out_shares = self.settings.held_out_shares.values()
-        ratio = "/".join(f"{100 * share:g}" for share in (1 - sum(held_out_shares), *held_out_shares))
         if not holds_some_out:
-            basis = "data.group_by" if groups else "content hash"
-            return Division(self._make(), f"{ratio} by {basis}", made_here=True)
-        if groups and _divides_a_group(own_splits, groups):
-            origin = f"{ratio} by data.group_by, since {own_origin} divided a group"
+            return Division(self._make(), self._made_origin(), made_here=True)
+        if groups and divides_a_group(own_splits, groups):
+            origin = f"{self._made_origin()}, since {own_origin} divided a group"
             return Division(self._make(), origin, made_here=True)
         origin = own_origin if "eval" in named else f"{own_origin}, with test as eval"
         return Division(self._keep(named), origin, made_here=False)
+
+    def _made_origin(self) -> str:
+        held_out_shares = self.settings.held_out_shares.values()
+        ratio = "/".join(f"{100 * share:g}" for share in (1 - sum(held_out_shares), *held_out_shares))
+        basis = "data.group_by" if self.scenes.groups else "content hash"
+        return f"{ratio} by {basis}"
 
     def _labelled_splits(self, splits: list[str]) -> set[str]:
         return {split for split, example in zip(splits, self.examples, strict=True) if example.class_ids}
@@ -124,7 +128,7 @@ class Splitter:
         return Counter(class_id for image in unit for class_id in self.examples[image].class_ids)
 
 
-def _divides_a_group(splits: list[str], groups: list[str]) -> bool:
+def divides_a_group(splits: list[str], groups: list[str]) -> bool:
     sides = defaultdict(set)
     for group, split in zip(groups, splits, strict=True):
         if split:

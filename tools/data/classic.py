@@ -11,7 +11,8 @@ from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.checking import check_files, refuse_if_many_skipped
 from shardline.dataset.checks.classes import assign_ids
 from shardline.dataset.files.data_files import DataFiles
-from shardline.dataset.formats import csv_table, voc
+from shardline.dataset.formats import voc
+from shardline.dataset.formats.tables.writing import table_with_columns
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def table_from_xml(folder: str) -> Table:
         image.boxes = [box._replace(label=labels[ids[box.label]]) for box in image.boxes]  # one spelling for a class
         if image.unchecked:
             findings.warn("unchecked_prelabels", image.origin, "nobody has checked these; the CSV cannot mark them")
-    content = csv_table.write(images)[csv_table.TABLE_NAME]
+    content = table_with_columns(images)
     boxes = sum(len(image.boxes) for image in images)
     return Table(content, labels, len(images), boxes, findings.all)
 

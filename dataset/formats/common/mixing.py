@@ -67,12 +67,12 @@ def _add_format(files: DataFiles, labels: FoundLabels, other: FoundFormat, findi
             cause = str(error).replace(files.folder + "/", "")
             findings.warn("unread_labels", other.names[0], f"may label more images, but cannot be read: {cause}")
         return
+    _keep_splits(labels, second)
     if second.task != reading.task:
         if second.task == "detection":
             message = f"holds boxes, which data.format={other.format.name} would read in place of the classes"
             findings.warn("either_task", other.names[0], message)
         return
-    _keep_splits(labels, second)
 
     new_images = []
     for image in second.images:

@@ -12,8 +12,8 @@ from shardline.dataset.files.image_index import without_suffix
 from shardline.dataset.files.split_lists import apply_lists, find_lists, listed_images, read_lists
 from shardline.dataset.files.split_names import deepest_split, split_named, splits_of_files, splits_of_paths
 from shardline.dataset.files.split_tables import read_split_table
-from shardline.dataset.formats import csv_table
 from shardline.dataset.formats.common.mixing import FoundLabels
+from shardline.dataset.formats.tables import box_table
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
 _SPLIT_FILE_SUFFIXES = (*_TABLE_SUFFIXES, ".list", ".lst", ".mat", ".pkl", ".npy", ".xlsx")
@@ -102,7 +102,7 @@ def _split_by_named_tables(files: DataFiles, reading: Reading, findings: Finding
         return False
     members: dict[str, set[str]] = defaultdict(set)
     for name, split in tables.items():
-        members[split] |= listed_images(files, name, csv_table.image_names(files, name), Findings())
+        members[split] |= listed_images(files, name, box_table.image_names(files, name), Findings())
     if not apply_lists(reading.images, members, findings):
         return False
     reading.split_origin = ", ".join(tables)

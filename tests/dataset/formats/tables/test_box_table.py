@@ -36,7 +36,7 @@ def test_tables_as_spreadsheets_save_them(data, variant):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (ROWS, "no header row"),
+        (ROWS.replace("cão", "1"), "no header row"),
         (CLEAN.replace("ymax", "bottom"), "no column ymax"),
         (CLEAN.replace("height", "xmin"), "two xmin columns"),
         (CLEAN.replace("4.5", "4,5"), "9 cells"),

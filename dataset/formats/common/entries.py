@@ -1,0 +1,147 @@
+"""From what a file says of each image to a reading, for formats that may hold boxes, classes or both."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from shardline.core.data.dataset import TaskName
+from shardline.core.text.display import counted, quoted
+from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, unreadable
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats.tables.split_cells import split_of_image
+
+
+@dataclass(slots=True)
+class Entry:
+    """What one file, or one place in it, says of one image."""
+
+    reference: str  # the image, as the file calls it
+    origin: str
+    place: str = ""  # in the file, such as "line 3"; empty where the whole file is about this image
+    boxes: list[RawBox] | None = None  # None where nobody has looked for objects, which differs from finding none
+    classes: list[str] = field(default_factory=list)  # of the whole image
+    other_shapes: list[str] = field(default_factory=list)  # the kind of each shape that gives no box, such as "point"
+    size: tuple[float, float] | None = None
+    units: Literal["pixels", "fractions"] = "pixels"
+    split: str | None = None
+    is_row: bool = False  # other entries of the file may add to it
+    image: str | None = None  # where the reader has found it already
+    fault: Unusable | None = None
+
+    @contextmanager
+    def keeping_faults(self) -> Iterator[None]:
+        """A fault in this context costs only this image."""
+        try:
+            yield
+        except Unusable as fault:
+            self.fault = Unusable(fault.kind, self.located(str(fault)))
+
+    def located(self, message: str) -> str:
+        return f"{self.origin}, {self.place}: {message}" if self.place else message
+
+
+def class_name(value: object, what: str) -> str:
+    """A class as JSON or XML gives it: a name or a number."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
+        raise unreadable(f"{what} has no class")
+    return value if isinstance(value, str) else str(value).removesuffix(".0")
+
+
+def task_of(files: DataFiles, entries: list[Entry]) -> TaskName:
+    """Detection wherever there are boxes, unless the settings say otherwise."""
+    if files.settings.task != "auto":
+        return files.settings.task
+    if any(entry.classes for entry in entries) and not any(entry.boxes for entry in entries):
+        return "classification"
+    return "detection"
+
+
+def reading_of(
+    files: DataFiles, entries: list[Entry], findings: Findings, split_origin: str = "", task: TaskName | None = None
+) -> Reading:
+    """Find each entry's image, and account for whatever the task has no use for."""
+    task = task or task_of(files, entries)
+    images = []
+    for image, parts in _by_image(files, entries, findings):
+        try:
+            annotated = _annotated(files, image, parts, task, findings)
+        except Unusable as fault:
+            findings.skip_unusable(image if parts[0].place else parts[0].origin, fault, image)
+            continue
+        if annotated:
+            images.append(annotated)
+    if task == "detection":
+        _warn_of_unused_labels(entries, findings)
+    return Reading(task, images, split_origin)
+
+
+def _by_image(files: DataFiles, entries: list[Entry], findings: Findings) -> Iterator[tuple[str, list[Entry]]]:
+    """The rows of one file about one image come together, and any other entry by itself."""
+    references = defaultdict(list)
+    for entry in entries:
+        if not entry.image:
+            references[entry.origin].append(entry.reference)
+    found = {origin: files.index.find_all(wanted, origin) for origin, wanted in references.items()}
+
+    rows = defaultdict(list)
+    reported = set()
+    for entry in entries:
+        image = entry.image or found[entry.origin][entry.reference]
+        if isinstance(image, str) and entry.is_row:
+            rows[image, entry.origin].append(entry)
+        elif isinstance(image, str):
+            yield image, [entry]
+        elif not entry.reference or (entry.origin, entry.reference) not in reported:
+            reported.add((entry.origin, entry.reference))
+            _report_missing(files, entry, image, findings)
+    for (image, _), parts in rows.items():
+        yield image, parts
+
+
+def _report_missing(files: DataFiles, entry: Entry, cause: Unusable | None, findings: Findings) -> None:
+    if not entry.reference:
+        findings.skip_unusable(entry.origin, entry.fault or unreadable(entry.located("it names no image")))
+    elif entry.boxes is not None or entry.classes or entry.fault:  # nothing is lost with an unlabelled image
+        place = f"{entry.place}: " if entry.place else ""
+        message = f"{place}there is no image {quoted(entry.reference)}"
+        findings.skip_unusable(entry.origin, cause or files.missing_image(entry.reference, message))
+
+
+def _annotated(
+    files: DataFiles, image: str, parts: list[Entry], task: TaskName, findings: Findings
+) -> Annotated | None:
+    """None for an image that has no label for this task."""
+    first = parts[0]
+    for part in parts:
+        if part.fault:
+            raise part.fault
+    annotated = Annotated(image, files.source(image), first.origin)
+    annotated.split = split_of_image(image, {part.split for part in parts}, first.origin, findings)
+    if task == "classification":
+        classes = list(dict.fromkeys(label for part in parts for label in part.classes))
+        if len(classes) > 1:
+            cause = f"it has the classes {quoted(classes[0])} and {quoted(classes[1])}, but a classifier learns one"
+            raise Unusable("several_classes", first.located(cause))
+        annotated.label = classes[0] if classes else None
+        return annotated if classes else None
+
+    annotated.boxes = [box for part in parts for box in part.boxes or []]
+    annotated.size = first.size
+    annotated.units = first.units
+    if first.other_shapes and not annotated.boxes:  # it shows objects, so it is no negative example
+        findings.leave_out("no_boxes", image, f"{first.origin} marks it only with a {first.other_shapes[0]}")
+        findings.explained.add(image)
+        return None
+    return annotated if any(part.boxes is not None for part in parts) else None
+
+
+def _warn_of_unused_labels(entries: list[Entry], findings: Findings) -> None:
+    shapes = Counter(kind for entry in entries for kind in entry.other_shapes)
+    for kind, count in sorted(shapes.items()):
+        origin = next(entry.origin for entry in entries if kind in entry.other_shapes)
+        findings.warn("unused_shapes", origin, f"{counted(count, kind)} left out in all, since such a shape is no box")
+    if classified := [entry for entry in entries if entry.classes]:
+        message = f"{counted(len(classified), 'image')} with a class besides; data.task=classification learns those"
+        findings.warn("unused_image_classes", classified[0].origin, message)

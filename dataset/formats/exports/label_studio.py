@@ -1,0 +1,163 @@
+"""Label Studio's exports: JSON, with each task whole, and JSON-MIN and CSV, with a flat record for each annotation."""
+
+import posixpath
+import re
+from collections import defaultdict
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from shardline.core.text.display import quoted
+from shardline.dataset.annotations import Findings, Reading, is_set, unreadable
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.split_names import with_siblings
+from shardline.dataset.formats.common.entries import Entry, reading_of
+from shardline.dataset.formats.exports.either_task import entries_with_splits, format_of_either_task
+from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, read_records
+from shardline.dataset.formats.exports.label_studio_regions import fill_entry
+from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, is_image_name, records_of_table
+from shardline.dataset.formats.tables.label_columns import is_label_studio_table
+
+_CONTENT = re.compile(
+    r'(?is)"(from_?name|was_?cancelled|lead_?time|(rectangle|polygon|ellipse)labels)"\s*:'
+    r'|"annotator"\s*:.*"annotation_?id"\s*:|"annotation_?id"\s*:.*"annotator"\s*:|"(inner_id|file_upload)"\s*:'
+)
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_BOOKKEEPING = {"id", "annotator", "annotationid", "createdat", "updatedat", "leadtime", "agreement", "reviews"}
+_USUAL_CHOICE_NAMES = ("choice", "choices", "label", "labels", "class", "category")
+
+_Record = dict[str, Any]
+
+
+class _Annotation(NamedTuple):
+    """One person's work on one task."""
+
+    rank: tuple[bool, str]  # the ground truth goes first, and then the newest
+    values: list[_Record]
+
+
+class _Task(NamedTuple):
+    place: str
+    data: _Record
+    annotations: list[_Annotation]
+
+
+def find(files: DataFiles) -> list[str]:
+    names = files.annotations(".json", ".jsonl", *TABLE_SUFFIXES)
+    return with_siblings([name for name in names if _is_export(files, name)], names)
+
+
+def _is_export(files: DataFiles, name: str) -> bool:
+    if name.lower().endswith(TABLE_SUFFIXES):
+        return is_label_studio_table(files.head(name))
+    return bool(_CONTENT.search(files.head(name)))
+
+
+def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
+    entries, split_origin = entries_with_splits(files, names, findings, read_entries)
+    # An upload's name loses its spaces and brackets.
+    originals = {_as_uploaded(name): name for name in map(posixpath.basename, files.images)}
+    for entry in entries:
+        if not files.index.has(entry.reference):
+            uploaded = _UPLOAD_PREFIX.sub("", posixpath.basename(entry.reference))
+            entry.reference = uploaded if files.index.has(uploaded) else originals.get(uploaded, entry.reference)
+    return reading_of(files, entries, findings, split_origin)
+
+
+def _as_uploaded(name: str) -> str:
+    return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_"))
+
+
+def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
+    read_file = records_of_table if name.lower().endswith(TABLE_SUFFIXES) else read_records
+    records = [(place, fields(record)) for place, record in read_file(files, name, findings)]
+    is_whole = any(record.keys() & {"annotations", "completions"} and "data" in record for _, record in records)
+    tasks = [_whole_task(place, record) for place, record in records] if is_whole else _flat_tasks(records)
+    return [_entry(task, name, findings) for task in tasks]
+
+
+def _entry(task: _Task, name: str, findings: Findings) -> Entry:
+    """A task that nobody has annotated stays unlabelled, whatever a model has predicted for it."""
+    entry = Entry("", name, task.place)
+    with entry.keeping_faults():
+        entry.reference = _image_in(task.data)
+        if not task.annotations:
+            return entry
+        chosen = max(reversed(task.annotations), key=lambda annotation: annotation.rank)
+        if len(task.annotations) > 1:
+            which = "the ground truth" if chosen.rank[0] else "the newest"
+            message = f"{quoted(entry.reference)} has {len(task.annotations)} annotations; {which} is used"
+            findings.repaired("several_annotations", name, message)
+        fill_entry(entry, chosen.values)
+    return entry
+
+
+def _path_in(address: object) -> str:
+    """The image file that a task's address ends in, or empty text. Nothing is ever fetched."""
+    if not isinstance(address, str):
+        return ""
+    if is_image_name(address.strip()) and "?" not in address:
+        return address.strip()
+    path, _, query = address.strip().partition("?")
+    local_file = re.search(r"(?:^|&)d=([^&]*)", query)  # as in /data/local-files/?d=photos/1.jpg
+    path = "/" + unquote(local_file[1]) if local_file else path
+    return path if is_image_name(path) else ""
+
+
+def _image_in(data: _Record) -> str:
+    paths = {key: path for key, value in data.items() if (path := _path_in(value))}
+    if "image" in paths:
+        return paths["image"]
+    if len({posixpath.basename(path) for path in paths.values()}) > 1:
+        raise unreadable("the task has several images, and none is called 'image'")
+    fallback = data.get("image")
+    return next(iter(paths.values()), fallback if isinstance(fallback, str) else "")
+
+
+def _whole_task(place: str, task: _Record) -> _Task:
+    annotations = []
+    for annotation in map(fields, as_list(first_of(task, "annotations", "completions"))):
+        if is_set(annotation.get("wascancelled")) or is_set(annotation.get("skipped")):
+            continue
+        results = map(fields, as_list(annotation.get("result")))
+        values = [_with_size(fields(result["value"]), result) for result in results if "value" in result]
+        annotations.append(_Annotation(_rank(annotation), values))
+    return _Task(place, fields(task.get("data")), annotations)
+
+
+def _with_size(value: _Record, result: _Record) -> _Record:
+    return {key: result.get(key) for key in ("originalwidth", "originalheight")} | value
+
+
+def _rank(annotation: _Record) -> tuple[bool, str]:
+    return is_set(annotation.get("groundtruth")), str(first_of(annotation, "updatedat", "createdat") or "")
+
+
+def _flat_tasks(records: list[tuple[str, _Record]]) -> list[_Task]:
+    choice_key = _choice_key([record for _, record in records])
+    tasks: dict[str, _Task] = {}
+    for place, record in records:
+        images = sorted(filter(None, map(_path_in, record.values())))
+        task = tasks.setdefault(repr([record.get("id", place), images]), _Task(place, record, []))
+        values = [fields(item) for value in record.values() for item in as_list(value) if isinstance(item, dict)]
+        if isinstance(record.get(choice_key), str | int) and record[choice_key] != "":
+            values.append({"choices": record[choice_key]})
+        if values or record.get("annotationid", True) not in (None, ""):
+            task.annotations.append(_Annotation(_rank(record), values))
+    return list(tasks.values())
+
+
+def _choice_key(records: list[_Record]) -> str:
+    """A single choice is plain text, like the task's own data. It is known by a usual name, or as the only text."""
+    texts = defaultdict(list)
+    for record in records:
+        for key, value in record.items():
+            if key not in _BOOKKEEPING and isinstance(value, str | int) and value != "":
+                texts[key].append(value)
+    keys = [key for key, values in texts.items() if key != "image" and not any(map(_path_in, values))]
+    usual = [key for key in _USUAL_CHOICE_NAMES if key in keys]
+    if usual or len(keys) == 1:
+        return (usual or keys)[0]
+    return ""
+
+
+FORMAT = format_of_either_task("labelstudio", "Label Studio JSON", find, read_entries, read)

@@ -1,0 +1,103 @@
+"""LabelMe's JSON, one file for each image, as LabelMe and AnyLabeling write it."""
+
+import math
+import posixpath
+import re
+from typing import Any
+
+from shardline.core.text.display import quoted
+from shardline.dataset import limits
+from shardline.dataset.annotations import Findings, RawBox, Reading, Unusable, around, is_set, stated_size, unreadable
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.image_index import stem_of, without_suffix
+from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
+from shardline.dataset.formats.exports.either_task import format_of_either_task
+from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, is_damaged, parse_json, points
+from shardline.dataset.formats.exports.shapes import around_ellipse, join_groups
+
+# The image itself, or a long outline, may fill the start of the file, so one sign has to do.
+_CONTENT = re.compile(r'(?i)"image_?Data"\s*:\s*(null|")|"shapes"\s*:\s*\[(?s:.*)"(points|mask|image_?Path)"\s*:')
+_OUTLINES = ("polygon", "mask")  # a mask's two points are its corners
+_RECTANGLES = ("rectangle", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
+_NOT_OBJECTS = ("__ignore__", "_background_")
+
+
+def find(files: DataFiles) -> list[str]:
+    """A damaged file counts if it has an image's name and lies among sound ones."""
+    names = files.annotations(".json")
+    found = {name for name in names if _CONTENT.search(files.head(name))}
+    folders = {posixpath.dirname(name) for name in found}
+    others = [name for name in names if name not in found and posixpath.dirname(name) in folders]
+    damaged = [name for name in others if files.index.has_namesake(name) and is_damaged(files, name)]
+    return sorted([*found, *damaged])
+
+
+def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
+    entries = [entry for name in names for entry in read_entries(files, name, findings)]
+    return reading_of(files, entries, findings)
+
+
+def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
+    entry = Entry("", name)
+    stated = ""
+    with entry.keeping_faults():
+        document = fields(parse_json(files.text(name, findings, limits.MAX_IMAGE_BYTES)))  # it may embed the image
+        stated = str(document.get("imagepath") or "")
+        _fill(entry, document)
+    try:
+        entry.image = files.index.beside(name, stated)
+    except Unusable as fault:
+        entry.fault = entry.fault or fault
+        return [entry]
+    is_stale = bool(stated) and stem_of(stated) != stem_of(without_suffix(name))
+    if entry.image and is_stale:
+        findings.repaired("stale_filename", name, f"names {quoted(stated)}; paired with {entry.image} by file name")
+    elif is_stale:
+        entry.reference = stated
+    elif not entry.image:
+        missing = files.missing_image(without_suffix(name), "there is no image with this annotation's name")
+        entry.fault = entry.fault or missing
+    return [entry]
+
+
+def _fill(entry: Entry, document: dict[str, Any]) -> None:
+    if "shapes" not in document:
+        raise unreadable("the JSON has no list called 'shapes'")
+    if "imagewidth" in document:
+        entry.size = stated_size(document["imagewidth"], document.get("imageheight"))
+    flags = document.get("flags")
+    if isinstance(flags, dict):
+        entry.classes = [flag for flag, value in flags.items() if is_set(value) and flag not in _NOT_OBJECTS]
+
+    boxes = []
+    for position, value in enumerate(as_list(document["shapes"]), 1):
+        shape = fields(value)
+        what = f"shape {position}"
+        label = class_name(shape.get("label"), what)
+        kind = str(shape.get("shapetype") or "polygon").strip().lower()
+        if label in _NOT_OBJECTS:
+            entry.other_shapes.append(f"{label} region")
+        elif kind in (*_OUTLINES, *_RECTANGLES, "circle"):
+            is_part = kind in _OUTLINES and shape.get("groupid") is not None
+            boxes.append((_box(shape, label, kind, what), str(shape["groupid"]) if is_part else None))
+        else:
+            entry.other_shapes.append(kind)
+    entry.boxes = join_groups(boxes)
+
+
+def _box(shape: dict[str, Any], label: str, kind: str, what: str) -> RawBox:
+    xs, ys = points(shape.get("points"), what)
+    if len(xs) < 2 or (kind == "circle" and len(xs) != 2):
+        raise unreadable(f"{what} is a {quoted(kind)} with the wrong number of points")
+    if kind == "circle":  # its centre, and a point on it
+        radius = math.hypot(xs[1] - xs[0], ys[1] - ys[0])
+        box = around_ellipse(label, (xs[0], ys[0]), (radius, radius))
+    elif len(xs) == 2 and first_of(shape, "direction", "rotation", "angle"):
+        raise unreadable(f"{what} has two corners and a rotation, with no unit or pivot")
+    else:
+        box = around(label, xs, ys)
+    difficult = shape.get("difficult") or fields(shape.get("flags")).get("difficult")
+    return box._replace(difficult=is_set(difficult))
+
+
+FORMAT = format_of_either_task("labelme", "LabelMe JSON", find, read_entries, read)

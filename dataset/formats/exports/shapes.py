@@ -1,0 +1,33 @@
+"""The boxes around shapes that are not upright rectangles."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
+from shardline.dataset.annotations import RawBox, around
+
+
+def around_ellipse(label: str, centre: tuple[float, float], radii: tuple[float, float], degrees: float = 0) -> RawBox:
+    x, y = centre
+    radius_x, radius_y = radii
+    cosine = math.cos(math.radians(degrees))
+    sine = math.sin(math.radians(degrees))
+    half_width = math.hypot(radius_x * cosine, radius_y * sine)
+    half_height = math.hypot(radius_x * sine, radius_y * cosine)
+    return RawBox(label, x - half_width, y - half_height, x + half_width, y + half_height)
+
+
+def join_groups(boxes: Iterable[tuple[RawBox, Hashable]]) -> list[RawBox]:
+    """Outlines of one class and group are the visible parts of one object. A group of None is no group."""
+    joined = []
+    groups = defaultdict(list)
+    for box, group in boxes:
+        if group is None:
+            joined.append(box)
+        else:
+            groups[box.label, group].append(box)
+    for (label, _), parts in groups.items():
+        xs = [x for part in parts for x in (part.xmin, part.xmax)]
+        ys = [y for part in parts for y in (part.ymin, part.ymax)]
+        joined.append(around(label, xs, ys)._replace(difficult=parts[0].difficult, crowd=parts[0].crowd))
+    return joined

@@ -1,0 +1,1 @@
+"""Labels in CSV and TSV tables: boxes, or one class for each image."""

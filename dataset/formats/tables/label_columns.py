@@ -1,0 +1,116 @@
+"""Which columns of a table name an image and its class, from its header and its first rows."""
+
+from typing import NamedTuple
+
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.split_names import split_named
+from shardline.dataset.formats.tables import cells
+from shardline.dataset.formats.tables.cells import Header, cell_at, is_image_name
+from shardline.dataset.formats.tables.columns import holds_boxes, is_heading_of, plain
+from shardline.dataset.formats.tables.vertex_rows import is_vertex_table
+
+FLAGS = dict.fromkeys(("", "0", "0.0", "0,0", "false"), False) | dict.fromkeys(("1", "1.0", "1,0", "true"), True)
+_NOT_CLASSES = {"text", "caption", "prompt", "description", "fold", "kfold", "group", "size", "index", "unnamed0"}
+_LABEL_STUDIO_HEADINGS = {"annotator", "annotationid"}
+
+
+class LabelColumns(NamedTuple):
+    header: Header
+    image: int
+    classes: list[int]  # one column of names, or a column of 0 and 1 for each class
+    certain: bool  # false where the table could as well hold some other fact about each image
+
+    @property
+    def one_hot(self) -> bool:
+        return len(self.classes) > 1
+
+
+def names_an_image(files: DataFiles, cell: str) -> bool:
+    return is_image_name(cell) or (bool(cell) and files.index.has(cell))
+
+
+def is_label_studio_table(head: str) -> bool:
+    header = cells.find_header(head)
+    return bool(header and _LABEL_STUDIO_HEADINGS.issubset(map(plain, header.headings)))
+
+
+def label_columns(files: DataFiles, head: str) -> LabelColumns | None:
+    """None for a table of anything else."""
+    header = _header(head)
+    if not header or holds_boxes(header.columns) or is_vertex_table(head) or is_label_studio_table(head):
+        return None
+    rows = cells.first_rows(head, header)
+    image = _image_column(files, header, rows)
+    if image is None:
+        return None
+    rows = [row for row in rows if names_an_image(files, cell_at(row, image))]
+    values = {position: [cell_at(row, position) for row in rows] for position in range(len(header.headings))}
+    del values[image]
+
+    named = [position for position in values if is_heading_of("class", header.headings[position])]
+    others = [position for position in values if position not in named and _may_hold_classes(header, position)]
+    flags = [position for position in others if all(value.lower() in FLAGS for value in values[position])]
+    if named and (column := _best_class_column(header, named, values)) is not None:
+        return LabelColumns(header, image, [column], certain=plain(header.headings[column]) != "name")
+    if len(flags) > 1 and all(header.headings[position] for position in flags):
+        most_classes = max(sum(FLAGS[cell_at(row, position).lower()] for position in flags) for row in rows)
+        return LabelColumns(header, image, flags, certain=most_classes == 1) if most_classes else None
+    others = [position for position in others if not _are_splits_or_empty(values[position])]
+    if len(others) == 1 and _repeat(values[others[0]]):
+        return LabelColumns(header, image, others, certain=False)
+    return None
+
+
+def _header(head: str) -> Header | None:
+    header = cells.find_header(head)
+    if header and len(header.headings) > 1:
+        return header
+    start = cells.first_image_row(head)
+    return cells.header_above(head, start) if start else None
+
+
+def _image_column(files: DataFiles, header: Header, rows: list[list[str]]) -> int | None:
+    """The column of file names, or else the one headed as such, if most of its values name images."""
+
+    def is_most(position: int, with_suffix: bool) -> bool:
+        values = [cell_at(row, position) for row in rows]
+        count = sum(is_image_name(value) if with_suffix else names_an_image(files, value) for value in values)
+        return count > 0 and count >= len(values) / 2
+
+    headed = [header.columns["filename"]] if "filename" in header.columns else []
+    for position in [*headed, *range(len(header.headings))]:
+        if is_most(position, with_suffix=True):
+            return position
+    return next((position for position in headed if is_most(position, with_suffix=False)), None)
+
+
+def _may_hold_classes(header: Header, position: int) -> bool:
+    heading = header.headings[position]
+    if any(header.headings) and not heading:  # pandas' index
+        return False
+    # A class may be called x or box, but a column of the split or the size is not one.
+    is_known = any(is_heading_of(column, heading) for column in ("filename", "width", "height", "split", "is_eval"))
+    return not is_known and plain(heading) not in _NOT_CLASSES and header.columns.get("other_split") != position
+
+
+def _best_class_column(header: Header, named: list[int], values: dict[int, list[str]]) -> int | None:
+    """Names go before numbers, as in `label,label_name`. None if all are empty, or each image has its own `name`."""
+    candidates = [position for position in named if any(values[position])]
+    candidates = [
+        position for position in candidates if plain(header.headings[position]) != "name" or _repeat(values[position])
+    ]
+
+    def rank(position: int) -> tuple[bool, bool]:
+        all_numbers = all(value.isdecimal() for value in values[position] if value)
+        return all_numbers, position != header.columns.get("class")
+
+    return min(candidates, key=rank, default=None)
+
+
+def _are_splits_or_empty(values: list[str]) -> bool:
+    return all(split_named(value, strict=True) for value in values if value)
+
+
+def _repeat(values: list[str]) -> bool:
+    """Classes recur, which captions and measurements hardly do."""
+    return len(set(values)) <= 0.75 * len(values)

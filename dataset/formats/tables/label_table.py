@@ -1,0 +1,171 @@
+"""Classification labels in a table: `image,label`, or one column of 0 and 1 for each class."""
+
+import posixpath
+import re
+from collections import defaultdict
+
+from shardline.core.errors import bad_input
+from shardline.core.text.display import quoted
+from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, unreadable
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.split_names import splits_of_files, with_siblings
+from shardline.dataset.formats import folders
+from shardline.dataset.formats.common.entries import Entry, reading_of
+from shardline.dataset.formats.common.format import Format
+from shardline.dataset.formats.tables import split_cells
+from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, cell_at, nested_value, rows_below, unguard
+from shardline.dataset.formats.tables.label_columns import FLAGS, LabelColumns, label_columns, names_an_image
+
+HUGGING_FACE_TABLE = "metadata.csv"
+_PREDICTIONS = re.compile(r"(?i)submission|predict")
+_NO_CLASS = ("", "Unlabeled", "#N/A", "NaN")  # as Roboflow, spreadsheets and pandas say it
+_BETWEEN_CLASSES = re.compile(r"\s*[,;|]\s*|\s+")
+
+
+def find(files: DataFiles) -> list[str]:
+    names = files.annotations(*TABLE_SUFFIXES)
+    if files.settings.format != FORMAT.name:
+        names = [name for name in names if not is_hugging_face_table(files, name)]
+    found = [name for name in names if is_label_table(files, name)]
+    # An empty test.csv is damaged, while one with only file names is a test set published without its labels.
+    return [name for name in with_siblings(found, names) if name in found or not files.head(name).strip()]
+
+
+def is_hugging_face_table(files: DataFiles, name: str) -> bool:
+    return posixpath.basename(name).lower() == HUGGING_FACE_TABLE and "file_name" in files.head(name)
+
+
+def is_label_table(files: DataFiles, name: str) -> bool:
+    table = label_columns(files, files.head(name))
+    if not table:
+        return False
+    if name == files.annotation_scope:
+        return True
+    if _PREDICTIONS.search(posixpath.basename(name)) or "score" in table.header.columns:
+        return False
+    # Beside class folders, a table of anything about the images must not pass for their classes.
+    return table.certain or files.settings.format == FORMAT.name or not folders.find(files)
+
+
+def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
+    splits = splits_of_files(names)
+    entries = []
+    for name in names:
+        for entry in read_entries(files, name, findings):
+            entry.split = entry.split or splits[name]
+            entries.append(entry)
+    _separate_joined_classes(entries)
+    split_origin = ", ".join(name for name in names if splits[name]) or "the split column"
+    reading = reading_of(files, entries, findings, split_origin, task="classification")
+    complete_from_class_folders(files, reading, findings)
+    return reading
+
+
+def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
+    text = files.whole_set_text(name, findings)
+    table = label_columns(files, text[:100_000])
+    if not table:
+        raise bad_input(files.where(name), "the table has no columns of images and classes", "Head them image,label.")
+    header = table.header
+    if not table.certain and not table.one_hot and (heading := header.headings[table.classes[0]]):
+        findings.warn("class_column", name, f"the column {quoted(heading)} is read as each image's class")
+
+    entries = []
+    split_names = set()
+    for line, cells in rows_below(files, name, text, header):
+        reference = unguard(cell_at(cells, table.image))
+        is_header_again = reference == header.headings[table.image]
+        if not names_an_image(files, reference) and (is_header_again or _is_remark(cells, table)):
+            continue
+        by_column = {column: cell_at(cells, position) for column, position in header.columns.items()}
+        split_names.add(by_column.get("split", ""))
+        entry = Entry(reference, name, f"line {line}", split=split_cells.split_of_row(by_column), is_row=True)
+        with entry.keeping_faults():
+            entry.classes = _classes_in(cells, table)
+        entries.append(entry)
+    split_cells.warn_of_unknown_splits(split_names, name, findings)
+    return entries
+
+
+def _is_remark(cells: list[str], table: LabelColumns) -> bool:
+    """An empty row, a note or a total."""
+    values = [cell_at(cells, position) for position in table.classes]
+    if table.one_hot:
+        return not any(values) or any(value.lower() not in FLAGS for value in values)
+    return not values[0] or cell_at(cells, table.image).lower().startswith(("total", "sum"))
+
+
+def _classes_in(cells: list[str], table: LabelColumns) -> list[str]:
+    headings = table.header.headings
+    if any(cells[len(headings) :]):
+        raise unreadable(f"it has {len(cells)} cells, but the table has {len(headings)} columns")
+    if table.one_hot:
+        labels = [headings[position] for position in table.classes if _is_on(cell_at(cells, position))]
+    else:
+        cell = unguard(cell_at(cells, table.classes[0]))
+        labels = _listed(cell)
+    return [label for label in labels if label not in _NO_CLASS]
+
+
+def _is_on(cell: str) -> bool:
+    if cell.lower() not in FLAGS:
+        raise unreadable(f"{quoted(cell)} stands where a class's column has 0 or 1")
+    return FLAGS[cell.lower()]
+
+
+def _listed(cell: str) -> list[str]:
+    value = nested_value(cell)
+    if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(item, dict | list) for item in value)):
+        raise Unusable("unreadable_annotation", f"{quoted(cell)} is not a class")
+    if isinstance(value, list):
+        return [str(item) for item in value]
+    return [re.sub(r"^(\d+)[.,]0+$", r"\1", cell)]  # pandas writes 3.0 for 3 in a column that has gaps
+
+
+def _separate_joined_classes(entries: list[Entry]) -> None:
+    """`cat dog` is two classes if each of its words is also a class by itself."""
+    labels = {label for entry in entries for label in entry.classes}
+    words = {label: _BETWEEN_CLASSES.split(label) for label in labels}
+    joined = {label for label in labels if len(words[label]) > 1 and labels.issuperset(words[label])}
+    for entry in entries:
+        if joined.intersection(entry.classes):
+            entry.classes = [word for label in entry.classes for word in words[label]]
+
+
+def complete_from_class_folders(files: DataFiles, reading: Reading, findings: Findings) -> None:
+    """Where the table only repeats the class folders, those name the classes, and label the images that it lacks."""
+    in_folders = {image.name: image for image in _images_in_class_folders(files)}
+    if not reading.images or any(image.name not in in_folders for image in reading.images):
+        return
+    folder_classes = defaultdict(set)
+    for image in reading.images:
+        folder_classes[image.label or ""].add(in_folders[image.name].label or "")
+    names = {label: min(classes) for label, classes in folder_classes.items() if len(classes) == 1}
+    if len(set(names.values())) < len(folder_classes):
+        findings.warn("several_formats", "", "the folders group the images otherwise; data.format=folders reads those")
+        return
+
+    # Numbers give way to folders' names, and the other way round.
+    kept = {folder: label for label, folder in names.items() if not label.isdecimal() and folder.isdecimal()}
+    for image in reading.images:
+        in_folder = in_folders.pop(image.name)
+        image.label = kept.get(in_folder.label or "", in_folder.label)
+        image.split = image.split or in_folder.split
+    for image in in_folders.values():
+        if image.name not in findings.explained:
+            image.label = kept.get(image.label or "", image.label)
+            reading.images.append(image)
+
+
+def _images_in_class_folders(files: DataFiles) -> list[Annotated]:
+    names = folders.find(files)
+    return folders.read(files, names, Findings()).images if names else []
+
+
+FORMAT = Format(
+    name="labels",
+    description="a CSV with the columns image and label",
+    tasks=("classification",),
+    find=find,
+    read=read,
+)

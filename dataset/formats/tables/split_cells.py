@@ -1,0 +1,33 @@
+"""The split that a table gives each row."""
+
+from collections.abc import Iterable, Mapping
+
+from shardline.core.data.dataset import SPLITS
+from shardline.core.text.display import quoted
+from shardline.dataset.annotations import Findings, is_set
+from shardline.dataset.files.split_names import split_named
+
+SPLIT_COLUMNS = ("split", "other_split", "is_eval")
+
+
+def split_of_row(cells: Mapping[str, str]) -> str | None:
+    """`cells` are by column."""
+    if split := split_named(cells.get("split", "")) or split_named(cells.get("other_split", ""), strict=True):
+        return split
+    if cells.get("is_eval"):
+        return "eval" if is_set(cells["is_eval"]) else "train"
+    return None
+
+
+def split_of_image(image: str, splits: Iterable[str | None], origin: str, findings: Findings) -> str | None:
+    """An image whose rows name several splits stays in the last of train, eval and test."""
+    named = [split for split in SPLITS if split in set(splits)]
+    if len(named) > 1:
+        findings.repaired("in_two_splits", image, f"{origin} has it in {' and '.join(named)}; kept in {named[-1]}")
+    return named[-1] if named else None
+
+
+def warn_of_unknown_splits(values: Iterable[str], origin: str, findings: Findings) -> None:
+    if unknown := sorted(value for value in set(values) if value and not split_named(value)):
+        message = f"the split {quoted(unknown[0])} is not train, val or test, so it is not followed"
+        findings.warn("split_not_followed", origin, message)

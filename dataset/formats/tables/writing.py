@@ -1,0 +1,46 @@
+"""Write labels as one table."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+from shardline.dataset.annotations import Annotated
+from shardline.dataset.formats.tables.cells import guard
+from shardline.dataset.formats.tables.columns import CORNERS
+
+COLUMNS = ("filename", "width", "height", "class", *CORNERS)
+TABLE_NAME = "labels.csv"
+
+
+def write(images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str, bytes]:
+    """The classic columns, and one for each mark that some box has. A classifier's table has `filename,class`."""
+    if any(image.label is not None for image in images):
+        return {TABLE_NAME: table_with_columns(images, ("filename", "class"))}
+    columns = list(COLUMNS)
+    if any(box.difficult for image in images for box in image.boxes):
+        columns.append("difficult")
+    if any(box.crowd for image in images for box in image.boxes):
+        columns.append("crowd")
+    return {TABLE_NAME: table_with_columns(images, columns)}
+
+
+def table_with_columns(images: Sequence[Annotated], columns: Sequence[str] = COLUMNS) -> bytes:
+    """A row for each box. An image without boxes gets one row with no corners."""
+    buffer = io.StringIO()
+    writer = csv.DictWriter(buffer, columns, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for image in images:
+        width, height = image.size or (0, 0)
+        image_cells = {"filename": guard(image.name), "width": _number_cell(width), "height": _number_cell(height)}
+        for box in image.boxes:
+            corners = dict(zip(CORNERS, map(_number_cell, box.corners), strict=True))
+            marks = {"difficult": str(int(box.difficult)), "crowd": str(int(box.crowd))}
+            writer.writerow(image_cells | {"class": guard(box.label)} | corners | marks)
+        if not image.boxes:
+            writer.writerow(image_cells | {"class": guard(image.label or "")})
+    return buffer.getvalue().encode(errors="backslashreplace")
+
+
+def _number_cell(value: float) -> str:
+    """Whole numbers have no decimals, as the classic scripts expect."""
+    return str(int(value)) if value == int(value) else str(value)

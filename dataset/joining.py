@@ -1,0 +1,139 @@
+"""Read several DATA, each by itself, and join them into one data set by the names of their classes."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from shardline.core import storage
+from shardline.core.data.dataset import Example
+from shardline.core.data.label_map import LabelMap
+from shardline.core.errors import bad_input
+from shardline.core.progress import Progress
+from shardline.core.settings.data import DataSettings
+from shardline.core.text.display import printable, quoted
+from shardline.dataset.annotations import TASK_RULES, Findings
+from shardline.dataset.checks.checking import Checked, check_files
+from shardline.dataset.checks.class_changes import ClassChanges
+from shardline.dataset.checks.classes import number_classes
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.split_names import split_named
+from shardline.dataset.splits.joined_splitting import Part
+
+
+class _Read(NamedTuple):
+    location: str
+    name: str  # the folder that its images and findings get
+    folder: str  # that its own names are relative to
+    checked: Checked
+    findings: Findings
+
+
+def check_several(
+    locations: list[str],
+    settings: DataSettings,
+    findings: Findings,
+    progress: Progress,
+    cache: str | None,
+    exclude: Collection[str],
+    known: LabelMap | None,
+) -> tuple[Checked, list[Part]]:
+    """The joined data, and which of its examples each DATA gave. The order of `locations` changes nothing."""
+    _refuse_overlap(locations)
+    changes = ClassChanges(settings.classes, readings=len(locations))
+    reads: list[_Read] = []
+    for name, location in sorted(zip(_names_of(locations), locations, strict=True), key=lambda pair: pair[0] + "/"):
+        files = DataFiles(location, settings, exclude)
+        own_findings = Findings()
+        checked = check_files(files, own_findings, progress, cache, known, changes=changes)
+        reads.append(_Read(location, name, files.folder, checked, own_findings))
+        _require_same_task(reads[0], reads[-1])
+
+    labels, ids = _joined_classes(reads, settings, known)
+    formats = dict.fromkeys(format for read in reads for format in read.checked.format.split("+"))
+    joined = Checked(reads[0].checked.task, "+".join(formats), labels, [], "", [], set())
+    used = {example.source.location for read in reads for example in read.checked.examples}
+    parts = []
+    for read in reads:
+        _adopt_findings(read, used, findings)
+        parts.append(_add(read, joined, ids, findings))
+    return joined, parts
+
+
+def _refuse_overlap(locations: list[str]) -> None:
+    for position, location in enumerate(locations):
+        for other in locations[:position] + locations[position + 1 :]:
+            if location == other:
+                raise bad_input(location, "it is given twice", "Give each DATA once.")
+            if location.startswith(other + "/") and not location.lower().endswith(".zip"):
+                raise bad_input(location, f"it lies inside {other}, which is read whole", "Give only one of them.")
+
+
+def _names_of(locations: list[str]) -> list[str]:
+    """The last part of each location, with as many of the folders above as it takes to tell it from the others."""
+    paths = [location.strip("/").split("/") for location in locations]
+    names = []
+    for path in paths:
+        depth = 1
+        while depth < len(path) and sum(other[-depth:] == path[-depth:] for other in paths) > 1:
+            depth += 1
+        names.append("-".join(path[-depth:]))
+    return names
+
+
+def _require_same_task(first: _Read, other: _Read) -> None:
+    if other.checked.task != first.checked.task:
+        cause = f"this is {other.checked.task} data, but {first.location} is {first.checked.task} data"
+        raise bad_input(other.location, cause, "Give DATA of one task, or choose it with data.task.")
+
+
+def _joined_classes(
+    reads: list[_Read], settings: DataSettings, known: LabelMap | None
+) -> tuple[LabelMap, dict[str, int]]:
+    """The label map, and the id of each DATA's class names. Ids that one DATA brings along may clash with another's."""
+    first = reads[0].checked
+    if settings.label_map:
+        for other in reads:
+            if other.checked.labels != first.labels:
+                cause = f"its label map differs from that of {reads[0].location}"
+                raise bad_input(other.location, cause, "Set data.label_map to one file for all DATA.")
+        return first.labels, {name: class_id for class_id, name in first.labels.items()}
+    counts: Counter[str] = Counter()
+    for read in reads:
+        labels = read.checked.labels
+        counts.update(labels[class_id] for example in read.checked.examples for class_id in example.class_ids)
+    return number_classes(counts, known or {}, TASK_RULES[first.task].first_class_id)
+
+
+def _adopt_findings(read: _Read, used: set[str], findings: Findings) -> None:
+    """Two annotation files may share a folder, and then each lacks the images that the other labels."""
+    for finding in read.findings.all:
+        if finding.kind != "unlabelled" or storage.join(read.folder, finding.file) not in used:
+            file = posixpath.join(printable(read.name), finding.file).rstrip("/")
+            findings.all.append(finding.model_copy(update={"file": file}))
+
+
+def _add(read: _Read, joined: Checked, ids: dict[str, int], findings: Findings) -> Part:
+    checked = read.checked
+    new_ids = {class_id: ids[name] for class_id, name in checked.labels.items() if name in ids}
+    for class_id, new_id in new_ids.items():
+        if checked.labels[class_id] != joined.labels[new_id]:
+            message = f"label {quoted(checked.labels[class_id])} read as {quoted(joined.labels[new_id])}"
+            findings.repaired("label_spelling", read.name, message)
+
+    # As in `shardline run pets/train pets/valid`.
+    has_splits = any(example.split for example in checked.examples)
+    split_by_name = None if has_splits else split_named(posixpath.basename(read.location).removesuffix(".zip"), True)
+    start = len(joined.examples)
+    for example in checked.examples:
+        renamed = example._replace(name=f"{read.name}/{example.name}", split=split_by_name or example.split)
+        joined.examples.append(_renumbered(renamed, new_ids))
+    checked.examples.clear()
+    joined.thumbnails += checked.thumbnails
+    joined.unchecked |= {f"{read.name}/{name}" for name in checked.unchecked}
+    return Part(read.name, range(start, len(joined.examples)), "its name" if split_by_name else checked.split_origin)
+
+
+def _renumbered(example: Example, new_ids: dict[int, int]) -> Example:
+    boxes = tuple(box._replace(label=new_ids[box.label]) for box in example.boxes)
+    return example._replace(boxes=boxes, label=None if example.label is None else new_ids[example.label])

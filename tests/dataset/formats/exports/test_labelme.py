@@ -1,0 +1,61 @@
+import json
+
+import pytest
+from exported_data import labelme_document, messages, write_labelme
+from labelled_data import found, pixel_boxes, put, read, samples
+
+ITEMS = samples()
+
+
+def shape(kind, *points, **fields):
+    return {"label": "cat", "shape_type": kind, "points": list(points)} | fields
+
+
+def read_with(folder, *shapes):
+    write_labelme(folder, ITEMS)
+    put(folder / "img0.json", labelme_document(ITEMS[0], list(shapes)))
+    return read(folder)
+
+
+@pytest.mark.parametrize(
+    ("drawn", "corners"),
+    [
+        (shape("polygon", [10, 20], [30, 5], [25, 40]), (10, 5, 30, 40)),
+        (shape(None, [10, 20], [30, 5], [25, 40]), (10, 5, 30, 40)),
+        (shape("circle", [20, 20], [23, 24]), (15, 15, 25, 25)),
+        (shape("oriented_rectangle", [20, 5], [30, 15], [25, 20], [15, 10]), (15, 5, 30, 20)),
+    ],
+)
+def test_a_shape_becomes_the_box_around_it(tmp_path, drawn, corners):
+    assert pixel_boxes(read_with(tmp_path, drawn))["img0"] == [("cat", *corners)]
+
+
+def test_outlines_of_one_group_are_one_object(tmp_path):
+    left = shape("polygon", [2, 2], [10, 2], [10, 20], group_id=0)
+    right = shape("polygon", [30, 4], [40, 4], [40, 30], group_id=0)
+    alone = shape("polygon", [50, 2], [60, 2], [60, 9])
+    assert pixel_boxes(read_with(tmp_path, left, right, alone))["img0"] == [
+        ("cat", 50, 2, 60, 9),
+        ("cat", 2, 2, 40, 30),
+    ]
+
+
+def test_an_image_with_only_points_is_no_negative_example(tmp_path):
+    dataset = read_with(tmp_path, shape("point", [3, 4]), shape("point", [5, 6]))
+    assert "img0" not in pixel_boxes(dataset)
+    assert (found(dataset, "no_boxes"), found(dataset, "unlabelled")) == (["img0.jpg"], [])
+    assert messages(dataset, "unused_shapes") == ["2 points left out in all, since such a shape is no box"]
+
+
+def test_two_corners_with_a_rotation_are_not_read_as_an_upright_box(tmp_path):
+    dataset = read_with(tmp_path, shape("rectangle", [2, 2], [20, 9], direction=0.5))
+    assert found(dataset, "unreadable_annotation") == ["img0.json"]
+
+
+def test_a_renamed_pair_stays_together_and_an_embedded_image_is_passed_over(tmp_path):
+    write_labelme(tmp_path, ITEMS)
+    document = json.loads(labelme_document(ITEMS[0])) | {"imagePath": "img1.jpg", "imageData": "A" * 50_000}
+    put(tmp_path / "img0.json", json.dumps(document, sort_keys=True))
+    dataset = read(tmp_path)
+    assert pixel_boxes(dataset)["img0"] == ITEMS[0].boxes
+    assert found(dataset, "stale_filename") == ["img0.json"]

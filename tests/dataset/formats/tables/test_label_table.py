@@ -1,0 +1,105 @@
+import pytest
+from exported_data import class_of, classes_by_image, messages
+from labelled_data import found, put, read, samples, sides, write_images, write_voc
+
+from shardline.core.errors import InputError
+
+ITEMS = samples()
+CLASSES = {item.stem: class_of(item) for item in ITEMS}
+
+
+def text(header, row, items=ITEMS):
+    """`row` is a template with {stem}, {label}, {cat} and {dog}."""
+    lines = [header] if header else []
+    for item in items:
+        label = class_of(item)
+        lines.append(row.format(stem=item.stem, label=label, cat=int(label == "cat"), dog=int(label == "dog")))
+    return "\n".join(lines) + "\n"
+
+
+@pytest.fixture
+def data(tmp_path):
+    write_images(tmp_path / "train", ITEMS)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "{stem}.jpg,{label}"),
+        ("id,breed", "{stem},{label}"),
+        ("Foto;Tier", "{stem}.jpg;{label}"),
+        ("Image labels\n\nLabel\tFile name", "{label}\t{stem}.jpg"),
+        (",image_id,label,label_name", "0,{stem}.jpg,{dog},{label}"),
+        ("name,labels", "{stem}.jpg,['{label}']"),
+        ("filename, Unlabeled, cat, dog", "{stem}.jpg, 0, {cat}, {dog}"),
+        ("image,cat,dog,age", "{stem},{cat}.0,{dog}.0,7"),
+    ],
+)
+def test_the_columns_that_tables_have(data, header, row):
+    put(data / "labels.csv", text(header, row))
+    assert classes_by_image(read(data)) == CLASSES
+
+
+def test_a_competitions_test_set_stays_unlabelled(data):
+    unseen = samples(3, 20)
+    write_images(data / "test", unseen)
+    put(data / "train.csv", text("id,label", "{stem},{label}"))
+    put(data / "test.csv", text("id", "{stem}", unseen))
+    put(data / "sample_submission.csv", text("id,label", "{stem},cat", unseen))
+    put(data / "guesses.csv", text("id,label,confidence", "{stem},cat,0.5", unseen))
+    dataset = read(data)
+    assert classes_by_image(dataset) == CLASSES
+    assert len(found(dataset, "unlabelled")) == 3
+
+
+def test_tables_named_after_splits_give_the_split(data):
+    put(data / "train.csv", text("image,label", "{stem}.jpg,{label}", ITEMS[2:]))
+    put(data / "val.csv", text("image,label", "{stem}.jpg,{label}", ITEMS[:2]))
+    assert [stem for stem, split in sides(read(data)).items() if split == "eval"] == ["img0", "img1"]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "both"),
+    [
+        ("image,label", "{stem}.jpg,{label}", "img0.jpg,cat dog"),
+        ("image,label", "{stem}.jpg,{label}", "img0.jpg,cat\nimg0.jpg,dog"),
+        ("image,cat,dog", "{stem}.jpg,{cat},{dog}", "img0.jpg,1,1"),
+    ],
+)
+def test_an_image_of_two_classes_is_skipped(data, header, row, both):
+    put(data / "labels.csv", text(header, row, ITEMS[1:]) + both)
+    dataset = read(data)
+    assert "img0" not in sides(dataset)
+    assert "has the classes 'cat' and 'dog'" in messages(dataset, "several_classes")[0]
+
+
+def test_two_tables_that_disagree_are_refused(data):
+    put(data / "anna.csv", text("image,label", "{stem}.jpg,{label}"))
+    put(data / "ben.csv", text("image,label", "{stem}.jpg,cat"))
+    with pytest.raises(InputError, match=r"anna\.csv and ben\.csv give it different"):
+        read(data)
+
+
+@pytest.fixture
+def class_folders(tmp_path):
+    write_images(tmp_path / "cat", ITEMS[0::2])
+    write_images(tmp_path / "dog", ITEMS[1::2])
+    return tmp_path
+
+
+def test_a_table_that_repeats_the_class_folders_loses_no_name_and_no_image(class_folders):
+    put(class_folders / "index.csv", text("path,label", "{label}/{stem}.jpg,{dog}", ITEMS[:5]))
+    assert classes_by_image(read(class_folders)) == CLASSES
+
+
+def test_a_table_of_something_else_does_not_replace_the_class_folders(class_folders):
+    put(class_folders / "credits.csv", text("file,photographer", "{stem}.jpg,Studio {dog}"))
+    assert classes_by_image(read(class_folders)) == CLASSES
+
+
+def test_boxes_go_before_a_table_of_classes(tmp_path):
+    write_voc(tmp_path, ITEMS)
+    put(tmp_path / "labels.csv", text("image,label", "{stem}.jpg,{label}"))
+    assert read(tmp_path).task == "detection"
+    assert classes_by_image(read(tmp_path, task="classification")) == CLASSES
