@@ -113,7 +113,7 @@ class GateSettings(Section):
     min_score: float | None = Field(None, ge=0, le=1)
     """The eval AP50 or accuracy that a model needs to be published. The default refuses one that learned nothing."""
     tolerance: float = Field(0.02, ge=0, le=1)
-    """How far that score may fall below the serving version's, and the best version's. 1 allows anything."""
+    """How far that score may fall below the serving or best version's, unless chance explains it. 1 allows anything."""
     class_tolerance: float = Field(0.05, ge=0, le=1)
     """The same for each class's AP50 or recall."""
     min_count: int = Field(20, ge=1)
