@@ -146,7 +146,7 @@ def _detect(model: Any, images: tf.Tensor, labels: dict[str, Any]) -> dict[str, 
 
 def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) -> float | None:
     """Test AP50. It neither scores while it trains nor exports, which Shardline's time includes."""
-    from shardline.vision.serving.inference import by_image
+    from shardline.vision.serving.runtimes.runtime import by_image
 
     with _task(voc, shardline_records, frozen) as (task, records, test_examples):
         learning_rate = 1e-2 if frozen else 1e-3

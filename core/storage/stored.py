@@ -34,8 +34,13 @@ class Stored(BaseModel):
 
     @classmethod
     def read(cls, location: str) -> Self:
+        return cls.parse(storage.read_bytes(location), location)
+
+    @classmethod
+    def parse(cls, content: bytes, location: str) -> Self:
+        """`location` is where `content` came from, for errors."""
         try:
-            values = json.loads(storage.read_bytes(location))
+            values = json.loads(content)
             version = values["format_version"]
             if version > FORMAT_VERSION:
                 cause = f"it has format version {version}, and this Shardline reads up to {FORMAT_VERSION}"

@@ -17,7 +17,7 @@ from PIL import ExifTags, Image
 
 from shardline import pipelines
 from shardline.core.data.dataset import read_examples
-from shardline.vision.serving.inference import by_image
+from shardline.vision.serving.runtimes.runtime import by_image
 from shardline.vision.tasks import TASKS
 
 ODD_NAME = "<script>alert(1)</script> [bold]&"

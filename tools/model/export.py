@@ -1,17 +1,18 @@
-"""Export a model for LiteRT, and measure the export beside the SavedModel."""
+"""Export a model for ONNX Runtime, OpenVINO or LiteRT, and measure the export beside the SavedModel."""
 
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from shardline.core import storage
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
+from shardline.core.data.sources import read_source
 from shardline.core.data.tfrecord import parse_example, read_records
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
@@ -21,14 +22,16 @@ from shardline.dataset.records.tiles import cut_tiles
 from shardline.store.manifests import MANIFEST, Examples, Records
 from shardline.store.root import Root, root_around
 from shardline.tools.model.evaluate import read_for_model, splits_to_score
-from shardline.vision.images import read_for_tensorflow
+from shardline.vision.images import decode_pixels
 from shardline.vision.models.card import ModelCard
 from shardline.vision.models.spec import NetworkSpec
+from shardline.vision.serving.inference import predict_examples
+from shardline.vision.serving.runtimes.onnx import OnnxRuntime
+from shardline.vision.serving.runtimes.openvino import OpenVinoRuntime, weights_beside
+from shardline.vision.serving.runtimes.runtime import Runtime
+from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 from shardline.vision.tasks import TASKS
 from shardline.vision.tasks.scores import Figures
-
-if TYPE_CHECKING:
-    from shardline.vision.serving.inference import Predictor
 
 CALIBRATION_IMAGES = 100
 LATENCY_IMAGES = 20
@@ -51,6 +54,9 @@ class Measured(BaseModel):
     figures: Figures  # that score, and the others that are shown beside it
     bytes: int
     latency_ms: float  # the median, from one encoded image to its prediction
+
+
+Measurements = dict[str, Measured]  # of "saved_model", and of the export under its format's name
 
 
 def samples_from_root(model: str, card: ModelCard) -> Samples:
@@ -92,7 +98,7 @@ def samples_from_data(data: str, card: ModelCard, progress: Progress) -> Samples
 def _calibration_images(examples: list[Example], spec: NetworkSpec) -> list[bytes]:
     """What the network sees of these examples: whole images, or a sample of their tiles."""
     if not spec.tiling:
-        return [read_for_tensorflow(example.source) for example in examples]
+        return [read_source(example.source) for example in examples]
     encoder = TileEncoder(spec.labels, spec.tiling, spec.image_size)
     tiles = cut_tiles(examples, spec.tiling)[:CALIBRATION_IMAGES]
     return [content for group in by_original(tiles) for content, _ in encoder.images(group)]
@@ -100,38 +106,85 @@ def _calibration_images(examples: list[Example], spec: NetworkSpec) -> list[byte
 
 def export_tflite(
     model: str, card: ModelCard, target: str, quantize: str | None, samples: Samples, progress: Progress
-) -> dict[str, Measured]:
+) -> Measurements:
     """Write the .tflite file and its card, and measure both the SavedModel and the export."""
     progress.start("converting", 0)
-    from shardline.vision.serving.inference import load_predictor, predict_examples
-    from shardline.vision.serving.lite import convert, lite_predictor
+    from shardline.vision.serving.lite import convert
+    from shardline.vision.serving.runtimes.tflite import LiteRuntime, card_beside
 
-    task = TASKS[card.spec.task]
-    content = convert(model, quantize, samples.calibration)
-    storage.write_bytes(target, content)
-    card.write(f"{target}.json")
+    storage.write_bytes(target, convert(model, quantize, samples.calibration))
+    card.write(card_beside(target))
+    return _measure_both(model, "tflite", LiteRuntime(target), storage.size(target), samples, progress)
 
-    def measure(path: str, size: int, predictor: "Predictor") -> Measured:
-        predictions = predict_examples(predictor, samples.held_out, progress)
-        scores = task.score(samples.held_out, predictions, samples.labels)
-        latency = _latency_ms(predictor, samples.held_out[:LATENCY_IMAGES])
-        figures = {name: scores.overall[name] for name in task.shown_metrics}
-        return Measured(path=path, score=figures[task.metric], figures=figures, bytes=size, latency_ms=latency)
 
+def export_onnx(
+    model: str, card: ModelCard, target: str, quantize: str | None, samples: Samples, progress: Progress
+) -> Measurements:
+    """Write the .onnx file, and measure both the SavedModel and the export."""
+    progress.start("converting", 0)
+    from shardline.vision.serving.exports.conversion import convert
+    from shardline.vision.serving.exports.files import write_onnx
+    from shardline.vision.serving.exports.source import published_network
+
+    write_onnx(convert(published_network(model), quantize, samples.calibration), card, target)
+    return _measure_both(model, "onnx", OnnxRuntime(target), storage.size(target), samples, progress)
+
+
+def export_openvino(
+    model: str, card: ModelCard, target: str, quantize: str | None, samples: Samples, progress: Progress
+) -> Measurements:
+    """Write the .xml file and the .bin file beside it, and measure both the SavedModel and the export."""
+    progress.start("converting", 0)
+    from shardline.vision.serving.exports.conversion import convert
+    from shardline.vision.serving.exports.files import write_openvino
+    from shardline.vision.serving.exports.source import published_network
+
+    # Without VNNI, OpenVINO's int8 matrix product is no faster than float32, while its convolution is twice as fast.
+    graph = convert(published_network(model), quantize, samples.calibration, products_as_convolutions=True)
+    write_openvino(graph, card, target)
+    size = storage.size(target) + storage.size(weights_beside(target))
+    return _measure_both(model, "openvino", OpenVinoRuntime(target), size, samples, progress)
+
+
+class ExportFormat(NamedTuple):
+    title: str
+    suffix: str
+    extra: str | None  # that installs its libraries
+    export: Callable[[str, ModelCard, str, str | None, Samples, Progress], Measurements]
+
+
+FORMATS = {
+    "onnx": ExportFormat("ONNX", ".onnx", "onnx", export_onnx),
+    "openvino": ExportFormat("OpenVINO", ".xml", "openvino", export_openvino),
+    "tflite": ExportFormat("TFLite", ".tflite", None, export_tflite),
+}
+
+
+def _measure_both(
+    model: str, format_name: str, exported: Runtime, size: int, samples: Samples, progress: Progress
+) -> Measurements:
     progress.start("scoring both", 2 * len(samples.held_out))
-    lite = lite_predictor(content, card.spec)
     saved_model_size = sum(file.size for file in storage.list_files(model))
     return {
-        "saved_model": measure(model, saved_model_size, load_predictor(model)),
-        "tflite": measure(target, len(content), lite),
+        "saved_model": _measure(SavedModelRuntime(model), saved_model_size, samples, progress),
+        format_name: _measure(exported, size, samples, progress),
     }
 
 
-def _latency_ms(predictor: "Predictor", examples: list[Example]) -> float:
+def _measure(runtime: Runtime, size: int, samples: Samples, progress: Progress) -> Measured:
+    task = TASKS[runtime.card.spec.task]
+    predictions = predict_examples(runtime, samples.held_out, progress)
+    scores = task.score(samples.held_out, predictions, samples.labels)
+    figures = {name: scores.overall[name] for name in task.shown_metrics}
+    latency = _latency_ms(runtime, samples.held_out[:LATENCY_IMAGES])
+    return Measured(path=runtime.location, score=figures[task.metric], figures=figures, bytes=size, latency_ms=latency)
+
+
+def _latency_ms(runtime: Runtime, examples: list[Example]) -> float:
     seconds = []
     for example in examples:
-        encoded = read_for_tensorflow(example.source)
+        encoded = read_source(example.source)
         started = time.perf_counter()
-        predictor([encoded])
+        runtime.predict([decode_pixels(encoded, runtime.card.spec.white_level)])
         seconds.append(time.perf_counter() - started)
     return round(1000 * statistics.median(seconds), 1)

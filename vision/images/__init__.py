@@ -8,7 +8,6 @@ import io
 import numpy as np
 from PIL import Image
 
-from shardline.core.data.sources import Source, read_source
 from shardline.vision.images.depth import is_deep_colour, is_deep_grey, to_eight_bits
 from shardline.vision.images.gamut import to_srgb
 from shardline.vision.images.opening import MAX_PIXELS, UnreadableImage, load_pixels, open_image
@@ -162,8 +161,3 @@ def _is_well_formed(image_format: str | None, encoded: bytes) -> bool:
     except (OSError, SyntaxError):
         return False
     return encoded.endswith(_PNG_END)
-
-
-def read_for_tensorflow(source: Source) -> bytes:
-    """`for_tensorflow` of an example's original file."""
-    return for_tensorflow(read_source(source))

@@ -5,6 +5,15 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+# How the tiles' detections are merged, in the SavedModel and around a TFLite file alike.
+CORE_SLACK = 0.1  # of the overlap. Two tiles place a centre slightly differently, and must not both give it up
+EDGE_MARGIN = 0.02  # of a tile's side: a box that ends this close to an inner edge counts as cut
+SAME_OBJECT_IOU = 0.5  # within the region that both tiles show
+DUPLICATE_IOU = 0.6
+MOST_CUT_BOXES = 512  # the best are joined; each is compared with every detection
+JOINING_ROUNDS = 3  # each carries an edge one tile further
+OUTWARDS = (-1.0, -1.0, 1.0, 1.0)  # times a box's corners, it makes "further out" the greater number at every edge
+
 
 class Window(NamedTuple):
     """A part of an image, in pixels."""

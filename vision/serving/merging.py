@@ -2,17 +2,18 @@
 
 from typing import NamedTuple
 
-from shardline.vision.models.tiling import Tiling
+from shardline.vision.models.tiling import (
+    DUPLICATE_IOU,
+    EDGE_MARGIN,
+    JOINING_ROUNDS,
+    MOST_CUT_BOXES,
+    OUTWARDS,
+    SAME_OBJECT_IOU,
+    Tiling,
+)
 from shardline.vision.networks.boxes import area
 from shardline.vision.networks.network import Tensors
 from shardline.vision.runtime import tf
-
-EDGE_MARGIN = 0.02  # of a tile's side: a box that ends this close to an inner edge counts as cut
-SAME_OBJECT_IOU = 0.5  # within the region that both tiles show
-DUPLICATE_IOU = 0.6
-MOST_CUT_BOXES = 512  # the best are joined; each is compared with every detection
-JOINING_ROUNDS = 3  # each carries an edge one tile further
-OUTWARDS = (-1.0, -1.0, 1.0, 1.0)  # times a box's corners, it makes "further out" the greater number at every edge
 
 
 class Detections(NamedTuple):

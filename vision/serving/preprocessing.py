@@ -8,29 +8,20 @@ Training reads records, whose images Transform has resized with Pillow. It share
 `on_canvas`.
 """
 
-import numpy as np
-
-from shardline.vision.images import GREY, Size, decode_pixels
+from shardline.vision.images import GREY, Size
 from shardline.vision.models.sizing import Resize
 from shardline.vision.runtime import tf
 
 
 def prepare(image: tf.Tensor, resize: Resize) -> tuple[tf.Tensor, tf.Tensor]:
     """The network's input, and the image's extent: the height and width that it covers there. Both are float32."""
-    extent = _extent(image, resize)
+    extent = extent_of(tf.shape(image)[:2], resize)
     return on_canvas(resized(image, extent), resize.size), tf.cast(extent, tf.float32)
 
 
 def resized(image: tf.Tensor, extent: tf.Tensor) -> tf.Tensor:
     """In whole numbers, as the network saw them in training."""
     return tf.round(tf.image.resize(image, extent, antialias=True))
-
-
-def prepare_pixels(encoded: bytes, resize: Resize) -> tuple[np.ndarray, np.ndarray]:
-    """`prepare` for a runtime that takes pixels. The input is a uint8 batch of one image."""
-    image, extent = prepare(tf.constant(decode_pixels(encoded, None)), resize)
-    pixels = image.numpy().round().astype(np.uint8)
-    return pixels[np.newaxis], extent.numpy()
 
 
 def on_canvas(image: tf.Tensor, size: Size) -> tf.Tensor:
@@ -40,10 +31,10 @@ def on_canvas(image: tf.Tensor, size: Size) -> tf.Tensor:
     return tf.ensure_shape(padded, [*size, 3])
 
 
-def _extent(image: tf.Tensor, resize: Resize) -> tf.Tensor:
+def extent_of(shape: tf.Tensor, resize: Resize) -> tf.Tensor:
     """`Resize.of` in TensorFlow's ops."""
     if not resize.keep_aspect:
         return tf.constant(resize.size)
-    shape = tf.cast(tf.shape(image)[:2], tf.float64)
+    shape = tf.cast(shape, tf.float64)
     scale = tf.reduce_min(resize.size / shape)
     return tf.cast(tf.maximum(tf.round(shape * scale), 1), tf.int32)

@@ -1,20 +1,19 @@
 """Detect in an image of any size: cut it as `models.tiling.Tiling` does, and run the network on the tiles.
 
-The SavedModel has this in its graph. Around a TFLite file it runs eagerly.
+The SavedModel has this in its graph. `exports/conversion.py` joins the same steps into an ONNX graph.
 """
 
 from collections.abc import Callable
 
 from shardline.vision.images import Size
 from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.models.tiling import Tiling
+from shardline.vision.models.tiling import CORE_SLACK, Tiling
 from shardline.vision.networks.network import Tensors
 from shardline.vision.runtime import tf
 from shardline.vision.serving.merging import Detections, merge
 from shardline.vision.serving.preprocessing import on_canvas, resized
 
 TILES_AT_ONCE = 4  # bounds the memory, whatever the size of the image
-CORE_SLACK = 0.1  # of the overlap. Two tiles place a centre slightly differently, and must not both give it up
 
 # From a batch of inputs and their extents to the serving signature's outputs, with boxes in 0–1 of the extents.
 Detect = Callable[[tf.Tensor, tf.Tensor], Tensors]
@@ -35,7 +34,7 @@ def detect_in_tiles(image: tf.Tensor, spec: NetworkSpec, detect: Detect) -> Tens
             fn_output_signature=(tf.TensorSpec([*spec.image_size, 3]), tf.TensorSpec([2])),
             parallel_iterations=TILES_AT_ONCE if tf.inside_function() else 1,
         )
-        return _in_image(detect(inputs, extents), batch, cores[start : start + TILES_AT_ONCE])
+        return detections_in_image(detect(inputs, extents), batch, cores[start : start + TILES_AT_ONCE])
 
     found = _collect(detect_batch, tf.shape(windows)[0])
     return merge(found, tf.cast(shape, tf.float32), tiling, spec.max_merged_detections)
@@ -76,15 +75,20 @@ def _grid(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
 
 
 def _network_input(image: tf.Tensor, window: tf.Tensor, tiling: Tiling, size: Size) -> tuple[tf.Tensor, tf.Tensor]:
-    """As `preprocessing.prepare`, for one window and at `Tiling.extent`."""
+    """As `preprocessing.prepare`, for one window."""
     part = image[window[0] : window[2], window[1] : window[3]]
-    shape = tf.cast(window[2:] - window[:2], tf.float64)
-    scale = tf.reduce_min(size / tf.maximum(shape, tiling.side))
-    extent = tf.cast(tf.maximum(tf.round(shape * scale), 1), tf.int32)
+    extent = tile_extent(window, tiling, size)
     return on_canvas(resized(part, extent), size), tf.cast(extent, tf.float32)
 
 
-def _in_image(outputs: Tensors, windows: tf.Tensor, cores: tf.Tensor) -> Detections:
+def tile_extent(window: tf.Tensor, tiling: Tiling, size: Size) -> tf.Tensor:
+    """`Tiling.extent` in TensorFlow's ops."""
+    shape = tf.cast(window[2:] - window[:2], tf.float64)
+    scale = tf.reduce_min(size / tf.maximum(shape, tiling.side))
+    return tf.cast(tf.maximum(tf.round(shape * scale), 1), tf.int32)
+
+
+def detections_in_image(outputs: Tensors, windows: tf.Tensor, cores: tf.Tensor) -> Detections:
     """The detections of a batch of tiles that have their centre in the tile's core.
 
     That drops every cut-off part of an object that is no longer than the overlap, since another tile shows it whole.

@@ -7,8 +7,8 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.vision.models.card import ModelCard
 from shardline.vision.networks.build import build_network
-from shardline.vision.serving.inference import by_image
 from shardline.vision.serving.lite import convert
+from shardline.vision.serving.runtimes.runtime import by_image
 from shardline.vision.serving.saved_model import save_model
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import find_weights

@@ -10,7 +10,7 @@ from shardline.vision.serving.runtimes.runtime import Runtime
 from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 
 # By an exported file's suffix: the module in this package whose `open_file(location)` returns its `Runtime`.
-EXPORT_MODULES: dict[str, str] = {}
+EXPORT_MODULES: dict[str, str] = {".onnx": "onnx", ".xml": "openvino", ".tflite": "tflite"}
 
 
 def open_runtime(typed: str) -> Runtime:

@@ -1,0 +1,1 @@
+"""Convert a model to ONNX and to OpenVINO. `runtimes` runs the results."""
