@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from shardline.components.base.execution import execute, recorded
+from shardline.components.base.execution import execute, recorded, shown
 from shardline.components.base.parameters import cluster_request, decode_parameter
 from shardline.core import storage
 from shardline.core.errors import ShardlineError
@@ -35,7 +35,8 @@ def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, An
     try:
         request = _request(name, *map(decode_parameter, parameters))
         manifests = {stage: MANIFESTS[stage].read(artifact.path) for stage, artifact in inputs.items()}
-        manifest = execute(name, request, manifests)
+        with shown(name) as display:
+            manifest = execute(name, request, manifests, display)
     except ShardlineError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -1,5 +1,6 @@
 """Draw one bar per stage from the files that the stages write."""
 
+from shardline.components.base.execution import title_of
 from shardline.core.bars import Bar, Bars
 from shardline.core.errors import InputError, ShardlineError
 from shardline.core.text.display import duration
@@ -26,6 +27,8 @@ class Watcher:
         """Update the bars. Returns the status of the furthest stage that has started."""
         furthest = None
         for stage in STAGES:
+            if furthest and furthest.state == "done":
+                self._bar(stage)  # its process or its pod may take long to start
             if not self._is_done(stage):
                 status = StageStatus.read_if_there(status_file(self._request.root, self._request.run_id, stage))
                 if status is None:
@@ -37,12 +40,14 @@ class Watcher:
     def _is_done(self, stage: str) -> bool:
         return stage in self._statuses and self._statuses[stage].state == "done"
 
-    def _show(self, stage: str, status: StageStatus) -> None:
+    def _bar(self, stage: str) -> Bar:
         if stage not in self._stage_bars:
-            title = stage.title().replace("_", "")  # example_gen is shown as ExampleGen
-            self._stage_bars[stage] = self._bars.watch(title)
+            self._stage_bars[stage] = self._bars.watch(title_of(stage))
+        return self._stage_bars[stage]
+
+    def _show(self, stage: str, status: StageStatus) -> None:
         previous = self._statuses.get(stage, StageStatus())
-        _draw(self._stage_bars[stage], previous, status)
+        _draw(self._bar(stage), previous, status)
         self._statuses[stage] = status
 
 

@@ -31,10 +31,11 @@ class StageStatus(Stored):
 
 
 class StatusFile(Progress):
-    """Progress that keeps a stage's status file up to date."""
+    """Progress that keeps a stage's status file up to date, and passes every report on to `display`."""
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, display: Progress | None = None) -> None:
         self._location = location
+        self._display = display or Progress()
         self._status = StageStatus()
         self._write_interval = WRITE_TO_BUCKET_EVERY if storage.is_remote(location) else WRITE_EVERY
         self._change_lock = threading.RLock()
@@ -49,9 +50,11 @@ class StatusFile(Progress):
         self._write()
 
     def start(self, activity: str, total: int, unit: str = "images") -> None:
+        self._display.start(activity, total, unit)
         self.update(activity=activity, total=total, unit=unit, completed=0, detail="")
 
     def advance(self, amount: int = 1, detail: str = "") -> None:
+        self._display.advance(amount, detail)
         with self._change_lock:
             self._status.completed += amount
             self._status.detail = detail
@@ -61,6 +64,7 @@ class StatusFile(Progress):
                 threading.Thread(target=self._write_if_possible).start()  # a training step never waits for a bucket
 
     def note(self, message: str) -> None:
+        self._display.note(message)
         self.update(notes=[*self._status.notes, message])
 
     def use(self, folder: str) -> None:

@@ -17,7 +17,13 @@ DEMO_STEPS = 100  # enough to find all of the demo's shapes
 RootOption = Annotated[str, typer.Option("--root", metavar="ROOT", help="Where artifacts and models are kept.")]
 Name = Annotated[str | None, typer.Option(help="The name to serve the model under. By default DATA's folder name.")]
 Preset = Annotated[str | None, typer.Option(metavar="fast|accurate", help="How much training to do. [default: fast]")]
-Runner = Annotated[str, typer.Option(metavar="subprocess|docker", help="Run each stage as a process or a container.")]
+Runner = Annotated[
+    str,
+    typer.Option(
+        metavar="warm|subprocess|docker",
+        help="Run the stages in one process, or under KFP with a process or a container for each.",
+    ),
+]
 
 
 def overrides_from(assignments: list[str] | None, preset: str | None) -> dict[str, Any]:
@@ -36,7 +42,7 @@ def run(
     config: Config = None,
     assignments: Assignments = None,
     as_json: Json = False,
-    runner: Runner = "subprocess",
+    runner: Runner = "warm",
 ) -> None:
     """Train, evaluate and publish a model."""
     started = time.monotonic()

@@ -4,7 +4,10 @@ import importlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from rich.console import Console
+
 from shardline.components.base.stage import Stage
+from shardline.core.bars import Bars
 from shardline.core.errors import ShardlineError, full_disk_explained
 from shardline.core.parallel import beam
 from shardline.core.parallel.workers import worker_index
@@ -20,12 +23,24 @@ def keeps_records(name: str) -> bool:
     return name != Model.stage or worker_index() == 0
 
 
+def title_of(name: str) -> str:
+    """The stage's name for people: example_gen is ExampleGen."""
+    return name.title().replace("_", "")
+
+
 @contextmanager
-def recorded(name: str, request: Request) -> Iterator[StatusFile]:
+def shown(name: str) -> Iterator[Progress]:
+    """The stage's progress on this process's standard error, which in a pod is its log."""
+    with Bars(Console(stderr=True)) as bars:
+        yield bars.watch(title_of(name))
+
+
+@contextmanager
+def recorded(name: str, request: Request, display: Progress | None = None) -> Iterator[StatusFile]:
     """Open the status of the stage `name`, and write into it any failure inside the context."""
     request.root.create()
     record_start(request, name)
-    status = StatusFile(status_file(request.root, request.run_id, name))
+    status = StatusFile(status_file(request.root, request.run_id, name), display)
     try:
         with full_disk_explained(request.root.location):
             yield status
@@ -37,11 +52,11 @@ def recorded(name: str, request: Request) -> Iterator[StatusFile]:
         raise
 
 
-def execute(name: str, request: Request, inputs: dict[str, Manifest]) -> Manifest:
-    """Run the stage `name`. `inputs` holds the manifests of earlier stages, by stage."""
+def execute(name: str, request: Request, inputs: dict[str, Manifest], display: Progress | None = None) -> Manifest:
+    """Run the stage `name`. `inputs` holds the manifests of earlier stages, by stage. `display` shows its progress."""
     if not keeps_records(name):
-        return _call_executor(name, Stage(request, inputs, Progress()))
-    with recorded(name, request) as status:
+        return _call_executor(name, Stage(request, inputs, display or Progress()))
+    with recorded(name, request, display) as status:
         stage = Stage(request, inputs, status)
         manifest = _call_executor(name, stage)
         manifest.write(output_file(request.root, request.run_id, name))

@@ -87,12 +87,14 @@ def input_locations(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "model.weights", weights
 
 
+def asks_for_tpu(settings: Settings) -> bool:
+    return bool(settings.train.tpu or settings.train.accelerator == "tpu" or os.environ.get("TPU_NAME"))
+
+
 def needs_network(request: Request) -> bool:
     """Whether a stage has to reach a bucket, a Beam runner or a TPU."""
     settings = request.settings
-    if settings.beam.options:
-        return True
-    if settings.train.tpu or settings.train.accelerator == "tpu" or os.environ.get("TPU_NAME"):
+    if settings.beam.options or asks_for_tpu(settings):
         return True
     locations = [request.data, request.root.location]
     locations += [location for _, location in input_locations(settings)]

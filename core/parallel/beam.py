@@ -1,4 +1,4 @@
-"""Beam steps, on the in-process engine unless `running_with` names a runner."""
+"""Steps over many images. Beam runs them if `running_with` names a runner; otherwise they run here, without it."""
 
 import logging
 import re
@@ -22,12 +22,12 @@ REQUESTS_AT_ONCE = 16
 PENDING_PER_CORE = 8
 
 
-class _Cluster(NamedTuple):
+class _Engine(NamedTuple):
     flags: Sequence[str]
     scratch: str
 
 
-_cluster: ContextVar[_Cluster | None] = ContextVar("cluster", default=None)
+_engine: ContextVar[_Engine | None] = ContextVar("engine", default=None)
 
 
 def runner_in(flags: Sequence[str]) -> str:
@@ -43,17 +43,17 @@ def runner_in(flags: Sequence[str]) -> str:
 @contextmanager
 def running_with(flags: Sequence[str], scratch: str) -> Iterator[None]:
     """Beam steps in this context use these flags. Their workers must reach the folder `scratch`."""
-    cluster = _Cluster(flags, scratch) if runner_in(flags) else None
-    token = _cluster.set(cluster)
+    token = _engine.set(_Engine(flags, scratch) if flags else None)
     try:
         yield
     finally:
-        _cluster.reset(token)
+        _engine.reset(token)
 
 
 def on_cluster() -> bool:
     """Whether Beam steps in this context run on other machines."""
-    return _cluster.get() is not None
+    engine = _engine.get()
+    return engine is not None and bool(runner_in(engine.flags))
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bool = False) -> Iterator[Result]:
@@ -101,17 +101,19 @@ def _run_bundle(number: int, job_id: str) -> None:
 def map_bundles(
     label: str, work: Callable[[Item, Progress], Result], bundles: Sequence[Item], progress: Progress
 ) -> list[Result]:
-    """Run `work` on every bundle as one Beam step, and return the results in order.
+    """Run `work` on every bundle as one step, and return the results in order.
 
     A bundle names many images and never holds their bytes. `work` spreads it over the cores with `in_threads`:
     the engine's own threads open ports on all interfaces, and its processes are slower.
     """
-    if not bundles:
-        return []
-    if cluster := _cluster.get():
+    engine = _engine.get()
+    if engine is None or not bundles:
+        # Beam's in-process engine does no more than this, and takes seconds to import.
+        return [work(bundle, progress) for bundle in bundles]
+    if on_cluster():
         from shardline.core.parallel.beam_cluster import map_on_cluster
 
-        return map_on_cluster(label, work, bundles, progress, cluster.flags, cluster.scratch)
+        return map_on_cluster(label, work, bundles, progress, engine.flags, engine.scratch)
     return _map_in_process(label, _Job(work, bundles, progress))
 
 

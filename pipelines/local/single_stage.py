@@ -1,8 +1,9 @@
-"""One stage alone, for other orchestrators. The stages of a run find each other through its folder."""
+"""Stages without KFP, for the warm process and for other orchestrators. They meet in the run's folder."""
 
 import time
+from collections.abc import Sequence
 
-from shardline.components.base.execution import execute, keeps_records
+from shardline.components.base.execution import execute, keeps_records, shown
 from shardline.core.errors import bad_input
 from shardline.pipelines.result import StageResult, read_stage_result
 from shardline.store.manifests import MANIFESTS, STAGES, Manifest
@@ -11,12 +12,18 @@ from shardline.store.runs import output_file, status_file
 from shardline.store.status import StageStatus
 
 
+def run_stages(request: Request, stages: Sequence[str]) -> None:
+    for stage in stages:
+        run_stage(stage, request)
+
+
 def run_stage(stage: str, request: Request) -> StageResult:
     if stage not in STAGES:
         raise bad_input(stage, "there is no such stage", f"The stages are {', '.join(STAGES)}.")
     inputs = _earlier_outputs(stage, request)
     started = time.monotonic()
-    manifest = execute(stage, request, inputs)
+    with shown(stage) as display:
+        manifest = execute(stage, request, inputs, display)
     if keeps_records(stage):
         return read_stage_result(request, manifest)
     # Of several hosts that train together, only the first writes a status.

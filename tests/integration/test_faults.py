@@ -31,9 +31,9 @@ def data(tmp_path_factory):
 
 
 @contextmanager
-def running(data, root, settings):
+def running(data, root, settings, runner="warm"):
     """A run in a process group of its own, as a shell would start it."""
-    command = [SHARDLINE, "run", str(data), "--root", str(root), "--json", *assignments(settings)]
+    command = [SHARDLINE, "run", str(data), "--root", str(root), "--runner", runner, "--json", *assignments(settings)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, process_group=0, preexec_fn=_hear_ctrl_c, **pipes) as process:
         try:
@@ -66,7 +66,7 @@ def wait_until_gone(process):
                 process.wait(0.1)
 
 
-def interrupt(data, root, settings, how, phase, step):
+def interrupt(data, root, settings, how, phase, step, runner="warm"):
     """Stop a run at a step of a phase. Returns what it printed, once it and all its stages have gone."""
     earlier = len(runs_in(root))
 
@@ -74,7 +74,7 @@ def interrupt(data, root, settings, how, phase, step):
         statuses = [run.statuses.get("trainer") for run in runs_in(root)[earlier:]]
         return any(status and status.activity == phase and status.completed >= step for status in statuses)
 
-    with running(data, root.location, settings) as process:
+    with running(data, root.location, settings, runner) as process:
         wait_until(reached, process)
         stages = psutil.Process(process.pid).children(recursive=True)
         how(process)
@@ -128,6 +128,28 @@ def test_a_run_interrupted_in_every_way_ends_with_the_same_model(data, tmp_path)
     expected = exported_variables(straight["trainer"], request.root)
     for name in actual.get_variable_to_shape_map().keys() - {"_CHECKPOINTABLE_OBJECT_GRAPH"}:
         np.testing.assert_array_equal(actual.get_tensor(name), expected.get_tensor(name))
+
+
+def kill_the_command(process):
+    process.kill()
+
+
+def test_under_kfp_a_run_saves_on_ctrl_c_and_goes_on(data, tmp_path):
+    root = Root(str(tmp_path / "root"))
+    settings = QUICK | {"train.backbone": "train", "train.batch_size": 2, "gate.min_score": 0}
+    step = saved_step(interrupt(data, root, settings, press_ctrl_c, "fine-tuning", step=1, runner="subprocess"))
+    done = shardline("run", data, "--root", root.location, "--runner=subprocess", *assignments(settings))
+    assert f"resuming from the checkpoint of step {step}" in done.stderr
+    assert "Published version 1" in done.stdout
+
+
+def test_the_warm_process_saves_and_ends_when_the_command_is_killed(data, tmp_path):
+    root = Root(str(tmp_path / "root"))
+    endless = QUICK | {"train.backbone": "train", "train.steps": 100_000}
+    interrupt(data, root, endless, kill_the_command, "fine-tuning", step=1)
+    [run] = runs_in(root)
+    assert run.statuses["trainer"].state == "stopped"
+    assert saved_step(run.statuses["trainer"].notes[-1]) > 0
 
 
 def test_a_full_disk_is_explained_and_the_run_goes_on_once_there_is_room(data, tmp_path):

@@ -1,0 +1,89 @@
+"""A local run in one warm process, which imports TensorFlow once for all stages, and KFP never."""
+
+import gc
+import importlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from shardline.components.base.parameters import asks_for_tpu
+from shardline.core.errors import InputError
+from shardline.core.parallel.resources import usable_cores
+from shardline.core.settings.schema import TrainSettings
+from shardline.pipelines.local import worker
+from shardline.pipelines.local.children import Child, Children, children_of, send
+from shardline.pipelines.local.single_stage import run_stages
+from shardline.pipelines.watch import Watcher
+from shardline.store.manifests import STAGES
+from shardline.store.request import Request
+from shardline.store.runs import runs_in
+from shardline.training.accelerator import find_tpu
+
+DATA_STAGES = STAGES[:2]  # they need no TensorFlow
+MODEL_STAGES = STAGES[2:]
+# TensorFlow imports these if it finds them, for what no stage uses: Keras' `fit`, and clusters on Google Cloud.
+OPTIONAL_FOR_TENSORFLOW = ("googleapiclient", "oauth2client", "pandas", "scipy")
+
+
+def run_warm(request: Request, watcher: Watcher) -> None:
+    with children_of(request, watcher) as children:
+        warm = start_with_records(children, request, needs_tensorflow=not _has_run_before(request))
+        remaining = MODEL_STAGES
+        if asks_for_tpu(request.settings):  # a process that has joined a TPU slice cannot leave it to score the model
+            finish(children, warm, partial(run_stages, request, remaining[:1]))
+            warm = children.start(worker.__name__)
+            remaining = remaining[1:]
+        finish(children, warm, partial(run_stages, request, remaining))
+
+
+def start_with_records(children: Children, request: Request, needs_tensorflow: bool) -> Child:
+    """Start the warm process, and see to it that the records are written before it takes other work.
+
+    Where that saves time, it imports TensorFlow while a helper writes them. A thread would not do: importing holds the
+    interpreter's lock.
+    """
+    write_records = partial(run_stages, request, DATA_STAGES)
+    warm = children.start(worker.__name__)
+    if needs_tensorflow and usable_cores() > 1 and not asks_for_tpu(request.settings):
+        send(warm, worker.encode(partial(_import_tensorflow, request.settings.train)))
+        finish(children, children.start(worker.__name__), write_records)
+    else:
+        send(warm, worker.encode(write_records))
+    return warm
+
+
+def finish(children: Children, child: Child, work: Callable[[], object]) -> None:
+    """Give a worker its last work, and wait for it."""
+    send(child, worker.encode(work) + worker.NO_MORE_WORK)
+    children.wait_for(child)
+
+
+def _has_run_before(request: Request) -> bool:
+    """Such a run reuses every artifact unless the data has changed, and then it never needs TensorFlow."""
+    settings = request.settings.model_dump(mode="json")
+    alike = [run for run in runs_in(request.root) if run.record.name == request.name]
+    return any(run.record.settings == settings and run.finished for run in alike)
+
+
+def _import_tensorflow(settings: TrainSettings) -> None:
+    with suppress(InputError):  # the Trainer reports it
+        find_tpu(settings)  # sets what TensorFlow reads as it loads
+    gc.disable()
+    with _hidden(OPTIONAL_FOR_TENSORFLOW):
+        importlib.import_module("shardline.vision.runtime")
+    importlib.import_module("shardline.training.trainer")
+    gc.freeze()  # what has been loaded stays to the end, so no collection need look at it
+    gc.enable()
+
+
+@contextmanager
+def _hidden(packages: Sequence[str]) -> Iterator[None]:
+    """In this context the packages seem not to be installed. They can be imported afterwards."""
+    unloaded = [package for package in packages if package not in sys.modules]
+    sys.modules.update(dict.fromkeys(unloaded))  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        yield
+    finally:
+        for package in unloaded:
+            del sys.modules[package]
