@@ -32,11 +32,16 @@ def evaluate(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Score a model on labelled data: on its eval and test splits, or on all of it if it has neither."""
+    """Score a model on labelled data: on its eval and test splits, or on all of it if it has neither.
+
+    Images that the model trained on are left out.
+    """
     from shardline.cli.commands.classic import output_file
     from shardline.cli.summary import nearby, print_advice, print_row, print_scores
-    from shardline.tools.model.evaluate import read_for_model, splits_to_score
+    from shardline.evaluation.score_warnings import score_warnings
+    from shardline.tools.model.evaluate import read_unseen, splits_to_score
     from shardline.vision.models.card import find_saved_model, read_card
+    from shardline.vision.models.lineage import trained_on
     from shardline.vision.tasks import TASKS
 
     folder = find_saved_model(model)
@@ -50,7 +55,7 @@ def evaluate(
     data_name = location.rpartition("/")[2]
 
     with progress_bar("evaluate") as progress:
-        dataset = read_for_model(location, settings.data, card, progress)
+        dataset = read_unseen(location, settings.data, card, trained_on(folder), progress)
         # TensorFlow takes seconds to import, so bad data is refused first.
         from shardline.evaluation.advice import advise
         from shardline.evaluation.assessment import assess
@@ -75,6 +80,8 @@ def evaluate(
         print_json(summary.model_dump() | results)
         return
     print_row("Scored", ", ".join(f"{counted(count, 'image')} ({name})" for name, count in split_sizes.items()))
+    for warning in score_warnings(summary.findings):
+        print_row("Warning", warning, "yellow")
     if summary.findings:
         print_row("Findings", f"{len(summary.findings)} (see the report)")
     print_scores(assessment.metrics, assessment.intervals, task.metric, {})
