@@ -25,7 +25,7 @@ def _fold(path: str) -> str:
 
 
 def _stem(file: str) -> str:
-    return without_suffix(file) if file.endswith(IMAGE_SUFFIXES) else file
+    return without_suffix(file).strip() if file.endswith(IMAGE_SUFFIXES) else file.strip()
 
 
 def without_suffix(name: str) -> str:
@@ -80,11 +80,18 @@ class ImageIndex:
 
     def has_namesake(self, annotation: str) -> bool:
         """Whether an image in any folder has this file's name, apart from the suffix."""
-        return self.has(without_suffix(annotation))
+        return self.has(self._own_name(annotation))
+
+    def _own_name(self, annotation: str) -> str:
+        """What an annotation's own name calls its image. 7.png.txt may belong to 7.png, or to 7.png.jpg."""
+        name = without_suffix(posixpath.basename(annotation))
+        if name.lower().endswith(IMAGE_SUFFIXES) and (longer := self._by_stem.get(_fold(name))):
+            return name + posixpath.splitext(longer[0])[1]
+        return name
 
     def beside(self, annotation: str, stated: str = "") -> str | None:
         """The image with the annotation file's own name. `stated` is the file name or path written inside it."""
-        reference = without_suffix(posixpath.basename(annotation))
+        reference = self._own_name(annotation)
         *stated_folders, stated_file = re.split(r"[/\\]", stated)
         own_place = self._folders.own_place(_folder(annotation))
         if stem_of(stated) == stem_of(reference):

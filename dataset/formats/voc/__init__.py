@@ -25,6 +25,7 @@ from shardline.dataset.formats.voc.objects import boxes_in
 from shardline.vision.images import Size
 
 _ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
+_FIRST_PIXEL = "first_pixel"  # an attribute of the root. Without it, corners are read as LabelImg writes them
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -102,15 +103,22 @@ def _annotated(root: Element, image: Annotated, findings: Findings) -> Annotated
     image.size = (0, 0) if size is None else stated_size(child_text(size, "width"), child_text(size, "height"))
     image.unchecked = root.get("prelabelled") == "shardline" and not is_set(root.get("verified"))
     image.boxes = boxes_in(root, image.name, findings)
+    if root.get(_FIRST_PIXEL) == "1":
+        image.boxes = [box._replace(xmin=box.xmin - 1, ymin=box.ymin - 1) for box in image.boxes]
     return image
 
 
-def write(images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str, bytes]:
-    """One XML file beside each image. Corners are rounded to whole pixels, since LabelImg needs them so."""
+def write(images: Sequence[Annotated], classes: Sequence[str] = (), one_based: bool = False) -> dict[str, bytes]:
+    """One XML file beside each image. Corners are rounded to whole pixels, since LabelImg needs them so.
+
+    `one_based` gives a box's first and last pixel counted from 1, as the VOC challenge and supervision do.
+    """
     documents = {}
     for image in images:
         width, height = image.size or (0, 0)
         marks = {"prelabelled": "shardline"} if image.unchecked else {}
+        if one_based:
+            marks[_FIRST_PIXEL] = "1"
         document = _document(posixpath.basename(image.name), round(width), round(height), image.boxes, marks)
         documents[f"{without_suffix(image.name)}.xml"] = document
     return documents
@@ -129,12 +137,14 @@ def _document(filename: str, width: int, height: int, boxes: Iterable[RawBox], m
     root = Element("annotation", marks)
     _add_fields(root, filename=filename)
     _add_fields(ElementTree.SubElement(root, "size"), width=width, height=height, depth=3)
+    first_pixel = int(marks.get(_FIRST_PIXEL, 0))
     for box in boxes:
         element = ElementTree.SubElement(root, "object")
         _add_fields(element, name=box.label, pose="Unspecified", truncated=0, difficult=int(box.difficult))
         xmin, xmax = _whole_pixels(box.xmin, box.xmax)
         ymin, ymax = _whole_pixels(box.ymin, box.ymax)
-        _add_fields(ElementTree.SubElement(element, "bndbox"), xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax)
+        bndbox = ElementTree.SubElement(element, "bndbox")
+        _add_fields(bndbox, xmin=xmin + first_pixel, ymin=ymin + first_pixel, xmax=xmax, ymax=ymax)
     ElementTree.indent(root, "\t")
     return ElementTree.tostring(root, encoding="unicode").encode() + b"\n"
 

@@ -1,0 +1,184 @@
+"""Write a checked data set in another format: upright, repaired, and with a folder for each split."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shardline.core import storage
+from shardline.core.data.dataset import Dataset, Example
+from shardline.core.data.label_map import format_label_map
+from shardline.core.errors import bad_input, full_disk_explained
+from shardline.core.parallel.beam import in_threads
+from shardline.core.progress import Progress
+from shardline.core.text.display import counted
+from shardline.dataset.annotations import TASK_RULES, Annotated, RawBox
+from shardline.dataset.files.data_files import RECORD_NAME
+from shardline.dataset.formats.common.format import Writer
+from shardline.dataset.formats.folders import folder_name
+from shardline.tools.data.convert_images import unique_stems, upright_file
+from shardline.tools.data.convert_targets import (
+    TARGETS,
+    Loss,
+    Target,
+    classes_from_boxes,
+    fit_boxes,
+    fit_class_names,
+    lost_marks,
+)
+
+SPLIT_FOLDERS = {"train": "train", "eval": "valid", "test": "test"}  # as RF-DETR expects them
+_DECIMALS = 3
+_NEW_FOLDER = "Give --out a new folder."
+
+
+@dataclass(frozen=True)
+class Converted:
+    images: int
+    boxes: int
+    losses: list[Loss]
+
+
+def require_free_output(folder: str, locations: Iterable[str]) -> None:
+    """Refuse a folder that holds anything, or that a later reading of one of the DATA at `locations` would include."""
+    for location in locations:
+        if not storage.is_file(location):
+            _refuse_inside(folder, location)
+        elif not location.lower().endswith(".zip") and not RECORD_NAME.search(location):
+            _refuse_inside(folder, posixpath.dirname(location))  # an annotation file's images lie around it
+    if storage.is_file(folder) or any(not name.startswith(".") for name in storage.children(folder)):
+        raise bad_input(folder, "there is something here already, and convert never overwrites", _NEW_FOLDER)
+
+
+def _refuse_inside(folder: str, data_folder: str) -> None:
+    if Path(folder).resolve().is_relative_to(Path(data_folder).resolve()):
+        raise bad_input(
+            folder, f"this is part of {data_folder}, which is never changed", "Give --out a folder outside."
+        )
+
+
+def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progress) -> Converted:
+    """Write `dataset`, which was read from `data`, to the new or empty `folder`. After a failure nothing is left."""
+    target = TARGETS[to]
+    if dataset.task == "classification" and not target.holds_classes:
+        raise bad_input(
+            data, f"this data has classes but no boxes, and {to} holds only boxes", "Use --to folders or csv."
+        )
+    # Links and data.images may have led the reader to folders outside DATA.
+    plain_files = [example.source for example in dataset.examples if not example.source.member]
+    for image_folder in {posixpath.dirname(source.location) for source in plain_files if not source.feature}:
+        _refuse_inside(folder, image_folder)
+
+    examples = {example.name: example for example in dataset.examples}
+    images, losses = _fitted_images(dataset, data, target)
+    with _removed_after_failure(folder), full_disk_explained(folder):
+        images = _write_images(images, examples, target, folder, progress)
+        label_files = _label_map(dataset, images)
+        if target.write:
+            label_files |= _label_files(images, list(dataset.labels.values()), target.write, target.spans_splits)
+        else:
+            _require_separate_folders(images, folder)
+        for name, content in label_files.items():
+            _create(folder, name, content)
+    return Converted(len(images), sum(len(image.boxes) for image in images), losses)
+
+
+def _fitted_images(dataset: Dataset, data: str, target: Target) -> tuple[list[Annotated], list[Loss]]:
+    unchecked = {finding.file for finding in dataset.findings if finding.kind == "unchecked_prelabels"}
+    images = [_in_pixels(example, dataset, example.name in unchecked) for example in dataset.examples]
+    losses = []
+    if target.has_class_folders:
+        if dataset.task == "detection":
+            images, losses = classes_from_boxes(images, data)
+        losses += fit_class_names(images, data)
+    losses += fit_boxes(images, target) + lost_marks(images, target)
+    if deep := sum(bool(example.white_level) for example in dataset.examples):
+        losses.append(Loss("bit_depth", f"more than 8 bits, in {counted(deep, 'image')}; scaled as for training"))
+    return images, losses
+
+
+def _in_pixels(example: Example, dataset: Dataset, unchecked: bool) -> Annotated:
+    image = Annotated(example.name, example.source, example.name, size=(example.width, example.height))
+    image.split = example.split
+    image.unchecked = unchecked
+    if example.label is not None:
+        image.label = dataset.labels[example.label]
+    for box in example.boxes:
+        xmin, xmax = (round(x * example.width, _DECIMALS) for x in (box.xmin, box.xmax))
+        ymin, ymax = (round(y * example.height, _DECIMALS) for y in (box.ymin, box.ymax))
+        image.boxes.append(RawBox(dataset.labels[box.label], xmin, ymin, xmax, ymax, box.difficult, box.crowd))
+    return image
+
+
+@contextmanager
+def _removed_after_failure(folder: str) -> Iterator[None]:
+    """Half a data set would read as a whole one."""
+    existed = storage.is_folder(folder)
+    before = set(storage.children(folder))
+    try:
+        yield
+    except BaseException:
+        for name in set(storage.children(folder)) - before if existed else [""]:
+            storage.remove(storage.join(folder, name))
+        raise
+
+
+def _create(folder: str, name: str, content: bytes) -> None:
+    location = storage.join(folder, name)
+    if not storage.create(location, content):
+        raise bad_input(location, "something else has written this file meanwhile", _NEW_FOLDER)
+
+
+def _write_images(
+    images: list[Annotated], examples: dict[str, Example], target: Target, folder: str, progress: Progress
+) -> list[Annotated]:
+    """Write the image files, and give the images under their names in `folder`."""
+    stems = unique_stems([image.name for image in images])
+
+    def write(image: Annotated) -> Annotated:
+        example = examples[image.name]
+        content, suffix = upright_file(example)
+        subfolder = image.label if target.has_class_folders and image.label else target.image_folder
+        name = storage.join(SPLIT_FOLDERS[example.split], subfolder, stems[image.name] + suffix)
+        _create(folder, name, content)
+        progress.advance()
+        return replace(image, name=name)
+
+    progress.start("writing images", len(images))
+    return list(in_threads(write, images, storage.is_remote(folder) or images[0].source.remote))
+
+
+def _require_separate_folders(images: list[Annotated], folder: str) -> None:
+    """Some file systems take the classes a and A for one folder."""
+    for class_folder in sorted({posixpath.dirname(image.name) for image in images}):
+        split_folder, label = posixpath.split(class_folder)
+        if label not in storage.children(storage.join(folder, split_folder)):
+            cause = "this disk does not tell the class from another that is spelled alike"
+            raise bad_input(storage.join(folder, class_folder), cause, "Rename one with data.classes.")
+
+
+def _label_files(images: list[Annotated], classes: list[str], write: Writer, spans_splits: bool) -> dict[str, bytes]:
+    if spans_splits:
+        return write(images, classes)
+    label_files = {}
+    for split, split_folder in SPLIT_FOLDERS.items():
+        in_split = [replace(image, name=posixpath.basename(image.name)) for image in images if image.split == split]
+        if in_split:
+            label_files |= {f"{split_folder}/{name}": text for name, text in write(in_split, classes).items()}
+    return label_files
+
+
+def _label_map(dataset: Dataset, images: list[Annotated]) -> dict[str, bytes]:
+    """A label map, if the classes have other ids than reading the labels would give them."""
+    labels = dataset.labels
+    used = {box.label for image in images for box in image.boxes} | {image.label for image in images if image.label}
+    if dataset.task == "detection" and not any(image.boxes for image in images):
+        return {}  # the boxes have become classes
+    if not used.issubset(labels.values()):
+        labels = {class_id: folder_name(name) for class_id, name in labels.items()}
+    in_name_order = dict(enumerate(sorted(used), TASK_RULES[dataset.task].first_class_id))
+    differ_only_in_case = len({name.casefold() for name in used}) < len(used)
+    if labels == in_name_order and not differ_only_in_case:
+        return {}
+    return {"label_map.pbtxt": format_label_map(labels).encode()}

@@ -1,0 +1,112 @@
+"""The formats that `convert` writes, and what becomes of the labels that one of them cannot hold."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from shardline.core.errors import bad_input
+from shardline.core.text.display import counted, quoted
+from shardline.dataset.annotations import Annotated
+from shardline.dataset.formats import FORMATS, voc
+from shardline.dataset.formats.common.format import Writer
+from shardline.dataset.formats.folders import folder_name
+
+_WHOLE_PIXEL = 0.01  # a corner this near to a whole number was one before it became a share of a side
+
+
+@dataclass(frozen=True)
+class Target:
+    write: Writer | None  # None where the images' folders are the labels
+    image_folder: str = ""  # inside a split's folder
+    spans_splits: bool = False  # its label files are written once for all splits, not in each split's folder
+    holds_classes: bool = False  # of whole images
+    holds_difficult: bool = True
+    holds_crowd: bool = True
+    holds_prelabel_mark: bool = False
+    holds_decimals: bool = True
+
+    @property
+    def has_class_folders(self) -> bool:
+        return self.write is None
+
+
+_WRITERS = {format.name: format.write for format in FORMATS}
+TARGETS = {
+    "coco": Target(_WRITERS["coco"], holds_prelabel_mark=True),
+    "yolo": Target(
+        _WRITERS["yolo"], image_folder="images", spans_splits=True, holds_difficult=False, holds_crowd=False
+    ),
+    "voc": Target(
+        partial(voc.write, one_based=True), holds_crowd=False, holds_prelabel_mark=True, holds_decimals=False
+    ),
+    "csv": Target(_WRITERS["csv"], holds_classes=True),
+    "folders": Target(None, holds_classes=True),
+}
+
+
+class Loss(NamedTuple):
+    """Something that the target cannot hold."""
+
+    kind: str
+    message: str
+
+
+def fit_boxes(images: list[Annotated], target: Target) -> list[Loss]:
+    """Change the boxes to what the target can hold."""
+    boxes = [box for image in images for box in image.boxes]
+    losses = []
+    if not target.holds_difficult and (difficult := sum(box.difficult for box in boxes)):
+        losses.append(Loss("difficult", f"the mark `difficult` on {counted(difficult, 'box')}; scores will count them"))
+    if not target.holds_crowd and (crowds := sum(box.crowd for box in boxes)):
+        outcome = "written as `difficult`" if target.holds_difficult else "each will count as one object"
+        losses.append(Loss("crowd", f"the mark `iscrowd` on {counted(crowds, 'box')}; {outcome}"))
+        for image in images:
+            image.boxes = [box._replace(difficult=box.difficult or box.crowd) for box in image.boxes]
+    if not target.holds_decimals:
+        rounded = sum(any(abs(corner - round(corner)) > _WHOLE_PIXEL for corner in box.corners) for box in boxes)
+        if rounded:
+            losses.append(Loss("decimals", f"the decimals of {counted(rounded, 'box')}; rounded to whole pixels"))
+    return losses
+
+
+def lost_marks(images: list[Annotated], target: Target) -> list[Loss]:
+    unchecked = sum(image.unchecked for image in images)
+    if not unchecked or target.holds_prelabel_mark:
+        return []
+    return [Loss("prelabels", f"that nobody has checked the pre-labels of {counted(unchecked, 'image')}")]
+
+
+def classes_from_boxes(images: list[Annotated], data: str) -> tuple[list[Annotated], list[Loss]]:
+    """The images whose boxes are all of one class, with that class in place of the boxes."""
+    losses = [Loss("boxes", counted(sum(len(image.boxes) for image in images), "box"))]
+    kept = []
+    for image in images:
+        labels = {box.label for box in image.boxes}
+        if len(labels) == 1:
+            image.label = labels.pop()
+            image.boxes = []
+            kept.append(image)
+    if len({image.label for image in kept}) < 2:
+        cause = "class folders cannot hold boxes, and fewer than two classes have images that show nothing else"
+        raise bad_input(data, cause, "Convert it to coco, yolo, voc or csv.")
+    if left_out := len(images) - len(kept):
+        losses.append(Loss("images", f"{counted(left_out, 'image')} with no class or several; left out"))
+    return kept, losses
+
+
+def fit_class_names(images: list[Annotated], data: str) -> list[Loss]:
+    """Change the classes to names that a folder can have."""
+    labels_by_folder = defaultdict(set)
+    for image in images:
+        label = image.label or ""
+        image.label = folder_name(label)
+        labels_by_folder[image.label].add(label)
+    losses = []
+    for folder, labels in sorted(labels_by_folder.items()):
+        if len(labels) > 1:
+            cause = f"the classes {' and '.join(map(quoted, sorted(labels)))} would share the folder {quoted(folder)}"
+            raise bad_input(data, cause, "Rename one with data.classes.")
+        if folder not in labels:
+            losses.append(Loss("class_name", f"the class name {quoted(min(labels))}; written as {quoted(folder)}"))
+    return losses
