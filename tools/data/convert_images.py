@@ -15,7 +15,7 @@ _SUFFIXES = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",)}
 
 
 def unique_stems(names: list[str]) -> dict[str, str]:
-    """A file name without its suffix for each image. Other tools want one flat folder, so namesakes take on their path."""
+    """A file name without suffix for each image. Other tools want one flat folder, so namesakes take on their path."""
     stems = {name: _fit_stem(posixpath.basename(name)) for name in names}
     uses = Counter(map(_key, stems.values()))
     taken = {key for key, count in uses.items() if count == 1}

@@ -1,7 +1,12 @@
 import pytest
 from labelled_data import Sample, found, pixel_boxes, put, read, samples, voc_xml, write_images, write_voc
 
+from shardline.core.data.sources import Source
 from shardline.dataset import limits
+from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable
+from shardline.dataset.formats import voc
+from shardline.dataset.formats.common.xml_text import parse_xml
+from shardline.dataset.formats.voc.objects import boxes_in
 
 BOX = ("cão & gato", 4, 6, 30, 40)
 CLEAN = voc_xml(Sample("img0", 0, [BOX]))
@@ -79,3 +84,50 @@ def test_masks_with_the_same_names_are_not_the_images(tmp_path):
     write_voc(tmp_path, samples(4), "JPEGImages", "Annotations")
     write_images(tmp_path / "SegmentationClass", samples(4))
     assert {name.partition("/")[0] for name in found(read(tmp_path), "unlabelled")} == {"SegmentationClass"}
+
+
+def bndbox(xmin, ymin, xmax, ymax):
+    return f"<bndbox><xmin>{xmin}</xmin><ymin>{ymin}</ymin><xmax>{xmax}</xmax><ymax>{ymax}</ymax></bndbox>"
+
+
+WIDE = bndbox(10, 20, 40, 30)
+TURNED = [("cat", 20, 10, 30, 40)]
+
+
+def boxes_in_object(content):
+    return boxes_in(parse_xml(f"<annotation><object><name>cat</name>{content}</object></annotation>"), "", Findings())
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (WIDE + "<attributes><attribute><name>rotation</name><value>270.0</value></attribute></attributes>", TURNED),
+        (WIDE + "<rotation>-90</rotation><angle>0.0</angle>", TURNED),
+        ("<robndbox><cx>25</cx><cy>25</cy><w>30</w><h>10</h><angle>1.570796</angle></robndbox>", TURNED),
+        ("<bndbox><x0>20</x0><y0>25</y0><x1>25</x1><y1>10</y1><x2>30</x2><y2>40</y2></bndbox>", TURNED),
+        (
+            "<polygon><pt><x>20</x><y>40</y></pt><pt><x>30</x><y>10</y></pt><pt><x>25</x><y>20</y></pt></polygon>",
+            TURNED,
+        ),
+        (WIDE + bndbox(20, 10, 30, 40), [("cat", 10, 20, 40, 30), *TURNED]),
+        (bndbox(20, 10, 30, 40) + "<name>dog</name>" + WIDE, [*TURNED, ("dog", 10, 20, 40, 30)]),
+        (WIDE + "<deleted>1</deleted>", []),
+    ],
+)
+def test_whatever_moves_or_adds_a_box_is_read(content, expected):
+    assert [(box.label, *map(round, box.corners)) for box in boxes_in_object(content)] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(WIDE + "<angle>0.5</angle>", "turned"), (f"{WIDE}<item>{WIDE}</item>", "not directly inside")],
+)
+def test_a_box_that_cannot_be_placed_is_not_ignored(content, cause):
+    with pytest.raises(Unusable, match=cause):
+        boxes_in_object(content)
+
+
+def test_written_xml_is_well_formed_and_keeps_a_box_thinner_than_a_pixel():
+    image = Annotated("a\x1b\udce3.jpg", Source(""), "", [RawBox("c\x00t", 3.6, 1, 3.9, 8)], size=(9, 9))
+    (content,) = voc.write([image]).values()
+    assert boxes_in(parse_xml(content.decode()), "", Findings()) == [RawBox("c\ufffdt", 3, 1, 4, 8)]
