@@ -24,6 +24,8 @@ _COMMON_CHARACTERS = {
     "gb18030": rb"(?:[\x00-\x7f]|[\xb0-\xd7][\xa1-\xfe])+",
     "cp932": rb"(?:[\x00-\x7f]|[\x81-\x98][\x40-\xfc])+",
 }
+_TWO_KANA = re.compile(rb"(?:\x82[\x9f-\xf1]|\x83[\x40-\x96]){2}")  # in Shift JIS
+_FEWEST_KOREAN_BYTES = 12
 _LATIN_LETTERS = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßºª°–—’“”€£×\xa0")
 _FIRST_OF_THREE_BYTES = "\u0800"
 MOST_WORDS = 2000
@@ -31,7 +33,8 @@ MOST_WORDS = 2000
 
 def non_ascii_words(content: bytes) -> list[bytes]:
     """The first words that have a byte above ASCII."""
-    words = re.findall(rb"[A-Za-z\x80-\xff]+", content[:1_000_000])
+    # In Shift JIS and Big5, the second byte of a character may be an ASCII sign.
+    words = re.findall(rb"(?:[A-Za-z]|[\x80-\xff][\x40-\x7e]?)+", content[:1_000_000])
     return [word for word in words if not word.isascii()][:MOST_WORDS]
 
 
@@ -44,6 +47,10 @@ def guess_encoding(words: list[bytes], code_pages: CodePages = OF_TEXT, known_wo
         for encoding in (*code_pages.western, *code_pages.non_latin, *_OTHER_LATIN):
             if any(len(word) > 1 and word.decode(encoding, "replace") in known_words for word in words):
                 return encoding
+
+    sample = b" ".join(words)
+    if _TWO_KANA.search(sample) and re.fullmatch(_COMMON_CHARACTERS["cp932"], sample):
+        return "cp932"  # half of its bytes may be ASCII letters, as if it were Western
 
     letters = b"".join(words)
     non_ascii = bytes(byte for byte in letters if byte > 127)
@@ -69,7 +76,9 @@ def _detect_non_latin_encoding(words: list[bytes], code_pages: CodePages) -> str
     if match and match.encoding != "cp949" and not _is_jumble(sample.decode(match.encoding, "replace")):
         return match.encoding
     # Nearly any few Chinese or Japanese characters are also valid Korean, which is rarer in label files.
-    if not match or match.encoding != "cp949" or len(set(words)) < 5:
+    is_short = sum(map(len, set(words))) < _FEWEST_KOREAN_BYTES
+    is_all_hangul = re.fullmatch(rb"(?:[\x00-\x7f]|[\xb0-\xc8][\xa1-\xfe])+", sample)
+    if not match or match.encoding != "cp949" or is_short or not is_all_hangul:
         for encoding, pattern in _COMMON_CHARACTERS.items():
             if re.fullmatch(pattern, sample):
                 return encoding
@@ -96,7 +105,8 @@ def _is_plausible(word: str) -> bool:
     if max(word) >= _FIRST_OF_THREE_BYTES or sum(map(str.isascii, word)) >= 2:
         return True
     scripts = _scripts(word)
-    return len(word) >= 3 and len(scripts) == 1 and scripts != {"LATIN"}
+    is_only_accents = scripts == {"LATIN"} and not any(map(str.isascii, word))
+    return len(word) >= 3 and len(scripts) == 1 and not is_only_accents
 
 
 def is_garbled_chinese(words: list[bytes]) -> bool:

@@ -68,7 +68,10 @@ class _Boxes(NamedTuple):
 
     def unusable(self) -> np.ndarray:
         """Which boxes, as read, are empty or reach well past the edge."""
-        return np.asarray(self.outside(self.corners) | (self.corners[:, :2] == self.corners[:, 2:]).any(axis=1))
+        return np.asarray(self.outside(self.corners) | self.empty())
+
+    def empty(self) -> np.ndarray:
+        return np.asarray((self.corners[:, :2] == self.corners[:, 2:]).any(axis=1))
 
     def misfits(self, corners: np.ndarray) -> np.ndarray:
         """Which boxes would need any repair worth the name, swapping included."""
@@ -92,7 +95,7 @@ def refuse_misread_boxes(files: DataFiles, images: list[Annotated], inspected: l
     def are_many(count: int, among: int) -> bool:
         return count >= _FEWEST_MISFITS and count > allowed * among
 
-    misfits = [batch.misfits(batch.corners) for batch in batches]
+    misfits = [batch.misfits(batch.corners) & ~batch.empty() for batch in batches]
     many_overall = are_many(sum(flags.sum() for flags in misfits), total)
     for batch, flags in zip(batches, misfits, strict=True):
         count = int(flags.sum())
