@@ -20,7 +20,7 @@ WORKERS ?= 2
 PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
 
 .PHONY: install install-notebook install-reference install-browser install-tfx install-kubernetes install-integration
-.PHONY: demo lint docs bench
+.PHONY: demo lint docs fuzz bench
 .PHONY: test test-all test-shardline test-heavy test-integration test-manifests test-tfx
 
 install: $(INSTALLED)
@@ -114,6 +114,9 @@ test-tfx: install install-tfx install-integration
 
 docs: install
 	$(BIN)/python docs/write_settings.py
+
+fuzz: install
+	$(BIN)/python tests/fuzzing/fuzz_readers.py
 
 bench: install
 	$(BIN)/python -m benchmarks $(if $(CASES),--cases $(CASES))
