@@ -16,7 +16,7 @@ from shardline.dataset.formats.common.mixing import FoundLabels
 
 _CODE = re.compile(r"/[a-z]/\w+|[A-Za-z_]{0,5}\d+")
 _TABLE_NAME = re.compile(r"(?i)(class|label|name|categor|synset|words|mapping|dict)[^/]*\.(csv|tsv|txt|json)$")
-_ROW = re.compile(r"\s*\"?([^\s,;:=|\"]+)\"?\s*[\s,;:=|]\s*(\S.*)")
+_ROW = re.compile(r"\"?([^\s,;:=|\"]+)\"?\s*[\s,;:=|]\s*(\S.*)")
 
 
 def name_coded_classes(files: DataFiles, labels: FoundLabels, known: LabelMap | None, findings: Findings) -> None:
@@ -76,7 +76,7 @@ def _row_entries(text: str) -> list[tuple[str, str]]:
     """Each row's first cell and its second, which of several synonyms is the first."""
     entries = []
     for line in text.split("\n"):
-        if row := _ROW.match(line):
+        if row := _ROW.match(line.strip()):
             try:
                 cells = next(csv.reader([re.sub(r"[\t;|]", ",", row[2])]))
             except csv.Error:

@@ -1,10 +1,11 @@
 """Check an annotation against its image: repair what is unambiguous, and skip the image otherwise."""
 
+import math
 from collections import Counter
 
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
-from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable
+from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable, unreadable
 from shardline.dataset.checks.inspection import ImageFacts
 
 _MODES = {"L": "grey", "1": "black and white", "P": "palette", "CMYK": "CMYK", "RGBA": "alpha", "LA": "grey and alpha"}
@@ -31,6 +32,8 @@ def upright_boxes(image: Annotated, facts: ImageFacts, in_fractions: bool, findi
     if len(image.boxes) > limits.MAX_BOXES_PER_IMAGE:
         cause = f"it has {len(image.boxes):,} boxes, more than the limit of {limits.MAX_BOXES_PER_IMAGE:,}"
         raise Unusable("too_many_boxes", cause)
+    if not all(math.isfinite(sum(box.corners)) for box in image.boxes):
+        raise unreadable(f"a box in {image.origin} has numbers too large to compute with")
     stored = _in_stored_frame(image, facts, findings)
     if facts.orientation != 1:
         message = "turned upright"

@@ -15,6 +15,7 @@ from shardline.vision.images import UnreadableImage, load_upright, open_image
 _MASK_WORDS = r"masks?|seg|segs|segmentation\w*|panoptic|trimaps?|gt|gtfine|ground_?truth|labels?|annotations?|mattes?"
 _MASK_FOLDER = re.compile(rf"(?<![a-z])({_MASK_WORDS}|semantic|stuffthingmaps)(?![a-z])")
 _MASK_ENDING = re.compile(rf"[_. -]({_MASK_WORDS})(_\w+)?$")  # 7_mask.png beside 7.png
+_ONLY_MASKS = re.compile(r"(^|/)(masks|gt|ground_?truth|segmentations?|trimaps)(/|$)")  # whatever their names are
 _JPEG = (".jpg", ".jpeg")
 _SAMPLES = 5
 _SAMPLE_SIZE = (96, 96)
@@ -47,6 +48,7 @@ def find_masks(images: list[str], read: Callable[[str], bytes]) -> set[str]:
         groups_of_stem[stem].append((group, name))
 
     masks = set()
+    any_photo = next((names[0] for group, names in groups.items() if not _ONLY_MASKS.search(group.folder)), None)
     for group, names in groups.items():
         pairs = []
         samples = names[:: 1 + (len(names) - 1) // _SAMPLES]
@@ -55,6 +57,8 @@ def find_masks(images: list[str], read: Callable[[str], bytes]) -> set[str]:
             photos = (photo for other, photo in namesakes if _may_be_masks_of(group, other))
             if photo := next(photos, None):
                 pairs.append((name, photo))
+        if not pairs and any_photo and _ONLY_MASKS.search(group.folder):
+            pairs = [(name, any_photo) for name in samples]
         most_have_photos = len(pairs) > len(samples) / 2
         if not most_have_photos or not all(_looks_like_mask(read(name)) for name, _ in pairs):
             continue

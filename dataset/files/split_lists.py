@@ -16,9 +16,10 @@ from shardline.vision.images import IMAGE_SUFFIXES
 
 _IN_IMAGE_SETS = re.compile(r"(?i)(^|/)imagesets/(main/)?[^/]+$")
 _TRAINVAL = re.compile(r"(?i)trainval[^/_]*$")
-_DARKNET_LIST = re.compile(r"(?m)^\s*(train|valid)\s*=\s*(\S.*?)\s*$")
+_DARKNET_LIST = re.compile(r"(?m)^[ \t]*(train|valid)[ \t]*=[ \t]*(.*\S)")
 _UP_TO_IMAGE_SUFFIX = re.compile(rf"(?i).*?({'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?=[\s,;\"'])")
 _SAMPLE_LINES = 20
+_MOST_NUMBERS = 8  # after a name without a suffix
 
 
 def find_lists(files: DataFiles) -> dict[str, str]:
@@ -72,7 +73,7 @@ def _reference_in(files: DataFiles, line: str) -> str:
             return reference
     if files.index.has(line):
         return line
-    words = line.split()
+    words = line.rsplit(maxsplit=_MOST_NUMBERS)
     while len(words) > 1 and re.fullmatch(r"-?\d+", words[-1]):
         line = line.removesuffix(words.pop()).rstrip()
         if files.index.has(line):

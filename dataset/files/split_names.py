@@ -15,10 +15,14 @@ _WORDS = {
     "validation": "eval",
     "eval": "eval",
     "evaluation": "eval",
+    "minival": "eval",
     "dev": "eval",
     "holdout": "eval",
     "test": "test",
     "testing": "test",
+    "训练集": "train",
+    "验证集": "eval",
+    "测试集": "test",
 }
 _FILLER = r"split|set|data|dataset|images?|imgs?|labels?|annotations?|records?|instances|obj|list"
 _JOINED = re.compile(rf"({'|'.join(_WORDS)})(?:{_FILLER})?")

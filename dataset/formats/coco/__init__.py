@@ -9,7 +9,7 @@ from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
-from shardline.dataset.formats.coco.boxes import JsonObject, box_of, refuse_corner_boxes
+from shardline.dataset.formats.coco.boxes import JsonObject, box_of, refuse_other_layouts
 from shardline.dataset.formats.coco.document import FIX, by_id, holds_coco, parse, plain_id
 from shardline.dataset.formats.coco.writing import write
 from shardline.dataset.formats.common.class_numbers import refuse_shifted
@@ -81,7 +81,7 @@ def _images_in(files: DataFiles, name: str, document: JsonObject, findings: Find
     labels = {category_id: str(category["name"]) for category_id, category in categories.items()}
     _refuse_shifted_ids(document["annotations"], "category", set(categories), where)
     _refuse_shifted_ids(document["annotations"], "image", set(entries), where)
-    refuse_corner_boxes(where, document["annotations"])
+    refuse_other_layouts(where, document["annotations"])
 
     by_image = defaultdict(list)
     for annotation in document["annotations"]:

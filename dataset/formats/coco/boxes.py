@@ -1,10 +1,11 @@
 """The box of one COCO annotation, and signs that a file's boxes do not mean what COCO says."""
 
 import math
+from collections import Counter
 from typing import Any, NamedTuple
 
 from shardline.core.errors import bad_input
-from shardline.dataset.annotations import RawBox, is_set, number, turned, unreadable
+from shardline.dataset.annotations import BoxLayout, RawBox, is_set, number, turned, unreadable
 
 JsonObject = dict[str, Any]
 
@@ -83,28 +84,35 @@ def _bbox_mode(annotation: JsonObject, what: str) -> str:
     return _BBOX_MODES[stated]
 
 
-def refuse_corner_boxes(where: str, annotations: list[JsonObject]) -> None:
-    """Converters often write xmax and ymax in place of width and height, which outlines and areas give away."""
-    verdicts = [verdict for verdict in map(_holds_corners, annotations) if verdict is not None]
-    if len(verdicts) >= 3 and sum(verdicts) > len(verdicts) / 2:
-        cause = f"the outlines or areas of {sum(verdicts):,} boxes fit only if each bbox holds two corners"
-        raise bad_input(where, cause, "Write each bbox as [x, y, width, height].")
+def refuse_other_layouts(where: str, annotations: list[JsonObject]) -> None:
+    """Converters often write the far corner or the centre into a bbox, which outlines and areas give away."""
+    votes = Counter(filter(None, map(_evident_layout, annotations)))
+    for layout, count in votes.items():
+        if layout != "corner and size" and count >= 3 and count > votes.total() / 2:
+            content = "two corners" if layout == "corners" else "a centre, a width and a height"
+            cause = f"the outlines or areas of {count:,} boxes fit only if each bbox holds {content}"
+            raise bad_input(where, cause, "Write each bbox as [x, y, width, height].")
 
 
-def _holds_corners(annotation: JsonObject) -> bool | None:
+def _evident_layout(annotation: JsonObject) -> BoxLayout | None:
     """None if nothing tells."""
     bbox = annotation.get("bbox")
     if not isinstance(bbox, list) or len(bbox) != 4 or "bbox_mode" in annotation or not all(map(_is_modest, bbox)):
         return None
     left, top, third, fourth = bbox
     if bounds := annotation.get("segmentation"):
-        error_as_corners = abs(third - bounds.xmax) + abs(fourth - bounds.ymax)
-        error_as_size = abs(left + third - bounds.xmax) + abs(top + fourth - bounds.ymax)
-        return bool(error_as_corners <= 2 < error_as_size)
+        far_corners: dict[BoxLayout, tuple[float, float]] = {
+            "corner and size": (left + third, top + fourth),
+            "corners": (third, fourth),
+            "centre and size": (left + third / 2, top + fourth / 2),
+        }
+        fitting = (layout for layout, corner in far_corners.items() if math.dist(corner, bounds[2:]) <= 2)
+        return next(fitting, "corner and size")
     if _is_modest(area := annotation.get("area")) and area and third > left and fourth > top:
         as_corners = (third - left) * (fourth - top)
-        return math.isclose(area, as_corners, rel_tol=0.01) and not math.isclose(area, third * fourth, rel_tol=0.05)
-    return None
+        if math.isclose(area, as_corners, rel_tol=0.01) and not math.isclose(area, third * fourth, rel_tol=0.05):
+            return "corners"
+    return "corner and size" if area else None
 
 
 def _is_modest(value: Any) -> bool:

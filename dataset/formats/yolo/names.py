@@ -16,6 +16,8 @@ from shardline.dataset.formats.common.class_numbers import refuse_shifted
 NAMES_FILE = re.compile(r"(?i)(^|/)(_?classes|labels|class_?names)\.txt$|\.(names|labels)$")
 _OTHER_NAMES_FILE = re.compile(r"(?i)(^|/)(\w*(classes|names)|(label|class)_?list)\.txt$")
 _NUMBERED_LINE = re.compile(r"(\d{1,9})\s*[\s:,;=]\s*(\S.*)")
+_COMMENT = re.compile(r"#+ \S")  # a lone # is a class among characters
+_HEADING = re.compile(r"(?i)_*(background|(class(es)?|label|category)?[ _]?(names?)?s?)_*:?")
 _YAML_HEAD = 1_000_000  # the names may follow a long list of paths
 
 Names = dict[int, str]
@@ -61,6 +63,9 @@ def class_names(
     longest = max(lists, key=lambda name: len(lists[name]))
     fix = "Give each name its number, as in `names: {1: cat, 2: dog}` in data.yaml or `1 cat` in classes.txt."
     refuse_shifted(used, classes, files.where(longest), fix)
+    if 0 in used and max(classes) not in used and _HEADING.fullmatch(classes.get(0, "-")):
+        message = f"rows have class 0, {quoted(classes[0])}; if that line is no class, every name is off by one"
+        findings.warn("class_numbers", longest, message)
     if 0 in classes and 0 not in used and 1 in used and classes[0].strip("_").lower() != "background":
         message = f"no row has class 0, {quoted(classes[0])}; if the rows count from 1, every name is off by one"
         findings.warn("class_numbers", longest, message)
@@ -69,7 +74,7 @@ def class_names(
 
 def _names_in_text(text: str, used: Collection[int], where: str) -> Names:
     """A blank line may be a deleted class that keeps its number, or only spacing."""
-    lines = [line.strip() for line in text.rstrip().split("\n")]
+    lines = [line.strip() for line in text.rstrip().split("\n") if not _COMMENT.match(line)]
     filled = list(filter(None, lines))
     numbered = _numbered_lines(filled)
     if numbered and numbered.keys() >= set(used):

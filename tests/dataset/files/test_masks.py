@@ -19,6 +19,7 @@ def mask(mode="L", colour="white", kind="PNG"):
         ("train2017/{}.jpg", "annotations/panoptic_train2017/{}.png", mask("RGB", "teal"), True),
         ("benign/{}.png", "benign/{}_mask.png", mask(), True),
         ("test/broken/{}.png", "ground_truth/broken/{}_mask.png", mask("1"), True),
+        ("photos/img{}.jpg", "masks/m{}.png", mask(), True),
         ("{}.jpg", "{}.png", mask(), True),
         ("face/{}.jpg", "mask/{}.png", encoded(sample_image(9), "PNG"), False),
         ("eight/{}.png", "one/{}.png", mask(), False),

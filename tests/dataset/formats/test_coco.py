@@ -88,6 +88,7 @@ def test_a_turn_of_unknown_kind_is_not_ignored(fields):
     [
         (lambda entry: {"bbox": [4, 4, 14, 14], "area": 100}, "two corners"),
         (lambda entry: {"bbox": [4, 4, 14, 14], "segmentation": [[4, 4, 14, 4, 9, 14]]}, "two corners"),
+        (lambda entry: {"bbox": [9, 9, 10, 10], "segmentation": [[4, 4, 14, 4, 9, 14]]}, "a centre"),
         (lambda entry: {"image_id": entry["image_id"] + 1}, "image 4 is used but not listed"),
         (lambda entry: {"category_id": 0 if entry["id"] == 0 else 1}, "count from 0 and the list from 1"),
     ],

@@ -105,6 +105,7 @@ def with_class_numbers(folder, numbers, name, text):
     [
         ((0, 2), "classes.txt", "cat\n\ndog\n"),
         ((0, 1), "classes.txt", "\ncat\n\ndog\n\n"),
+        ((0, 1), "classes.txt", "# our pets\ncat\ndog"),
         ((1, 2), "classes.txt", "1 cat\n2 dog"),
         ((0, 1), "obj.names", "0: cat\n1: dog"),
         ((0, 1), "predefined_classes.txt", "cat\ndog"),
@@ -127,6 +128,12 @@ def test_the_rows_show_how_the_names_are_counted(tmp_path, numbers, name, text):
 def test_names_that_may_have_shifted_are_refused(tmp_path, numbers, name, text, cause):
     with pytest.raises(InputError, match=cause):
         with_class_numbers(tmp_path, numbers, name, text)
+
+
+@pytest.mark.parametrize(("numbers", "text"), [((1, 2), "cat\ndog\nbird"), ((0, 1), "__background__\ncat\ndog")])
+def test_an_unused_end_of_the_list_is_reported(tmp_path, numbers, text):
+    with_class_numbers(tmp_path, numbers, "classes.txt", text)
+    assert found(read(tmp_path), "class_numbers") == ["classes.txt"]
 
 
 @pytest.mark.parametrize(("config", "unlabelled", "negatives"), [(True, 2, 2), (False, 2, 0), (True, 5, 0)])
