@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from shardline.cli.commands.classic import require_creatable
-from shardline.cli.common import Assignments, Config, Data, Json, out, print_json, progress_bar, settings_from
+from shardline.cli.common import Assignments, Config, Json, SeveralData, out, print_json, progress_bar, settings_from
 from shardline.core import storage
+from shardline.core.settings.loading import with_more_data
 from shardline.core.text.display import counted, printable
 
 
@@ -20,7 +21,7 @@ class TargetName(StrEnum):
 
 
 def convert(
-    data: Data,
+    data: SeveralData,
     to: Annotated[TargetName, typer.Option("--to", help="The format to write.", case_sensitive=False)],
     folder: Annotated[str, typer.Option("--out", metavar="DIR", help="A new or empty folder.", show_default=False)],
     config: Config = None,
@@ -32,10 +33,10 @@ def convert(
     from shardline.dataset.reading import read_dataset
     from shardline.tools.data import convert as converting
 
-    settings = settings_from(config, assignments)
-    location = storage.absolute(data)
+    settings = with_more_data(settings_from(config, assignments), data[1:])
+    location = storage.absolute(data[0])
     folder = storage.absolute(folder)
-    converting.require_free_output(folder, [location])
+    converting.require_free_output(folder, [location, *map(storage.absolute, settings.data.more)])
     require_creatable(folder, "--out")
     with progress_bar("check") as progress:
         dataset = read_dataset(location, settings.data, progress=progress)

@@ -59,7 +59,7 @@ class DataSettings(Section):
     more: _Paths = ()
     """Further DATA to join to the first, as in `shardline run FIRST SECOND`. The other data settings apply to each."""
     format: _FormatName = "auto"
-    """How the labels are stored. `auto` takes the first of these that the data holds."""
+    """How the labels are stored. `auto` reads all that the data holds, and prefers them in this order."""
     task: Literal["auto", "detection", "classification"] = "auto"
     """What to learn. `auto` is detection wherever there are boxes."""
     images: str | None = None
@@ -80,6 +80,8 @@ class DataSettings(Section):
     """The share of each class that is held out as test, where the data has no split of its own."""
     max_skipped: float = Field(0.1, ge=0, le=1)
     """The share of labelled images that may be skipped as damaged before the data set is refused."""
+    max_repaired: float = Field(0.2, ge=0, le=1)
+    """The share of boxes that may be empty or reach well past the edge before the data set is refused as misread."""
     train_records: _Paths = ()
     """TFRecord files or patterns to train on, relative to DATA. By default file and folder names give the splits."""
     eval_records: _Paths = ()

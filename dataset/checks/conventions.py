@@ -80,7 +80,7 @@ class _Boxes(NamedTuple):
 
 def refuse_misread_boxes(files: DataFiles, images: list[Annotated], inspected: list[ImageFacts]) -> None:
     """Refuse the data if more than data.max_repaired of the boxes do not fit, and name the likely cause."""
-    allowed = 0.2
+    allowed = files.settings.max_repaired
     in_fractions = fractional_images(images)
     framed = {}
     for image, facts in zip(images, inspected, strict=True):

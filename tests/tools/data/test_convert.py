@@ -17,6 +17,7 @@ from labelled_data import (
     write_images,
     write_records,
     write_voc,
+    write_yolo,
     zipped,
 )
 from PIL import Image
@@ -176,6 +177,15 @@ def test_images_are_upright_and_boxes_repaired(tmp_path):
     assert bboxes["img0.jpg"] == [[8, 4, 34, 26]]
     assert bboxes["img2.jpg"] == [[4, 6, 60, 34]]
     assert Image.open(next(tmp_path.glob("out/*/img1.png"))).tobytes() == sample_image(1).tobytes()
+
+
+def test_several_data_are_written_as_one_and_none_is_written_into(tmp_path):
+    write_voc(tmp_path / "first", samples(4))
+    write_yolo(tmp_path / "second", [item._replace(seed=item.seed + 4) for item in samples(4)])
+    with pytest.raises(InputError, match="never changed"):
+        convert(tmp_path / "first", "coco", tmp_path / "second/out", tmp_path / "second")
+    convert(tmp_path / "first", "coco", tmp_path / "out", tmp_path / "second")
+    assert contents(read(tmp_path / "out")) == contents(read(tmp_path / "first", more=[str(tmp_path / "second")]))
 
 
 def test_records_are_unpacked(tmp_path):
