@@ -84,7 +84,7 @@ def _search(examples: list[Example], thumbnails: Sequence[bytes], copies: list[i
 
 
 class _Linker:
-    """Collects the links of batching."""
+    """Collects the links that are found in batches."""
 
     def __init__(self, examples: list[Example], thumbnails: Sequence[bytes], progress: Progress) -> None:
         self._examples = examples

@@ -15,6 +15,7 @@ NO_CLASS = -2
 Counts = Mapping[int, int]  # images by class id
 
 _NEAR_ENOUGH = 0.01  # of the number wanted
+_UNDER_ONE = 0.999  # a share times a count is not exact in floating point
 _MOST_ROUNDS = 8
 _MOST_CANDIDATES = 12  # on each side of an exchange
 _MOST_EXCHANGES = 600  # that are weighed in one round
@@ -91,7 +92,7 @@ class Selection:
         for class_id, count in self._units[unit].items():
             held_out = self._held_out[class_id] + direction * count
             on_both_sides = held_out > 0 and self._train[class_id] > direction * count
-            if class_id != ALL_IMAGES and not (on_both_sides and abs(held_out - self._wanted[class_id]) < 0.99):
+            if class_id != ALL_IMAGES and not (on_both_sides and abs(held_out - self._wanted[class_id]) < _UNDER_ONE):
                 return False
         return True
 
