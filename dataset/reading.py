@@ -10,6 +10,7 @@ from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.annotations import TASK_RULES, Findings
 from shardline.dataset.checks import data_warnings
+from shardline.dataset.checks.bit_depth import share_white_level
 from shardline.dataset.checks.checking import Checked, check_files
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.files.data_files import DataFiles
@@ -58,6 +59,7 @@ def read_dataset(
     split_warnings.warn_of_scenes(examples, scenes, checked.labels, findings)
     leaked = data_warnings.warn_of_copies(examples, near_copies, findings)
     examples = [example for example in examples if example.split]
+    share_white_level(examples, findings)
 
     for example in examples:
         if example.name in checked.unchecked:

@@ -117,7 +117,8 @@ def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int]) -> Exampl
         Box(box.ymin, box.xmin, box.ymax, box.xmax, ids[box.label], box.difficult, box.crowd) for box in image.boxes
     )
     label = None if image.label is None else ids[image.label]
-    return Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", boxes, label)
+    example = Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", boxes, label)
+    return example._replace(white_level=facts.white_level)
 
 
 def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Findings) -> list[Annotated]:

@@ -16,12 +16,13 @@ from shardline.core.parallel.beam import in_threads, map_bundles, on_cluster
 from shardline.core.progress import Progress
 from shardline.dataset.checks.thumbnails import DECODED_SIDE, make_thumbnail
 from shardline.vision.images import UnreadableImage, load_upright, open_image, orientation_of
+from shardline.vision.images.depth import own_white_level
 
 FIRST_TRANSPOSED_ORIENTATION = 5
 _BUNDLE = 1000
 _HASH_BATCH = 32  # small files hash faster than a thread can be handed one
-_PACK_PREFIX = "checks-v2-"  # a new version of the checks starts a new cache
-_OUTDATED_PREFIXES = ("checks-v1-",)
+_PACK_PREFIX = "checks-v3-"  # a new version of the checks starts a new cache
+_OUTDATED_PREFIXES = ("checks-v1-", "checks-v2-")
 _MOST_PACKS = 16  # at this many, they are merged into one
 _MD5_DIGITS = 32
 
@@ -34,6 +35,7 @@ class ImageFacts(NamedTuple):
     orientation: int = 1  # as EXIF numbers them
     format: str = ""
     mode: str = ""
+    white_level: float | None = None  # the least that it needs, if it has more than 8 bits
     thumbnail: bytes = b""  # for finding near copies and scenes
 
     @property
@@ -129,7 +131,8 @@ def _inspect(source: Source) -> ImageFacts:
         image = open_image(content)
         width, height = image.size
         mode = image.mode
-        upright = load_upright(image, at_least=(DECODED_SIDE, DECODED_SIDE))
+        white_level = own_white_level(image)
+        upright = load_upright(image, (DECODED_SIDE, DECODED_SIDE), white_level)
     except UnreadableImage as error:
         return ImageFacts(_md5(content), str(error))
     # `upright` may be this very image with its metadata cleared, so ask a fresh one.
@@ -137,7 +140,7 @@ def _inspect(source: Source) -> ImageFacts:
     if orientation >= FIRST_TRANSPOSED_ORIENTATION:
         height, width = width, height
     thumbnail = make_thumbnail(upright)
-    return ImageFacts(_md5(content), "", height, width, orientation, image.format or "", mode, thumbnail)
+    return ImageFacts(_md5(content), "", height, width, orientation, image.format or "", mode, white_level, thumbnail)
 
 
 def _line(facts: ImageFacts) -> bytes:
@@ -147,9 +150,10 @@ def _line(facts: ImageFacts) -> bytes:
 
 
 def _parse_facts(content: bytes) -> ImageFacts:
-    md5, fault, height, width, orientation, format, mode, thumbnail = json.loads(content)
+    md5, fault, height, width, orientation, format, mode, white_level, encoded = json.loads(content)
+    thumbnail = base64.b64decode(encoded)
     return ImageFacts(
-        md5, fault, height, width, orientation, sys.intern(format), sys.intern(mode), base64.b64decode(thumbnail)
+        md5, fault, height, width, orientation, sys.intern(format), sys.intern(mode), white_level, thumbnail
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFile
 
-from shardline.vision.images.opening import load_pixels
+from shardline.vision.images.opening import damage_explained, load_pixels
 
 SENSOR_WHITE_LEVELS = tuple(2.0**bits - 1 for bits in (8, 10, 12, 14, 16))
 _LARGEST_SCALED_FLOAT = 128  # brighter floats are taken for a sensor's counts
@@ -42,7 +42,8 @@ def own_white_level(image: Image.Image) -> float | None:
     """The white level that this image needs at least, or None if it has 8 bits."""
     if not is_deep_grey(image) and not is_deep_colour(image):
         return None
-    values, _ = _values_and_alpha(image)
+    with damage_explained():
+        values, _ = _values_and_alpha(image)
     return white_level_for(values)
 
 

@@ -44,6 +44,15 @@ def open_image(encoded: bytes) -> Image.Image:
     return image
 
 
+@contextmanager
+def damage_explained() -> Iterator[None]:
+    """Pillow's decoders raise many types of error on a damaged file. They become `UnreadableImage`."""
+    try:
+        yield
+    except Exception as error:
+        raise UnreadableImage(f"it is cut off or damaged ({error})") from None
+
+
 def load_pixels(image: Image.Image) -> None:
     """`image.load`, also for a TIFF that has more pixels than Pillow allows. The others check only their header."""
     if image.format == "TIFF" and _exceeds_pillows_limit(image):

@@ -1,6 +1,7 @@
 """The kinds of image that `Model.predict` takes, and how each becomes upright 8-bit RGB."""
 
 import os
+import threading
 
 import numpy as np
 from PIL import Image
@@ -13,6 +14,7 @@ from shardline.vision.images.depth import scaled_to_eight_bits, white_level_for
 ImageInput = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
 
 _KINDS = "Give a path, an image file's bytes, a PIL image or an RGB array, or a list of them."
+_pil_lock = threading.Lock()  # a PIL image loads its file on first use, and a list may hold one image twice
 
 
 def read_pixels(image: ImageInput, white_level: float | None, name: str = "the image") -> np.ndarray:
@@ -25,7 +27,8 @@ def read_pixels(image: ImageInput, white_level: float | None, name: str = "the i
             return decode_pixels(bytes(image), white_level)
         if isinstance(image, Image.Image):
             _check_size(image.height, image.width, name)
-            return pixels_of(image, white_level)
+            with _pil_lock:
+                return pixels_of(image, white_level)
     except UnreadableImage as error:
         raise bad_input(name, str(error), "Give a whole image in a format that Shardline reads.") from None
     if isinstance(image, np.ndarray):

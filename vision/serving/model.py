@@ -1,5 +1,6 @@
 """`shardline.load`, and the model that it returns."""
 
+import io
 import os
 import threading
 from collections.abc import Iterable, Iterator
@@ -129,7 +130,7 @@ def check_min_score(min_score: float | None) -> None:
 def _is_several(images: object) -> bool:
     if isinstance(images, np.ndarray):
         return images.ndim == 4
-    return isinstance(images, Iterable) and not isinstance(images, str | bytes | bytearray | memoryview)
+    return isinstance(images, Iterable) and not isinstance(images, str | bytes | bytearray | memoryview | io.IOBase)
 
 
 def _lasting(image: ImageInput, pixels: np.ndarray) -> ImageInput:

@@ -1,10 +1,12 @@
 """`shardline.load` and the SavedModel's signatures, on untrained networks whose answers follow their input."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +15,12 @@ from labelled_data import encoded, exif, put, sample_image
 from networks import spec_of
 from odd_images import deep_png, forgivable_faults, heic
 from PIL import Image
+from strict_bucket import strict_bucket
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import shardline
+from shardline.core import storage
 from shardline.vision.models.card import ModelCard
 from shardline.vision.models.tiling import Tiling
 from shardline.vision.networks.build import build_network
@@ -115,6 +119,7 @@ def test_a_photo_of_200_megapixels_is_predicted(classifier):
         (np.zeros((0, 8, 3), np.uint8), "8×0 pixels"),
         (np.zeros((8, 8, 3), bool), "holds bool"),
         (None, "of type NoneType"),
+        (io.BytesIO(PNG), "of type BytesIO"),
     ],
 )
 def test_a_bad_image_is_an_input_error(classifier, image, message):
@@ -180,6 +185,22 @@ def test_each_class_has_its_own_threshold(detector):
     assert set(detector.predict(PHOTO, min_score=0).labels) == {"a", "b"}
     assert set(detector.predict(PHOTO).labels) == {"a"}
     assert detector.predict(PHOTO, min_score=1).boxes.shape == (0, 4)
+
+
+@pytest.mark.heavy
+def test_a_model_of_format_1_is_loaded_from_a_bucket(tmp_path):
+    with tarfile.open(Path(__file__).parents[2] / "stored_roots/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    files = sorted((tmp_path / "squares").rglob("*.jpg"))[:3]
+    with strict_bucket(tmp_path / "cache") as bucket:
+        serving = f"{bucket.location}/serving/squares"
+        storage.copy_folder(str(tmp_path / "root/serving/squares"), serving)
+        model = shardline.load(serving)
+    assert model.path == f"{serving}/1"
+    serve = model._runtime._loaded.signatures["serving_default"]
+    outputs = serve(image_bytes=tf.constant([encoded(Image.open(file), "PNG") for file in files]))
+    scores = [found.score for found in model.predict(files, min_score=0)]
+    assert scores == pytest.approx(outputs["detection_scores"][:, 0].numpy())
 
 
 HOST_PROGRAM = """

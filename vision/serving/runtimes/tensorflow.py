@@ -28,15 +28,25 @@ class SavedModelRuntime(Runtime):
         except (OSError, ValueError, IndexError, self._tf.errors.OpError) as error:
             fix = "Copy the whole folder again."
             raise bad_input(folder, "the SavedModel is damaged or incomplete", fix) from error
+        self._signatures_in_use: set[str] = set()
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
-        signatures = self._loaded.signatures
+        name = self._signature_for(images)
+        self._signatures_in_use.add(name)
+        signature = self._loaded.signatures[name]
+        if name == PIXELS_SIGNATURE:
+            return by_image(signature(image=self._tf.constant(np.stack(images))))
+        files = [_as_bmp(image) for image in images]  # they hold the very same pixels
+        return by_image(signature(image_bytes=self._tf.constant(files)))
+
+    def _signature_for(self, images: Sequence[np.ndarray]) -> str:
+        """Pixels are a little faster, but several sizes make no tensor, and an older model takes only files."""
         have_one_size = len({image.shape for image in images}) == 1
-        if have_one_size and PIXELS_SIGNATURE in signatures:
-            return by_image(signatures[PIXELS_SIGNATURE](image=self._tf.constant(np.stack(images))))
-        # Several sizes make no tensor, and an older model takes only files. A BMP file holds the very same pixels.
-        files = [_as_bmp(image) for image in images]
-        return by_image(signatures[BYTES_SIGNATURE](image_bytes=self._tf.constant(files)))
+        if not have_one_size or PIXELS_SIGNATURE not in self._loaded.signatures:
+            return BYTES_SIGNATURE
+        if self._signatures_in_use == {BYTES_SIGNATURE}:  # a signature's first call optimises the whole graph again
+            return BYTES_SIGNATURE
+        return PIXELS_SIGNATURE
 
 
 def _as_bmp(pixels: np.ndarray) -> bytes:
