@@ -72,8 +72,11 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
     else:
         return label_table.read_entries(files, name, findings)
     entries = [_entry(name, place, fields(record)) for place, record in records]
-    if any(box.label == ONLY_CLASS for entry in entries for box in entry.boxes or []):
+    if any(not box.label for entry in entries for box in entry.boxes or []):
         findings.warn("no_class_names", name, f"has boxes without a category, each of which is an '{ONLY_CLASS}'")
+        for entry in entries:
+            if entry.boxes:
+                entry.boxes = [box._replace(label=box.label or ONLY_CLASS) for box in entry.boxes]
     return entries
 
 
@@ -88,9 +91,8 @@ def _entry(name: str, place: str, record: dict[str, Any]) -> Entry:
         if "objects" not in record and record.keys() & set(_BOX_KEYS):
             entry.boxes = _boxes(record)
             return entry
-        if "objects" in record:
-            groups = as_list(record["objects"] or None)
-            entry.boxes = [box for group in groups for box in _boxes(fields(group))]
+        if record.get("objects") not in (None, ""):
+            entry.boxes = [box for group in as_list(record["objects"] or None) for box in _boxes(fields(group))]
         labels = as_list(first_of(record, *_CLASS_KEYS))
         entry.classes = [class_name(label, "it") for label in labels if label not in ("", -1)]  # -1 hides a test label
     return entry
@@ -116,7 +118,8 @@ def _boxes(objects: dict[str, Any]) -> list[RawBox]:
 
     if any(for_each_box(("rotation", "angle"), 0)):
         raise unreadable("a box has a rotation, with no unit or pivot")
-    labels = for_each_box(_CLASS_KEYS_OF_BOXES, ONLY_CLASS)
+    has_classes = first_of(objects, *_CLASS_KEYS_OF_BOXES) is not None
+    labels = for_each_box(_CLASS_KEYS_OF_BOXES, None)
     crowds = for_each_box(("iscrowd",), False)
     boxes = []
     for position, (bbox, label, crowd) in enumerate(zip(bboxes, labels, crowds, strict=True), 1):
@@ -124,7 +127,8 @@ def _boxes(objects: dict[str, Any]) -> list[RawBox]:
         if len(as_list(bbox)) != 4:
             raise unreadable(f"{what} is not four numbers")
         first, second, third, fourth = (number(value, f"a value of {what}") for value in bbox)
-        boxes.append(RawBox(class_name(label, what), first, second, third, fourth, crowd=is_set(crowd)))
+        name = class_name(label, what) if has_classes else ""
+        boxes.append(RawBox(name, first, second, third, fourth, crowd=is_set(crowd)))
     return boxes
 
 

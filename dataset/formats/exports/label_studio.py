@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Findings, Reading, is_set, unreadable
 from shardline.dataset.files.data_files import DataFiles
@@ -70,8 +71,9 @@ def _as_uploaded(name: str) -> str:
 def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
     read_file = records_of_table if name.lower().endswith(TABLE_SUFFIXES) else read_records
     records = [(place, fields(record)) for place, record in read_file(files, name, findings)]
+    where = files.where(name)
     is_whole = any(record.keys() & {"annotations", "completions"} and "data" in record for _, record in records)
-    tasks = [_whole_task(place, record) for place, record in records] if is_whole else _flat_tasks(records)
+    tasks = [_whole_task(place, record) for place, record in records] if is_whole else _flat_tasks(records, where)
     return [_entry(task, name, findings) for task in tasks]
 
 
@@ -132,8 +134,8 @@ def _rank(annotation: _Record) -> tuple[bool, str]:
     return is_set(annotation.get("groundtruth")), str(first_of(annotation, "updatedat", "createdat") or "")
 
 
-def _flat_tasks(records: list[tuple[str, _Record]]) -> list[_Task]:
-    choice_key = _choice_key([record for _, record in records])
+def _flat_tasks(records: list[tuple[str, _Record]], where: str) -> list[_Task]:
+    choice_key = _choice_key([record for _, record in records], where)
     tasks: dict[str, _Task] = {}
     for place, record in records:
         images = sorted(filter(None, map(_path_in, record.values())))
@@ -146,7 +148,7 @@ def _flat_tasks(records: list[tuple[str, _Record]]) -> list[_Task]:
     return list(tasks.values())
 
 
-def _choice_key(records: list[_Record]) -> str:
+def _choice_key(records: list[_Record], where: str) -> str:
     """A single choice is plain text, like the task's own data. It is known by a usual name, or as the only text."""
     texts = defaultdict(list)
     for record in records:
@@ -157,6 +159,10 @@ def _choice_key(records: list[_Record]) -> str:
     usual = [key for key in _USUAL_CHOICE_NAMES if key in keys]
     if usual or len(keys) == 1:
         return (usual or keys)[0]
+    has_regions = any(fields(item) for record in records for value in record.values() for item in as_list(value))
+    if keys and not has_regions:
+        cause = f"either {quoted(keys[0])} or {quoted(keys[1])} could be the chosen class"
+        raise bad_input(where, cause, "Export the project as JSON, which tells choices from data.")
     return ""
 
 

@@ -19,6 +19,7 @@ from shardline.dataset.formats.exports.shapes import around_ellipse, join_groups
 _CONTENT = re.compile(r'(?i)"image_?Data"\s*:\s*(null|")|"shapes"\s*:\s*\[(?s:.*)"(points|mask|image_?Path)"\s*:')
 _OUTLINES = ("polygon", "mask")  # a mask's two points are its corners
 _RECTANGLES = ("rectangle", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _NOT_OBJECTS = ("__ignore__", "_background_")
 
 
@@ -80,8 +81,10 @@ def _fill(entry: Entry, document: dict[str, Any]) -> None:
         elif kind in (*_OUTLINES, *_RECTANGLES, "circle"):
             is_part = kind in _OUTLINES and shape.get("groupid") is not None
             boxes.append((_box(shape, label, kind, what), str(shape["groupid"]) if is_part else None))
-        else:
+        elif kind in _WITHOUT_AREA:
             entry.other_shapes.append(kind)
+        else:
+            raise unreadable(f"{what} has the unknown shape_type {quoted(kind)}")
     entry.boxes = join_groups(boxes)
 
 

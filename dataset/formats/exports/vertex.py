@@ -12,7 +12,7 @@ from shardline.dataset.formats.common.entries import Entry, class_name, reading_
 from shardline.dataset.formats.exports.either_task import entries_with_splits, format_of_either_task
 from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, read_records
 from shardline.dataset.formats.tables import vertex_rows
-from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, first_image_row, rows_below
+from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, first_image_row, is_remark, rows_below
 
 _CONTENT = re.compile(r'(?i)"image_?Gcs_?Uri"\s*:')
 _ML_USE = "aiplatform.googleapis.com/mluse"
@@ -83,7 +83,7 @@ def _table_entries(files: DataFiles, name: str, findings: Findings) -> list[Entr
     for line, cells in rows_below(files, name, text, start):
         if parts := vertex_rows.divided(cells):
             rows.append((line, *parts))
-        elif sum(map(bool, cells)) > 1 and not cells[0].lower().startswith(("total", "sum")):
+        elif not is_remark(cells):
             raise bad_input(files.where(name), f"line {line} names no image", "Correct that line.")
     holds_boxes = any(vertex_rows.has_box_cells(cells) and any(cells[1:]) for *_, cells in rows)
 

@@ -18,6 +18,7 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 _SEPARATORS = ",;\t| "
 _LINES_ABOVE_HEADER = 50
 _SURE_HEADER = 3  # a title seldom holds this many headings
+_NESTED = re.compile(r"""\[\s*[\[{]|\{\s*["']""")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -59,10 +60,13 @@ def find_header(text: str) -> Header | None:
         next_row = next(filter(None, lines[line + 1 :]), "")
         for separator, headings in readings.items():
             columns = known_columns(headings)
+            next_cells = _split(next_row, separator)
+            if "bbox" in columns and cell_at(next_cells, columns["bbox"]) in ("0", "1"):
+                del columns["bbox"]  # a class called box, in a one-hot table
             is_sure = len(columns) >= _SURE_HEADER
             if not columns or (below_an_image and not is_sure) or (separator == " " and has_other_separators):
                 continue
-            fits_next_row = len(headings) > 1 and len(_split(next_row, separator)) == len(headings)
+            fits_next_row = len(headings) > 1 and len(next_cells) == len(headings)
             rank = (len(columns) if is_sure else 0, fits_next_row and separator != " ", fits_next_row, len(columns))
             if rank > best_rank:
                 best = Header(line, separator, headings, columns)
@@ -130,10 +134,20 @@ def records_of_table(files: DataFiles, name: str, findings: Findings) -> list[tu
         if any(cells[len(header.headings) :]):
             cause = f"line {line} has {len(cells)} cells, the header {len(header.headings)}"
             raise bad_input(files.where(name), cause, "Put quotes around each list.")
-        is_remark = sum(map(bool, cells)) < 2 and not any(map(is_image_name, cells))
-        if cells != header.headings and not is_remark:
-            records.append((f"line {line}", dict(zip(header.headings, map(nested_value, cells), strict=False))))
+        if cells == header.headings or is_remark(cells):
+            continue
+        values = [nested_value(cell) for cell in cells]
+        if any(isinstance(value, str) and _NESTED.match(value) for value in values):
+            raise bad_input(files.where(name), f"line {line} has a list that is cut off or damaged", "Export it again.")
+        records.append((f"line {line}", dict(zip(header.headings, values, strict=False))))
     return records
+
+
+def is_remark(cells: list[str]) -> bool:
+    """An empty row, a note or a total."""
+    if any(map(is_image_name, cells)):
+        return False
+    return sum(map(bool, cells)) < 2 or cells[0].lower().startswith(("total", "sum"))
 
 
 def cell_at(cells: list[str], position: int) -> str:
@@ -146,7 +160,7 @@ def nested_value(cell: str) -> Any:
         return cell
     for parse in (json.loads, ast.literal_eval):
         try:
-            return parse(cell)
+            return parse(cell.replace("\xa0", " "))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return cell

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from shardline.dataset.annotations import Unusable, number
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named
 from shardline.dataset.formats.tables import cells
@@ -9,8 +10,9 @@ from shardline.dataset.formats.tables.cells import Header, cell_at, is_image_nam
 from shardline.dataset.formats.tables.columns import holds_boxes, is_heading_of, plain
 from shardline.dataset.formats.tables.vertex_rows import is_vertex_table
 
-FLAGS = dict.fromkeys(("", "0", "0.0", "0,0", "false"), False) | dict.fromkeys(("1", "1.0", "1,0", "true"), True)
-_NOT_CLASSES = {"text", "caption", "prompt", "description", "fold", "kfold", "group", "size", "index", "unnamed0"}
+_FLAG_WORDS = {"": False, "false": False, "true": True}
+_BOOKKEEPING = {"id", "index", "unnamed0", "fold", "kfold"}
+_NOT_CLASSES = {"text", "caption", "prompt", "description", "group", "size", *_BOOKKEEPING}
 _LABEL_STUDIO_HEADINGS = {"annotator", "annotationid"}
 
 
@@ -48,17 +50,38 @@ def label_columns(files: DataFiles, head: str) -> LabelColumns | None:
     del values[image]
 
     named = [position for position in values if is_heading_of("class", header.headings[position])]
-    others = [position for position in values if position not in named and _may_hold_classes(header, position)]
-    flags = [position for position in others if all(value.lower() in FLAGS for value in values[position])]
-    if named and (column := _best_class_column(header, named, values)) is not None:
+    column = _best_class_column(header, named, values)
+    flags = [position for position in values if _holds_flags(header, position, values[position])]
+    classes_per_row = [sum(flag(cell_at(row, position)) is True for position in flags) for row in rows]
+    is_one_hot = len(flags) > 1 and max(classes_per_row) == 1
+    # A column of 0 and 1 called target is the class, unless it is one of several that make a one-hot row.
+    if column is not None and not (is_one_hot and column in flags and min(classes_per_row) == 1):
         return LabelColumns(header, image, [column], certain=plain(header.headings[column]) != "name")
-    if len(flags) > 1 and all(header.headings[position] for position in flags):
-        most_classes = max(sum(FLAGS[cell_at(row, position).lower()] for position in flags) for row in rows)
-        return LabelColumns(header, image, flags, certain=most_classes == 1) if most_classes else None
+    if len(flags) > 1 and any(classes_per_row):
+        return LabelColumns(header, image, flags, certain=is_one_hot)
+
+    others = [position for position in values if position not in named and _may_hold_classes(header, position)]
     others = [position for position in others if not _are_splits_or_empty(values[position])]
-    if len(others) == 1 and _repeat(values[others[0]]):
+    if len(others) == 1 and (files.settings.format == "labels" or _repeat(values[others[0]])):
         return LabelColumns(header, image, others, certain=False)
     return None
+
+
+def flag(cell: str) -> bool | None:
+    """None for a cell that is neither 0 nor 1."""
+    try:
+        return {0.0: False, 1.0: True}.get(number(cell, "a flag"))
+    except Unusable:
+        return _FLAG_WORDS.get(cell.lower())
+
+
+def _holds_flags(header: Header, position: int, values: list[str]) -> bool:
+    """A few other values are faults in their rows. Losing the column would lose its class."""
+    heading = header.headings[position]
+    if not heading or is_heading_of("is_eval", heading) or plain(heading) in _BOOKKEEPING:
+        return False
+    filled = [value for value in values if value]
+    return sum(flag(value) is not None for value in filled) >= 0.75 * len(filled)
 
 
 def _header(head: str) -> Header | None:
@@ -88,7 +111,6 @@ def _may_hold_classes(header: Header, position: int) -> bool:
     heading = header.headings[position]
     if any(header.headings) and not heading:  # pandas' index
         return False
-    # A class may be called x or box, but a column of the split or the size is not one.
     is_known = any(is_heading_of(column, heading) for column in ("filename", "width", "height", "split", "is_eval"))
     return not is_known and plain(heading) not in _NOT_CLASSES and header.columns.get("other_split") != position
 

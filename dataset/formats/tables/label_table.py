@@ -2,21 +2,21 @@
 
 import posixpath
 import re
-from collections import defaultdict
 
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, unreadable
+from shardline.dataset.annotations import Annotated, Findings, Reading, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import splits_of_files, with_siblings
 from shardline.dataset.formats import folders
 from shardline.dataset.formats.common.entries import Entry, reading_of
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.tables import split_cells
-from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, cell_at, nested_value, rows_below, unguard
-from shardline.dataset.formats.tables.label_columns import FLAGS, LabelColumns, label_columns, names_an_image
+from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, cell_at, is_remark, nested_value, rows_below, unguard
+from shardline.dataset.formats.tables.label_columns import LabelColumns, flag, label_columns, names_an_image
 
-HUGGING_FACE_TABLE = "metadata.csv"
+_HUGGING_FACE_TABLE = "metadata.csv"
+_FILE_NAME = re.compile(r"(?i)file[_ ]?name")
 _PREDICTIONS = re.compile(r"(?i)submission|predict")
 _NO_CLASS = ("", "Unlabeled", "#N/A", "NaN")  # as Roboflow, spreadsheets and pandas say it
 _BETWEEN_CLASSES = re.compile(r"\s*[,;|]\s*|\s+")
@@ -32,7 +32,7 @@ def find(files: DataFiles) -> list[str]:
 
 
 def is_hugging_face_table(files: DataFiles, name: str) -> bool:
-    return posixpath.basename(name).lower() == HUGGING_FACE_TABLE and "file_name" in files.head(name)
+    return posixpath.basename(name).lower() == _HUGGING_FACE_TABLE and bool(_FILE_NAME.search(files.head(name)))
 
 
 def is_label_table(files: DataFiles, name: str) -> bool:
@@ -75,7 +75,7 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
     for line, cells in rows_below(files, name, text, header):
         reference = unguard(cell_at(cells, table.image))
         is_header_again = reference == header.headings[table.image]
-        if not names_an_image(files, reference) and (is_header_again or _is_remark(cells, table)):
+        if not names_an_image(files, reference) and (is_header_again or is_remark(cells)):
             continue
         by_column = {column: cell_at(cells, position) for column, position in header.columns.items()}
         split_names.add(by_column.get("split", ""))
@@ -85,14 +85,6 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
         entries.append(entry)
     split_cells.warn_of_unknown_splits(split_names, name, findings)
     return entries
-
-
-def _is_remark(cells: list[str], table: LabelColumns) -> bool:
-    """An empty row, a note or a total."""
-    values = [cell_at(cells, position) for position in table.classes]
-    if table.one_hot:
-        return not any(values) or any(value.lower() not in FLAGS for value in values)
-    return not values[0] or cell_at(cells, table.image).lower().startswith(("total", "sum"))
 
 
 def _classes_in(cells: list[str], table: LabelColumns) -> list[str]:
@@ -108,15 +100,16 @@ def _classes_in(cells: list[str], table: LabelColumns) -> list[str]:
 
 
 def _is_on(cell: str) -> bool:
-    if cell.lower() not in FLAGS:
+    is_on = flag(cell)
+    if is_on is None:
         raise unreadable(f"{quoted(cell)} stands where a class's column has 0 or 1")
-    return FLAGS[cell.lower()]
+    return is_on
 
 
 def _listed(cell: str) -> list[str]:
     value = nested_value(cell)
     if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(item, dict | list) for item in value)):
-        raise Unusable("unreadable_annotation", f"{quoted(cell)} is not a class")
+        raise unreadable(f"{quoted(cell)} is not a class")
     if isinstance(value, list):
         return [str(item) for item in value]
     return [re.sub(r"^(\d+)[.,]0+$", r"\1", cell)]  # pandas writes 3.0 for 3 in a column that has gaps
@@ -137,24 +130,26 @@ def complete_from_class_folders(files: DataFiles, reading: Reading, findings: Fi
     in_folders = {image.name: image for image in _images_in_class_folders(files)}
     if not reading.images or any(image.name not in in_folders for image in reading.images):
         return
-    folder_classes = defaultdict(set)
-    for image in reading.images:
-        folder_classes[image.label or ""].add(in_folders[image.name].label or "")
-    names = {label: min(classes) for label, classes in folder_classes.items() if len(classes) == 1}
-    if len(set(names.values())) < len(folder_classes):
-        findings.warn("several_formats", "", "the folders group the images otherwise; data.format=folders reads those")
+    pairs = {(image.label or "", in_folders[image.name].label or "") for image in reading.images}
+    labels = {label for label, _ in pairs}
+    is_one_to_one = len(pairs) == len(labels) == len({folder for _, folder in pairs})
+    if is_one_to_one and all(label.isdecimal() or label.casefold() == folder.casefold() for label, folder in pairs):
+        for image in reading.images:
+            in_folder = in_folders.pop(image.name)
+            image.label = in_folder.label
+            image.split = image.split or in_folder.split
+        reading.images += [image for image in in_folders.values() if image.name not in findings.explained]
         return
 
-    # Numbers give way to folders' names, and the other way round.
-    kept = {folder: label for label, folder in names.items() if not label.isdecimal() and folder.isdecimal()}
-    for image in reading.images:
-        in_folder = in_folders.pop(image.name)
-        image.label = kept.get(in_folder.label or "", in_folder.label)
-        image.split = image.split or in_folder.split
-    for image in in_folders.values():
-        if image.name not in findings.explained:
-            image.label = kept.get(image.label or "", image.label)
-            reading.images.append(image)
+    origin = reading.images[0].origin
+    is_chosen = files.settings.format != "auto" or bool(files.annotation_scope)
+    if is_chosen or not labels.issubset(image.label for image in in_folders.values()):
+        return
+    if len(reading.images) < len(in_folders) / 2:  # a list of corrections, perhaps
+        cause = f"it lists {len(reading.images):,} of {len(in_folders):,} images, and differs from their class folders"
+        raise bad_input(files.where(origin), cause, "Set data.format=folders, or name this file as data.annotations.")
+    message = "differs from the class folders, and is used; data.format=folders reads those"
+    findings.warn("conflicting_annotations", origin, message)
 
 
 def _images_in_class_folders(files: DataFiles) -> list[Annotated]:

@@ -40,9 +40,10 @@ def _is_vertex_row(cells: list[str]) -> bool:
     if not (parts := divided(cells)):
         return False
     use, image, after_image = parts
-    if not _ML_USE.fullmatch(use) or not any(after_image):
+    in_bucket = image.startswith("gs://")
+    if not (in_bucket or _ML_USE.fullmatch(use)) or not any(after_image):
         return False
     if has_box_cells(after_image) and any(after_image[1:3]):
-        return bool(use) or image.startswith("gs://") or after_image[3:5] == ["", ""]
+        return bool(use) or in_bucket or after_image[3:5] == ["", ""]
     is_box_of_another_order = sum(bool(cell and _COORDINATE.fullmatch(cell)) for cell in after_image) >= 4
-    return (bool(use) or image.startswith("gs://")) and not is_box_of_another_order
+    return (bool(use) or in_bucket) and not is_box_of_another_order

@@ -4,6 +4,8 @@ import pytest
 from exported_data import label_studio_annotation, label_studio_rectangles, label_studio_task
 from labelled_data import found, pixel_boxes, put, read, samples, write_images
 
+from shardline.core.errors import InputError
+
 FIRST, *OTHERS = samples(6)
 FIRST = FIRST._replace(stem="my cat (1)", size=(200, 100))
 RECTANGLE = {"x": 25, "y": 10, "width": 20, "height": 30}
@@ -73,3 +75,12 @@ def test_of_several_annotations_one_is_used(tmp_path):
 def test_a_task_that_nobody_annotated_is_unlabelled_whatever_was_predicted(tmp_path, annotations):
     dataset = read_with(tmp_path, annotations, predictions=[annotation(RECTANGLE | CAT)])
     assert found(dataset, "unlabelled") == ["photos/my cat (1).jpg"]
+
+
+def test_a_flat_export_does_not_guess_which_text_is_the_choice(tmp_path):
+    write_images(tmp_path, OTHERS)
+    bookkeeping = {"annotator": 1, "annotation_id": 1}
+    records = [{"image": f"{item.stem}.jpg", "camera": "A", "pet": "cat"} | bookkeeping for item in OTHERS]
+    put(tmp_path / "export.json", json.dumps(records))
+    with pytest.raises(InputError, match="either 'camera' or 'pet' could be the chosen class"):
+        read(tmp_path)

@@ -47,8 +47,9 @@ def test_an_image_with_only_points_is_no_negative_example(tmp_path):
     assert messages(dataset, "unused_shapes") == ["2 points left out in all, since such a shape is no box"]
 
 
-def test_two_corners_with_a_rotation_are_not_read_as_an_upright_box(tmp_path):
-    dataset = read_with(tmp_path, shape("rectangle", [2, 2], [20, 9], direction=0.5))
+@pytest.mark.parametrize("fields", [{"direction": 0.5}, {"shape_type": "blob"}])
+def test_a_shape_that_is_not_understood_is_not_passed_over(tmp_path, fields):
+    dataset = read_with(tmp_path, shape("rectangle", [2, 2], [20, 9]) | fields)
     assert found(dataset, "unreadable_annotation") == ["img0.json"]
 
 

@@ -41,6 +41,14 @@ def test_the_columns_that_tables_have(data, header, row):
     assert classes_by_image(read(data)) == CLASSES
 
 
+def test_a_one_hot_class_may_have_any_name_and_a_bad_cell_costs_only_its_row(data):
+    rows = text("filename,box,text,target", "{stem}.jpg,{cat},{dog},0", ITEMS[2:])
+    put(data / "_classes.csv", rows + "img0.jpg,0,0,1e0\nimg1.jpg,#REF!,1,0\n")
+    dataset = read(data)
+    assert dataset.labels == {0: "box", 1: "target", 2: "text"}
+    assert found(dataset, "unreadable_annotation") == ["train/img1.jpg"]
+
+
 def test_a_competitions_test_set_stays_unlabelled(data):
     unseen = samples(3, 20)
     write_images(data / "test", unseen)
@@ -91,6 +99,21 @@ def class_folders(tmp_path):
 def test_a_table_that_repeats_the_class_folders_loses_no_name_and_no_image(class_folders):
     put(class_folders / "index.csv", text("path,label", "{label}/{stem}.jpg,{dog}", ITEMS[:5]))
     assert classes_by_image(read(class_folders)) == CLASSES
+
+
+def test_a_table_that_differs_from_the_class_folders_is_used_only_if_it_labels_most_images(class_folders):
+    put(class_folders / "fixed.csv", text("path,label", "{stem}.jpg,{label}", ITEMS[1:]) + "img0.jpg,dog")
+    dataset = read(class_folders)
+    assert classes_by_image(dataset) == CLASSES | {"img0": "dog"}
+    assert found(dataset, "conflicting_annotations") == ["fixed.csv"]
+    put(class_folders / "fixed.csv", "path,label\nimg0.jpg,dog\nimg1.jpg,cat\n")
+    with pytest.raises(InputError, match="lists 2 of 12 images, and differs from their class folders"):
+        read(class_folders)
+
+
+def test_a_tables_names_go_before_folders_that_happen_to_divide_the_images_alike(class_folders):
+    put(class_folders / "sounds.csv", text("path,label", "{stem}.jpg,sound {dog}"))
+    assert list(read(class_folders).labels.values()) == ["sound 0", "sound 1"]
 
 
 def test_a_table_of_something_else_does_not_replace_the_class_folders(class_folders):
