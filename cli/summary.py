@@ -50,7 +50,7 @@ def print_advice(advice: list[Advice]) -> None:
         print_row("Advice", piece.message)
 
 
-def print_summary(result: RunResult, data: str, seconds: float) -> None:
+def print_summary(result: RunResult, data: list[str], seconds: float) -> None:
     style = "bold green" if result.blessed else "bold yellow"
     out.print(f"\n{printable(_verdict(result))} ({duration(seconds)})", style=style)
     for reason in result.refusals[1:MAX_REFUSALS_SHOWN]:  # the verdict holds the first
@@ -104,7 +104,7 @@ def _print_comparison(comparison: Comparison, metric: str) -> None:
     print_row(comparison.role.capitalize(), "; ".join(parts))
 
 
-def _next_command(result: RunResult, data: str) -> list[str]:
+def _next_command(result: RunResult, data: list[str]) -> list[str]:
     """Try a blessed model. If a refused one has learned, compare it with earlier runs; if not, look at the labels."""
     if result.blessed:
         return ["shardline", "predict", nearby(result.model), _image_to_try(result), "--draw", "predictions"]
@@ -112,7 +112,7 @@ def _next_command(result: RunResult, data: str) -> list[str]:
     if result.comparisons and score >= result.min_score:
         root = os.path.dirname(os.path.dirname(result.stages["evaluator"].path))
         return ["shardline", "runs", "--root", nearby(root), "--name", result.name]
-    return ["shardline", "check", nearby(data), "--sheet", "labels.html"]
+    return ["shardline", "check", *map(nearby, data), "--sheet", "labels.html"]
 
 
 def _image_to_try(result: RunResult) -> str:

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from shardline.cli.commands.run import Name, Preset, overrides_from, show_result
-from shardline.cli.common import Assignments, Config, Data, Json, err, out, print_json, progress_bar
+from shardline.cli.common import Assignments, Config, Json, SeveralData, err, out, print_json, progress_bar
 from shardline.core import storage
 from shardline.core.bars import Bars
 from shardline.core.errors import bad_input
 from shardline.core.settings.data import is_anchored
-from shardline.core.settings.loading import load_settings
+from shardline.core.settings.loading import load_settings, with_more_data
 from shardline.core.settings.schema import Settings
 from shardline.core.text.display import printable
 from shardline.store.root import DEFAULT_ROOT
@@ -52,7 +52,7 @@ def compile_command(
 
 
 def submit(
-    data: Data,
+    data: SeveralData,
     host: Host,
     root: ClusterRoot = DEFAULT_ROOT,
     name: Name = None,
@@ -67,7 +67,8 @@ def submit(
     from shardline.pipelines.cluster import submitting
     from shardline.pipelines.cluster.kfp_server import KfpServer
 
-    request = submitting.plan_run(data, root, name, cluster_settings(config, preset, assignments))
+    settings = with_more_data(cluster_settings(config, preset, assignments), data[1:])
+    request = submitting.plan_run(data[0], root, name, settings)
     started = time.monotonic()
     server = KfpServer(host, namespace)
     request = submitting.submit(server, request)

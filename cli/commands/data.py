@@ -9,11 +9,12 @@ import typer
 
 from shardline.cli.commands import classic as classic_commands
 from shardline.cli.commands.convert import convert
-from shardline.cli.common import Assignments, Config, Data, Json, out, print_json, progress_bar, settings_from
+from shardline.cli.common import Assignments, Config, Json, SeveralData, out, print_json, progress_bar, settings_from
 from shardline.core import storage
 from shardline.core.data.dataset import Dataset
 from shardline.core.data.label_map import format_label_map
 from shardline.core.errors import bad_input
+from shardline.core.settings.loading import with_more_data
 from shardline.core.settings.schema import Settings
 from shardline.core.text.display import counted, printable
 
@@ -45,7 +46,7 @@ def _refuse_output_among_data(folder: str, data: str) -> None:
 
 
 def check(
-    data: Data,
+    data: SeveralData,
     sheet: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write an HTML contact sheet with the boxes drawn.")
     ] = None,
@@ -58,18 +59,18 @@ def check(
     from shardline.dataset.checks.small_boxes import small_box_findings
     from shardline.vision.models.tile_choice import choose_input, describe_tiling
 
-    settings = settings_from(config, assignments)
+    settings = with_more_data(settings_from(config, assignments), data[1:])
     if sheet is not None:
         sheet = classic_commands.output_file(sheet, "--sheet")
         if not sheet.lower().endswith((".html", ".htm")):
             raise bad_input(sheet, "the contact sheet is a web page", "Give --sheet a name that ends in .html.")
-    dataset = _read(data, settings)
+    dataset = _read(data[0], settings)
     size, tiling = choose_input(dataset, settings)
     dataset.findings += small_box_findings(dataset, size, tiling)
     if sheet:
         from shardline.tools.data.contact_sheet import contact_sheet
 
-        title = os.path.basename(storage.absolute(data))
+        title = ", ".join(os.path.basename(storage.absolute(location)) for location in data)
         storage.write_bytes(sheet, contact_sheet(dataset, title).encode())
     if as_json:
         summary = dataset.summary().model_dump()
@@ -85,7 +86,7 @@ def check(
 
 
 def records(
-    data: Data,
+    data: SeveralData,
     folder: Annotated[str, typer.Option("--out", metavar="DIR", help="Where to write.", show_default=False)],
     shards: Annotated[
         int | None,
@@ -104,11 +105,12 @@ def records(
     from shardline.dataset.records.record_folders import write_splits
     from shardline.vision.models.sizing import choose_image_size, resize_for
 
-    settings = settings_from(config, assignments)
+    settings = with_more_data(settings_from(config, assignments), data[1:])
     folder = storage.absolute(folder)
-    _refuse_output_among_data(folder, storage.absolute(data))
+    for location in (storage.absolute(data[0]), *settings.data.more):
+        _refuse_output_among_data(folder, location)
     classic_commands.require_creatable(folder, "--out")
-    dataset = _read(data, settings, exclude=[folder])
+    dataset = _read(data[0], settings, exclude=[folder])
     size = None
     resize = None
     if settings.model.image_size:  # otherwise the images keep their size

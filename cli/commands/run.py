@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import shardline
-from shardline.cli.common import Assignments, Config, Data, Json, out, print_json
+from shardline.cli.common import Assignments, Config, Data, Json, SeveralData, out, print_json
 from shardline.core import storage
 from shardline.core.settings.loading import load_settings, parse_assignments
 from shardline.store.root import DEFAULT_ROOT
@@ -35,7 +35,7 @@ def overrides_from(assignments: list[str] | None, preset: str | None) -> dict[st
 
 
 def run(
-    data: Data,
+    data: SeveralData,
     root: RootOption = DEFAULT_ROOT,
     name: Name = None,
     preset: Preset = None,
@@ -51,7 +51,9 @@ def run(
     show_result(result, data, time.monotonic() - started, as_json)
 
 
-def show_result(result: "shardline.RunResult", data: str, seconds: float, as_json: bool, **json_fields: str) -> None:
+def show_result(
+    result: "shardline.RunResult", data: list[str], seconds: float, as_json: bool, **json_fields: str
+) -> None:
     """Print a run's result, and exit with NOT_BLESSED if the gate refused the model."""
     from shardline.cli.summary import print_summary
 
@@ -75,7 +77,7 @@ def demo(
     demo_root.create()
     data = storage.join(demo_root.location, "demo-data")
     write_demo_data(data)
-    run(data, root=root, name="demo", preset=preset, assignments=assignments, as_json=as_json)
+    run([data], root=root, name="demo", preset=preset, assignments=assignments, as_json=as_json)
 
 
 def demo_assignments(assignments: list[str], preset: str | None) -> list[str]:

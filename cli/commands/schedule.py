@@ -10,7 +10,7 @@ from shardline.cli.commands.run import Name, Preset
 from shardline.cli.common import Assignments, Config, Json, out, print_json, print_table
 from shardline.core import storage
 from shardline.core.errors import bad_input
-from shardline.core.settings.loading import parse_assignments
+from shardline.core.settings.loading import parse_assignments, with_more_data
 from shardline.core.settings.schema import Settings
 from shardline.core.text.decoding import decode
 from shardline.core.text.display import printable
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 RUNS_KEPT = 10  # a schedule's default for retention.runs
 
 ScheduledData = Annotated[
-    str | None, typer.Argument(metavar="[DATA]", help="The labelled images, at gs:// or on the shared volume.")
+    list[str] | None, typer.Argument(metavar="[DATA...]", help="The labelled images, at gs:// or on the shared volume.")
 ]
 Cron = Annotated[
     str | None, typer.Option(metavar="WHEN", help="Create or update the schedule. '0 3 * * *' is 03:00 every day.")
@@ -50,8 +50,8 @@ def schedule(
     action = _one_action(cron=cron is not None, list=show, pause=pause, resume=resume, remove=remove)
     if cron is None and (root != DEFAULT_ROOT or preset or config or assignments):
         raise bad_input(action, "it takes no --root, --preset, --config or --set", "Change those with --cron.")
-    if name is None and data is not None:
-        name = default_name(storage.absolute(data))
+    if name is None and data:
+        name = default_name(storage.absolute(data[0]))
     if name is not None:
         require_plain_name(name, "--name")
 
@@ -65,11 +65,11 @@ def schedule(
             schedules = [entry for entry in schedules if entry.name == name]
         _show_all(schedules, as_json)
     elif cron is not None:
-        if data is None:
+        if not data:
             raise bad_input(action, "DATA is missing", "Give DATA, --root and the settings, also for an update.")
         cron = checked_cron(cron)
-        settings = _scheduled_settings(config, preset, assignments or [])
-        request = submitting.plan_run(data, root, name, settings)
+        settings = with_more_data(_scheduled_settings(config, preset, assignments or []), data[1:])
+        request = submitting.plan_run(data[0], root, name, settings)
         launch = submitting.launch_of(request)
         change, entry = scheduling.set_schedule(KfpServer(host, namespace), request.name, cron, launch)
         _show_change(change, entry, as_json)

@@ -78,6 +78,8 @@ def _with_compiled(asked: Settings, compiled: Settings) -> Settings:
 
 def input_locations(settings: Settings) -> Iterator[tuple[str, str]]:
     """The settings that name a file or folder outside DATA, with their values."""
+    for location in settings.data.more:
+        yield "DATA", location
     for key in ("images", "annotations", "label_map"):
         path = getattr(settings.data, key)
         if path and is_anchored(path):

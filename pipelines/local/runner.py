@@ -11,7 +11,7 @@ from shardline.core.errors import bad_input
 from shardline.core.settings.loading import load_settings
 from shardline.pipelines.local.under_kfp import run_under_kfp
 from shardline.pipelines.local.warm import run_warm
-from shardline.pipelines.request import Location, make_request
+from shardline.pipelines.request import Location, Locations, make_request
 from shardline.pipelines.result import RunResult, read_result
 from shardline.pipelines.watch import Watcher
 from shardline.store.root import DEFAULT_ROOT
@@ -20,7 +20,7 @@ RUNNERS = ("warm", "subprocess", "docker")
 
 
 def run(
-    data: Location,
+    data: Locations,
     *,
     root: Location = DEFAULT_ROOT,
     name: str | None = None,
@@ -31,6 +31,8 @@ def run(
     quiet: bool = False,
 ) -> RunResult:
     """Train, evaluate and publish a model, as `shardline run` does.
+
+    `data` is one location, or a list of several to join.
 
     `settings` override the YAML file `config`, with keys such as "train.steps". A model that is not blessed is a
     result, not an error. Bad data or settings raise InputError, and any other failure ShardlineError.

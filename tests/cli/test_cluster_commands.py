@@ -32,6 +32,18 @@ def test_compile_writes_the_file(tmp_path):
     assert next(yaml.safe_load_all((tmp_path / "p.yaml").read_text()))["pipelineInfo"]["name"] == "shardline"
 
 
+@pytest.mark.parametrize("command", [["submit"], ["schedule", "--cron", "0 3 * * *"]])
+def test_further_data_reach_the_pods_in_the_settings(server, command):
+    options = ["--root=gs://bucket/root", "--host", server.host]
+    with pytest.raises(InputError, match="DATA /dogs: the cluster's pods cannot reach"):
+        shardline(*command, "gs://bucket/cats", "/dogs", *options)
+    assert shardline(*command, "gs://bucket/cats", "gs://bucket/dogs/", *options).exit_code == 0
+    [launch] = server.runs or server.recurring_runs
+    parameters = launch.pipeline_spec["pipeline_spec"]["root"]["inputDefinitions"]["parameters"]
+    assert launch.runtime_config.parameters["data"] == "gs://bucket/cats"
+    assert json.loads(parameters["settings"]["defaultValue"])["data"] == {"more": ["gs://bucket/dogs"]}
+
+
 def test_submit_starts_a_run_and_prints_its_link(server):
     place = ["gs://bucket/cats/", "--root=gs://bucket/root", "--host", server.host]
     printed = shardline("submit", *place, "--namespace=team", "--set=train.accelerator=tpu", "--json").stdout
