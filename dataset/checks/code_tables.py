@@ -35,6 +35,7 @@ def name_coded_classes(files: DataFiles, labels: FoundLabels, known: LabelMap | 
     if not tables:
         return
 
+    labels.files.update(tables)
     table, names = min(tables.items())
     for other, other_names in tables.items():
         if other_names != names:

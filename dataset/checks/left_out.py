@@ -1,7 +1,8 @@
-"""Say why each image that no annotation describes is left out."""
+"""Say why each image that no annotation describes is left out, and which files were not read."""
 
 from shardline.dataset.annotations import TASK_RULES, Findings, Unusable
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
+from shardline.dataset.formats.common.choice import LABEL_SUFFIXES
 from shardline.dataset.formats.common.mixing import FoundLabels
 
 _SIDECAR_SUFFIXES = (".xml", ".json", ".txt", ".csv", ".mat")
@@ -20,6 +21,14 @@ def note_images_left_out(files: DataFiles, labels: FoundLabels, findings: Findin
             findings.leave_out("unlabelled", name, TASK_RULES[labels.reading.task].unlabelled)
     for name in files.ending_in(*UNSUPPORTED_IMAGES):
         findings.leave_out("unsupported_image", name, "this kind of picture is not read; convert it to JPEG or PNG")
+
+
+def note_unread_files(files: DataFiles, labels: FoundLabels, findings: Findings) -> None:
+    """Where folders give the classes only because nothing else did."""
+    if not labels.format.labels_are_folders or (files.settings.format, files.settings.task) != ("auto", "auto"):
+        return
+    if unread := [name for name in files.ending_in(*LABEL_SUFFIXES) if name not in labels.files]:
+        findings.warn("unread_labels", unread[0], "holds no boxes in a known format, so folders give the classes")
 
 
 def _unread_sidecars(files: DataFiles, labels: FoundLabels) -> dict[str, str]:

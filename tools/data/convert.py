@@ -87,7 +87,7 @@ def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progres
 def _fitted_images(dataset: Dataset, data: str, target: Target) -> tuple[list[Annotated], list[Loss]]:
     unchecked = {finding.file for finding in dataset.findings if finding.kind == "unchecked_prelabels"}
     images = [_in_pixels(example, dataset, example.name in unchecked) for example in dataset.examples]
-    losses = []
+    losses: list[Loss] = []
     if target.has_class_folders:
         if dataset.task == "detection":
             images, losses = classes_from_boxes(images, data)
@@ -161,7 +161,7 @@ def _require_separate_folders(images: list[Annotated], folder: str) -> None:
 def _label_files(images: list[Annotated], classes: list[str], write: Writer, spans_splits: bool) -> dict[str, bytes]:
     if spans_splits:
         return write(images, classes)
-    label_files = {}
+    label_files: dict[str, bytes] = {}
     for split, split_folder in SPLIT_FOLDERS.items():
         in_split = [replace(image, name=posixpath.basename(image.name)) for image in images if image.split == split]
         if in_split:

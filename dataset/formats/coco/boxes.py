@@ -48,7 +48,7 @@ def box_of(annotation: JsonObject, label: str, what: str) -> RawBox:
     difficult = is_set(annotation.get("ignore")) or is_set(annotation.get("difficult"))
     crowd = is_set(annotation.get("iscrowd"))
     bounds = annotation.get("segmentation")
-    outlined = RawBox(label, *bounds, difficult, crowd) if bounds else None
+    outlined = RawBox(label, *bounds)._replace(difficult=difficult, crowd=crowd) if bounds else None
 
     bbox = annotation.get("bbox")
     if not isinstance(bbox, list) or len(bbox) not in (4, 5):

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text.display import counted, printable
-from shardline.dataset.annotations import Findings
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
 from shardline.dataset.formats import FORMATS, tfrecords
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.unread_labels import refuse_unread_labels
 
-_LABEL_SUFFIXES = (".xml", ".json", ".csv", ".tsv", ".xlsx", ".jsonl")
+LABEL_SUFFIXES = (".xml", ".json", ".csv", ".tsv", ".xlsx", ".jsonl")
 
 
 class FoundFormat(NamedTuple):
@@ -19,7 +18,7 @@ class FoundFormat(NamedTuple):
     names: list[str]  # the files to read
 
 
-def detect_formats(files: DataFiles, findings: Findings) -> list[FoundFormat]:
+def detect_formats(files: DataFiles) -> list[FoundFormat]:
     """The formats that the settings allow and the data holds, best first. Class folders are the last resort."""
     allowed = _allowed_formats(files)
     file_formats = [format for format in allowed if not format.labels_are_folders]
@@ -33,9 +32,6 @@ def detect_formats(files: DataFiles, findings: Findings) -> list[FoundFormat]:
     if found := _find_all(folder_formats, files):
         if files.settings.format == "auto" and files.settings.task == "auto":
             refuse_unread_labels(files, found[0].names)
-            if unread := files.ending_in(*_LABEL_SUFFIXES):
-                message = "holds no boxes in a known format, so folders give the classes"
-                findings.warn("unread_labels", unread[0], message)
         return found
 
     raise _nothing_found(files, allowed)
@@ -85,11 +81,11 @@ def _nothing_found(files: DataFiles, allowed: list[Format]) -> InputError:
 
 
 def _describe_contents(files: DataFiles) -> str:
-    suffixes = Counter(name.rpartition(".")[2].lower() for name in files.annotations(*_LABEL_SUFFIXES, ".txt"))
+    suffixes = Counter(name.rpartition(".")[2].lower() for name in files.annotations(*LABEL_SUFFIXES, ".txt"))
     counts = [counted(len(files.images), "image")]
     counts += [counted(count, f".{suffix} file") for suffix, count in suffixes.items()]
     contents = ", ".join(counts)
-    if unread := files.annotations(*_LABEL_SUFFIXES):
+    if unread := files.annotations(*LABEL_SUFFIXES):
         state = "in no known layout" if files.sizes[unread[0]] else "empty"
         contents += f"; {printable(unread[0])} is {state}"
     if files.masks:

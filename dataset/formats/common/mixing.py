@@ -20,7 +20,7 @@ _ROUNDING_PIXELS = 2.0  # by which a box may move when a tool converts it
 class FoundLabels:
     reading: Reading  # of all formats together
     format: Format  # the first
-    files: set[str]  # that any format found
+    files: set[str]  # that any format found, or that gave splits or class names
     added: Counter[str] = field(default_factory=Counter)  # how many images each later format gave
     stated_splits: dict[str, str] = field(default_factory=dict)  # by image: the first split that any reader gave it
     stated_splits_origin: str = ""
@@ -31,7 +31,7 @@ class FoundLabels:
 
 
 def read_labels(files: DataFiles, findings: Findings) -> FoundLabels:
-    first, *others = detect_formats(files, findings)
+    first, *others = detect_formats(files)
     reading = first.format.read(files, first.names, findings)
     label_files = {name for found in (first, *others) for name in found.names}
     labels = FoundLabels(reading, first.format, label_files)

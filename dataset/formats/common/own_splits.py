@@ -120,6 +120,7 @@ def _split_by_table(files: DataFiles, labels: FoundLabels, findings: Findings) -
     for name in _other_files(files, labels, _TABLE_SUFFIXES):
         if apply_lists(labels.reading.images, read_split_table(files, name), findings):
             labels.reading.split_origin = name
+            labels.files.add(name)
             return True
     return False
 

@@ -29,4 +29,5 @@ def test_codes_that_a_name_already_uses_are_kept(tmp_path):
     put(tmp_path / "cat_to_name.json", '{"1": "rose", "2": "tulip"}')
     dataset = read(tmp_path)
     assert dataset.labels == {0: "rose", 1: "tulip"}
+    assert found(dataset, "unread_labels") == []
     assert read(tmp_path, known_labels={0: "1", 1: "2"}).labels == {0: "1", 1: "2"}
