@@ -54,6 +54,8 @@ def find_masks(images: list[str], read: Callable[[str], bytes]) -> set[str]:
         samples = names[:: 1 + (len(names) - 1) // _SAMPLES]
         for name in samples:
             namesakes = groups_of_stem[_group_and_stem(name)[1]]
+            if len(namesakes) > 2 * _SAMPLES:  # every video has a frame 0001; trying them all takes quadratic time
+                namesakes = namesakes[:_SAMPLES] + namesakes[-_SAMPLES:]
             photos = (photo for other, photo in namesakes if _may_be_masks_of(group, other))
             if photo := next(photos, None):
                 pairs.append((name, photo))

@@ -131,6 +131,11 @@ def _note_unfollowed_files(files: DataFiles, labels: FoundLabels, findings: Find
         if _SPLIT_WORD.search(stem) or split_named(stem) in ("eval", "test"):
             message = "may give a split, but holds out no labelled image in a known way, so the split is made afresh"
             findings.warn("split_not_followed", name, message)
+    images = labels.reading.images
+    named = [split_named(re.split(r"[\W\d_]", posixpath.basename(image.name))[0], strict=True) for image in images]
+    if all(named) and _holds_some_out(named):
+        message = "the images' own names seem to give a split, which is not followed; move them into split folders"
+        findings.warn("split_not_followed", "", message)
 
 
 def _note_unfollowed_folders(reading: Reading, by_folder: Mapping[str, str | None], findings: Findings) -> None:

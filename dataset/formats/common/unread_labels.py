@@ -18,6 +18,9 @@ _TEXTS = (*_TABLES, *_NESTED_TEXTS, ".txt", ".lst", ".list", ".idl")
 _BINARY_TABLES = (".xlsx", ".xls", ".ods", ".mat", ".parquet", ".feather")
 _SIDECARS = (*_TEXTS, ".mat", ".npy", ".npz", ".pts", ".ann", ".label", ".pkl")
 _CELL_ENDS = re.compile(r"[,;\t|\"'<>=\[\]{}\n]|: ")
+_NUMBERS_ONLY = re.compile(r"[-+\d.eE\s,;]+")
+_SHAPE_KEY = re.compile(r"(?i)[\"<](b(nd)?box|bounding_?box(es)?|x_?min|points|polygons?|shapes|regions)[\">]")
+_RENDITIONS = re.compile(r"(?i)depth(_?maps?)?|thumb(nail)?s|previews?|overlays?|visuali[sz]ations?")
 _HEAD = 65_536
 _FIX = (
     "Export the labels in a format that Shardline reads. "
@@ -31,6 +34,10 @@ def refuse_unread_labels(files: DataFiles, images: list[str]) -> None:
         cause = f"no labels were found, only {counted(len(masks), 'segmentation mask')} like this, which are not read"
         raise bad_input(files.where(min(masks)), cause, _FIX)
 
+    if rendition := _rendition(images):
+        cause = "no labels were found; this folder holds other versions of the images, under the same names"
+        raise bad_input(files.where(rendition), cause, _FIX)
+
     others = [name for name in files.ending_in(*_SIDECARS, *_BINARY_TABLES) if not PROSE_NAME.search(name)]
     if sidecars := _sidecars(files, others, len(images)):
         cause = f"there are {len(sidecars):,} files like this for single images, in no known layout"
@@ -38,6 +45,15 @@ def refuse_unread_labels(files: DataFiles, images: list[str]) -> None:
     for name in others:
         if name.lower().endswith(_BINARY_TABLES) or _describes_images(files, name, len(images)):
             raise bad_input(files.where(name), "this seems to hold labels, but in no known layout", _FIX)
+
+
+def _rendition(images: list[str]) -> str | None:
+    """A folder such as depth or thumbnails, whose images are named after those of another."""
+    suspects = {name for name in images if _RENDITIONS.fullmatch(posixpath.basename(posixpath.dirname(name)))}
+    if not suspects:
+        return None
+    other_stems = {stem_of(name) for name in images if name not in suspects}
+    return posixpath.dirname(min(suspects)) if other_stems.issuperset(map(stem_of, suspects)) else None
 
 
 def _sidecars(files: DataFiles, names: list[str], image_count: int) -> list[str]:
@@ -66,7 +82,8 @@ def _describes_images(files: DataFiles, name: str, image_count: int) -> bool:
     if len(mentioned) < 2:
         # A table may call the images by bare numbers. One with a row for each class is too short for that.
         is_long = len(lines) > 2 * len(folder_names) + 1 and len(lines) >= min(image_count / 2, 500)
-        return name.lower().endswith(_TABLES) and is_long
+        is_table = name.lower().endswith(_TABLES) or all(map(_NUMBERS_ONLY.fullmatch, lines[1:]))
+        return (is_table and is_long) or len(_SHAPE_KEY.findall(text)) > 1
     if name.lower().endswith(_NESTED_TEXTS):
         rest = [cell for _, cells in rows for cell in cells if cell.casefold() not in folder_names]
         return len(rest) > len(mentioned) / 2

@@ -55,6 +55,11 @@ def test_a_split_that_is_not_understood_is_named(tmp_path, name):
     assert found(read(tmp_path), "split_not_followed") == [name]
 
 
+def test_a_split_in_the_images_own_names_is_named(tmp_path):
+    write_voc(tmp_path, samples(4, stem="train_{}") + samples(2, 4, stem="val{}"))
+    assert found(read(tmp_path), "split_not_followed") == [""]
+
+
 def test_folders_that_lose_to_lists_are_named(tmp_path):
     write_voc(tmp_path / "train", samples(3))
     write_voc(tmp_path / "val", samples(3, 3))

@@ -37,6 +37,8 @@ def lines(line):
         {"ages.txt": lines("{folder}/{stem}.jpg {number} 1.{number}")},
         {"attributes.csv": "row,weight,height\n" + lines("{number},3.{number},7")},
         {"via.json": json.dumps({f"{stem}.jpg1": {"filename": f"{stem}.jpg", "regions": [3]} for stem in FOLDERS})},
+        {"gt/gt.txt": lines("{number},1,28,36,54,22,1")},
+        {"export.json": json.dumps([{"id": number, "regions": [1, 2, 3, 4]} for number in range(9)])},
         {"labels.xlsx": "PK"},
     ],
     ids=min,
@@ -66,6 +68,13 @@ def test_files_that_say_no_more_than_the_folders_do_no_harm(data, files):
     for name, content in files.items():
         put(data / name, content)
     assert read(data).labels == {0: "day", 1: "night"}
+
+
+def test_other_versions_of_the_images_are_no_class(tmp_path):
+    write_images(tmp_path / "colour", samples(3))
+    write_images(tmp_path / "depth", samples(3))
+    with pytest.raises(InputError, match=r"depth: .* other versions"):
+        read(tmp_path)
 
 
 def test_a_folder_called_images_is_no_class(data):
