@@ -10,9 +10,9 @@ from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.annotations import TASK_RULES, Findings
 from shardline.dataset.checks import data_warnings
-from shardline.dataset.checks.bit_depth import share_white_level
 from shardline.dataset.checks.checking import Checked, check_files
 from shardline.dataset.checks.duplicates import NearCopies
+from shardline.dataset.checks.repairs import share_white_level
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.joining import check_several
 from shardline.dataset.splits import split_warnings

@@ -3,15 +3,26 @@
 import math
 from collections import Counter
 
+from shardline.core.data.dataset import Example
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable, unreadable
 from shardline.dataset.checks.inspection import ImageFacts
 
 _MODES = {"L": "grey", "1": "black and white", "P": "palette", "CMYK": "CMYK", "RGBA": "alpha", "LA": "grey and alpha"}
-_FORMAT_OF_SUFFIX = {"jpg": "JPEG", "jpeg": "JPEG", "png": "PNG", "bmp": "BMP", "gif": "GIF", "webp": "WEBP"}
+_FORMAT_OF_SUFFIX = {
+    "jpg": "JPEG",
+    "jpeg": "JPEG",
+    "png": "PNG",
+    "bmp": "BMP",
+    "gif": "GIF",
+    "webp": "WEBP",
+    "heic": "HEIF",
+    "avif": "AVIF",
+}
 _ROUNDING = 1e-4  # how far past the edge a box may reach unreported, as a share of the side
 _THINNEST = 1e-6  # a thinner box has no area in the 32-bit floats of a record
+_DARK_SHARE = 1 / 16  # of the white level: an image that stays below it keeps 4 of its 8 bits
 _MIRRORED_IN_X = (2, 3, 6, 7)  # EXIF orientations
 _MIRRORED_IN_Y = (3, 4, 7, 8)
 
@@ -25,6 +36,22 @@ def note_conversions(name: str, facts: ImageFacts, findings: Findings) -> None:
     if facts.mode != "RGB":
         kind = "16-bit or deeper" if facts.mode.startswith(("I", "F")) else _MODES.get(facts.mode, facts.mode)
         findings.repaired("colour_mode", name, f"{kind} picture; read as 8-bit RGB")
+
+
+def share_white_level(examples: list[Example], findings: Findings) -> None:
+    """Give all images of more than 8 bits the highest of their white levels, so that equal values look equal."""
+    own_levels = {index: example.white_level for index, example in enumerate(examples) if example.white_level}
+    if not own_levels:
+        return
+    white_level = max(own_levels.values())
+    brightest = [examples[index].name for index, level in own_levels.items() if level == white_level]
+    dark = sum(level <= white_level * _DARK_SHARE for level in own_levels.values())
+    if dark > len(own_levels) / 2:
+        cause = f"it sets white at {white_level:,g}, which leaves {dark:,} of {len(own_levels):,} images nearly black"
+        for name in brightest:
+            findings.warn("mixed_bit_depth", name, f"{cause}; scale all images to one range")
+    for index in own_levels:
+        examples[index] = examples[index]._replace(white_level=white_level)
 
 
 def upright_boxes(image: Annotated, facts: ImageFacts, in_fractions: bool, findings: Findings) -> list[RawBox]:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from shardline.vision.images.depth import is_deep_colour, is_deep_grey, to_eight_bits
 from shardline.vision.images.gamut import to_srgb
-from shardline.vision.images.opening import MAX_PIXELS, UnreadableImage, load_pixels, open_image
+from shardline.vision.images.opening import MAX_PIXELS, UnreadableImage, damage_explained, load_pixels, open_image
 
 __all__ = ["MAX_PIXELS", "UnreadableImage", "open_image"]
 
@@ -93,15 +93,13 @@ def pixels_of(image: Image.Image, white_level: float | None) -> np.ndarray:
 
 
 def _upright_rgb(image: Image.Image, at_least: Size | None, white_level: float | None) -> Image.Image:
-    try:
+    with damage_explained():
         if at_least and image.format in ("JPEG", "MPO"):
             _allow_smaller_decoding(image, at_least)
         rgb = _to_rgb(image, white_level)
         if image.format in ("HEIF", "AVIF"):
             rgb = to_srgb(rgb, image.info)
         orientation = orientation_of(image)
-    except Exception as error:
-        raise UnreadableImage(f"it is cut off or damaged ({error})") from None
     if orientation == _UPRIGHT:
         return rgb
     return rgb.transpose(_TO_UPRIGHT[orientation])
