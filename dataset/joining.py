@@ -15,7 +15,7 @@ from shardline.core.text.display import printable, quoted
 from shardline.dataset.annotations import TASK_RULES, Findings
 from shardline.dataset.checks.checking import Checked, check_files
 from shardline.dataset.checks.class_changes import ClassChanges
-from shardline.dataset.checks.classes import number_classes
+from shardline.dataset.checks.classes import class_key, number_classes
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named
 from shardline.dataset.splits.joined_splitting import Part
@@ -49,6 +49,8 @@ def check_several(
         reads.append(_Read(location, name, files.folder, checked, own_findings))
         _require_same_task(reads[0], reads[-1])
 
+    if settings.task == "auto":
+        _refuse_lone_folders(reads)
     labels, ids = _joined_classes(reads, settings, known)
     formats = dict.fromkeys(format for read in reads for format in read.checked.format.split("+"))
     joined = Checked(reads[0].checked.task, "+".join(formats), labels, [], "", [], set())
@@ -87,6 +89,20 @@ def _require_same_task(first: _Read, other: _Read) -> None:
         raise bad_input(other.location, cause, "Give DATA of one task, or choose it with data.task.")
 
 
+def _class_counts(checked: Checked) -> Counter[str]:
+    return Counter(checked.labels[class_id] for example in checked.examples for class_id in example.class_ids)
+
+
+def _refuse_lone_folders(reads: list[_Read]) -> None:
+    """A DATA's only folder is a class if another DATA has that class. Otherwise it may be unlabelled images."""
+    names = [set(_class_counts(read.checked)) for read in reads]
+    uses = Counter(class_key(name) for own_names in names for name in own_names)
+    for read, own_names in zip(reads, names, strict=True):
+        if read.checked.format == "folders" and len(own_names) == 1 and uses[class_key(min(own_names))] == 1:
+            cause = f"its only class would be the folder {quoted(min(own_names))}, which no other DATA has"
+            raise bad_input(read.location, cause, "If that is a class, add --set data.task=classification.")
+
+
 def _joined_classes(
     reads: list[_Read], settings: DataSettings, known: LabelMap | None
 ) -> tuple[LabelMap, dict[str, int]]:
@@ -100,8 +116,7 @@ def _joined_classes(
         return first.labels, {name: class_id for class_id, name in first.labels.items()}
     counts: Counter[str] = Counter()
     for read in reads:
-        labels = read.checked.labels
-        counts.update(labels[class_id] for example in read.checked.examples for class_id in example.class_ids)
+        counts += _class_counts(read.checked)
     return number_classes(counts, known or {}, TASK_RULES[first.task].first_class_id)
 
 
@@ -122,8 +137,9 @@ def _add(read: _Read, joined: Checked, ids: dict[str, int], findings: Findings) 
             findings.repaired("label_spelling", read.name, message)
 
     # As in `shardline run pets/train pets/valid`.
+    own_name = posixpath.basename(read.location).removesuffix(".zip")
     has_splits = any(example.split for example in checked.examples)
-    split_by_name = None if has_splits else split_named(posixpath.basename(read.location).removesuffix(".zip"), True)
+    split_by_name = None if has_splits else split_named(own_name, strict=True)
     start = len(joined.examples)
     for example in checked.examples:
         renamed = example._replace(name=f"{read.name}/{example.name}", split=split_by_name or example.split)

@@ -29,6 +29,15 @@ def find(files: DataFiles) -> list[str]:
     return [name for name in _photos(files) if posixpath.dirname(name) in classes]
 
 
+def find_one_class(files: DataFiles) -> list[str]:
+    """The images of a lone folder, which may add to a class of other DATA."""
+    places = _places(files)
+    labels = {place.label for place in places.values()}
+    if len(labels) != 1 or _holds_all_images(min(labels)):
+        return []
+    return [name for name in _photos(files) if posixpath.dirname(name) in places]
+
+
 def class_of_folders(files: DataFiles) -> dict[str, str]:
     """The class of each folder that holds images. Empty if there would be fewer than two classes."""
     classes = {folder: place.label for folder, place in _places(files).items()}

@@ -106,6 +106,16 @@ def test_a_class_may_be_missing_from_one_classifiers_data(tmp_path):
     assert read_all(tmp_path / "folders", tmp_path / "table").labels == {0: "bird", 1: "cat", 2: "dog"}
 
 
+def test_a_lone_folder_adds_to_a_class_but_is_not_taken_for_a_new_one(tmp_path):
+    write_label_table(tmp_path / "table", samples(6))
+    write_images(tmp_path / "more/Cat", samples(2, 10))
+    write_images(tmp_path / "other/monday", samples(2, 20))
+    assert len(read_all(tmp_path / "table", tmp_path / "more").examples) == 8
+    with pytest.raises(InputError, match="only class would be the folder 'monday'"):
+        read_all(tmp_path / "table", tmp_path / "other")
+    assert "monday" in read_all(tmp_path / "table", tmp_path / "other", task="classification").labels.values()
+
+
 def test_what_cannot_be_joined_is_refused(pets, tmp_path):
     write_label_table(tmp_path / "table", BIRDS)
     for other, cause in ((tmp_path / "table", "classification data, but"), (pets, "twice"), (pets / "test", "inside")):

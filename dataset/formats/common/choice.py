@@ -6,7 +6,7 @@ from typing import NamedTuple
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text.display import counted, printable
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
-from shardline.dataset.formats import FORMATS, tfrecords
+from shardline.dataset.formats import FORMATS, folders, tfrecords
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.unread_labels import refuse_unread_labels
 
@@ -29,7 +29,7 @@ def detect_formats(files: DataFiles) -> list[FoundFormat]:
             found += _find_all(folder_formats, files)
         return found
 
-    if found := _find_all(folder_formats, files):
+    if found := _find_all(folder_formats, files) or _one_class_among_several_data(folder_formats, files):
         if files.settings.format == "auto" and files.settings.task == "auto":
             refuse_unread_labels(files, found[0].names)
         return found
@@ -46,6 +46,11 @@ def _find_all(formats: list[Format], files: DataFiles) -> list[FoundFormat]:
             found.append(FoundFormat(format, names))
             taken.update(names)
     return found
+
+
+def _one_class_among_several_data(folder_formats: list[Format], files: DataFiles) -> list[FoundFormat]:
+    names = folders.find_one_class(files) if folder_formats and files.settings.more else []
+    return [FoundFormat(folders.FORMAT, names)] if names else []
 
 
 def _by_suffix(formats: list[Format], files: DataFiles) -> list[FoundFormat]:

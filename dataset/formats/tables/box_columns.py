@@ -51,7 +51,7 @@ def box_columns(text: str, where: str) -> BoxColumns:
 
     headings = [plain(heading) for heading in header.headings]
     for column, position in columns.items():
-        if headings.count(headings[position]) > 1:
+        if column != "score" and headings.count(headings[position]) > 1:  # a box's score is not read
             raise bad_input(where, f"the table has two {column} columns", "Delete one of them.")
     return BoxColumns(header._replace(columns=columns), box, convention)
 
