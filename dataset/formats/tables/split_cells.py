@@ -1,6 +1,6 @@
 """The split that a table gives each row."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from shardline.core.data.dataset import SPLITS
 from shardline.core.text.display import quoted
@@ -19,9 +19,9 @@ def split_of_row(cells: Mapping[str, str]) -> str | None:
     return None
 
 
-def split_of_image(image: str, splits: Iterable[str | None], origin: str, findings: Findings) -> str | None:
+def split_of_image(image: str, splits: Collection[str | None], origin: str, findings: Findings) -> str | None:
     """An image whose rows name several splits stays in the last of train, eval and test."""
-    named = [split for split in SPLITS if split in set(splits)]
+    named = [split for split in SPLITS if split in splits]
     if len(named) > 1:
         findings.repaired("in_two_splits", image, f"{origin} has it in {' and '.join(named)}; kept in {named[-1]}")
     return named[-1] if named else None
