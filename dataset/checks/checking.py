@@ -15,9 +15,9 @@ from shardline.dataset.checks.classes import assign_ids, find_label_map
 from shardline.dataset.checks.code_tables import name_coded_classes
 from shardline.dataset.checks.conventions import fractional_images, refuse_misread_boxes
 from shardline.dataset.checks.inspection import ImageFacts, inspect_images
-from shardline.dataset.checks.left_out import note_images_left_out, note_unread_files
 from shardline.dataset.checks.repairs import note_conversions, upright_boxes
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats.common.left_out import note_images_left_out, note_unread_files
 from shardline.dataset.formats.common.mixing import read_labels
 from shardline.dataset.formats.common.own_splits import find_own_splits
 

@@ -42,8 +42,10 @@ def refuse_unread_labels(files: DataFiles, images: list[str]) -> None:
     if sidecars := _sidecars(files, others, len(images)):
         cause = f"there are {len(sidecars):,} files like this for single images, in no known layout"
         raise bad_input(files.where(sidecars[0]), cause, _FIX)
+    folders = {posixpath.dirname(image) for image in files.images}
+    folder_names = {part.casefold() for folder in folders for part in folder.split("/")}
     for name in others:
-        if name.lower().endswith(_BINARY_TABLES) or _describes_images(files, name, len(images)):
+        if name.lower().endswith(_BINARY_TABLES) or _describes_images(files, name, len(images), folder_names):
             raise bad_input(files.where(name), "this seems to hold labels, but in no known layout", _FIX)
 
 
@@ -68,7 +70,7 @@ def _sidecars(files: DataFiles, names: list[str], image_count: int) -> list[str]
     return []
 
 
-def _describes_images(files: DataFiles, name: str, image_count: int) -> bool:
+def _describes_images(files: DataFiles, name: str, image_count: int, folder_names: set[str]) -> bool:
     """Whether a text says more about the images than their folders and splits."""
     if not name.lower().endswith(_TEXTS):
         return False
@@ -78,7 +80,6 @@ def _describes_images(files: DataFiles, name: str, image_count: int) -> bool:
         lines.pop()  # it is cut off
     rows = [_images_and_rest(files, line) for line in lines]
     mentioned = {stem_of(reference) for references, _ in rows for reference in references}
-    folder_names = {part.casefold() for image in files.images for part in image.split("/")[:-1]}
     if len(mentioned) < 2:
         # A table may call the images by bare numbers. One with a row for each class is too short for that.
         is_long = len(lines) > 2 * len(folder_names) + 1 and len(lines) >= min(image_count / 2, 500)

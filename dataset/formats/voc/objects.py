@@ -9,6 +9,7 @@ from shardline.dataset.annotations import Findings, RawBox, around, is_set, numb
 from shardline.dataset.formats.common.xml_text import child_text
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_TURN_TAGS = frozenset({"attributes", "rotation", "angle", "theta"})
 _X_OF_POINT = re.compile(r"x(\d+|_(left|right)_(top|bottom))?")
 
 
@@ -17,7 +18,8 @@ def boxes_in(root: Element, image: str, findings: Findings) -> list[RawBox]:
     shapes_seen = 0
     for position, element in enumerate(root.iter("object"), 1):
         shapes_seen += len(element.findall("bndbox"))
-        if is_set(child_text(element, "deleted")):  # MIT's LabelMe keeps what the user removed
+        deleted = element.findtext("deleted")  # MIT's LabelMe keeps what the user removed
+        if deleted and is_set(deleted):
             findings.repaired("deleted_box", image, f"object {position} is marked as deleted; dropped")
         else:
             boxes += _boxes_of(element, f"object {position}")
@@ -79,7 +81,9 @@ def _box(label: str, shape: Element, element: Element, what: str) -> RawBox:
 
 def _degrees(shape: Element, element: Element, what: str) -> float:
     """How far the box is turned about its centre. CVAT writes that as an attribute, and the box as it lay before."""
-    stated = {child.tag: child.text for child in (*element, *shape)}
+    stated = {child.tag: child.text for child in (*element, *shape) if child.tag in _TURN_TAGS}
+    if not stated:
+        return 0.0
     if "attributes" in stated:
         for attribute in element.iterfind("attributes/attribute"):
             stated[child_text(attribute, "name").lower()] = attribute.findtext("value")
