@@ -1,7 +1,7 @@
 """Check an annotation against its image: repair what is unambiguous, and skip the image otherwise."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 
 from shardline.core.data.dataset import Example
 from shardline.core.text.display import quoted
@@ -23,6 +23,7 @@ _FORMAT_OF_SUFFIX = {
 _ROUNDING = 1e-4  # how far past the edge a box may reach unreported, as a share of the side
 _THINNEST = 1e-6  # a thinner box has no area in the 32-bit floats of a record
 _DARK_SHARE = 1 / 16  # of the white level: an image that stays below it keeps 4 of its 8 bits
+_SAME_DECIMALS = 4  # of a side, in which a copy agrees with its box however it was rounded
 _MIRRORED_IN_X = (2, 3, 6, 7)  # EXIF orientations
 _MIRRORED_IN_Y = (3, 4, 7, 8)
 
@@ -72,7 +73,7 @@ def upright_boxes(image: Annotated, facts: ImageFacts, in_fractions: bool, findi
         findings.repaired("box_fractions", image.name, "all corners lie in 0–1; read as shares of the picture's sides")
     width, height = _frame_size(image, facts, stored, in_fractions)
     boxes = []
-    for box in _without_repeats(image, findings):
+    for box in _without_repeats(image, width, height, findings):
         if fitted := _fit(box, width, height, image.name, findings):
             boxes.append(fitted)
     if not boxes and any(box.has_area for box in image.boxes):
@@ -82,13 +83,19 @@ def upright_boxes(image: Annotated, facts: ImageFacts, in_fractions: bool, findi
     return [_turn(box, facts) for box in boxes] if stored else boxes
 
 
-def _without_repeats(image: Annotated, findings: Findings) -> list[RawBox]:
+def _without_repeats(image: Annotated, width: int, height: int, findings: Findings) -> list[RawBox]:
     """A doubled box would count as a miss in every score, since one detection can match only one of the two."""
-    counts = Counter(image.boxes)
-    for box, count in counts.items():
-        if count > 1:
-            findings.repaired("repeated_box", image.name, f"{_described(box)} is there {count:,} times; kept once")
-    return list(counts)
+    if len(image.boxes) < 2:
+        return image.boxes
+    alike = defaultdict(list)
+    for box in image.boxes:
+        shares = (box.xmin / width, box.ymin / height, box.xmax / width, box.ymax / height)
+        alike[box.label, box.difficult, box.crowd, *(round(share, _SAME_DECIMALS) for share in shares)].append(box)
+    for first, *repeats in alike.values():
+        if repeats:
+            message = f"{_described(first)} is there {1 + len(repeats):,} times; kept once"
+            findings.repaired("repeated_box", image.name, message)
+    return [boxes[0] for boxes in alike.values()]
 
 
 def frame_of(image: Annotated, facts: ImageFacts, in_fractions: bool) -> tuple[int, int] | None:

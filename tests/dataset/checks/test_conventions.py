@@ -59,7 +59,7 @@ def test_a_box_around_the_whole_image_is_in_fractions_if_the_others_are(tmp_path
 
 @pytest.mark.parametrize("format", WRITERS)
 def test_a_doubled_box_counts_once_and_a_lost_one_makes_no_negative_example(tmp_path, format):
-    doubled = [item._replace(boxes=item.boxes * 2) for item in samples(3)]
+    doubled = [item._replace(boxes=[*item.boxes, (*item.boxes[0][:4], 40.0001)]) for item in samples(3)]
     WRITERS[format](tmp_path, [*doubled, Sample("lost", 3, [("cat", 0, 0, 0, 0)])])
     dataset = read(tmp_path, max_skipped=1)
     assert pixel_boxes(dataset) == boxes_of(samples(3))
