@@ -8,6 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from benchmarks import server  # noqa: F401  (it adds its case)
 from benchmarks.cases import CASES
 from benchmarks.data import HELP, WORK
 

@@ -20,7 +20,7 @@ def _colour(rng: random.Random, saturation: float, value: float) -> tuple[int, .
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(rng.random(), saturation, value))
 
 
-def _background(rng: random.Random) -> Image.Image:
+def background(rng: random.Random) -> Image.Image:
     image = Image.new("RGB", (WIDTH, HEIGHT), _colour(rng, 0.15, 0.9))
     pen = ImageDraw.Draw(image)
     for _ in range(14):
@@ -35,7 +35,7 @@ def _apart(first: RawBox, second: RawBox) -> bool:
     return side_by_side or one_above
 
 
-def _draw_shape(pen: ImageDraw.ImageDraw, box: RawBox, colour: tuple[int, ...]) -> None:
+def draw_shape(pen: ImageDraw.ImageDraw, box: RawBox, colour: tuple[int, ...]) -> None:
     if box.label == "triangle":
         apex = ((box.xmin + box.xmax) / 2, box.ymin)
         pen.polygon([apex, (box.xmin, box.ymax), (box.xmax, box.ymax)], colour)
@@ -46,7 +46,7 @@ def _draw_shape(pen: ImageDraw.ImageDraw, box: RawBox, colour: tuple[int, ...]) 
 
 
 def _scene(rng: random.Random) -> tuple[Image.Image, list[RawBox]]:
-    image = _background(rng)
+    image = background(rng)
     pen = ImageDraw.Draw(image)
     boxes: list[RawBox] = []
     for _ in range(rng.randint(2, 5)):
@@ -56,7 +56,7 @@ def _scene(rng: random.Random) -> tuple[Image.Image, list[RawBox]]:
         place = RawBox("", left, top, left + side, top + side)
         if all(_apart(place, other) for other in boxes):
             box = place._replace(label=rng.choice(SHAPES))
-            _draw_shape(pen, box, _colour(rng, 0.8, rng.uniform(0.5, 0.9)))
+            draw_shape(pen, box, _colour(rng, 0.8, rng.uniform(0.5, 0.9)))
             boxes.append(box)
     return image, boxes
 

@@ -96,7 +96,8 @@ def _annotated(image: ImageFile, name: str) -> Annotated:
     for answer in image.answers:
         if box := answer.box:
             corners = (box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height)
-            annotated.boxes.append(RawBox(answer.label, *(round(corner, 2) for corner in corners)))
+            xmin, ymin, xmax, ymax = (round(corner, 2) for corner in corners)
+            annotated.boxes.append(RawBox(answer.label, xmin, ymin, xmax, ymax))
         else:
             annotated.label = answer.label
     return annotated

@@ -1,5 +1,6 @@
 """Keep the highest version of a serving folder loaded. A rollback is published as a higher version too."""
 
+import ctypes
 import gc
 import os
 import threading
@@ -100,7 +101,7 @@ class ModelVersions:
                 if self.refresh():
                     self._note(f"Serving version {self.current.version}")
                     stopped.wait(interval)  # for the earlier model's requests to finish
-                    gc.collect()  # a SavedModel is full of reference cycles
+                    _release_memory()
                 last_error = ""
             except Exception as error:  # a volume or a bucket may be away for a while
                 if str(error) != last_error:
@@ -137,3 +138,10 @@ class ModelVersions:
         self.current = model
         self._statuses[model.version] = VersionStatus("END")  # from when it is no longer the current one
         self._metrics.version.set(model.version)
+
+
+def _release_memory() -> None:
+    """A SavedModel is full of reference cycles, and glibc would keep the pages that it frees."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
