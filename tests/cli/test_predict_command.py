@@ -1,6 +1,7 @@
 """`predict` around a quick runtime. test_detection_run.py and test_tutorial.py run it on trained models."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from videos import noise, read_frames, save_video
 
 from shardline.cli.main import app
 from shardline.core.errors import InputError
+from shardline.core.settings.data import DataSettings
+from shardline.dataset.annotations import Findings
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats import FORMATS
 from shardline.vision.serving import runtimes
 
 
@@ -138,6 +143,55 @@ def test_inputs_of_one_name_all_get_their_output():
     predict("tuesday", "monday", "--xml", "monday")
     assert "red" in Path("monday/1.xml").read_text()
     assert "blue" in Path("monday/tuesday/1.xml").read_text()
+
+
+def read_back(name):
+    """The labels in the folder `new`, by file name, as the format's reader gives them."""
+    [label_format] = [each for each in FORMATS if each.name == name]
+    files = DataFiles(os.path.abspath("new"), DataSettings())
+    return {image.name: image for image in label_format.read(files, label_format.find(files), Findings()).images}
+
+
+@pytest.mark.parametrize("name", [each.name for each in FORMATS if each.write and "detection" in each.tasks])
+def test_prelabels_read_back_in_every_format(name):
+    for file, colour in (("a.png", "red"), ("day 2/a.png", "blue"), ("b <&\x01>.png", "red"), ("empty.png", None)):
+        save(f"new/{file}", square(colour))
+    assert "Pre-labelled 3 images" in predict("new", "--prelabel", "new", "--to", name).stderr
+    images = {file: image for file, image in read_back(name).items() if image.boxes}
+    assert {file: image.boxes[0].label for file, image in images.items()} == {
+        "a.png": "red",
+        "day 2/a.png": "blue",
+        "b <&\x01>.png": "red",
+    }
+    image = images["a.png"]
+    scale = (1, 1, 1, 1) if image.units == "pixels" else (64, 48, 64, 48)
+    assert np.multiply(image.boxes[0].corners, scale) == pytest.approx([8, 12, 32, 36], abs=0.01)
+    if name in ("voc", "coco"):
+        assert image.unchecked
+
+
+def test_a_second_batch_adds_to_yolo_labels_and_replaces_nothing():
+    save("new/a.png", square("red"))
+    predict("new", "--prelabel", "coco", "--to", "coco")
+    predict("new", "--prelabel", "new", "--to", "yolo")
+    Path("new/a.txt").write_text("corrected")
+    save("new/b.png", square("blue"))
+    assert "1 had labels already" in predict("new", "--prelabel", "new", "--to", "yolo").stderr
+    assert Path("new/a.txt").read_text() == "corrected"
+    assert Path("new/b.txt").read_text().startswith("0 ")
+
+    Path("new/classes.txt").write_text("red\nblue\n")
+    for folder, name in (("new", "yolo"), ("coco", "coco")):
+        with pytest.raises(InputError, match="would replace this file"):
+            predict("new", "--prelabel", folder, "--to", name)
+
+
+def test_a_classifier_sorts_copies_into_class_folders_once():
+    for file, colour in (("monday/1.png", "red"), ("tuesday/1.png", "red"), ("2.png", "blue"), ("unsure.png", None)):
+        save(f"new/{file}", square(colour))
+    for _ in range(2):
+        predict("new", "--prelabel", "new/sorted", "--min-score", "0.5", model="classification")
+        assert files_in("new/sorted") == ["blue/2.png", "red/monday-1.png", "red/tuesday-1.png"]
 
 
 def test_images_that_would_share_a_label_file_get_a_warning():

@@ -13,9 +13,9 @@ from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Annotated, RawBox
 from shardline.dataset.formats import FORMATS
 from shardline.dataset.formats.common.format import Format
+from shardline.dataset.formats.folders import folder_name
 from shardline.tools.model.predict.inputs import ImageFile
 from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.tasks import TASKS
 
 DEFAULT_FORMATS: dict[TaskName, str] = {"detection": "voc", "classification": "folders"}
 ANNOTATION_SUFFIXES = (".xml", ".XML", ".Xml", ".txt")
@@ -31,7 +31,6 @@ class Prelabels:
         self.namesakes: list[ImageFile] = []  # like a.png after a.jpg, they would need a file that is taken
         self._format = _choose_format(format_name, spec.task)
         self._classes = list(spec.labels.values())
-        self._has_boxes = TASKS[spec.task].has_boxes
         self._names = _distinct_names(images, folder)
         self._own_files: set[str] = set()
         self._annotated: list[Annotated] = []
@@ -48,6 +47,8 @@ class Prelabels:
         name = self._names.pop(storage.absolute(image.path), None)  # an image may have been given twice
         if name is None or not image.answers:  # an empty annotation would pass for a checked negative
             return
+        if self._format.labels_are_folders:  # there is no room for other folders
+            name = name.replace("/", "-")
         annotated = _annotated(image, name)
         files = {path: content for path, content in self._write([annotated]).items() if path not in self._shared_files}
         if self._own_files.intersection(files):
@@ -70,12 +71,13 @@ class Prelabels:
 
     def _write(self, images: list[Annotated]) -> dict[str, bytes]:
         assert self._format.write
-        return self._format.write(images)
+        return self._format.write(images, self._classes)
 
     def _is_labelled(self, image: ImageFile, name: str) -> bool:
-        if not self._has_boxes:
-            return False
-        places = (Path(self.folder, name), Path(storage.absolute(image.path)))
+        original = Path(storage.absolute(image.path))
+        if self._format.labels_are_folders:
+            return any(original.parent == Path(self.folder, folder_name(label)) for label in self._classes)
+        places = (Path(self.folder, name), original)
         return any(place.with_suffix(suffix).exists() for place in places for suffix in ANNOTATION_SUFFIXES)
 
 
