@@ -24,6 +24,9 @@ install_browser() {
     if ! command -v chromium >/dev/null; then
         install_from_debian chromium fonts-dejavu-core
     fi
+    if ! command -v curl >/dev/null; then # the tutorial's other client
+        install_from_debian curl
+    fi
 }
 
 install_podman() {

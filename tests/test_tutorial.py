@@ -1,0 +1,67 @@
+"""Run the commands and the program in docs/tutorial.md, in order, with a smaller model than the demo's own."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from loopback import free_port
+from processes import listens, started, wait_until
+from videos import read_frames
+
+DOCS = Path(__file__).parents[1] / "docs"
+SMALLER_MODEL = ["--set=model.name=resnet18", "--set=model.image_size=160"]
+SHAPES = "circle|square|triangle"
+
+
+def steps(page):
+    """Each command's words, with the output that the page shows for it."""
+    for block in re.finditer(r"```console\n(.*?)```|```python\n(.*?)```\s*```text\n(.*?)```", page, re.DOTALL):
+        session, program, printed = block.groups()
+        if program:
+            yield [sys.executable, "-c", program], printed
+            continue
+        for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+            command, _, printed = step.partition("\n")
+            yield shlex.split(command), printed
+
+
+def pattern_of(shown):
+    """What depends on the model may differ: keys, figures and a line's answers. `…` stands for anything."""
+    shown = re.sub(rf": ({SHAPES}) 0\..*", ": …", shown)
+    shown = re.sub(r"^(clip\.mp4, frame) \d+ at.*\n(…\n\1.*\n)*", r"\1 … at … s: …\n", shown, flags=re.MULTILINE)
+    shown = re.sub(rf'"({SHAPES})"|[0-9a-f]{{16}}|\d+(\.\d+)?', "…", shown)
+    return ".*".join(re.escape(part.strip()) for part in shown.split("…"))
+
+
+@pytest.mark.heavy
+def test_the_tutorial_works_as_written(tmp_path, monkeypatch):
+    for name in ("new.jpg", "clip.mp4"):
+        shutil.copy(DOCS / "tutorial" / name, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    port = free_port()
+    page = (DOCS / "tutorial.md").read_text(encoding="utf-8").replace("8501", str(port))
+    printed = []
+    with ExitStack() as servers:
+        for command, shown in steps(page):
+            if command[:2] == ["shardline", "serve"]:
+                wait_until(lambda: listens(port), servers.enter_context(started(*command, "--port", port)))
+                continue
+            options = SMALLER_MODEL if command == ["shardline", "demo"] else []
+            done = subprocess.run([*command, *options], capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            assert re.search(pattern_of(shown), done.stdout, re.DOTALL), done.stdout
+            printed.append(done.stdout)
+
+    _, on_image, on_video, from_python, over_http, _ = printed
+    for output in (on_image, on_video, from_python, over_http):
+        assert set(re.findall(SHAPES, output)) == set(SHAPES.split("|"))
+    assert Path("predictions/new.jpg").is_file()
+    assert len(read_frames("predictions/clip.mp4")) == len(read_frames("clip.mp4"))
