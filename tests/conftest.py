@@ -17,6 +17,7 @@ SLOWEST_FIRST = [
     "vision/models/test_catalog.py",
     "integration/test_containers.py",
     "integration/test_faults.py",
+    "test_tutorial.py",
     "cli/test_detection_run.py",
     "integration/test_replicas.py",
     "components/test_retraining.py",
@@ -29,6 +30,7 @@ SLOWEST_FIRST = [
     "integration/test_beam_runner.py",
     "components/test_tiled_run.py",
     "vision/networks/test_detr.py",
+    "cli/test_serve_command.py",
     "test_stored_roots.py",
 ]
 
