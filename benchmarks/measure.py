@@ -27,7 +27,7 @@ class Finished:
     output: Any
 
 
-def _timed(command: list[str], allowed_statuses: tuple[int, ...] = (0,)) -> Finished:
+def timed(command: list[str], allowed_statuses: tuple[int, ...] = (0,)) -> Finished:
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=out, stderr=log, env=os.environ | {"NO_GCE_CHECK": "true"})
@@ -45,14 +45,14 @@ def shardline(*arguments: object, **settings: object) -> Finished:
     """Time the installed command. In a setting's name, two underscores stand for the dot."""
     assignments = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
     command = [SHARDLINE, *map(str, arguments), *assignments, "--json"]
-    return _timed(command, allowed_statuses=(0, 3))  # 3: the gate refused the model
+    return timed(command, allowed_statuses=(0, 3))  # 3: the gate refused the model
 
 
 def call(function: str, *arguments: object) -> Finished:
     """Time a function of this package, such as "baselines.keras_input.generator_rate"."""
     module, _, name = function.rpartition(".")
     program = f"import benchmarks.measure, benchmarks.{module} as m; benchmarks.measure.serve(m.{name})"
-    return _timed([sys.executable, "-c", program, json.dumps(arguments, default=str)])
+    return timed([sys.executable, "-c", program, json.dumps(arguments, default=str)])
 
 
 def median_seconds(run: Callable[[], Finished]) -> float:

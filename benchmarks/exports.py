@@ -1,0 +1,100 @@
+"""How soon and how fast exported models answer."""
+
+import shutil
+import statistics
+import time
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.baselines.release import release_command
+from benchmarks.cases import Result, case
+from benchmarks.data import PHOTO_SIZE, WORK, voc_folder
+from benchmarks.measure import REPEATS, call, median_seconds, shardline, timed
+from shardline import load
+from shardline.vision.video.writing import write_video
+
+FOLDER = WORK / "roots/exports"
+RELEASE_STEPS = 75  # enough to find objects; more would not change the time of a prediction
+FRAMES = 96
+FRAME_RATE = 30
+FRAMES_PER_SCENE = 12
+EXPORTS = {"model.onnx": None, "model-int8.onnx": "int8", "model.xml": None, "model-int8.xml": "int8"}
+
+
+@cache
+def _default_model() -> str:
+    shutil.rmtree(FOLDER / "default", ignore_errors=True)
+    return str(shardline("run", voc_folder(), "--root", FOLDER / "default").output["model"])
+
+
+def _release_model() -> str:
+    """The default model of that release, trained by it."""
+    shutil.rmtree(FOLDER / "release", ignore_errors=True)
+    options = ["--root", str(FOLDER / "release"), f"--set=train.steps={RELEASE_STEPS}", "--json"]
+    return str(timed([*release_command(), "run", str(voc_folder()), *options]).output["model"])
+
+
+def _export(model: str, name: str, quantize: str | None) -> Path:
+    options = ["--quantize", quantize] if quantize else []
+    shardline("export", model, "--out", FOLDER / name, *options)
+    return FOLDER / name
+
+
+@cache
+def _default_export(name: str) -> Path:
+    return _export(_default_model(), name, EXPORTS[name])
+
+
+def _images() -> list[Path]:
+    return sorted(voc_folder().glob("JPEGImages/*"))
+
+
+@case(target=5)
+def first_answer() -> Result:
+    """The whole `predict` command on one image: the release with its SavedModel, and the ONNX export of that model."""
+    model = _release_model()
+    exported = _export(model, "release.onnx", None)
+    default = _default_export("model.onnx")
+    image = str(_images()[0])
+    ours = median_seconds(lambda: shardline("predict", exported, image))
+    baseline = median_seconds(lambda: timed([*release_command(), "predict", model, image, "--json"]))
+    return Result(
+        ours, baseline, "s", {"default_model_s": median_seconds(lambda: shardline("predict", default, image))}
+    )
+
+
+def _write_clip() -> Path:
+    """720p, panning across images of the kind that the model knows, so that suppression has its usual work."""
+    clip = FOLDER / "clip.mp4"
+    images = _images()
+    with write_video(str(clip), Fraction(FRAME_RATE)) as video:
+        for frame in range(FRAMES):
+            with Image.open(images[frame // FRAMES_PER_SCENE % len(images)]) as image:
+                pixels = np.asarray(image.convert("RGB").resize(PHOTO_SIZE))
+            video.write(np.roll(pixels, 4 * frame, axis=1), frame / FRAME_RATE)
+    return clip
+
+
+def frames_per_second(model: str, clip: str) -> float:
+    """Decoding is included. Loading the model and its first batch are not."""
+    loaded = load(model)
+    next(loaded.stream(clip))
+    rates = []
+    for _ in range(REPEATS):
+        started = time.perf_counter()
+        frames = sum(1 for _ in loaded.stream(clip))
+        rates.append(frames / (time.perf_counter() - started))
+    return statistics.median(rates)
+
+
+@case(target=2)
+def video_export() -> Result:
+    """The fastest export of the default model, and its SavedModel."""
+    clip = _write_clip()
+    rates = {name: call("exports.frames_per_second", _default_export(name), clip).output for name in EXPORTS}
+    baseline = call("exports.frames_per_second", _default_model(), clip).output
+    return Result(max(rates.values()), baseline, "images/s", rates)
