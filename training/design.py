@@ -20,6 +20,8 @@ from shardline.vision.weights.source import Weights
 
 COARSEST_LEVEL = 5
 HEAD_LAYERS_FOR_LARGE_OBJECTS = 3  # they need a wider view, and without the finest level a layer costs a quarter
+SPARE_PROPOSALS = 3
+MOST_PROPOSALS = 32  # each costs a pass of the second stage
 GARDEN_SHAPES = (0.5, 1.0, 2.0)
 LEAST_MERGED_DETECTIONS = 300
 MERGED_DETECTIONS_PER_BOX = 4  # every tile adds doubtful detections, which must not crowd out faint objects
@@ -41,6 +43,10 @@ def design_network(records: Records, weights: Weights) -> NetworkSpec:
     if records.tiling:
         most = max(LEAST_MERGED_DETECTIONS, MERGED_DETECTIONS_PER_BOX * records.statistics.most_boxes_before_tiling)
         spec = spec.model_copy(update={"tiling": records.tiling, "max_merged_detections": most})
+    if ARCHITECTURES[model.architecture].has_proposals:
+        spec = spec.model_copy(
+            update={"proposals": min(records.statistics.most_boxes + SPARE_PROPOSALS, MOST_PROPOSALS)}
+        )
     spec = _fit_to_boxes(spec, records.statistics)
     if weights.kind == "shardline":
         return _fit_to_earlier_model(spec, read_card(weights.location).spec, records.statistics)

@@ -1,6 +1,7 @@
 """The distribution strategy, and what follows from the hardware under it."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from shardline.core.errors import bad_input
 from shardline.core.parallel.resources import cpu_has_bfloat16
@@ -75,10 +76,13 @@ def find_hardware(settings: TrainSettings, tpu: str | None) -> Hardware:
 
 def _across_hosts() -> tf.distribute.Strategy | None:
     hosts = worker_hosts()
-    if len(hosts) < 2:
-        return None
+    return _multi_worker_strategy(tuple(hosts)) if len(hosts) > 1 else None
+
+
+@cache  # a process joins its cluster once
+def _multi_worker_strategy(hosts: tuple[str, ...]) -> tf.distribute.Strategy:
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
-        tf.train.ClusterSpec({"worker": hosts}),
+        tf.train.ClusterSpec({"worker": list(hosts)}),
         task_type="worker",
         task_id=worker_index(),
         num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
@@ -87,6 +91,7 @@ def _across_hosts() -> tf.distribute.Strategy | None:
     return tf.distribute.MultiWorkerMirroredStrategy(resolver)
 
 
+@cache
 def _tpu_strategy(tpu: str) -> tf.distribute.Strategy:
     try:
         resolver = tf.distribute.cluster_resolver.TPUClusterResolver(tpu)

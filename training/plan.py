@@ -31,7 +31,9 @@ def plan_phases(
 ) -> list[Phase]:
     """With `heads_trained`, the network comes from a run that has done the first phase."""
     train = settings.train
-    parts = _phase_recipes(ARCHITECTURES[spec.architecture].recipe, settings, pretrained)
+    recipe = ARCHITECTURES[spec.architecture].recipe
+    parts = _phase_recipes(recipe, settings, pretrained)
+    stays_frozen = recipe.keeps_backbone_frozen and pretrained and train.backbone == "auto"
     rate_factor = _rate_factor(train, next(iter(parts.values())), replicas)
     if heads_trained and len(parts) > 1:
         del parts["heads"]
@@ -46,7 +48,7 @@ def plan_phases(
             steps = math.ceil(train.epochs * shares[number] * images / (batch_size * replicas))
         else:
             steps = _steps(part, images, batch_size * replicas)
-        trains_backbone = name != "heads"
+        trains_backbone = name != "heads" and not stays_frozen
         keeps_statistics = pretrained and batch_size < LEAST_BATCH_FOR_NORM
         phase = Phase(
             name=name,

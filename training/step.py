@@ -56,10 +56,11 @@ class TrainStep:
                 self.optimizer = optimizers.Adam(schedule, beta_2=0.99)
                 self.optimizer.orthogonalise(network.hidden_kernels)
                 weight_decay = network.recipe.weight_decay
+            backbone_rates = optimizers.rate_factors(network.backbone.trainable_weights, phase.backbone_rate)
             self.optimizer.configure(
                 weight_decay,
                 averaged_share=network.recipe.averaged_share,
-                rate_factors=optimizers.rate_factors(network.backbone.trainable_weights, phase.backbone_rate),
+                rate_factors=backbone_rates | optimizers.rate_factors(*network.slower_variables),
             )
             self.optimizer._create_all_weights(self._variables)  # made during tracing, they would force a second trace
         # XLA cannot compile across replicas, so it takes the gradients and leaves the update alone.

@@ -5,8 +5,9 @@ from shardline.core.settings.schema import ModelSettings
 from shardline.store.manifests import Records
 from shardline.store.names import ChosenModel, NameRecord
 from shardline.store.request import Request
-from shardline.vision.models.catalog import DEFAULT_MODEL
-from shardline.vision.models.choice import choose_model, possible_choices, serving_cost
+from shardline.training.accelerator import find_tpu
+from shardline.vision.models.catalog import DEFAULT_MODEL, find_model
+from shardline.vision.models.choice import Choice, after_trial, choose_model, possible_choices, serving_cost
 
 
 def with_model_chosen(model: ModelSettings, request: Request, records: Records, progress: Progress) -> ModelSettings:
@@ -15,15 +16,35 @@ def with_model_chosen(model: ModelSettings, request: Request, records: Records, 
     tiled = records.tiling is not None
     choice = choose_model(records.task, records.image_size, tiled, len(records.labels), records.statistics.most_boxes)
     if not _kept_model(request):
+        choice = _tried(choice, request, records, progress)
         ChosenModel(name=choice.name).create(_location(request))  # unless another run was first
     name = _kept_model(request) or choice.name
-    if name == choice.name:
+    if name == choice.name and not choice.challenger:
         progress.note(f"chose {name}: {choice.reason} (model.name overrides this)")
+    elif name in (choice.name, choice.challenger) and _chooses_model(request):
+        progress.note(f"keeping {name}, which the first run under this name chose (model.name overrides this)")
     else:
         better = f"--set model.name={choice.name} may score higher"
         progress.note(f"keeping {name}, as in earlier runs under this name; {better}")
     progress.note(f"to serve, it takes {serving_cost(name, records.task, records.image_size, tiled)}")
     return model.model_copy(update={"name": name})
+
+
+def _tried(choice: Choice, request: Request, records: Records, progress: Progress) -> Choice:
+    """The winner of the short trial, where the choice calls for one."""
+    if not choice.challenger:
+        return choice
+    progress.start("loading TensorFlow", 0)
+    from shardline.training.hardware import find_hardware
+    from shardline.training.probe import draw_sample, probe_accuracy
+
+    sample = draw_sample(records, request.root)
+    if sample is None:
+        return choice._replace(challenger=None)
+    train = request.settings.train
+    find_hardware(train, find_tpu(train))  # devices and hosts can only be set up before TensorFlow's first op
+    backbones = [find_model(name, records.task).backbone for name in (choice.name, choice.challenger)]
+    return after_trial(choice, *(probe_accuracy(backbone, sample, progress) for backbone in backbones))
 
 
 def possible_models(model: ModelSettings, request: Request) -> list[ModelSettings]:
@@ -40,9 +61,13 @@ def _is_left_to_choose(model: ModelSettings) -> bool:
     return model.name is None and model.weights == "imagenet"
 
 
-def _kept_model(request: Request) -> str | None:
+def _chooses_model(request: Request) -> bool:
     record = NameRecord.read_if_there(request.root.name(request.name, "name.json"))
-    if record and not record.chooses_model:
+    return record is None or record.chooses_model
+
+
+def _kept_model(request: Request) -> str | None:
+    if not _chooses_model(request):
         return DEFAULT_MODEL
     chosen = ChosenModel.read_if_there(_location(request))
     return chosen.name if chosen else None

@@ -26,6 +26,8 @@ def spec_of(task="detection", name="resnet18", size=(64, 96), labels=None, **cha
         fields["anchors"] = ANCHORS.model_copy(update={"max_level": 7}) if model.pyramid.levels else ANCHORS
     elif model.pyramid:
         fields["pyramid"] = model.pyramid.model_copy(update={"levels": (3, 5)})
+    if ARCHITECTURES[model.architecture].has_proposals:
+        fields["proposals"] = 4
     fields |= changes
     return NetworkSpec(
         task=task,

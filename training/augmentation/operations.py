@@ -6,6 +6,7 @@ from shardline.core.parallel.resources import usable_cores
 from shardline.core.settings.schema import AugmentSettings
 from shardline.training.augmentation.colour import colour
 from shardline.training.augmentation.mosaic import mosaic
+from shardline.training.augmentation.object_crops import object_crops
 from shardline.training.augmentation.warp import warp
 from shardline.training.batch import Batch
 from shardline.vision.models.spec import FINEST_LEVEL
@@ -18,8 +19,8 @@ Operation = Callable[[Network, AugmentSettings, Batch, bool], Batch]
 
 # Each of these changes an image by itself. Given cached features in place of images, it only moves the targets.
 IMAGE_OPERATIONS: list[Operation] = [warp, colour]
-# These mix the images of a batch, and work on cached feature maps as they do on pixels.
-BATCH_OPERATIONS: list[Operation] = [mosaic]
+# These are drawn anew for each batch, and work on cached feature maps as they do on pixels.
+BATCH_OPERATIONS: list[Operation] = [mosaic, object_crops]
 SEED_SPACING = 2**32  # past any run's seed, so that no two operations draw the same numbers
 
 

@@ -27,6 +27,7 @@ class Recipe:
     selects_by: str | None = None  # the figure that picks the best checkpoint; by default the task's own rank
     mosaic: float = 0  # the defaults of these two `augment` settings
     colour: float = 0
+    keeps_backbone_frozen: bool = False  # also in the second phase, unless `train.backbone` says otherwise
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Architecture:
     network: str  # the class with its layers, loss and decoding. Named, since importing it loads TensorFlow
     recipe: Recipe
     has_anchors: bool = False
+    has_proposals: bool = False
 
 
 ARCHITECTURES = {
@@ -82,7 +84,7 @@ ARCHITECTURES = {
         ),
     ),
     "dense": Architecture(
-        network="shardline.vision.networks.dense:DenseDetector",
+        network="shardline.vision.networks.dense.detector:DenseDetector",
         recipe=Recipe(
             revision=1,
             heads=PhaseRecipe(batch_size=8, learning_rate=1e-2, epochs=24, least_steps=300, most_steps=6000),
@@ -95,5 +97,21 @@ ARCHITECTURES = {
             mosaic=0.5,
             colour=0.2,
         ),
+    ),
+    "two-stage": Architecture(
+        network="shardline.vision.networks.dense.two_stage:TwoStageDetector",
+        recipe=Recipe(
+            revision=1,
+            heads=PhaseRecipe(batch_size=8, learning_rate=1e-2, epochs=14, least_steps=400, most_steps=6000),
+            fine_tuning=PhaseRecipe(batch_size=8, learning_rate=7e-3, epochs=50, least_steps=1600, most_steps=20_000),
+            cached_views=6,
+            gigaflops_for_views=8,
+            weight_decay=0.1,
+            averaged_share=0.08,
+            selects_by="AP",
+            colour=0.2,
+            keeps_backbone_frozen=True,  # its classifier is what has more to learn
+        ),
+        has_proposals=True,
     ),
 }

@@ -35,6 +35,10 @@ def _dense(backbone: str) -> Model:
     return Model("dense", backbone, round(BACKBONES[backbone].million_parameters + 0.4, 1), pyramid)
 
 
+def _two_stage(backbone: str, million_parameters: float) -> Model:
+    return Model("two-stage", backbone, million_parameters, _dense(backbone).pyramid)
+
+
 def _classifier(backbone: str) -> Model:
     has_one_level = len(BACKBONES[backbone].strides) == 1
     architecture = "token-classifier" if has_one_level else "classifier"
@@ -59,6 +63,7 @@ MODELS: dict[TaskName, dict[str, Model]] = {
     "detection": {
         "dense-resnet18": _dense("resnet18"),
         "dense-resnet50": _dense("resnet50"),
+        "two-stage-resnet18": _two_stage("resnet18", 14.4),
         "dinov2-small": _dense("dinov2-small"),
         "detr-resnet-50": Model("detr", "detr-resnet-50", 41.6, least_side=224),
         "resnet18": _retinanet("resnet18"),

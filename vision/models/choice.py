@@ -10,13 +10,16 @@ from shardline.vision.models.catalog import find_model
 TRANSFORMER = "dinov2-small"
 RESNETS: dict[TaskName, str] = {"detection": "dense-resnet18", "classification": "resnet18"}
 LEAST_SIDE_FOR_TRANSFORMER = 192  # the longer side, in pixels: twelve patches
-MANY_CLASSES = 5
-FEW_BOXES = 3
+TWO_STAGE = "two-stage-resnet18"
+MOST_BOXES_FOR_TWO_STAGES = 10  # in an image; each takes a pass of the second stage
+LEAST_LEAD = 0.02  # in trial accuracy, by which a ResNet has to win
+GOOD_ENOUGH = 0.96  # a trial accuracy past which the other backbone has nothing to add
 
 
 class Choice(NamedTuple):
     name: str
     reason: str  # for people
+    challenger: str | None = None  # takes its place if it wins a short trial
 
 
 def choose_model(task: TaskName, image_size: tuple[int, int], tiled: bool, classes: int, most_boxes: int) -> Choice:
@@ -25,10 +28,23 @@ def choose_model(task: TaskName, image_size: tuple[int, int], tiled: bool, class
         return Choice(RESNETS[task], "the images are too small for a transformer's patches of 16 pixels")
     if tiled:
         return Choice(RESNETS[task], "every tile takes a pass, so the cheaper backbone matters")
-    if classes >= MANY_CLASSES and 0 < most_boxes <= FEW_BOXES:
-        reason = "many classes with about one object in each image often differ in shape, which its layers keep better"
-        return Choice(RESNETS[task], reason)
-    return Choice(TRANSFORMER, "the images are large enough for its patches, and its frozen features suit most objects")
+    reason = "the images are large enough for its patches, and its frozen features suit most objects"
+    if classes < 2 or most_boxes > MOST_BOXES_FOR_TWO_STAGES:
+        return Choice(TRANSFORMER, reason)
+    return Choice(TRANSFORMER, reason, challenger=TWO_STAGE if most_boxes else RESNETS[task])
+
+
+def after_trial(choice: Choice, transformer_accuracy: float, resnet_accuracy: float) -> Choice:
+    """The transformer knows more about what things are. Where a ResNet does better, classes differ in shape."""
+    assert choice.challenger
+    if choice.challenger == TWO_STAGE and transformer_accuracy >= GOOD_ENOUGH:
+        winner = choice.name  # its boxes are tighter
+    elif resnet_accuracy >= min(transformer_accuracy + LEAST_LEAD, GOOD_ENOUGH):
+        winner = choice.challenger
+    else:
+        winner = choice.name
+    figures = f"{transformer_accuracy:.0%} of held-out samples, and ResNet-18's {resnet_accuracy:.0%}"
+    return Choice(winner, f"in a short trial, DINOv2's features named {figures}")
 
 
 def possible_choices(image_size: tuple[int, int] | None) -> list[str]:

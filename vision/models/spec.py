@@ -60,6 +60,7 @@ class NetworkSpec(BaseModel, frozen=True):
     pyramid: Pyramid | None = None
     anchors: Anchors | None = None
     max_detections: int = 100  # in one input of the network, which may be a tile
+    proposals: int | None = None  # the boxes that a second stage looks at
     tiling: Tiling | None = None
     max_merged_detections: int | None = None  # in a whole image, from all its tiles
     white_level: float | None = None  # the value that is white in images of more than 8 bits, if it trained on any

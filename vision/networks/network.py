@@ -47,7 +47,7 @@ def _create_blank(create: Callable[..., tf.Variable], **arguments: Any) -> tf.Va
     return create(**arguments)
 
 
-def _adapt_to_short_runs(backbone: keras.Model) -> None:
+def adapt_to_short_runs(backbone: keras.Model) -> None:
     for layer in backbone.submodules:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = NORM_MOMENTUM
@@ -67,6 +67,7 @@ class Network(ABC):
     repeat_edges: bool  # what augmentation uncovers is filled from the image's edge instead of with grey
 
     features_are_maps = False  # all of them lie over the image cell by cell, so that a mosaic can be cut from them
+    fits_eight_bits = True  # as far as the top goes, fixed 8-bit ranges can hold its activations
     levels_read: Sequence[str] = ()  # where the spec decides which of the backbone's levels are among the features
 
     def __init__(self, spec: NetworkSpec, precision: str = "float32", blank_backbone: bool = False) -> None:
@@ -79,7 +80,7 @@ class Network(ABC):
             with tf.variable_creator_scope(_create_blank) if blank_backbone else nullcontext():
                 self.built_backbone = self.family.build(spec.image_size, spec.garden_layout, spec.pyramid is not None)
             self.backbone = self.built_backbone.model
-            _adapt_to_short_runs(self.built_backbone.whole)
+            adapt_to_short_runs(self.built_backbone.whole)
             self.top = self._build_top(self.backbone.compute_output_shape([None, *spec.image_size, 3]))
 
     @property
@@ -99,6 +100,11 @@ class Network(ABC):
     def hidden_kernels(self) -> list[tf.Variable]:
         """The kernels of the top whose updates should be orthogonalised."""
         return []
+
+    @property
+    def slower_variables(self) -> tuple[list[tf.Variable], float]:
+        """Pretrained variables of the top, and their learning rate as a share of the others'."""
+        return [], 1.0
 
     def trainable_variables(self, with_backbone: bool) -> list[tf.Variable]:
         layers = [self.backbone, *self.top] if with_backbone else self.top

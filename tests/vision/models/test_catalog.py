@@ -20,6 +20,7 @@ ONE_OF_EACH_FAMILY = [
     ("classification", "dinov2-small"),
     ("detection", "resnet18"),
     ("detection", "dense-resnet18"),
+    ("detection", "two-stage-resnet18"),
     ("detection", "dinov2-small"),
     ("detection", "detr-resnet-50"),
     ("detection", "efficientdet-d0"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from shardline.vision.models.spec import FINEST_LEVEL
 from shardline.vision.networks import boxes as box_ops
-from shardline.vision.networks.alignment import Assignment, Level, assign, cell_centres, in_ignored_boxes
+from shardline.vision.networks.dense.alignment import Assignment, Level, assign, cell_centres, in_ignored_boxes
 from shardline.vision.networks.detector import Detector, by_candidate
 from shardline.vision.networks.network import NORM_MOMENTUM, Tensors, upsample
 from shardline.vision.runtime import keras, tf
@@ -47,6 +47,10 @@ class DenseDetector(Detector):
     votes_on_boxes = True
     turns_boxes_as_ellipses = True
 
+    @property
+    def _scores_per_cell(self) -> int:
+        return len(self.class_ids)
+
     def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]:
         pyramid = self.spec.pyramid
         assert pyramid and pyramid.levels
@@ -64,7 +68,9 @@ class DenseDetector(Detector):
 
         prior = keras.initializers.Constant(math.log(INITIAL_SCORE / (1 - INITIAL_SCORE)))
         small = keras.initializers.RandomNormal(stddev=0.01)
-        self._classifier = keras.layers.Conv2D(len(self.class_ids), 1, kernel_initializer=small, bias_initializer=prior)
+        self._classifier = keras.layers.Conv2D(
+            self._scores_per_cell, 1, kernel_initializer=small, bias_initializer=prior
+        )
         # bfloat16 has too few digits to place an edge.
         regressor = keras.layers.Conv2D(4, 1, kernel_initializer="zeros", dtype="float32")
         # All levels share the head's kernels, so that each learns from every box. Each has its own normalisation.
@@ -128,11 +134,14 @@ class DenseDetector(Detector):
         features = {name: tf.cast(values, self.dtype) for name, values in features.items()}
         maps = self.top[0](features, training=training)
         return {
-            "logits": by_candidate(maps["logits"], len(self.class_ids)),
+            "logits": by_candidate(maps["logits"], self._scores_per_cell),
             "distances": by_candidate(maps["distances"], 4),
         }
 
     def boxes(self, outputs: Tensors) -> tf.Tensor:
+        return self.cell_boxes(outputs)
+
+    def cell_boxes(self, outputs: Tensors) -> tf.Tensor:
         return np.tile(self._centres, 2) + _distances(outputs) * (self._strides * np.array([-1, -1, 1, 1], np.float32))
 
     def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
@@ -142,7 +151,7 @@ class DenseDetector(Detector):
         return offsets, np.hstack([self._centres - self._strides / 2, self._centres + self._strides / 2])
 
     def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        found = self.boxes(outputs)
+        found = self.cell_boxes(outputs)
         logits = outputs["logits"]
         assigned = assign(
             self._levels, tf.stop_gradient(found), tf.stop_gradient(logits), targets["boxes"], targets["classes"]

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardline.vision.networks.alignment import Level, assign, cell_centres, in_ignored_boxes
+from shardline.vision.networks.dense.alignment import Level, assign, cell_centres, in_ignored_boxes
 from shardline.vision.networks.matching import IGNORED, PADDING
 from shardline.vision.runtime import tf
 

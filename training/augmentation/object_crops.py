@@ -1,0 +1,44 @@
+"""Crops of a batch's true boxes for a two-stage detector's classifier, each augmented afresh."""
+
+from shardline.core.settings.schema import AugmentSettings
+from shardline.training.augmentation.colour import colour
+from shardline.training.augmentation.warp import draw_warps, warp_in_step, warp_on_host
+from shardline.training.batch import Batch
+from shardline.vision.networks.dense.crops import cut_crops
+from shardline.vision.networks.dense.two_stage import CROP_SIDE, IMAGE, TwoStageDetector
+from shardline.vision.networks.network import Network, Tensors
+from shardline.vision.runtime import tf
+
+CROPS_PER_IMAGE = 2
+MARGIN = 12  # pixels on each side of a crop, which the warp may bring into view
+EXTRA_ROTATION = 6  # times `augment.rotation`, which is small because a turned box fits loosely. A crop has no box
+MOST_ROTATION = 180
+
+
+def object_crops(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
+    if not isinstance(network, TwoStageDetector):
+        return batch
+    images = batch["features"][IMAGE] if "features" in batch else batch["images"]
+    choice_seed, warp_seed, colour_seed = tf.unstack(tf.random.experimental.stateless_split(batch["seed"], 3))
+    boxes, classes = _chosen_boxes(batch["targets"], choice_seed)
+    side = CROP_SIDE + 2 * MARGIN
+    crops = cut_crops(images, boxes, side, reach=side / CROP_SIDE)
+    if on_host:
+        crops = tf.cast(tf.round(crops), tf.uint8)
+
+    rotation = min(EXTRA_ROTATION * settings.rotation, MOST_ROTATION)
+    of_crops = settings.model_copy(update={"rotation": rotation, "shift": settings.shift / 2})
+    matrices, contrasts = draw_warps(of_crops, tf.fill([crops.shape[0], 2], float(side)), warp_seed)
+    warp_images = warp_on_host if on_host else warp_in_step
+    crops = warp_images(crops, matrices, contrasts, repeat_edges=True)[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
+    crops = colour(network, settings, {"images": crops, "seed": colour_seed}, on_host)["images"]
+    by_image = tf.reshape(crops, [-1, CROPS_PER_IMAGE, CROP_SIDE, CROP_SIDE, 3])
+    return batch | {"targets": batch["targets"] | {"crops": by_image, "crop_classes": classes}}
+
+
+def _chosen_boxes(targets: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """At random. An image without a usable box gives a negative class, which the loss leaves out."""
+    images, slots = targets["classes"].shape
+    draws = tf.random.stateless_uniform([images, CROPS_PER_IMAGE, slots], seed)
+    chosen = tf.argmax(tf.where(targets["classes"][:, None] >= 0, draws, -1.0), axis=-1)
+    return tf.gather(targets["boxes"], chosen, batch_dims=1), tf.gather(targets["classes"], chosen, batch_dims=1)

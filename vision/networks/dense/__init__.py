@@ -1,0 +1,1 @@
+"""The anchor-free detector, alone and as the first of two stages."""
