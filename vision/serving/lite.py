@@ -21,7 +21,7 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
     spec = network.spec
 
     # Without calibration, int8 applies to the weights, and LiteRT finds the activations' ranges as it runs.
-    calibrated = quantize == "int8" and not network.family.has_outliers
+    calibrated = quantize == "int8" and network.fits_eight_bits and not network.family.has_outliers
 
     @tf.function(input_signature=[tf.TensorSpec([1, *spec.image_size, 3], tf.uint8, name="image")], autograph=False)
     def serve(image: tf.Tensor) -> Tensors:

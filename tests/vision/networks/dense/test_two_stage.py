@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from replicas import train
 
 from shardline.core.settings.schema import AugmentSettings
 from shardline.training.augmentation.object_crops import object_crops
@@ -45,3 +46,10 @@ def test_training_crops_show_only_usable_boxes_and_follow_the_settings(on_host):
     np.testing.assert_allclose(plain["crops"][0], [NOISE[0, 8:72, 16:80]] * 2, atol=0.01)
     first, second = object_crops(network, AugmentSettings(), batch, on_host)["targets"]["crops"][0].numpy()
     assert not np.allclose(first, second, atol=20)
+
+
+@pytest.mark.heavy
+def test_its_step_compiles_with_xla():
+    loss, change = train("detection", "two-stage-resnet18", replicas=1, precision="bfloat16", batch_statistics=True)
+    assert np.isfinite(loss)
+    assert np.abs(change).max() > 0

@@ -26,6 +26,7 @@ SPECS = {
     "token-classifier": {"task": "classification", "name": "dinov2-small"},
     "dense": {"name": "dense-resnet18"},
     "tiled": {"name": "dense-resnet18", "size": (64, 64), "max_detections": 10, **TILED},
+    "two-stage": {"name": "two-stage-resnet18"},
     "detr": {"name": "detr-resnet-50"},
 }
 BEST_ROWS = 5
