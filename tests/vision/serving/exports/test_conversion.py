@@ -44,6 +44,8 @@ def random_network(spec):
     for variable in network.variables["top"]:
         if len(variable.shape) > 1 and not variable.numpy().any():
             variable.assign(rng.normal(0, 0.02, variable.shape))
+        elif variable.shape == [1]:  # a first stage's prior, under which nothing would be found
+            variable.assign([0])
     for variable in network.class_variables:
         variable.assign(rng.normal(0, 0.05, variable.shape))
     return network
