@@ -32,7 +32,7 @@ class Layers:
             if has_weights or is_hidden:
                 feeds_a_layer.update(node.input)
 
-        # A convolution on the colours gains no speed.
+        # The first convolutions, on the colours, keep the exact pixels.
         self.convolutions = {
             node.name: node for node in hidden if node.op_type == "Conv" and self.weights(node).shape[1] != COLOURS
         }
