@@ -11,7 +11,7 @@ from shardline.core.text.display import printable
 from shardline.dataset import limits
 from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.checks.class_changes import ClassChanges
-from shardline.dataset.checks.classes import assign_ids, find_label_map
+from shardline.dataset.checks.classes import assign_ids, find_label_map, labels_of, tidy_label
 from shardline.dataset.checks.code_tables import name_coded_classes
 from shardline.dataset.checks.conventions import fractional_images, refuse_misread_boxes
 from shardline.dataset.checks.inspection import ImageFacts, inspect_images
@@ -103,6 +103,8 @@ def _usable_images(
         try:
             if facts.fault:
                 raise Unusable("unreadable_image", facts.fault)
+            if not all(map(tidy_label, labels_of(image))):
+                raise Unusable("unreadable_annotation", f"a class name in {image.origin} has no visible character")
             image.boxes = upright_boxes(image, facts, image.name in in_fractions, findings)
         except Unusable as fault:
             findings.skip_unusable(image.name, fault)

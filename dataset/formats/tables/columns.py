@@ -47,7 +47,7 @@ _COLUMN_HEADINGS = {column: headings.split() for column, headings in _HEADINGS.i
 
 def plain(heading: str) -> str:
     """A heading without its case, its punctuation and any unit in brackets."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading.lower())
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", heading.lower())
 
 
 def is_heading_of(column: str, heading: str) -> bool:

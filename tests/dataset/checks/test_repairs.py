@@ -62,6 +62,8 @@ def test_unambiguous_faults_are_repaired_and_reported(data, boxes, size, kind, e
         ("img0.xml", voc_xml(Sample("img0", 0, [CAT], (640, 480))), "wrong_size"),
         ("img0.xml", voc_xml(Sample("img0", 0, [CAT], (48, 64))), "wrong_size"),
         ("img0.xml", voc_xml(Sample("img0", 0, [("cat", 100, 100, 200, 200)])), "boxes_outside"),
+        ("img0.xml", voc_xml(Sample("img0", 0, [("\u200b", *CAT[1:])])), "unreadable_annotation"),
+        ("img0.xml", voc_xml(Sample("img0", 0, [("cat", 1, 1, 1e308, 1e308)])), "unreadable_annotation"),
         ("img0.xml", voc_xml(Sample("img0", 0, [CAT] * (limits.MAX_BOXES_PER_IMAGE + 1))), "too_many_boxes"),
     ],
     ids=lambda value: value if len(value) < 30 else "",
