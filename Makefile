@@ -20,6 +20,7 @@ WORKERS ?= 2
 PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
 
 .PHONY: install install-notebook install-reference install-browser install-tfx install-kubernetes install-integration
+.PHONY: install-release install-peers
 .PHONY: demo lint docs fuzz bench
 .PHONY: test test-all test-shardline test-heavy test-integration test-manifests test-tfx
 
@@ -54,6 +55,29 @@ install-reference: .venv-reference/installed
 	micromamba create --yes --quiet --prefix ./.venv-reference --override-channels --channel conda-forge \
 		python=3.11 'pytorch=2.13.0=cpu_generic*' 'torchvision=0.28.0=cpu*'
 	$(UV_INSTALL) --python .venv-reference/bin/python --requirements $<
+	touch $@
+
+# What the benchmarks compare with. `make bench` installs each when a case needs it.
+RELEASE := 1384d0e
+install-release: .venv-release/installed-$(RELEASE)
+
+.venv-release/installed-$(RELEASE): | $(BIN)/uv
+	rm -rf .venv-release
+	$(PYTHON) -m venv --without-pip .venv-release
+	git archive --prefix=source/ --output=.venv-release/source.tar $(RELEASE)
+	tar --extract --file=.venv-release/source.tar --directory=.venv-release
+	$(UV_INSTALL) --python .venv-release/bin/python --compile-bytecode \
+		--requirements .venv-release/source/requirements.txt .venv-release/source
+	touch $@
+
+# The peers are timed, so they get the PyTorch that is built with MKL, as PyPI's is.
+install-peers: .venv-peers/installed
+
+.venv-peers/installed: benchmarks/peers/requirements.txt tests/reference/requirements.txt | $(BIN)/uv
+	rm -rf .venv-peers
+	micromamba create --yes --quiet --prefix ./.venv-peers --override-channels --channel conda-forge \
+		python=3.11 'pytorch=2.13.0=cpu_mkl*' 'torchvision=0.28.0=cpu*'
+	$(UV_INSTALL) --python .venv-peers/bin/python --compile-bytecode --requirements $<
 	touch $@
 
 # TFX needs a Python of its own.

@@ -1,60 +1,47 @@
-"""Run the chosen cases, print a table, and write the results and a chart."""
+"""Run the chosen cases, add their results to build/bench.json, and show all that it holds."""
 
 import argparse
-import json
 import shutil
+import traceback
 from pathlib import Path
-from typing import Any
 
-from matplotlib.figure import Figure
-
-from benchmarks import server  # noqa: F401  (it adds its case)
-from benchmarks.cases import CASES
+import benchmarks.cases  # noqa: F401  (it fills CASES)
 from benchmarks.data import HELP, WORK
+from benchmarks.display import draw_races, draw_ratios, print_table
+from benchmarks.registry import CASES
+from benchmarks.results import add_row, as_row, conditions, read_rows
+from benchmarks.runs import ROOTS
 
 RESULTS = Path("build/bench.json")
-CHART = Path("build/bench.png")
-COLOUR_MET = "#4269d0"
-COLOUR_SHORT = "#efb118"
+RATIOS_CHART = Path("build/bench.png")
+RACES_CHART = Path("build/bench-scores.png")
 
 
-def meets_target(row: dict[str, Any]) -> bool:
-    return row["ratio"] >= row["target"]
+def run_cases(names: list[str]) -> list[str]:
+    """Returns those that failed. They keep their earlier rows, and do not stop the others."""
+    measured_under = conditions()
+    failed = []
+    for name in names:
+        print(f"{name} …", flush=True)
+        try:
+            add_row(RESULTS, name, as_row(CASES[name].measure(), CASES[name].target, measured_under))
+        except (Exception, SystemExit):
+            traceback.print_exc()
+            failed.append(name)
+    return failed
 
 
-def format_note(name: str, value: Any) -> str:
-    if isinstance(value, float):
-        value = round(value, 3)
-    return f"{name} {value}"
-
-
-def print_table(rows: dict[str, dict[str, Any]]) -> None:
-    print(f"\n{'case':<25}{'Shardline':>10}{'baseline':>10}  {'':<9}{'ratio':>7}{'aim':>6}")
-    for name, row in rows.items():
-        notes = ", ".join(format_note(key, value) for key, value in row["notes"].items())
-        figures = (
-            f"{row['ours']:>10.2f}{row['baseline']:>10.2f}  {row['unit']:<9}{row['ratio']:>7.2f}{row['target']:>6g}"
-        )
-        verdict = "" if meets_target(row) else "SHORT  "
-        print(f"{name:<25}{figures}  {verdict}{notes}")
-    if "input_detection" in rows:
-        print("\nIn input_detection, Shardline matches anchors in its step, not its loader; train_step counts that.")
-
-
-def draw_chart(rows: dict[str, dict[str, Any]]) -> None:
-    figure = Figure(figsize=(8, 1.2 + 0.35 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    ratios = [row["ratio"] for row in rows.values()]
-    targets = [row["target"] for row in rows.values()]
-    colours = [COLOUR_MET if meets_target(row) else COLOUR_SHORT for row in rows.values()]
-    axes.barh(list(rows), ratios, color=colours)
-    axes.scatter(targets, list(rows), marker="|", s=250, color="black", label="aim")
-    for position, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
-        axes.text(max(ratio, target) * 1.06, position, f"{ratio:.3g}×", va="center")
-    axes.set(xscale="log", xlim=(0.4, 2 * max(ratios + targets)), xlabel="times better than the baseline")
-    axes.invert_yaxis()
-    axes.legend(loc="lower right")
-    figure.savefig(CHART, dpi=120)
+def show_results() -> None:
+    stored = read_rows(RESULTS)
+    rows = {name: stored[name] for name in CASES if name in stored}
+    if not rows:
+        return
+    print_table(rows)
+    draw_ratios(rows, RATIOS_CHART)
+    print(f"Wrote {RESULTS} and {RATIOS_CHART}")
+    if races := [(name, race) for name, row in rows.items() for race in row.get("races", [])]:
+        draw_races(races, RACES_CHART)
+        print(f"Wrote {RACES_CHART}")
 
 
 def main() -> None:
@@ -65,16 +52,11 @@ def main() -> None:
         parser.error(f"there is no case {unknown[0]}; choose from {', '.join(CASES)}")
     WORK.mkdir(parents=True, exist_ok=True)
     print(HELP, "Run nothing else meanwhile.")
-    rows = {}
-    for name in names:
-        print(f"{name} …", flush=True)
-        result = CASES[name].measure()
-        rows[name] = vars(result) | {"ratio": result.ratio, "target": CASES[name].target}
-        RESULTS.write_text(json.dumps(rows, indent=1))
-    shutil.rmtree(WORK / "roots", ignore_errors=True)
-    print_table(rows)
-    draw_chart(rows)
-    print(f"Wrote {RESULTS} and {CHART}")
+    failed = run_cases(names)
+    shutil.rmtree(ROOTS, ignore_errors=True)
+    show_results()
+    if failed:
+        raise SystemExit(f"These cases failed, so any figures for them are from an earlier run: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ MIN_ORIGINAL_SIDE = PHOTO_SIZE[0]
 MAX_ORIGINALS = 48
 HELP = (
     "Point SHARDLINE_TEST_DATA at a folder of photos with sides of 1280 pixels or more. Detection needs a folder "
-    "`bccd` in it: the BCCD data set, or your own in the same Pascal VOC layout with train, val and test lists."
+    "`bccd` in it: the BCCD data set, or your own in the same Pascal VOC layout with train, val and test lists. "
+    "Whole runs also need `raccoon`, with boxes, and `trashnet`, with a folder for each class."
 )
 
 
@@ -26,6 +27,12 @@ def voc_folder() -> Path:
     if not (SOURCE / "bccd/ImageSets/Main/test.txt").is_file():
         raise SystemExit(f"{SOURCE / 'bccd'} is missing. {HELP}")
     return SOURCE / "bccd"
+
+
+def public_set(name: str) -> Path:
+    if not (SOURCE / name).is_dir():
+        raise SystemExit(f"{SOURCE / name} is missing. {HELP}")
+    return SOURCE / name
 
 
 def _originals(crop_width: int) -> list[Image.Image]:

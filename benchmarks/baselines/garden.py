@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from benchmarks.baselines.setup import AUGMENT, DTYPE, adam, load_imagenet_weights, use_shardlines_precision
+from benchmarks.baselines.setup import AUGMENT, adam, load_imagenet_weights, use_shardlines_precision
+from benchmarks.environments import PRECISION
 from benchmarks.measure import rates
 from shardline.core.data.dataset import Box, Example
 from shardline.core.data.sources import Source
@@ -75,7 +76,7 @@ def _model_config(records: Records) -> Any:
 
 @contextmanager
 def _task(voc: str, shardline_records: str, frozen: bool = False) -> Iterator[tuple[Any, Records, list[Example]]]:
-    """Model Garden's task on records of its own, with Shardline's manifest and the test split's examples."""
+    """Model Garden's task on records of its own, with Shardline's manifest and the eval split's examples."""
     from official.vision.configs import retinanet
     from official.vision.tasks.retinanet import RetinaNetTask
 
@@ -91,8 +92,8 @@ def _task(voc: str, shardline_records: str, frozen: bool = False) -> Iterator[tu
     class_ids = {name: class_id for class_id, name in records.labels.items()}
     with tempfile.TemporaryDirectory() as folder:
         _write_records(Path(voc), "train", class_ids, f"{folder}/train")
-        test_examples = _write_records(Path(voc), "test", class_ids, f"{folder}/test")
-        shared = {"global_batch_size": BATCH, "dtype": DTYPE, "parser": parser}
+        eval_examples = _write_records(Path(voc), "val", class_ids, f"{folder}/eval")
+        shared = {"global_batch_size": BATCH, "dtype": PRECISION, "parser": parser}
         config = retinanet.RetinaNetTask(
             model=_model_config(records),
             freeze_backbone=frozen,
@@ -102,10 +103,10 @@ def _task(voc: str, shardline_records: str, frozen: bool = False) -> Iterator[tu
                 input_path=f"{folder}/train", is_training=True, shuffle_buffer_size=1000, **shared
             ),
             validation_data=retinanet.DataConfig(
-                input_path=f"{folder}/test", is_training=False, drop_remainder=False, deterministic=True, **shared
+                input_path=f"{folder}/eval", is_training=False, drop_remainder=False, deterministic=True, **shared
             ),
         )
-        yield RetinaNetTask(config), records, test_examples
+        yield RetinaNetTask(config), records, eval_examples
 
 
 def _training(task: Any, learning_rate: float, steps: int) -> tuple[Any, Iterator[float]]:
@@ -144,11 +145,11 @@ def _detect(model: Any, images: tf.Tensor, labels: dict[str, Any]) -> dict[str, 
     return detections
 
 
-def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) -> float | None:
-    """Test AP50. It neither scores while it trains nor exports, which Shardline's time includes."""
+def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) -> dict[str, float | None]:
+    """The scores on the eval split. It neither scores while it trains nor exports, which Shardline's time includes."""
     from shardline.vision.serving.runtimes.runtime import by_image
 
-    with _task(voc, shardline_records, frozen) as (task, records, test_examples):
+    with _task(voc, shardline_records, frozen) as (task, records, eval_examples):
         learning_rate = 1e-2 if frozen else 1e-3
         model, losses = _training(task, learning_rate, steps)
         for _ in range(steps):
@@ -157,4 +158,4 @@ def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) 
         predict = tf.function(lambda images, labels: _detect(model, images, labels), reduce_retracing=True)
         batches = task.build_inputs(task.task_config.validation_data)
         predictions = [prediction for batch in batches for prediction in by_image(predict(*batch))]
-    return TASKS["detection"].score(test_examples, predictions, records.labels).overall["AP50"]
+    return TASKS["detection"].score(eval_examples, predictions, records.labels).overall

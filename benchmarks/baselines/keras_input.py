@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.baselines.setup import AUGMENT, DTYPE, adam, load_imagenet_weights
+from benchmarks.baselines.setup import AUGMENT, adam, load_imagenet_weights
+from benchmarks.environments import PRECISION
 from benchmarks.measure import rates
 from shardline.core.parallel.resources import usable_cores
 from shardline.vision.runtime import keras, tf
@@ -18,9 +19,9 @@ def _random_contrast(image: np.ndarray) -> np.ndarray:
     return np.clip(mean + (image - mean) * factor, 0, 255)
 
 
-def _flow(folder: str, side: int, batch_size: int, subset: str = "training") -> Any:
+def _flow(folder: str, side: int, batch_size: int, augments: bool = True) -> Any:
     augmentation = {}
-    if subset == "training":
+    if augments:
         augmentation = {
             "horizontal_flip": AUGMENT.flip,
             "zoom_range": AUGMENT.zoom,
@@ -29,9 +30,9 @@ def _flow(folder: str, side: int, batch_size: int, subset: str = "training") -> 
             "rotation_range": AUGMENT.rotation,
             "preprocessing_function": _random_contrast,
         }
-    generator = keras.preprocessing.image.ImageDataGenerator(validation_split=0.2, **augmentation)
+    generator = keras.preprocessing.image.ImageDataGenerator(**augmentation)
     return generator.flow_from_directory(
-        folder, (side, side), class_mode="sparse", batch_size=batch_size, subset=subset, interpolation="bilinear"
+        folder, (side, side), class_mode="sparse", batch_size=batch_size, interpolation="bilinear"
     )
 
 
@@ -84,12 +85,12 @@ def tfdata_rate(folder: str, side: int, batch_size: int, images: int, cache: boo
         return rates(iter(data.prefetch(tf.data.AUTOTUNE)), batch_size, images, seconds=4)
 
 
-def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]:
-    """Shardline's own classifier under `Model.fit`, scored once at the end and saved."""
+def fit(folder: str, side: int, batch_size: int, epochs: int) -> dict[str, float]:
+    """Shardline's own classifier under `Model.fit`, on the folder `train`. It is scored once on `valid`, and saved."""
     from shardline.vision.models.spec import NetworkSpec
     from shardline.vision.networks.build import build_network
 
-    train = _flow(folder, side, batch_size)
+    train = _flow(f"{folder}/train", side, batch_size)
     labels = dict(enumerate(train.class_indices))
     spec = NetworkSpec(
         task="classification",
@@ -99,17 +100,17 @@ def fit(folder: str, side: int, batch_size: int, steps: int) -> dict[str, float]
         labels=labels,
         image_size=(side, side),
     )
-    network = build_network(spec, DTYPE)
+    network = build_network(spec, PRECISION)
     load_imagenet_weights(network.backbone)
     pixels = keras.Input([side, side, 3])
     # With None, Keras sets the mode: training in `fit`, and inference in `evaluate`.
     logits = network.outputs(network.features(pixels), training=None)["logits"]  # type: ignore[arg-type]
     model = keras.Model(pixels, logits)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(adam(network.recipe.fine_tuning.learning_rate, steps), loss, ["accuracy"])
+    model.compile(adam(network.recipe.fine_tuning.learning_rate, epochs * len(train)), loss, ["accuracy"])
     options = {"workers": usable_cores(), "use_multiprocessing": True, "verbose": 0}
-    model.fit(train, epochs=round(steps / len(train)), **options)
-    _, accuracy = model.evaluate(_flow(folder, side, batch_size, "validation"), **options)
+    model.fit(train, epochs=epochs, **options)
+    _, accuracy = model.evaluate(_flow(f"{folder}/valid", side, batch_size, augments=False), **options)
     with tempfile.TemporaryDirectory() as scratch:
         model.save_weights(f"{scratch}/weights")
     return {"accuracy": accuracy}

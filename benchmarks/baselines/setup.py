@@ -1,15 +1,14 @@
 """What every baseline shares with Shardline, so that only the implementation differs."""
 
-from shardline.core.parallel.resources import cpu_has_bfloat16
+from benchmarks.environments import PRECISION
 from shardline.core.settings.schema import AugmentSettings
 from shardline.vision.runtime import keras, tf
 
 AUGMENT = AugmentSettings()
-DTYPE = "bfloat16" if cpu_has_bfloat16() else "float32"
 
 
 def use_shardlines_precision() -> None:
-    keras.mixed_precision.set_global_policy("mixed_bfloat16" if DTYPE == "bfloat16" else "float32")
+    keras.mixed_precision.set_global_policy("mixed_bfloat16" if PRECISION == "bfloat16" else "float32")
 
 
 def load_imagenet_weights(resnet: keras.Model) -> None:
@@ -20,7 +19,7 @@ def load_imagenet_weights(resnet: keras.Model) -> None:
     from shardline.vision.weights.source import find_weights
 
     pad_like_pytorch(resnet)
-    weights = find_weights(ModelSettings(), Progress())
+    weights = find_weights(ModelSettings(name="resnet18"), Progress())
     for variable, value in timm_values(resnet, read_tensors(weights.location)):
         variable.assign(tf.cast(value, tf.float32))
 

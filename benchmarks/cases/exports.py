@@ -1,6 +1,5 @@
 """How soon and how fast exported models answer."""
 
-import shutil
 import statistics
 import time
 from fractions import Fraction
@@ -10,14 +9,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.baselines.release import release_command
-from benchmarks.cases import Result, case
-from benchmarks.data import PHOTO_SIZE, WORK, voc_folder
+from benchmarks.data import PHOTO_SIZE, voc_folder
+from benchmarks.environments import release_command
 from benchmarks.measure import REPEATS, call, median_seconds, shardline, timed
+from benchmarks.registry import Result, case
+from benchmarks.runs import ROOTS, default_run, empty_root
 from shardline import load
 from shardline.vision.video.writing import write_video
 
-FOLDER = WORK / "roots/exports"
+FOLDER = ROOTS / "exports"
 RELEASE_STEPS = 75  # enough to find objects; more would not change the time of a prediction
 FRAMES = 96
 FRAME_RATE = 30
@@ -25,21 +25,19 @@ FRAMES_PER_SCENE = 12
 EXPORTS = {"model.onnx": None, "model-int8.onnx": "int8", "model.xml": None, "model-int8.xml": "int8"}
 
 
-@cache
 def _default_model() -> str:
-    shutil.rmtree(FOLDER / "default", ignore_errors=True)
-    return str(shardline("run", voc_folder(), "--root", FOLDER / "default").output["model"])
+    return str(default_run("bccd").output["model"])
 
 
 def _release_model() -> str:
     """The default model of that release, trained by it."""
-    shutil.rmtree(FOLDER / "release", ignore_errors=True)
-    options = ["--root", str(FOLDER / "release"), f"--set=train.steps={RELEASE_STEPS}", "--json"]
+    options = ["--root", str(empty_root("release-exported")), f"--set=train.steps={RELEASE_STEPS}", "--json"]
     return str(timed([*release_command(), "run", str(voc_folder()), *options]).output["model"])
 
 
 def _export(model: str, name: str, quantize: str | None) -> Path:
     options = ["--quantize", quantize] if quantize else []
+    FOLDER.mkdir(parents=True, exist_ok=True)
     shardline("export", model, "--out", FOLDER / name, *options)
     return FOLDER / name
 
@@ -69,6 +67,7 @@ def first_answer() -> Result:
 
 def _write_clip() -> Path:
     """720p, panning across images of the kind that the model knows, so that suppression has its usual work."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
     clip = FOLDER / "clip.mp4"
     images = _images()
     with write_video(str(clip), Fraction(FRAME_RATE)) as video:
@@ -95,6 +94,6 @@ def frames_per_second(model: str, clip: str) -> float:
 def video_export() -> Result:
     """The fastest export of the default model, and its SavedModel."""
     clip = _write_clip()
-    rates = {name: call("exports.frames_per_second", _default_export(name), clip).output for name in EXPORTS}
-    baseline = call("exports.frames_per_second", _default_model(), clip).output
+    rates = {name: call("cases.exports.frames_per_second", _default_export(name), clip).output for name in EXPORTS}
+    baseline = call("cases.exports.frames_per_second", _default_model(), clip).output
     return Result(max(rates.values()), baseline, "images/s", rates)

@@ -11,21 +11,21 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
-from pathlib import Path
 
 import psutil
 from PIL import Image
 
-from benchmarks.cases import Result, case
 from benchmarks.data import PHOTO_SIZE, WORK
+from benchmarks.environments import CHECKOUT
 from benchmarks.measure import SHARDLINE
+from benchmarks.registry import Result, case
 from shardline.store.root import Root
 from shardline.store.versions import Versions
 from shardline.tools.model.server.app import VERSION_HEADER
 from shardline.tools.root.rollback import roll_back
 
 # Its ResNet-18 detector takes 64 pixels, so the server's own work is not hidden behind the model's.
-STORED_ROOT = Path(__file__).parents[1] / "tests/stored_roots/format-1.tar.xz"
+STORED_ROOT = CHECKOUT / "tests/stored_roots/format-1.tar.xz"
 NAME = "squares"
 CLIENTS = 16
 REQUESTS_PER_PHASE = 500

@@ -1,0 +1,97 @@
+"""The time to nearly the default run's score, against PyTorch's libraries."""
+
+import shutil
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.environments import PRECISION, peer_command
+from benchmarks.measure import timed
+from benchmarks.registry import Race, Result, case
+from benchmarks.runs import default_trial, empty_root, quickest_run
+from benchmarks.schedules import Search, Trial, shortest_schedule
+from benchmarks.shared_split import score_predictions, shared_set
+from shardline.core.parallel.resources import usable_cores
+from shardline.vision.backbones import BACKBONES
+
+MARGIN = 0.02  # under the default run's score
+EXPECTED_TRAINING_SHARE = 0.4  # of the default run's time: where the search for Shardline's schedule starts
+MULTIPLES = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 7, 10)  # of Shardline's time, that a peer may train for
+FIRST_MULTIPLE = 5
+
+
+class Peer(NamedTuple):
+    name: str
+    module: str  # in benchmarks.peers
+    backbone: str  # whose published weights it starts from
+
+
+TIMM = Peer("timm", "timm_classifier", "resnet18")
+ULTRALYTICS = Peer("Ultralytics", "ultralytics_detector", "resnet18")
+DETR = Peer("transformers' DETR", "detr_detector", "detr-resnet-50")
+
+
+@cache
+def _weights_folder(backbone_name: str) -> Path:
+    """Fetched here, since the peers have no network."""
+    from huggingface_hub import hf_hub_download
+
+    backbone = BACKBONES[backbone_name]
+    hf_hub_download(backbone.weights, "config.json", revision=backbone.revision)
+    return Path(hf_hub_download(backbone.weights, "model.safetensors", revision=backbone.revision)).parent
+
+
+def _run_peer(peer: Peer, data: Path, training_seconds: float) -> Trial:
+    scratch = empty_root("peer")
+    own_copy = shutil.copytree(data, scratch / "data")  # Ultralytics writes its caches among the labels
+    arguments = [own_copy, _weights_folder(peer.backbone), scratch, training_seconds, usable_cores(), PRECISION]
+    run = timed([*peer_command(peer.module, scratch), *map(str, arguments)])
+    return Trial(training_seconds, run.seconds, score_predictions(data, run.output))
+
+
+def _against_peers(name: str, metric: str, peers: list[Peer]) -> Result:
+    default = default_trial(name)
+    goal = default.scores[metric] - MARGIN
+    ours = quickest_run(name, metric, goal, EXPECTED_TRAINING_SHARE * default.seconds)
+
+    schedules = [multiple * ours.chosen.seconds for multiple in MULTIPLES]
+    first = FIRST_MULTIPLE * ours.chosen.seconds
+    time_to_beat = schedules[-1]
+    searches: dict[str, Search] = {}
+    for peer in peers:
+        search = shortest_schedule(
+            peer.name, partial(_run_peer, peer, shared_set(name)), schedules, first, metric, goal
+        )
+        searches[peer.name] = search
+        if search.reached:
+            time_to_beat = min(time_to_beat, search.chosen.seconds)
+        # Only a faster peer would change the result, so one run at the longest such schedule may settle the next.
+        schedules = [seconds for seconds in schedules if seconds <= time_to_beat]
+        first = schedules[-1]
+
+    sides = {"Shardline": ours} | searches
+    notes: dict[str, object] = {f"goal_{metric}": goal}
+    for side, search in sides.items():
+        notes[side] = {
+            "reached": search.reached,
+            "seconds": search.chosen.seconds,
+            metric: search.chosen.scores[metric],
+        }
+    return Result(
+        ours.chosen.seconds,
+        time_to_beat,
+        "s",
+        notes,
+        baseline_stopped=not any(search.reached for search in searches.values()),
+        races=[Race(name, metric, goal, {side: search.trials for side, search in sides.items()})],
+    )
+
+
+@case(target=5)
+def detection_vs_pytorch() -> Result:
+    return _against_peers("bccd", "AP", [ULTRALYTICS, DETR])
+
+
+@case(target=5)
+def classification_vs_timm() -> Result:
+    return _against_peers("trashnet", "accuracy", [TIMM])

@@ -1,0 +1,109 @@
+"""Shardline's own runs. Those that several cases need are made once."""
+
+import shutil
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.data import WORK
+from benchmarks.measure import Finished, shardline
+from benchmarks.schedules import Search, Trial, shortest_schedule, steadied
+from benchmarks.shared_split import measured, require_same_split, shared_set
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import ModelSettings
+from shardline.store.manifests import Model, Records
+from shardline.vision.models.choice import possible_choices
+from shardline.vision.weights.source import find_weights
+
+ROOTS = WORK / "roots"
+BASELINE_MODEL = "resnet18"  # the network that Model Garden and Keras train
+DATA_STAGES = ("example_gen", "transform")
+TRAINING_SECONDS = (3, 5, 8, 12, 18, 25, 35, 50, 70, 100, 140, 200, 280, 400, 560)  # for `train.max_minutes`
+
+
+def empty_root(name: str) -> Path:
+    shutil.rmtree(ROOTS / name, ignore_errors=True)
+    return ROOTS / name
+
+
+def run_data_stages(data: Path, root: Path, side: int | None) -> dict[str, Finished]:
+    settings: dict[str, object] = {"model__name": BASELINE_MODEL}
+    if side:
+        settings["model__image_size"] = side
+    return {stage: shardline("stage", stage, data, "--root", root, **settings) for stage in DATA_STAGES}
+
+
+class Prepared(NamedTuple):
+    path: str  # of Transform's artifact
+    seconds: float  # to check the data and write the records
+
+    @property
+    def train_images(self) -> int:
+        return Records.read(f"{self.path}/manifest.json").splits["train"].images
+
+
+@cache
+def records(data: Path, side: int | None) -> Prepared:
+    """Without a `side`, Shardline chooses the image size."""
+    stages = run_data_stages(data, empty_root(f"records-{data.name}-{side}"), side)
+    return Prepared(stages["transform"].output["path"], sum(stage.seconds for stage in stages.values()))
+
+
+@cache
+def fetch_weights() -> None:
+    """So that no run's time includes a download."""
+    for name in possible_choices(None):
+        find_weights(ModelSettings(name=name), Progress())
+
+
+def first_run(data: Path, root_name: str, **settings: object) -> Finished:
+    """A whole run in an empty root."""
+    fetch_weights()
+    run = shardline("run", data, "--root", empty_root(root_name), **settings)
+    require_same_split(data, run)
+    return run
+
+
+def as_trial(run: Finished, schedule: float | None = None) -> Trial:
+    return Trial(schedule, run.seconds, measured(run.output["metrics"]["eval"]))
+
+
+@cache
+def default_run(name: str) -> Finished:
+    run = first_run(shared_set(name), f"default-{name}")
+    print(f"  Shardline's default run on {name}: {run.seconds:.1f} s", flush=True)
+    return run
+
+
+@cache
+def default_trial(name: str) -> Trial:
+    return steadied(as_trial(default_run(name)), lambda: as_trial(first_run(shared_set(name), "trial")))
+
+
+def copy_of_default_root(name: str) -> Path:
+    """The root as the default run left it, for a case that would change it."""
+    default_run(name)
+    return shutil.copytree(ROOTS / f"default-{name}", empty_root("copy"), symlinks=True)
+
+
+def _run_within(name: str, training_seconds: float) -> Trial:
+    run = first_run(shared_set(name), "trial", train__max_minutes=round(training_seconds / 60, 4))
+    return as_trial(run, training_seconds)
+
+
+def quickest_run(name: str, metric: str, goal: float, expected_seconds: float) -> Search:
+    """The least `train.max_minutes` that reaches the goal. The default run is the longest schedule."""
+    default = default_trial(name)
+    limits = [seconds for seconds in TRAINING_SECONDS if seconds < default.seconds]
+    first = min(limits, key=lambda seconds: abs(seconds - expected_seconds))
+    search = shortest_schedule("Shardline", partial(_run_within, name), limits, first, metric, goal)
+    return search.or_else(default, metric, goal)
+
+
+def training_speed(run: Finished) -> dict[str, float]:
+    """Rate and input wait of the training steps, without the first interval, which traces the graph."""
+    history = Model.read(f"{run.output['stages']['trainer']['path']}/manifest.json").history
+    points = history[1:] or history
+    seconds = sum(1 / point.images_per_second for point in points)
+    seconds_waiting = sum(point.input_wait / point.images_per_second for point in points)
+    return {"images_per_s": len(points) / seconds, "input_wait": seconds_waiting / seconds}
