@@ -10,6 +10,7 @@ COLOURS = 3
 WITH_WEIGHTS = ("Conv", "Gemm", "MatMul")
 PLAIN_GEMM = {"alpha": 1, "beta": 1, "transA": 0, "transB": 0}
 RECTIFIERS = ("Relu", "Clip")  # runtimes apply them as a part of the op before
+READOUTS = ("Exp", "Sigmoid", "Shape")  # a layer that feeds others only through these counts as a last one
 REARRANGEMENTS = ("MaxPool", "Transpose", "Reshape", "Tile")  # they make no new values
 
 
@@ -26,7 +27,7 @@ class Layers:
         feeds_a_layer: set[str] = set()
         for node in reversed(graph.node):
             has_weights = node.op_type in WITH_WEIGHTS and node.input[1] in self.constants
-            is_hidden = not feeds_a_layer.isdisjoint(node.output)
+            is_hidden = node.op_type not in READOUTS and not feeds_a_layer.isdisjoint(node.output)
             if has_weights and is_hidden:
                 hidden.append(node)
             if has_weights or is_hidden:

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from networks import spec_of
+from PIL import Image
 
+from shardline.vision.images import encode_jpeg
 from shardline.vision.models.card import ModelCard
 from shardline.vision.models.sizing import resize_for
 from shardline.vision.models.tiling import Tiling
@@ -72,9 +74,9 @@ def assert_same(found, expected):
         assert np.abs(found.boxes[found.class_ids == class_id] - box).max(axis=1).min() < 2e-3
 
 
-def export_both(network, folder):
+def export_both(network, folder, quantize=None, calibration=()):
     card = ModelCard(spec=network.spec, settings={}, thresholds={1: 0.25})
-    graph = convert(network, None, [])
+    graph = convert(network, quantize, calibration)
     write_onnx(graph, card, str(folder / "model.onnx"))
     write_openvino(graph, card, str(folder / "model.xml"))
     runtimes = [open_runtime(str(folder / name)) for name in ("model.onnx", "model.xml")]
@@ -99,6 +101,18 @@ def test_both_exports_answer_as_tensorflow_does(name, tmp_path):
     for outputs in (session.run(names, {"image": batch}), compiled({"image": batch}).to_tuple()):
         for found, wanted in zip(by_image(dict(zip(names, outputs, strict=True))), expected[:2], strict=True):
             assert_same(found, wanted)
+
+
+def test_int8_inside_the_loop_over_tiles_is_small_and_close(tmp_path):
+    network = random_network(spec_of(labels=LABELS, **SPECS["tiled"]))
+    tiles = [encode_jpeg(Image.fromarray(blotches(96, 96, seed))) for seed in range(1, 9)]
+    image = blotches(150, 210)
+    expected = expected_prediction(network, image)
+    for runtime in export_both(network, tmp_path, "int8", tiles):
+        [found] = runtime.predict([image])
+        np.testing.assert_allclose(found.scores[:BEST_ROWS], expected.scores[:BEST_ROWS], atol=0.03)
+    weight_count = sum(variable.shape.num_elements() for variable in tf.nest.flatten(network.variables))
+    assert (tmp_path / "model.onnx").stat().st_size < 1.5 * weight_count
 
 
 def test_an_image_in_which_no_tile_finds_anything(tmp_path):

@@ -81,6 +81,15 @@ def test_a_channel_without_weights_keeps_its_bias():
     np.testing.assert_allclose(run(quantized, image)[0, 0], 5, atol=0.2)
 
 
+def test_a_first_stages_boxes_stay_in_float_although_a_second_stage_reads_them():
+    graph = two_layers("Conv", random(WIDTH, WIDTH, 1, 1) / WIDTH, np.zeros(WIDTH))
+    image = random(1, WIDTH, 8, 8)
+    assert int8_weights(in_int8(graph, [image], False))
+    graph.node.insert(1, helper.make_node("Exp", ["hidden"], ["boxes"], "decode"))
+    graph.node[2].input[0] = "boxes"
+    assert not int8_weights(in_int8(graph, [image], False))
+
+
 def test_float16_halves_the_weights():
     graph = two_layers("Gemm", random(WIDTH, WIDTH), random(WIDTH))
     halved = in_float16(graph)
