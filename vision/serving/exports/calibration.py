@@ -28,6 +28,8 @@ def observe(
     graph: onnx.GraphProto, channel_axes: Mapping[str, int], inputs: Iterable[np.ndarray]
 ) -> dict[str, Observed]:
     """`channel_axes` names the tensors to watch. Each of `inputs` is a batch of one image."""
+    if not channel_axes:
+        return {}
     watched = [onnx.ValueInfoProto(name=name) for name in channel_axes]
     content = as_model(chain([graph], graph.input, watched)).SerializeToString()
     session = import_onnxruntime().InferenceSession(content, session_options(), providers=PROVIDERS)
