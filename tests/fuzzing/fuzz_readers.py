@@ -19,7 +19,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "support"))
+sys.path.append(str(Path(__file__).parents[1] / "support/inputs"))
 
 from exported_data import CLASS_EXPORTERS, EXPORTERS
 from labelled_data import WRITERS, coco_document, put, read, samples, write_images, write_voc, write_yolo, zipped

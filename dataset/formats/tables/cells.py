@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -160,7 +161,8 @@ def nested_value(cell: str) -> Any:
         return cell
     for parse in (json.loads, ast.literal_eval):
         try:
-            return parse(cell.replace("\xa0", " "))
+            with warnings.catch_warnings(action="ignore"):  # Python would warn of a cell's text as if it were code
+                return parse(cell.replace("\xa0", " "))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return cell
