@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from shardline.training.checkpoints import PhaseState
 
 LEVELLED_PACE = 4  # places for each step, once the score has levelled off
+LATEST_LEVELLING = 0.7  # of the schedule. Hurrying later would save little, and cut short the end of the decay
 LEAST_GAIN = 0.003  # an evaluation that gains less on the phase's best is no better
 STEP_TIME_MEMORY = 0.8  # the weight of earlier calls in the running time of a step
 EVALUATION_SHARE = 0.15  # under a time limit, evaluations are skipped once they have taken this much of the phase
@@ -54,7 +55,7 @@ class Pace:
         if rank > position.best_rank + LEAST_GAIN and not self.levelled_off:
             position.best_rank = rank
             position.since_best = 0
-        else:
+        elif position.done < LATEST_LEVELLING * self.steps:
             position.since_best += 1
 
     def note_step_seconds(self, seconds: float) -> None:

@@ -39,3 +39,10 @@ def test_a_levelled_score_hurries_the_rest_for_good():
     for rank in (0.602, 0.9):
         pace.note_rank(rank)
         assert pace.places(1, now=0, seconds_owed=0) == LEVELLED_PACE
+
+
+def test_a_score_that_levels_off_near_the_end_changes_nothing():
+    pace = Pace(100, PhaseState(done=80), patience=1)
+    for rank in (0.5, 0.5):
+        pace.note_rank(rank)
+    assert pace.places(1, now=0, seconds_owed=0) == 1
