@@ -1,10 +1,12 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["NO_GCE_CHECK"] = "true"
+signal.signal(signal.SIGINT, signal.default_int_handler)  # tests press Ctrl-C, which a background job inherits ignored
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)

@@ -35,16 +35,12 @@ def running(data, root, settings, runner="warm"):
     """A run in a process group of its own, as a shell would start it."""
     command = [SHARDLINE, "run", str(data), "--root", str(root), "--runner", runner, "--json", *assignments(settings)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, process_group=0, preexec_fn=_hear_ctrl_c, **pipes) as process:
+    with subprocess.Popen(command, process_group=0, **pipes) as process:
         try:
             yield process
         finally:
             if process.poll() is None:
                 kill(process)
-
-
-def _hear_ctrl_c():
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 
 
 def preempt(process):
