@@ -22,7 +22,7 @@ from labelled_data import (
 )
 from PIL import Image
 
-from shardline.cli.commands.convert import TargetName
+from shardline.cli.commands.data.convert import TargetName
 from shardline.core.errors import InputError
 from shardline.dataset.formats import FORMATS
 from shardline.tools.data import convert as converting

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from shardline.cli.commands import classic as classic_commands
-from shardline.cli.commands.convert import convert
+from shardline.cli.commands.data.audit import audit
+from shardline.cli.commands.data.convert import convert
 from shardline.cli.common import Assignments, Config, Json, SeveralData, out, print_json, progress_bar, settings_from
 from shardline.core import storage
 from shardline.core.data.dataset import Dataset
@@ -21,6 +22,7 @@ from shardline.core.text.display import counted, printable
 
 def register(app: typer.Typer) -> None:
     app.command()(check)
+    app.command()(audit)
     app.command()(records)
     app.command()(convert)
     classic_commands.register(app)

@@ -1,0 +1,90 @@
+"""`shardline audit` with a real backbone, and its page in Chromium."""
+
+import json
+import re
+
+import pytest
+from browser import chromium, open_page
+from data_cli import shardline
+from networks import run_stages, write_squares
+
+from shardline.core.errors import ShardlineError
+
+ODD_NAME = "<img src=x onerror=alert(1)>"
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def spoil_squares(data, count):
+    """Remove one image's only box, and change the class of another. Returns what an audit should say of them."""
+    write_squares(data, count=count)
+    removed, changed = [file for file in sorted(data.glob("*.xml")) if ">red<" in file.read_text()][:2]
+    removed.write_text(re.sub("<object>.*</object>", "", removed.read_text(), flags=re.DOTALL))
+    changed.write_text(changed.read_text().replace(">red<", ">blue<"))
+    return {(f"{removed.stem}.jpg", "missing_box", None, "red"), (f"{changed.stem}.jpg", "wrong_class", "blue", "red")}
+
+
+def facts(suspects):
+    return {(suspect["file"], suspect["kind"], suspect["label"], suspect["suggested"]) for suspect in suspects}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--report", "audit.csv"], "ends in .html"),
+        (["--set", "model.name=resnet81"], "Did you mean resnet18"),
+        (["nowhere"], "nowhere: there is no such folder"),
+    ],
+)
+def test_bad_arguments_are_refused(tmp_path, arguments, message):
+    with pytest.raises(ShardlineError, match=message):
+        shardline("audit", tmp_path, *arguments, "--root", tmp_path / "root")
+
+
+@pytest.mark.heavy
+def test_it_names_a_misfiled_image_changes_nothing_and_caches_features_that_a_run_reads(tmp_path):
+    data = write_squares(tmp_path / "data", "classification")
+    misfiled = min((data / "red").iterdir())
+    misfiled.rename(data / "blue" / misfiled.name)
+    before = contents(data)
+    root = tmp_path / "root"
+    text = shardline("audit", data, "--root", root, "--set", "model.image_size=64")
+    first_row = text.split("File\n")[1].splitlines()[0]
+    assert re.fullmatch(rf"[\d.]+ +wrong class +labelled blue, looks like red +blue/{misfiled.name}", first_row)
+    assert "wrong class: change the class" in text
+    assert contents(data) == before
+    assert {entry.name for entry in root.iterdir()} == {"cache", "shardline-root.json"}
+
+    features = root / "cache/features"
+    assert len(contents(features)) == 40
+    no_views = {f"augment.{name}": 0 for name in ("flip", "zoom", "shift", "rotation", "contrast")}
+    _, done = run_stages(data, root, no_views | {"train.steps": 8, "train.batch_size": 8}, until="trainer")
+    assert len(contents(features)) == 40 + done["transform"].splits["eval"].images  # those keep their exact pixels
+
+
+@pytest.mark.heavy
+def test_it_finds_spoiled_boxes_in_tiles_and_its_page_filters_and_zooms(tmp_path):
+    data = tmp_path / "data"
+    spoiled = spoil_squares(data, count=45)
+    report = tmp_path / "audit.html"
+    settings = ["model.tiles=72", "model.image_size=64", "train.steps=150", f"data.classes.blue={ODD_NAME}"]
+    options = [f"--set={setting}" for setting in settings]
+    output = shardline("audit", data, "--root", tmp_path / "root", "--report", report, "--json", *options)
+    suspects = json.loads(output)["suspects"]
+    assert facts(suspects[:2]) == {(file, kind, label and ODD_NAME, other) for file, kind, label, other in spoiled}
+    scores = [suspect["score"] for suspect in suspects]
+    assert scores == sorted(scores, reverse=True)
+
+    with chromium() as browser, open_page(browser, report) as page:
+        assert page.locator("#gallery figure").count() == len(suspects)
+        page.select_option("#kind-filter", "wrong class")
+        page.select_option("#class-filter", ODD_NAME)
+        [caption] = page.locator("#gallery figcaption").all_inner_texts()
+        assert f"labelled {ODD_NAME}, looks like red" in caption
+        page.click("#gallery button")
+        box = page.locator("#zoom-view b.wrong")
+        width = box.bounding_box()["width"]
+        page.click("#zoom-in")
+        assert box.bounding_box()["width"] == pytest.approx(1.5 * width, rel=0.02)

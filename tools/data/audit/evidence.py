@@ -1,0 +1,21 @@
+"""What the network says about a data set's images, before any label is judged by it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from shardline.vision.tasks.prediction import Prediction
+
+
+class Place(NamedTuple):
+    """Where a label is."""
+
+    name: str  # of the image
+    box: int | None = None  # its position among the image's boxes; None for the class of a whole image
+
+
+@dataclass
+class Evidence:
+    vectors: dict[Place, np.ndarray] = field(default_factory=dict)  # pooled features
+    detections: dict[str, Prediction] = field(default_factory=dict)  # by image, from a detector that has not seen it

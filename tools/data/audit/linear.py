@@ -1,0 +1,129 @@
+"""Cross-validated linear discriminants. They have a closed form, and a few wrong labels hardly move a class's mean."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize, sparse, special
+
+from shardline.tools.data.audit.suspects import ERROR_RATE, LIKELY
+
+SHRINKAGES = (0.1, 0.3, 0.6, 0.9)  # how far the covariance is drawn towards the identity. The labels choose one
+LEAST_TO_LEARN = 2  # labels of a class in the other folds
+MOST_DEVIATIONS = 6  # a feature is clipped here, so that one strange image does not bend the model
+LOG_TEMPERATURES = (-2, 12)
+CHUNK = 4096
+
+
+class Opinion(NamedTuple):
+    """Parallel arrays with a row for each label. Classes are numbered from 0 without gaps."""
+
+    judged: np.ndarray  # false where the other folds have too little of the label's class
+    wrong: np.ndarray  # the chance that the label is wrong
+    rival: np.ndarray  # the likeliest of the other classes
+    agrees: np.ndarray  # whether the label's class is the likeliest
+    distance: np.ndarray  # to the nearest class's mean, in the spread within classes
+
+
+class _Fit(NamedTuple):
+    likelihoods: np.ndarray  # [label, class] logarithms, up to a constant for each label
+    priors: np.ndarray  # [label, class] logarithms of the classes' counts in the other folds
+    distance: np.ndarray
+
+
+def cross_validate(vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> Opinion:
+    """A second round learns without the labels that the first one doubts."""
+    spread = vectors.std(axis=0) + 1e-6
+    vectors = ((vectors - vectors.mean(axis=0)) / spread).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+    counts = np.zeros((folds.max() + 1, classes.max() + 1))
+    np.add.at(counts, (folds, classes), 1)
+    judged = (counts.sum(axis=0) - counts)[folds, classes] >= LEAST_TO_LEARN
+    if not judged.any():
+        nothing = np.zeros(len(classes))
+        return Opinion(judged, nothing, classes, ~judged, nothing)
+
+    def opinion(trusted: np.ndarray, shrinkage: float) -> tuple[float, Opinion]:
+        return _calibrated(_fit_out_of_fold(vectors, classes, folds, trusted, shrinkage), classes, judged)
+
+    everything = np.ones(len(classes), bool)
+    first_round = {shrinkage: opinion(everything, shrinkage) for shrinkage in SHRINKAGES}
+    best = min(SHRINKAGES, key=lambda shrinkage: first_round[shrinkage][0])
+    _, first = first_round[best]
+    _, second = opinion(_trusted(first.wrong, classes), best)
+    return second
+
+
+def _trusted(wrong: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A class that is doubted for the most part is hard rather than mislabelled, and stays whole."""
+    doubted = wrong >= LIKELY
+    is_hard = np.bincount(classes, doubted) > np.bincount(classes) / 2
+    return ~doubted | is_hard[classes]
+
+
+def _fit_out_of_fold(
+    vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray, trusted: np.ndarray, shrinkage: float
+) -> _Fit:
+    class_count = classes.max() + 1
+    shape = (len(classes), class_count)
+    fit = _Fit(np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(len(classes)))
+    products = _products(vectors, trusted)
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        learned = trusted & ~held_out
+        members = sparse.csr_array((learned.astype(np.float32), (classes, np.arange(len(classes)))))
+        counts = members.sum(axis=1)
+        means = (members @ vectors) / np.maximum(counts, 1)[:, None]
+        scatter = products - _products(vectors, trusted & held_out) - (means.T * counts) @ means
+        covariance = (1 - shrinkage) * scatter / max(counts.sum(), 1) + shrinkage * np.eye(
+            len(scatter), dtype=np.float32
+        )
+        root = linalg.cholesky(covariance, lower=True)
+        centres = linalg.solve_triangular(root, means.T, lower=True).T
+        points = linalg.solve_triangular(root, vectors[held_out].T, lower=True).T
+        likelihoods = points @ centres.T - (centres**2).sum(axis=1) / 2
+        fit.likelihoods[held_out] = likelihoods
+        fit.priors[held_out] = np.log(np.maximum(counts, 1e-30))
+        fit.distance[held_out] = np.sqrt(((points**2).sum(axis=1) - 2 * likelihoods.max(axis=1)).clip(min=0))
+    return fit
+
+
+def _products(vectors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The sum of the chosen vectors' outer products, without a copy of them all."""
+    total = np.zeros((vectors.shape[1], vectors.shape[1]), np.float32)
+    for rows in _chunks(np.flatnonzero(chosen)):
+        part = vectors[rows]
+        total += part.T @ part
+    return total
+
+
+def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
+    for start in range(0, len(rows), CHUNK):
+        yield rows[start : start + CHUNK]
+
+
+def _calibrated(fit: _Fit, classes: np.ndarray, judged: np.ndarray) -> tuple[float, Opinion]:
+    """At the temperature that explains the labels best, given that some are wrong. The loss comes first."""
+    rows = np.arange(len(classes))
+    error_rate_by_class = ERROR_RATE / max(fit.priors.shape[1] - 1, 1)
+
+    def logits(log_temperature: float) -> np.ndarray:
+        return fit.likelihoods * np.float32(np.exp(-log_temperature)) + fit.priors
+
+    def chances(log_temperature: float) -> tuple[np.ndarray, np.ndarray]:
+        """That each label was given rightly, and that it was given by mistake."""
+        own = special.softmax(logits(log_temperature), axis=1)[rows, classes].astype(float)
+        return (1 - ERROR_RATE) * own, error_rate_by_class * (1 - own)
+
+    def loss(log_temperature: float) -> float:
+        rightly, by_mistake = chances(log_temperature)
+        return float(-np.log(rightly + by_mistake)[judged].mean())
+
+    # The loss is flat at both ends, so a grid finds the valley first.
+    start = min(range(*LOG_TEMPERATURES), key=loss)
+    best = optimize.minimize_scalar(loss, bounds=(start - 1, start + 1), options={"xatol": 0.02})
+    rightly, by_mistake = chances(best.x)
+    scores = logits(best.x)
+    agrees = scores.argmax(axis=1) == classes
+    scores[rows, classes] = -np.inf
+    wrong = np.where(judged, by_mistake / (rightly + by_mistake), 0)
+    return best.fun, Opinion(judged, wrong, scores.argmax(axis=1), agrees, fit.distance)

@@ -1,0 +1,38 @@
+"""The network that an audit uses: a run's, as far as it can be trained out of fold on cached features."""
+
+from shardline.core.data.dataset import TaskName
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import WEIGHT_KEYWORDS, ModelSettings
+from shardline.store.manifests import Records
+from shardline.vision.models.catalog import DEFAULT_MODEL, MODELS, find_model
+from shardline.vision.models.choice import choose_model
+from shardline.vision.weights.source import Weights, find_weights, with_absolute_weights
+
+PUBLISHED = "imagenet"
+
+
+def choose_weights(model: ModelSettings, records: Records, progress: Progress) -> Weights:
+    """Random weights tell nothing, and a trained model has learned the labels, wrong ones too. Neither is used."""
+    tiled = records.tiling is not None
+    choice = choose_model(records.task, records.image_size, tiled, len(records.labels), records.statistics.most_boxes)
+    owner = _plain(model.name or DEFAULT_MODEL, records.task)  # of the user's own weights
+    if owner and model.weights not in WEIGHT_KEYWORDS:
+        weights = find_weights(with_absolute_weights(model).model_copy(update={"name": owner}), progress)
+        if weights.kind != "shardline":
+            return weights
+    if model.weights != PUBLISHED:
+        progress.note(f"an audit starts from published weights, not from model.weights={model.weights}")
+    name = _plain(model.name or choice.name, records.task)
+    if name is None:
+        name = choice.name
+        progress.note(f"no dense detector has the backbone of {model.name}, so the audit uses {name}")
+    return find_weights(ModelSettings(name=name), progress)
+
+
+def _plain(name: str, task: TaskName) -> str | None:
+    """For a detector, the dense one on the same backbone, if there is one."""
+    backbone = find_model(name, task).backbone
+    if task == "classification":
+        return name
+    dense = {model.backbone: other for other, model in MODELS[task].items() if model.architecture == "dense"}
+    return dense.get(backbone)

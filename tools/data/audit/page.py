@@ -1,0 +1,47 @@
+"""The audit's page: one HTML file that refers to nothing outside it."""
+
+from collections import Counter
+from importlib.resources import files
+
+import jinja2
+
+from shardline.core.text.display import counted, printable
+from shardline.evaluation.report.gallery import Entry, Topic, content_security_policy, gallery
+from shardline.evaluation.report.rendering import render
+from shardline.tools.data.audit.suspects import FIXES, LIKELY, Audit, Suspect
+from shardline.vision.tasks.prediction import Corners
+from shardline.vision.tasks.scores import Mark
+
+LEGEND = {"wrong": "suspect label", "missed": "suggested box", "true": "other labels"}
+
+
+def audit_page(audit: Audit, title: str) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters.update(counted=counted, printable=printable)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    entries = [_entry(audit, suspect) for suspect in audit.suspects]
+    return template.render(
+        title=title,
+        audit=audit,
+        data=audit.dataset.summary(),
+        likely=LIKELY,
+        kinds=Counter(suspect.kind for suspect in audit.suspects),
+        fixes=FIXES,
+        policy=content_security_policy(),
+        style=render("report.css"),
+        gallery=gallery(entries, LEGEND if audit.dataset.task == "detection" else {}),
+    )
+
+
+def _entry(audit: Audit, suspect: Suspect) -> Entry:
+    """It is found under the class that it has, and under the one that it should have."""
+    classes = [name for name in (suspect.label, suspect.suggested) if name is not None]
+    marks = []
+    for box in suspect.example.boxes:
+        name = audit.dataset.labels[box.label]
+        is_suspect = Corners.of(box) == suspect.box and name == suspect.label
+        marks.append(Mark(Corners.of(box), name, name, "wrong" if is_suspect else "true"))
+    if suspect.suggested_box and suspect.suggested is not None:
+        marks.append(Mark(suspect.suggested_box, suspect.suggested, f"{suspect.suggested}?", "missed"))
+    caption = f"{suspect.score:.2f} · {printable(suspect.description)}"
+    return Entry(suspect.example, caption, {Topic(suspect.kind_in_words, name) for name in classes}, marks)

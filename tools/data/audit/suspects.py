@@ -1,0 +1,69 @@
+"""What an audit finds."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from shardline.core.data.dataset import Dataset, Example
+from shardline.vision.tasks.prediction import Corners
+
+Kind = Literal["wrong_class", "missing_box", "loose_box", "outlier"]
+FIXES: dict[Kind, str] = {
+    "wrong_class": "change the class",
+    "missing_box": "draw the box",
+    "loose_box": "move its edges to the object's",
+    "outlier": "remove it if it does not belong, or else add more like it",
+}
+
+ERROR_RATE = 0.03  # assumed of each kind before the evidence. Well-known public sets have about as many wrong labels
+LEAST_SCORE = 0.05  # of a suspect that is listed
+LIKELY = 0.5
+
+
+@dataclass(frozen=True)
+class Suspect:
+    example: Example
+    kind: Kind
+    score: float  # roughly the chance that the label is wrong
+    label: str | None  # None for a missing box
+    suggested: str | None  # None for an outlier
+    box: Corners | None = None  # as labelled
+    suggested_box: Corners | None = None
+
+    @property
+    def description(self) -> str:
+        descriptions = {
+            "wrong_class": f"labelled {self.label}, looks like {self.suggested}",
+            "missing_box": f"{self.suggested} without a box",
+            "loose_box": f"the box of {self.label} does not fit",
+            "outlier": f"labelled {self.label}, unlike the rest of the set",
+        }
+        return descriptions[self.kind]
+
+    @property
+    def kind_in_words(self) -> str:
+        return self.kind.replace("_", " ")
+
+    def as_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {
+            "file": self.example.name,
+            "kind": self.kind,
+            "label": self.label,
+            "suggested": self.suggested,
+            "score": round(self.score, 4),
+        }
+        for name, corners in (("box", self.box), ("suggested_box", self.suggested_box)):
+            if corners:
+                fields[name] = [round(corner, 4) for corner in corners]
+        return fields
+
+
+@dataclass(frozen=True)
+class Audit:
+    dataset: Dataset
+    model_name: str
+    suspects: list[Suspect]  # the likeliest first
+    warnings: list[str]  # what it could not judge
+
+    @property
+    def likely(self) -> int:
+        return sum(suspect.score >= LIKELY for suspect in self.suspects)
