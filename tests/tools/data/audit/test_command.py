@@ -81,8 +81,10 @@ def test_it_finds_spoiled_boxes_in_tiles_and_its_page_filters_and_zooms(tmp_path
         assert page.locator("#gallery figure").count() == len(suspects)
         page.select_option("#kind-filter", "wrong class")
         page.select_option("#class-filter", ODD_NAME)
-        [caption] = page.locator("#gallery figcaption").all_inner_texts()
-        assert f"labelled {ODD_NAME}, looks like red" in caption
+        captions = page.locator("#gallery figcaption").all_inner_texts()
+        wrong_classes = [suspect["file"] for suspect in suspects if suspect["kind"] == "wrong_class"]
+        assert [caption.splitlines()[-1] for caption in captions] == wrong_classes
+        assert f"labelled {ODD_NAME}, looks like red" in captions[0]
         page.click("#gallery button")
         box = page.locator("#zoom-view b.wrong")
         width = box.bounding_box()["width"]
