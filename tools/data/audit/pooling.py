@@ -28,7 +28,7 @@ def box_vectors(
 
     `extent` is the tile's height and width on the network's canvas.
     """
-    maps = [values.astype(np.float32) for values in features.values()]
+    maps = [features[level].astype(np.float32) for level in sorted(features)]  # cached ones come in any order
     vectors = {}
     for position, box in enumerate(tile.original.boxes):
         corners = _in_tile(box, tile)

@@ -127,3 +127,12 @@ def test_a_box_is_pooled_from_the_cells_under_it_in_a_tile_that_fills_half_of_th
     assert list(vectors) == [0]
     _, vector = vectors[0]
     assert vector[0] == pytest.approx(1)
+
+
+def test_a_box_has_the_same_vector_in_whatever_order_the_levels_come():
+    image = example(0, boxes=(Box(*OBJECT, 1),))
+    whole = Tile(image, Window(0, 0, 100, 200), image)
+    levels = {"3": np.full((4, 8, 1), 3), "4": np.full((2, 4, 1), 4)}
+    for features in (levels, dict(reversed(levels.items()))):
+        [(_, vector)] = box_vectors(whole, features, np.array([32.0, 64.0]), (32, 64)).values()
+        assert vector[:2] == pytest.approx([3, 4])
