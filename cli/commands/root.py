@@ -1,6 +1,5 @@
 """The commands that look after a root: its runs, its versions and its size."""
 
-import json
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +9,7 @@ from shardline.cli.commands.run import RootOption
 from shardline.cli.common import Json, out, print_json, print_table
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import RetentionSettings
-from shardline.core.text.display import counted, figure, printable
+from shardline.core.text.display import as_typed, counted, figure, printable
 from shardline.store.root import DEFAULT_ROOT
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ def runs(
 def _print_list(summaries: list["RunSummary"]) -> None:
     rows = [["run", "name", "started", "data", "images", "outcome", "eval score", "settings"]]
     for run in summaries:
-        settings = " ".join(f"{key}={_as_typed(value)}" for key, value in run.settings.items())
+        settings = " ".join(f"{key}={as_typed(value)}" for key, value in run.settings.items())
         rows.append([run.run_id, *_facts(run).values(), _eval_score(run), settings])
     print_table(rows)
 
@@ -63,7 +62,7 @@ def _print_comparison(first: "RunSummary", second: "RunSummary", settings: dict[
     for key, first_fact in _facts(first).items():
         rows.append([key, first_fact, second_facts[key], ""])
     for key, (first_value, second_value) in settings.items():
-        rows.append([key, _as_typed(first_value), _as_typed(second_value), ""])
+        rows.append([key, as_typed(first_value), as_typed(second_value), ""])
 
     first_figures = _figures(first)
     second_figures = _figures(second)
@@ -94,6 +93,8 @@ def _outcome(run: "RunSummary") -> str:
         return f"{run.state} in {run.stage}"
     if not run.blessed:
         return "not blessed"
+    if run.version is None:
+        return "not published"
     if run.serving:
         return f"version {run.version}, serving"
     return f"version {run.version}"
@@ -117,11 +118,6 @@ def _figures(run: "RunSummary") -> dict[str, float | None]:
             if metric in (run.metric, "AP", "precision", "recall"):
                 by_heading[f"{label} {metric}"] = value
     return by_heading
-
-
-def _as_typed(value: Any) -> str:
-    """A setting's value as one would give it to --set."""
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def rollback(

@@ -1,8 +1,9 @@
 """Run one stage in this process, recording its progress and outcome in the run's folder."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 
 from rich.console import Console
 
@@ -16,6 +17,8 @@ from shardline.store.manifests import Manifest, Model
 from shardline.store.request import Request
 from shardline.store.runs import output_file, record_start, status_file
 from shardline.store.status import StatusFile
+
+Executor = Callable[[Stage], Manifest]
 
 
 def keeps_records(name: str) -> bool:
@@ -52,19 +55,27 @@ def recorded(name: str, request: Request, display: Progress | None = None) -> It
         raise
 
 
-def execute(name: str, request: Request, inputs: dict[str, Manifest], display: Progress | None = None) -> Manifest:
-    """Run the stage `name`. `inputs` holds the manifests of earlier stages, by stage. `display` shows its progress."""
+def execute(
+    name: str,
+    request: Request,
+    inputs: dict[str, Manifest],
+    display: Progress | None = None,
+    executor: Executor | None = None,
+) -> Manifest:
+    """Run the stage `name`, or `executor` in its place. `inputs` holds the manifests of earlier stages, by stage."""
+    executor = executor or partial(call_executor, name)
     if not keeps_records(name):
-        return _call_executor(name, Stage(request, inputs, display or Progress()))
+        return executor(Stage(request, inputs, display or Progress()))
     with recorded(name, request, display) as status:
-        stage = Stage(request, inputs, status)
-        manifest = _call_executor(name, stage)
+        stage = Stage(request, inputs, progress=status, status=status)
+        manifest = executor(stage)
         manifest.write(output_file(request.root, request.run_id, name))
     status.update(state="done", reused=stage.reused)
     return manifest
 
 
-def _call_executor(name: str, stage: Stage) -> Manifest:
+def call_executor(name: str, stage: Stage) -> Manifest:
+    """Do the work of the stage `name`, without recording it as a stage of the run."""
     with _beam_runner(stage.request):
         executor = importlib.import_module(f"shardline.components.{name}.executor")
         return executor.execute(stage)

@@ -24,6 +24,7 @@ class Stage:
     request: Request
     inputs: dict[str, Manifest]  # by stage
     progress: Progress
+    status: StatusFile | None = None  # if the stage is part of a recorded run
     reused: bool = False  # whether an earlier run had done the work
     started: float = field(default_factory=time.monotonic)
 
@@ -38,8 +39,8 @@ class Stage:
 
     def use(self, folder: str) -> str:
         """Keep `clean` away from a folder, and return the folder."""
-        if isinstance(self.progress, StatusFile):
-            self.progress.use(self.request.root.below(folder))
+        if self.status:
+            self.status.use(self.request.root.below(folder))
             storage.wait_for_lock(self.request.root.cleaning)  # a cleaning that began earlier has not seen the status
         return folder
 
@@ -51,7 +52,7 @@ class Stage:
         folder = self.use(self.request.root.artifact(kind.stage, key))
         manifest, _ = finished(kind, folder)  # a complete artifact never changes, so reusing it takes no lock
         if manifest is None:
-            with storage.lock(folder, self._note_waiting):
+            with storage.lock(folder, self.note_waiting):
                 manifest, fault = finished(kind, folder)  # the run that held the lock may have built it
                 if manifest is None:
                     self._prepare_folder(folder, fault, resumes)
@@ -59,7 +60,7 @@ class Stage:
         self.reused = True
         return manifest
 
-    def _note_waiting(self) -> None:
+    def note_waiting(self) -> None:
         self.progress.note("waiting for another run that does the same work")
 
     def _prepare_folder(self, folder: str, fault: str, resumes: bool) -> None:

@@ -65,6 +65,23 @@ def execute(stage: Stage) -> Push:
     )
 
 
+def hold_back(stage: Stage) -> Push:
+    """End a run that was not asked to publish, with the Evaluator's verdict."""
+    evaluation = stage.input(Evaluation)
+    versions = Versions(stage.request.root, stage.request.name)
+    stage.progress.note("not asked to publish")
+    return Push(
+        blessed=evaluation.blessed,
+        refusals=evaluation.refusals,
+        comparisons=evaluation.comparisons,
+        published=False,
+        key=evaluation.key,
+        version=versions.number_of(evaluation.model),
+        serving_version=versions.serving,
+        name=stage.request.name,
+    )
+
+
 def _is_outdated(evaluation: Evaluation, examples: Examples, versions: Versions) -> bool:
     """Whether another run or a rollback has changed what the gate has to compare with."""
     return versions.baseline_models != evaluation.rivals or bool(versions.label_conflict(examples.labels))

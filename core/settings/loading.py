@@ -128,10 +128,15 @@ def _parse(text: str, location: str) -> Mapping[str, Any]:
     return values or {}
 
 
+def dotted_key(typed: str) -> str:
+    """A key may be typed in any case, with hyphens or spaces for underscores."""
+    return re.sub(r"[\s-]+", "_", typed.strip().lower())
+
+
 def _flatten(values: Mapping[str, Any], file: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each setting's dotted key and value. A key may be in any case, with hyphens or spaces for underscores."""
+    """Each setting's dotted key and value."""
     for name, value in values.items():
-        key = prefix + re.sub(r"[\s-]+", "_", str(name).strip().lower())
+        key = prefix + dotted_key(str(name))
         keys_in_section = [known for known in _TYPES if known.startswith(key + ".")]
         if key in _TYPES:
             yield key, value

@@ -1,5 +1,6 @@
 """Text and numbers as they are shown to people."""
 
+import json
 import unicodedata
 
 _MAX_QUOTED_LENGTH = 80
@@ -28,6 +29,11 @@ def quoted(value: object) -> str:
     if len(text) > _MAX_QUOTED_LENGTH:
         text = text[: _MAX_QUOTED_LENGTH - 3] + "…"
     return f"'{text}'"
+
+
+def as_typed(value: object) -> str:
+    """A setting's value as one would give it to --set."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def counted(number: int, noun: str) -> str:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from shardline.components.base.execution import execute, keeps_records, shown
+from shardline.components.base.execution import Executor, execute, keeps_records, shown
 from shardline.core.errors import bad_input
 from shardline.pipelines.result import StageResult, read_stage_result
 from shardline.store.manifests import MANIFESTS, STAGES, Manifest
@@ -17,13 +17,13 @@ def run_stages(request: Request, stages: Sequence[str]) -> None:
         run_stage(stage, request)
 
 
-def run_stage(stage: str, request: Request) -> StageResult:
+def run_stage(stage: str, request: Request, executor: Executor | None = None) -> StageResult:
     if stage not in STAGES:
         raise bad_input(stage, "there is no such stage", f"The stages are {', '.join(STAGES)}.")
     inputs = _earlier_outputs(stage, request)
     started = time.monotonic()
     with shown(stage) as display:
-        manifest = execute(stage, request, inputs, display)
+        manifest = execute(stage, request, inputs, display, executor)
     if keeps_records(stage):
         return read_stage_result(request, manifest)
     # Of several hosts that train together, only the first writes a status.

@@ -3,7 +3,7 @@
 import gc
 import importlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -14,46 +14,52 @@ from shardline.core.settings.schema import TrainSettings
 from shardline.pipelines.local import worker
 from shardline.pipelines.local.children import Child, Children, children_of, send
 from shardline.pipelines.local.single_stage import run_stages
+from shardline.pipelines.local.worker import Work
 from shardline.pipelines.watch import Watcher
-from shardline.store.manifests import STAGES
+from shardline.store.manifests import Evaluation, Examples, Model, Push, Records
 from shardline.store.request import Request
 from shardline.store.runs import runs_in
 from shardline.training.accelerator import find_tpu
 
-DATA_STAGES = STAGES[:2]  # they need no TensorFlow
-MODEL_STAGES = STAGES[2:]
 # TensorFlow imports these if it finds them, for what no stage uses: Keras' `fit`, and clusters on Google Cloud.
 OPTIONAL_FOR_TENSORFLOW = ("googleapiclient", "oauth2client", "pandas", "scipy")
 
 
 def run_warm(request: Request, watcher: Watcher) -> None:
+    train = partial(run_stages, request, [Model.stage])
+    score = partial(run_stages, request, [Evaluation.stage, Push.stage])
+    run_in_warm_process(request, watcher, train, score, needs_tensorflow=not _has_run_before(request))
+
+
+def run_in_warm_process(request: Request, watcher: Watcher, train: Work, score: Work, needs_tensorflow: bool) -> None:
+    """Write the records. Then `train` has to run the Trainer, and `score` the stages after it."""
     with children_of(request, watcher) as children:
-        warm = start_with_records(children, request, needs_tensorflow=not _has_run_before(request))
-        remaining = MODEL_STAGES
+        warm = _start_with_records(children, request, needs_tensorflow)
         if asks_for_tpu(request.settings):  # a process that has joined a TPU slice cannot leave it to score the model
-            finish(children, warm, partial(run_stages, request, remaining[:1]))
+            _finish(children, warm, train)
             warm = children.start(worker.__name__)
-            remaining = remaining[1:]
-        finish(children, warm, partial(run_stages, request, remaining))
+        else:
+            send(warm, worker.encode(train))
+        _finish(children, warm, score)
 
 
-def start_with_records(children: Children, request: Request, needs_tensorflow: bool) -> Child:
+def _start_with_records(children: Children, request: Request, needs_tensorflow: bool) -> Child:
     """Start the warm process, and see to it that the records are written before it takes other work.
 
     Where that saves time, it imports TensorFlow while a helper writes them. A thread would not do: importing holds the
     interpreter's lock.
     """
-    write_records = partial(run_stages, request, DATA_STAGES)
+    write_records = partial(run_stages, request, [Examples.stage, Records.stage])
     warm = children.start(worker.__name__)
     if needs_tensorflow and usable_cores() > 1 and not asks_for_tpu(request.settings):
         send(warm, worker.encode(partial(_import_tensorflow, request.settings.train)))
-        finish(children, children.start(worker.__name__), write_records)
+        _finish(children, children.start(worker.__name__), write_records)
     else:
         send(warm, worker.encode(write_records))
     return warm
 
 
-def finish(children: Children, child: Child, work: Callable[[], object]) -> None:
+def _finish(children: Children, child: Child, work: Work) -> None:
     """Give a worker its last work, and wait for it."""
     send(child, worker.encode(work) + worker.NO_MORE_WORK)
     children.wait_for(child)

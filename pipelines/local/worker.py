@@ -18,12 +18,13 @@ from collections.abc import Callable
 from shardline.core.errors import ShardlineError
 from shardline.core.parallel.signals import STOP_SECONDS, unwind_on_sigterm
 
+Work = Callable[[], object]
 NO_MORE_WORK = b"\n"
 
 _succeeded = threading.Event()
 
 
-def encode(work: Callable[[], object]) -> bytes:
+def encode(work: Work) -> bytes:
     return base64.b64encode(pickle.dumps(work)) + b"\n"
 
 
