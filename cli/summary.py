@@ -72,6 +72,8 @@ def _verdict(result: RunResult) -> str:
         verdict = f"Not published: {result.refusals[0]}"
     elif result.published:
         verdict = f"Published version {result.version} of {result.name}"
+    elif result.version is None:
+        verdict = "Not published: the gate blesses the best trial, so add --publish to publish it"
     else:
         verdict = f"Nothing to publish: this model is version {result.version} of {result.name}"
     if result.serving_version and result.version != result.serving_version:

@@ -47,7 +47,7 @@ def sweep(
         print_json(_as_json(result))
     else:
         _print_trials(result)
-        print_summary(result.run, data[0], time.monotonic() - started)
+        print_summary(result.run, data, time.monotonic() - started)
     if publish and not result.run.blessed:
         raise typer.Exit(NOT_BLESSED)
 

@@ -87,7 +87,7 @@ def _with_records(candidates: Sequence[Candidate], stage: Stage) -> list[Stage]:
 
 
 def _time_left(done: Sequence[Trial], count: int) -> str:
-    trained = [trial.seconds for trial in done if not trial.reused]
+    trained = [trial.seconds for trial in done if not trial.reused and trial.state != "failed"]
     if not trained:
         return ""
     typical = mean(trained[1:] or trained)  # the first computes the features, and is never ended early

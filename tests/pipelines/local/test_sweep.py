@@ -91,6 +91,8 @@ def test_its_page_lists_the_best_first_and_leads_to_its_report(swept):
 
 @pytest.mark.heavy
 def test_publishing_afterwards_trains_nothing_again(swept):
-    result = as_json("sweep", "colours", TRY.removesuffix(",1e30"), *SETTINGS, "--publish", cwd=swept.home)
+    arguments = ["sweep", "colours", TRY.removesuffix(",1e30"), *SETTINGS]
+    assert "add --publish" in shardline(*arguments, cwd=swept.home).stdout
+    result = as_json(*arguments, "--publish", cwd=swept.home)
     assert all(trial["reused"] for trial in result["trials"])
     assert (result["run"]["published"], result["run"]["version"]) == (True, 1)
