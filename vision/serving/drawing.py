@@ -33,6 +33,11 @@ def _colour(answer: Answer) -> str:
     return COLOURS[answer.class_id % len(COLOURS)]
 
 
+def _span(start: float, end: float, size: int) -> list[int]:
+    """In pixels, inside the image and in order, whatever a model has said."""
+    return sorted(min(max(round(edge * size), 0), size) for edge in (start, end))
+
+
 class _Outline:
     """A line around a box. It lies outside, so that it hides nothing of a small object."""
 
@@ -57,8 +62,9 @@ class _Painter:
 
     def outline_of(self, box: Corners) -> _Outline:
         width, height = self.image.size
-        edges = (box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height)
-        return _Outline(Rectangle(*map(round, edges)), self.line_width)
+        left, right = _span(box.xmin, box.xmax, width)
+        top, bottom = _span(box.ymin, box.ymax, height)
+        return _Outline(Rectangle(left, top, right, bottom), self.line_width)
 
     def draw_outline(self, outline: _Outline, colour: str) -> None:
         """At the image's edge the line moves inwards, to stay visible."""

@@ -41,3 +41,8 @@ def test_a_box_without_area_and_an_answer_without_a_box_are_drawn():
     image = Image.new("RGB", (100, 100))
     draw_answers(image, [Answer("cat", 1, 0.9)])
     assert image.getbbox()[:2] == (0, 0)
+
+
+@pytest.mark.parametrize("box", [(100, 120, 140, 80), (410, 10, 450, 50), (-50, -50, -10, -10)])
+def test_a_box_that_is_upside_down_or_off_the_image_is_still_drawn(box):
+    assert painted([box]).any()

@@ -139,9 +139,11 @@ class DenseDetector(Detector):
         }
 
     def boxes(self, outputs: Tensors) -> tf.Tensor:
-        return self.cell_boxes(outputs)
+        low, high = tf.split(self._raw_boxes(outputs), 2, axis=-1)
+        return tf.concat([low, tf.maximum(low, high)], axis=-1)
 
-    def cell_boxes(self, outputs: Tensors) -> tf.Tensor:
+    def _raw_boxes(self, outputs: Tensors) -> tf.Tensor:
+        """Distances can be negative, so an untrained cell may put a box's edges the wrong way round."""
         return np.tile(self._centres, 2) + _distances(outputs) * (self._strides * np.array([-1, -1, 1, 1], np.float32))
 
     def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
@@ -151,7 +153,7 @@ class DenseDetector(Detector):
         return offsets, np.hstack([self._centres - self._strides / 2, self._centres + self._strides / 2])
 
     def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        found = self.cell_boxes(outputs)
+        found = self._raw_boxes(outputs)
         logits = outputs["logits"]
         assigned = assign(
             self._levels, tf.stop_gradient(found), tf.stop_gradient(logits), targets["boxes"], targets["classes"]

@@ -61,7 +61,7 @@ class TwoStageDetector(DenseDetector):
             return cells
         assert self.spec.proposals
         boxes, objectness = propose(
-            self.cell_boxes(cells), tf.sigmoid(cells["logits"]), self.spec.proposals, self.nms_iou
+            super().boxes(cells), tf.sigmoid(cells["logits"]), self.spec.proposals, self.nms_iou
         )
         probabilities = tf.nn.softmax(self._crop_logits(cut_crops(features[IMAGE], boxes, CROP_SIDE), training=False))
         scores = objectness * tf.reshape(probabilities, [-1, self.spec.proposals, len(self.class_ids)])
