@@ -1,5 +1,6 @@
 """The `data` section of the settings: where the data is and how to read it."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -92,6 +93,10 @@ class DataSettings(Section):
     """The feature that holds the class, as a number or a name, in existing classification TFRecords."""
     text_key: str = "image/class/text"
     """The feature that holds the class name in existing classification TFRecords, if they have one."""
+
+    def __hash__(self) -> int:
+        """Frozen settings can be keys, and pydantic's own hash fails on the dictionary `classes`."""
+        return hash(json.dumps(self.model_dump(mode="json"), sort_keys=True))
 
     @field_validator("group_by")
     @classmethod
