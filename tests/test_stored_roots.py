@@ -124,7 +124,9 @@ def test_its_interrupted_training_resumes(home, training):
     added = model.history[len(stored["history"]) :]
     assert [point.model_dump(exclude_unset=True) for point in kept] == stored["history"]
     assert stored["step"] < added[0].step < added[-1].step == STEPS
-    assert mean(point.loss for point in added[-10:]) < kept[-1].loss
+    # The made-up weights give nearly identical features, on which SGD bounces until its rate has decayed.
+    losses = [point.loss for point in added]
+    assert mean(losses[-10:]) < mean(losses[:-10]) / 1.5
 
     scores = {point.step: point.score for point in added if point.score is not None}
     assert scores[model.best_step] == max(scores.values())
