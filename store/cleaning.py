@@ -186,7 +186,7 @@ def _unused_resized_images(root: Root, needed: set[str]) -> dict[str, int]:
     unused = {}
     for file in storage.list_files(cache):
         md5 = os.path.basename(file.name).partition("-")[0]
-        if file.name.endswith(".jpg") and md5 not in used_md5s:
+        if file.name.endswith((".jpg", ".png")) and md5 not in used_md5s:
             unused[storage.join(cache, file.name)] = file.size
     return unused
 
