@@ -157,7 +157,7 @@ def test_the_cronjob_gives_run_its_places_and_a_retention(folder, place, mounts)
     pod = cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     [container] = pod["containers"]
     given = parsed_arguments(container, config)
-    assert (given["data"], given["root"]) == (f"{place}/data", f"{place}/root")
+    assert (given["data"], given["root"]) == ([f"{place}/data"], f"{place}/root")
     settings_folder, settings_file = os.path.split(given["config"])
     assert [mount["mountPath"] for mount in container["volumeMounts"]] == [settings_folder, *mounts]
     assert settings_from_text(config["data"][settings_file], folder).retention.runs == RUNS_KEPT
