@@ -16,12 +16,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+import psutil  # not inside the signal handler, which a second signal can enter while it imports
 
 from shardline.core.parallel.signals import STOP_SECONDS
-
-if TYPE_CHECKING:
-    import psutil
 
 POLL_SECONDS = 0.05
 
@@ -35,8 +33,6 @@ def _import_kfp_without_client() -> None:
 
 def _stop_with_stages(signal_number: int, _frame: object) -> None:
     """Stop every stage, and then exit. A stage gets time to save its work and release its lock before it is killed."""
-    import psutil
-
     signal.signal(signal_number, signal.SIG_IGN)
     deadline = time.monotonic() + STOP_SECONDS
     signalled: set[psutil.Process] = set()
@@ -56,9 +52,7 @@ def _stop_with_stages(signal_number: int, _frame: object) -> None:
         time.sleep(POLL_SECONDS)
 
 
-def _is_alive(process: "psutil.Process") -> bool:
-    import psutil
-
+def _is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
