@@ -12,7 +12,7 @@ from shardline.core.settings.loading import load_settings, parse_assignments
 from shardline.store.root import DEFAULT_ROOT
 
 NOT_BLESSED = 3  # the exit status of a run whose model the gate refused
-DEMO_STEPS = 100  # enough to find all of the demo's shapes
+DEMO_STEPS = 200  # enough to find all of the demo's shapes
 
 RootOption = Annotated[str, typer.Option("--root", metavar="ROOT", help="Where artifacts and models are kept.")]
 Name = Annotated[str | None, typer.Option(help="The name to serve the model under. By default DATA's folder name.")]
