@@ -3,6 +3,7 @@
 The cuts fall between the cells of the coarsest feature map, so it works on cached features as it does on pixels.
 """
 
+import math
 from typing import NamedTuple
 
 from shardline.core.settings.schema import AugmentSettings
@@ -34,19 +35,21 @@ def mosaic(network: Network, settings: AugmentSettings, batch: Batch, on_host: b
     chosen = tf.random.stateless_uniform([images], choice_seed) < settings.mosaic
 
     def join(maps: tf.Tensor) -> tf.Tensor:
+        rows, columns = maps.shape[1:3]
+        strides = [size[0] // rows, size[1] // columns]
         joined = maps
         for number, piece in enumerate(pieces):
-            stride = size[0] // maps.shape[1]
-            moved = tf.roll(maps, [-number, *tf.unstack(piece.shift // stride)], axis=[0, 1, 2])
-            covered = chosen[:, None, None] & _mask(piece.region // stride, maps.shape[1], maps.shape[2])
+            moved = tf.roll(maps, [-number, *tf.unstack(piece.shift // strides)], axis=[0, 1, 2])
+            covered = chosen[:, None, None] & _mask(piece.region // [*strides, *strides], rows, columns)
             joined = tf.where(covered[..., None], moved, joined)
         return joined
 
     def join_by_gathering(maps: tf.Tensor) -> tf.Tensor:
-        """A CPU does better to join the cells' numbers, and then copy each cell's channels once."""
-        cells = tf.reshape(maps, [-1, maps.shape[-1]])
-        numbers = tf.reshape(tf.range(cells.shape[0]), [*maps.shape[:-1], 1])
-        return tf.gather(cells, join(numbers)[..., 0])
+        """A CPU does better to number the strips that no cut divides, join the numbers, and copy each strip once."""
+        grid = [*maps.shape[:2], size[1] // SIZE_STEP]
+        strips = tf.reshape(maps, [math.prod(grid), -1])
+        numbers = tf.reshape(tf.range(math.prod(grid)), [*grid, 1])
+        return tf.reshape(tf.gather(strips, join(numbers)), maps.shape)
 
     joined = tf.nest.map_structure(join_by_gathering if on_host else join, batch[kind])
     return batch | {kind: joined, "targets": _targets(batch, pieces, chosen)}

@@ -16,6 +16,7 @@ from shardline.store.keys import content_key
 from shardline.training.augmentation.operations import make_views
 from shardline.training.batch import Batch
 from shardline.training.inputs.feature_files import HEADER_BYTES, Arrays, FeatureFiles
+from shardline.training.inputs.frozen_pass import BFLOAT16, FrozenPass
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
 from shardline.training.inputs.views import PLAIN, View
@@ -23,7 +24,6 @@ from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
 REVISION = 2  # raise it when a network's `features` or an augmentation comes to give other values
-BFLOAT16 = tf.bfloat16.as_numpy_dtype  # half the size of float32 with all of its range. Files hold it as uint16
 
 
 class Extractor:
@@ -36,8 +36,10 @@ class Extractor:
         augment: AugmentSettings,
         batch_size: int,
         accelerators: tf.distribute.Strategy | None = None,
+        frozen_pass: FrozenPass | None = None,
     ) -> None:
-        """With `accelerators`, each of them takes an equal part of a batch."""
+        """With `accelerators`, each of them takes an equal part of a batch. A `frozen_pass` replaces TensorFlow's."""
+        self._frozen_pass = frozen_pass
         self._network = network
         self._inputs = inputs
         self._augment = augment
@@ -46,6 +48,7 @@ class Extractor:
         self._plain_key = _backbone_key(network)
         self._augmented_key = content_key(self._plain_key, augment)
         signature = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 2], tf.int64)]
+        self._make_views = tf.function(self._views, input_signature=signature, autograph=False)
         self._extract = tf.function(self._features, input_signature=signature, autograph=False)
         self.seconds = 0.0
         self.views = 0
@@ -53,8 +56,8 @@ class Extractor:
     @property
     def shapes(self) -> dict[str, list[int]]:
         """Of one view's features."""
-        outputs = self._extract.get_concrete_function().structured_outputs
-        return {name: values.shape[1:].as_list() for name, values in outputs.items()}
+        traced = self._frozen_pass.traced if self._frozen_pass else self._extract.get_concrete_function()
+        return {name: values.shape[1:].as_list() for name, values in traced.structured_outputs.items()}
 
     @property
     def view_bytes(self) -> int:
@@ -70,18 +73,26 @@ class Extractor:
         started = time.perf_counter()
         rows = []
         for part in np.array_split(range(len(records)), math.ceil(len(records) / self.batch_size)):
-            features = self._extract(tf.constant([records[index] for index in part]), seeds[part])
-            columns = {name: values.numpy().view(np.uint16) for name, values in features.items()}
+            features = self._in_bfloat16(tf.constant([records[index] for index in part]), seeds[part])
+            columns = {name: values.view(np.uint16) for name, values in features.items()}  # files have no bfloat16
             rows += [{name: column[place] for name, column in columns.items()} for place in range(len(part))]
         self.seconds += time.perf_counter() - started
         self.views += len(rows)
         return rows
 
+    def _in_bfloat16(self, records: tf.Tensor, seeds: np.ndarray) -> Arrays:
+        if self._frozen_pass:
+            return self._frozen_pass(self._make_views(records, seeds).numpy())
+        return {name: values.numpy() for name, values in self._extract(records, seeds).items()}
+
+    def _views(self, records: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
+        return make_views(self._network, self._augment, self._inputs.decode_batch(records) | {"seed": seeds})["images"]
+
     def _features(self, records: tf.Tensor, seeds: tf.Tensor) -> Batch:
-        batch = make_views(self._network, self._augment, self._inputs.decode_batch(records) | {"seed": seeds})
+        images = self._views(records, seeds)
         if self._accelerators:
-            return self._on_accelerators(self._accelerators, batch["images"])
-        return self._through_backbone(batch["images"])
+            return self._on_accelerators(self._accelerators, images)
+        return self._through_backbone(images)
 
     def _through_backbone(self, images: tf.Tensor) -> Batch:
         return {name: tf.cast(values, tf.bfloat16) for name, values in self._network.features(images).items()}

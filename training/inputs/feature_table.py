@@ -16,8 +16,9 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import AugmentSettings
 from shardline.training.augmentation.operations import make_views, mix_views
 from shardline.training.batch import Batch
-from shardline.training.inputs.feature_cache import BFLOAT16, FeatureCache
+from shardline.training.inputs.feature_cache import FeatureCache
 from shardline.training.inputs.feed import Feed
+from shardline.training.inputs.frozen_pass import BFLOAT16
 from shardline.training.inputs.padding import signature_of, with_room
 from shardline.training.inputs.views import View, ViewOrder
 from shardline.vision.networks.network import Network, Tensors

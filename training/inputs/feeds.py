@@ -30,6 +30,7 @@ from shardline.training.inputs.feature_feed import FeatureFeed
 from shardline.training.inputs.feature_files import FeatureFiles
 from shardline.training.inputs.feature_table import FeatureTable, TableFeed
 from shardline.training.inputs.feed import Feed, ImageFeed
+from shardline.training.inputs.frozen_pass import FrozenPass, pays_to_compile
 from shardline.training.inputs.padding import with_room
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
@@ -44,6 +45,7 @@ DEVICE_MEMORY_SHARE = 0.4  # for cached features, on an accelerator
 LEAST_EPOCHS_TO_CACHE = 2
 FEATURES_SHARE = 0.6  # under a time limit, features are computed only in this first part of the phase
 FORWARD_PIXELS = 640_000  # in a batch that is only read: enough to keep the cores busy, and still in their cache
+MOST_FORWARD_BATCH = 32
 
 
 class Feeds:
@@ -58,7 +60,8 @@ class Feeds:
         self._cache_folder = Path(storage.local_cache(root.cache("features")))
         if hardware.remote and not root.location.startswith("gs://"):
             raise bad_input(root.location, "a TPU slice on other hosts cannot read this folder", "Use a gs:// root.")
-        self._forward_batch = min(max(FORWARD_PIXELS // math.prod(records.image_size), LEAST_FORWARD_BATCH), 32)
+        fitting = FORWARD_PIXELS // math.prod(records.image_size)
+        self._forward_batch = min(max(fitting, LEAST_FORWARD_BATCH), MOST_FORWARD_BATCH)
         megabytes = settings.train.memory_budget_mb
         budget = int(usable_memory() * MEMORY_SHARE) if megabytes is None else megabytes * MB
 
@@ -130,9 +133,10 @@ class Feeds:
 
     def _cached_features(self, phase: Phase, seed: int, skip: int, deadline: float) -> Feed | None:
         files = FeatureFiles(self._cache_folder, self._progress)
-        extractor = self._extractor()
+        wanted = self._wanted_views(phase)
+        extractor = self._extractor(wanted)
         room = files.room(self._settings.train.disk_budget_mb * MB)
-        views = self._views_that_fit(self._wanted_views(phase), extractor.view_bytes, room)
+        views = self._views_that_fit(wanted, extractor.view_bytes, room)
         if not views:
             files.make_room(set(), 0, room)
             return None
@@ -178,11 +182,16 @@ class Feeds:
     def _augment_of_views(self) -> AugmentSettings:
         return self._augment.model_copy(update={"mosaic": 0})
 
-    def _extractor(self) -> Extractor:
+    def _extractor(self, views: int) -> Extractor:
+        network = self._network
         hardware = self._hardware
         batch_size = self._forward_batch * hardware.replicas
-        accelerators = hardware.strategy if hardware.accelerated else None
-        return Extractor(self._network, self.train, self._augment_of_views, batch_size, accelerators)
+        if hardware.accelerated:
+            return Extractor(network, self.train, self._augment_of_views, batch_size, accelerators=hardware.strategy)
+        if pays_to_compile(network, views * self.train.images + self.eval.images):
+            frozen_pass = FrozenPass(network, self._progress)
+            return Extractor(network, self.train, self._augment_of_views, MOST_FORWARD_BATCH, frozen_pass=frozen_pass)
+        return Extractor(network, self.train, self._augment_of_views, batch_size)
 
     def _wanted_views(self, phase: Phase) -> int:
         if not any(self._augment_of_views.model_dump().values()):

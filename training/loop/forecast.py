@@ -14,11 +14,10 @@ from shardline.training.plan import Phase
 
 SECONDS_TO_MEASURE = 2.0
 SHARE_TO_MEASURE = 0.05  # of the phase, if that comes first
-LEARNING_OVER_FROZEN = 3  # a backward pass costs two forward ones
+LEARNING_OVER_FROZEN = 3  # for ResNets more, and for DINOv2's last four blocks less
 EVALUATION_OVER_STEP = 0.5  # for each image
 SECONDS_TO_EXPORT = 15  # with loading the model again, and the report
-# Stand in for a backbone that has not been timed, because all of its features were cached.
-GIGAFLOPS_OF_A_CORE = 40
+GIGAFLOPS_OF_A_CORE = 60  # a fast one, in TensorFlow
 GIGAFLOPS_OF_AN_ACCELERATOR = 10_000
 
 
@@ -94,16 +93,14 @@ class Forecast:
         outlook = f"about {rough_duration(training)}, or less if the score levels off"
         if allowed < training:
             outlook = f"about {rough_duration(allowed)}, of the {rough_duration(training)} that all steps would take"
-        on_host = None if self.size.accelerated else speed.view
-        per_image = on_host or self.size.gigaflops / (GIGAFLOPS_OF_A_CORE * usable_cores())
-        afterwards = SECONDS_TO_EXPORT + self.size.held_out_images * per_image
+        afterwards = SECONDS_TO_EXPORT + self.size.held_out_images * self._seconds_on_host(speed)
         return f"expecting training to take {outlook}; then about {rough_duration(afterwards)} to export and score"
 
     def _phase_seconds(self, speed: Speed, steps_left: int, evaluations_left: int) -> float:
         per_image = speed.step / self.phases[0].batch_size  # on one replica
         evaluated = evaluations_left * self.size.eval_images
         seconds = steps_left * speed.step + evaluated * per_image * EVALUATION_OVER_STEP
-        return seconds + self.feed.backbone_work.missing * self._frozen_seconds(speed)
+        return seconds + self.feed.backbone_work.missing * (speed.view or self._frozen_seconds(speed))
 
     def _later_seconds(self, speed: Speed) -> float:
         phase, *later_phases = self.phases
@@ -118,4 +115,11 @@ class Forecast:
         """For one image's pass through the backbone."""
         if self.size.accelerated:
             return self.size.gigaflops / GIGAFLOPS_OF_AN_ACCELERATOR
-        return speed.view or self.size.gigaflops / (GIGAFLOPS_OF_A_CORE * usable_cores())
+        return self._seconds_on_host(speed)
+
+    def _seconds_on_host(self, speed: Speed) -> float:
+        """The views show a slow processor, but not a fast one: OpenVINO makes them several times faster there."""
+        on_fast_cores = self.size.gigaflops / (GIGAFLOPS_OF_A_CORE * usable_cores())
+        if self.size.accelerated or speed.view is None:
+            return on_fast_cores
+        return max(speed.view, on_fast_cores)

@@ -23,6 +23,7 @@ from shardline.vision.runtime import tf
 POINTS_PER_PHASE = 48
 EVALUATIONS_PER_PHASE = 12
 LEAST_STEPS_BETWEEN_EVALUATIONS = 50
+LEAST_SHARE_OF_LAST_INTERVAL = 0.5
 INPUT_WAIT_WARNING = 0.1
 SAVE_EVERY = 300  # seconds, besides at each evaluation
 HOSTS_CONFER_EVERY = 10  # steps
@@ -97,8 +98,8 @@ class Loop:
                 self._move_on(step, pace, taken.steps, feed.seconds_owed)
 
                 scored = None
-                is_due = _passed(before, position.done, score_every) and self._on_any_host(pace.has_time_to_evaluate)
-                if is_due or position.done == phase.steps:
+                is_due = _evaluation_is_due(before, position.done, score_every, phase.steps)
+                if position.done == phase.steps or (is_due and self._on_any_host(pace.has_time_to_evaluate)):
                     scored = self._evaluate(phase, step, pace, score)
                 if scored or _passed(before, position.done, log_every):
                     detail = self._log(phase, position.unlogged, scored)
@@ -201,6 +202,11 @@ class Loop:
         if steady.steps >= LEAST_STEPS_BETWEEN_EVALUATIONS and steady.waited > INPUT_WAIT_WARNING * steady.seconds:
             share = steady.waited / steady.seconds
             self.progress.note(f"warning: {share:.0%} of the time went on waiting for input; see `shardline profile`")
+
+
+def _evaluation_is_due(before: int, after: int, interval: int, end: int) -> bool:
+    """Not just before the phase's last one, which would say the same."""
+    return _passed(before, after, interval) and end - after >= LEAST_SHARE_OF_LAST_INTERVAL * interval
 
 
 def _passed(before: int, after: int, interval: int) -> bool:

@@ -122,10 +122,11 @@ class VisionTransformer(keras.layers.Layer):
         return tf.nn.bias_add(tokens @ self._value(f"{name}.weight"), self._value(f"{name}.bias"))
 
     def _normalise(self, name: str, tokens: tf.Tensor) -> tf.Tensor:
+        """With a list of axes and a division by the root, which OpenVINO recognises and runs as one op."""
         values = tf.cast(tokens, tf.float32)  # a few tokens are hundreds of times larger than the rest
-        centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
-        variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
-        normalised = tf.cast(centred * tf.math.rsqrt(variance + NORM_EPSILON), tokens.dtype)
+        centred = values - tf.reduce_mean(values, axis=[-1], keepdims=True)
+        variance = tf.reduce_mean(tf.square(centred), axis=[-1], keepdims=True)
+        normalised = tf.cast(centred / tf.sqrt(variance + NORM_EPSILON), tokens.dtype)
         return normalised * self._value(f"{name}.weight") + self._value(f"{name}.bias")
 
 

@@ -26,7 +26,7 @@ class Classifier(Network):
 
     def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]:
         layers = keras.layers
-        layout, content = (keras.Input(shape) for shape in self._feature_shapes(shapes))
+        layout, content = (keras.Input(shape, dtype=self.dtype) for shape in self._feature_shapes(shapes))
         x = layout
         for filters, kernel, stride in CONVOLUTIONS:
             x = layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)

@@ -36,7 +36,12 @@ def upsample(maps: tf.Tensor) -> tf.Tensor:
         tiled = tf.tile(tf.reshape(values, [-1, height, 1, width, 1, channels]), [1, 1, 2, 1, 2, 1])
         return tf.reshape(tiled, [-1, 2 * height, 2 * width, channels])
 
-    return keras.layers.Lambda(double)(maps)
+    @tf.custom_gradient
+    def double_in_training(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        """Pooling is several times faster than the sum that is a tile's own gradient."""
+        return double(values), lambda gradient: 4 * tf.nn.avg_pool2d(gradient, 2, 2, "VALID")
+
+    return keras.layers.Lambda(lambda values, training: (double_in_training if training else double)(values))(maps)
 
 
 def _create_blank(create: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:

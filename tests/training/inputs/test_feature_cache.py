@@ -13,6 +13,7 @@ from networks import run_stages, spec_of, write_squares
 from shardline.core.progress import Progress
 from shardline.training.augmentation.operations import augment_views
 from shardline.training.devices.hardware import find_hardware
+from shardline.training.inputs import frozen_pass
 from shardline.training.inputs.feature_files import FeatureFiles
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.inputs.views import View, ViewOrder
@@ -79,6 +80,17 @@ def test_only_new_images_are_computed(network, data):
     write_squares(data / "train", count=TRAIN // 10, seed=2)
     assert computed(network, data) == 2 * (TRAIN // 10)
     assert len(list(data.parent.glob("root/transform/*/manifest.json"))) == 3
+
+
+def test_much_work_goes_through_openvino_and_gives_the_same_batches(network, data, monkeypatch):
+    in_tensorflow = read_all(feed_of(network, data))
+    shutil.rmtree(data.parent / "root/cache/features")
+    monkeypatch.setattr(frozen_pass, "LEAST_GIGAFLOPS", 0)
+    feed = feed_of(network, data)
+    monkeypatch.setattr(network, "features", None)  # whoever traces the backbone from now on fails
+    for found, expected in zip(read_all(feed), in_tensorflow, strict=True):
+        np.testing.assert_allclose(found.astype(float), expected.astype(float), rtol=2**-7, atol=1e-4)
+    assert feed.extractor.views == 2 * TRAIN + EVAL
 
 
 @pytest.mark.heavy

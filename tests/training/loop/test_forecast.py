@@ -10,7 +10,7 @@ from shardline.training.inputs.feed import BackboneWork, ImageFeed
 from shardline.training.loop.forecast import Forecast, RunSize, speed_of
 from shardline.training.plan import Phase
 
-SIZE = RunSize(train_images=8000, eval_images=100, held_out_images=2000, gigaflops=4, replicas=1, accelerated=False)
+SIZE = RunSize(train_images=8000, eval_images=100, held_out_images=2000, gigaflops=2, replicas=1, accelerated=False)
 HEADS = Phase("heads", steps=6000, batch_size=8, learning_rate=0.01)
 
 

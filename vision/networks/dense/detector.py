@@ -7,7 +7,7 @@ import numpy as np
 from shardline.vision.networks import boxes as box_ops
 from shardline.vision.networks.dense import edges
 from shardline.vision.networks.dense.alignment import Assignment, Level, assign, cell_centres, in_ignored_boxes
-from shardline.vision.networks.dense.pyramid import PIXELS, activate, build_pyramid, channel_dropout, on_level
+from shardline.vision.networks.dense.pyramid import PIXELS, ChannelDropout, activate, build_pyramid, on_level
 from shardline.vision.networks.detector import Detector, by_candidate
 from shardline.vision.networks.network import Tensors
 from shardline.vision.runtime import keras, tf
@@ -43,9 +43,9 @@ class DenseDetector(Detector):
         self._strides = np.concatenate(strides)
 
         self.levels_read = [level for level in self.family.strides if int(level) in numbers]
-        inputs = {level: keras.Input(shapes[level][1:]) for level in self.levels_read}
-        inputs[PIXELS] = keras.Input([height // 2, width // 2, 3])
-        self._dropouts = {level: channel_dropout(inputs[level].shape[-1]) for level in self.levels_read}
+        inputs = {level: keras.Input(shapes[level][1:], dtype=self.dtype) for level in self.levels_read}
+        inputs[PIXELS] = keras.Input([height // 2, width // 2, 3], dtype=self.dtype)
+        self._dropouts = {level: ChannelDropout(inputs[level].shape[-1]) for level in self.levels_read}
         thinned = {int(level): dropout(inputs[level]) for level, dropout in self._dropouts.items()}
         maps = build_pyramid(thinned, inputs[PIXELS], numbers, pyramid)
 
@@ -72,9 +72,7 @@ class DenseDetector(Detector):
                 x = activate(convolution(x))
             logits[level] = self._classifier(x) + on_level(shortcut_logits, int(deepest), int(level))
             distances[level] = regressor(x)
-        edge_finder = keras.layers.Conv2D(
-            edges.CHANNELS, 3, padding="same", kernel_initializer="zeros", dtype="float32"
-        )
+        edge_finder = keras.layers.Conv2D(edges.CHANNELS, 3, padding="same", kernel_initializer="zeros")
         edge_map = edge_finder(maps[str(numbers[0])])
         return [keras.Model(inputs, {"logits": logits, "distances": distances, "edges": edge_map})]
 
@@ -100,7 +98,7 @@ class DenseDetector(Detector):
         return {
             "logits": by_candidate(maps["logits"], self._scores_per_cell),
             "distances": by_candidate(maps["distances"], 4),
-            "edges": maps["edges"],
+            "edges": tf.cast(maps["edges"], tf.float32),
         }
 
     def boxes(self, outputs: Tensors) -> tf.Tensor:

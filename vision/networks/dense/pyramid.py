@@ -45,10 +45,17 @@ def on_level(values: tf.Tensor, own_number: int, number: int) -> tf.Tensor:
     return values
 
 
-def channel_dropout(channels: int) -> keras.layers.Dropout:
+class ChannelDropout(keras.layers.Dropout):
     """It makes up for seeing the same few cached views again and again. A wide map has more channels to spare."""
-    rate = MOST_DROPOUT * min(channels / CHANNELS_FOR_MOST_DROPOUT, 1)
-    return keras.layers.Dropout(rate, noise_shape=[None, 1, 1, None], rng_type="stateful")
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(MOST_DROPOUT * min(channels / CHANNELS_FOR_MOST_DROPOUT, 1), rng_type="stateful")
+
+    def call(self, maps: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """One product, where Keras' own layer would go over the whole map twice."""
+        if not training:
+            return maps
+        return maps * super().call(tf.ones_like(maps[:, :1, :1]), training=True)
 
 
 def activate(x: tf.Tensor) -> tf.Tensor:
