@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from shardline.core import storage
@@ -10,7 +10,9 @@ from shardline.core.data.dataset import Example
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.parallel import beam
 from shardline.core.progress import Progress
+from shardline.evaluation.kept_features import keeping_features
 from shardline.evaluation.spool import Spool
+from shardline.store.feature_files import FeatureFiles
 from shardline.store.predictions import DamagedPredictions, KeptPredictions, model_digest, read_file
 from shardline.store.root import Root
 from shardline.vision.serving.inference import predict_examples
@@ -27,8 +29,13 @@ _model_lock = threading.Lock()  # a worker may be given several bundles at once,
 class Predictor:
     """The predictions of a model in a root. Each is made once, and then kept there."""
 
-    def __init__(self, root: Root, model: str, saved_model: str, progress: Progress) -> None:
-        """`model` is the Trainer's key, and `saved_model` the folder of any copy of its export."""
+    def __init__(self, root: Root, model: str, saved_model: str, progress: Progress, feature_budget: int = 0) -> None:
+        """`model` is the Trainer's key, and `saved_model` the folder of any copy of its export.
+
+        `feature_budget` is the size in bytes of the root's cache of features. Without one, none are kept or read.
+        """
+        self._root = root
+        self._feature_budget = feature_budget
         digest = model_digest(saved_model)
         self.saved_model = saved_model
         self._step = _Step(saved_model, digest, KeptPredictions.of(root, model, digest))
@@ -48,12 +55,20 @@ class Predictor:
         return self._spool.of(examples)
 
     def _make(self, examples: list[Example], activity: str) -> None:
+        step = self._step
         if not beam.on_cluster():
             self._progress.start("loading the model", 0)
-            self._step.load()
+            step = replace(step, runtime=self._local_runtime(len(examples)))
         self._progress.start(activity, len(examples))
         unlabelled = [example._replace(boxes=()) for example in examples]  # less to send to the workers
-        beam.map_bundles("PredictImages", self._step, _bundles(unlabelled), self._progress)
+        beam.map_bundles("PredictImages", step, _bundles(unlabelled), self._progress)
+
+    def _local_runtime(self, images: int) -> Runtime:
+        runtime = self._step.load()
+        if not self._feature_budget:
+            return runtime
+        files = FeatureFiles.of(self._root, self._progress)
+        return keeping_features(runtime, files, self._feature_budget, images)
 
     def _read_new_files(self) -> None:
         for location in self._step.kept.files():
@@ -89,20 +104,21 @@ class _Step:
     saved_model: str
     digest: str
     kept: KeptPredictions
+    runtime: Runtime | None = None  # where the step runs in this process
 
     def __call__(self, bundle: Sequence[Example], progress: Progress) -> None:
-        runtime = self.load()
+        runtime = self.runtime or self.load()
         with _model_lock:
             by_md5 = _predict_bundle(runtime, bundle, progress)
         self.kept.add(by_md5)
 
-    def load(self) -> Runtime:
+    def load(self) -> SavedModelRuntime:
         with _model_lock:
             return _load_once(self.saved_model, self.digest)
 
 
 @lru_cache(maxsize=1)
-def _load_once(saved_model: str, digest: str) -> Runtime:
+def _load_once(saved_model: str, digest: str) -> SavedModelRuntime:
     runtime = SavedModelRuntime(saved_model)
     if model_digest(saved_model) != digest:  # its predictions would be kept as another model's
         raise bad_input(saved_model, "the model changed while it was being scored", "Run again.")

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from shardline.core import storage
 from shardline.core.data.dataset import read_examples
 from shardline.core.parallel.beam import in_threads
+from shardline.store import feature_files
 from shardline.store.integrity.versions import incomplete_versions
 from shardline.store.keys import is_key
 from shardline.store.manifests import EXAMPLES_FILE, MANIFEST, STAGES, Examples
@@ -200,10 +201,10 @@ def _unused_resized_images(root: Root, needed: set[str]) -> dict[str, int]:
 
 def _local_leftovers(root: Root, features: bool) -> dict[str, int]:
     """The size of each abandoned temporary file on this machine, and with `features` of each feature file."""
-    feature_cache = Path(storage.local_cache(root.cache("features")))
+    feature_cache = feature_files.folder_of(root)
     leftovers: list[Path] = []
     if features:
-        leftovers += feature_cache.glob("*.features")  # a running Trainer holds its own open, so it loses nothing
+        leftovers += feature_cache.glob(f"*{feature_files.SUFFIX}")  # a running stage computes them again
 
     folders = [feature_cache]
     if not storage.is_remote(root.location):

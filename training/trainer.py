@@ -46,7 +46,7 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
     training = _Training(job, folder, sync)
     state = training.run(keep_going=lambda share, score: True)
     _note_kept_checkpoint(job, state)
-    _export(job, training.network_to_export(), training.hardware, storage.join(folder, SERVING_FOLDER))
+    _export(job, training, storage.join(folder, SERVING_FOLDER))
     training.checkpoints.keep_only({state.best_step})
     return Model(
         records=job.records.key,
@@ -74,6 +74,7 @@ class _Training:
         self.hardware = hardware = find_hardware(job.settings.train, job.tpu)
         spec = design_network(job.records, job.weights)
         self._phases = _plan(job, spec, hardware)
+        self.keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
         self._size = _run_size(job, spec, hardware)
         keras.utils.set_random_seed(job.settings.train.seed)
         with hardware.strategy.scope():
@@ -191,10 +192,11 @@ def _note_kept_checkpoint(job: Job, state: TrainingState) -> None:
     job.progress.note(f"keeping the checkpoint of step {kept.step}, with an eval {metric} of {kept.score or 0:.3f}")
 
 
-def _export(job: Job, network: Network, hardware: Hardware, model: str) -> None:
+def _export(job: Job, training: _Training, model: str) -> None:
     job.progress.start("exporting", 1, "models")
     storage.remove(model)  # what an interrupted export left
-    save_model(network, model, hardware.io_device)
+    network = training.network_to_export()
+    save_model(network, model, training.hardware.io_device, with_halves=training.keeps_backbone)
     ModelCard(spec=network.spec, settings=job.settings.model_dump(mode="json"), records=job.records.key).attach(model)
     hashes = read_hashes(job.records.path(job.root, TRAIN_HASHES))
     if job.weights.kind == "shardline":

@@ -4,6 +4,7 @@ from shardline.components.base.stage import Stage
 from shardline.core import storage
 from shardline.core.data.dataset import DataSummary, Finding
 from shardline.core.settings.schema import GateSettings
+from shardline.dataset.limits import MB
 from shardline.evaluation.advice import advise
 from shardline.evaluation.advice.training import POOR_SCORE, Training
 from shardline.evaluation.assessment import Assessment, all_examples, assess, score_on_training_images
@@ -30,7 +31,8 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
     splits, findings = unseen_splits(dataset, saved_model)
     for finding in findings:
         stage.progress.note(f"warning: {finding.message}")
-    predictor = Predictor(request.root, model.key, saved_model, stage.progress)
+    feature_budget = request.settings.train.disk_budget_mb * MB
+    predictor = Predictor(request.root, model.key, saved_model, stage.progress, feature_budget)
     assessment = assess(task, dataset.labels, splits, predictor.predict(all_examples(splits), "scoring"))
     score = assessment.metrics["eval"][task.metric]
 

@@ -218,9 +218,9 @@ def test_no_model_is_kept_from_records_that_changed_during_training(home, monkey
     [hashes] = home.root.glob("transform/*/train.md5")
     save_model = trainer.save_model
 
-    def damage_and_save(*arguments):
+    def damage_and_save(*arguments, **options):
         truncate(hashes)
-        save_model(*arguments)
+        save_model(*arguments, **options)
 
     monkeypatch.setattr(trainer, "save_model", damage_and_save)
     with pytest.raises(ShardlineError, match=f"{hashes} is damaged"):

@@ -4,7 +4,6 @@ A view's key comes from the image's pixels, its augmentation and the backbone's 
 and the schedule are no part of it, so changing them computes nothing again.
 """
 
-import hashlib
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -12,10 +11,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.store.feature_files import HEADER_BYTES, Arrays, FeatureFiles
 from shardline.store.keys import content_key
 from shardline.training.augmentation.operations import make_views
 from shardline.training.batch import Batch
-from shardline.training.inputs.feature_files import HEADER_BYTES, Arrays, FeatureFiles
 from shardline.training.inputs.frozen_pass import BFLOAT16, FrozenPass
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
@@ -23,7 +22,7 @@ from shardline.training.inputs.views import PLAIN, View
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
-REVISION = 2  # raise it when a network's `features` or an augmentation comes to give other values
+REVISION = 2  # raise it when an augmentation comes to give other values
 
 
 class Extractor:
@@ -45,7 +44,7 @@ class Extractor:
         self._augment = augment
         self._accelerators = accelerators
         self.batch_size = batch_size
-        self._plain_key = _backbone_key(network)
+        self._plain_key = content_key(REVISION, network.features_digest())
         self._augmented_key = content_key(self._plain_key, augment)
         signature = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 2], tf.int64)]
         self._make_views = tf.function(self._views, input_signature=signature, autograph=False)
@@ -160,12 +159,3 @@ class FeatureCache:
 
     def _seeds(self, views: Sequence[View]) -> np.ndarray:
         return np.array([(self._index.image_ids[view.image], view.number) for view in views], np.int64)
-
-
-def _backbone_key(network: Network) -> str:
-    """From the weights' values, so that a model whose backbone stayed frozen shares the features that it came from."""
-    digest = hashlib.sha256()
-    for variable in network.variables["backbone"]:
-        digest.update(variable.numpy().tobytes())
-    layout = network.spec.model_dump(include={"architecture", "backbone", "garden_layout", "image_size"})
-    return content_key(REVISION, digest.hexdigest(), layout, network.levels_read, network.dtype.name)

@@ -4,7 +4,6 @@ import math
 import shutil
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from shardline.core.parallel.beam import in_threads
 from shardline.core.parallel.resources import usable_memory
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import AugmentSettings, Settings
+from shardline.store.feature_files import FeatureFiles, folder_of
 from shardline.store.manifests import MOST_EVAL_IMAGES, Records
 from shardline.store.root import Root
 from shardline.training.augmentation.operations import (
@@ -27,7 +27,6 @@ from shardline.training.devices.hardware import Hardware
 from shardline.training.devices.memory import LEAST_FORWARD_BATCH, Workload, require_memory
 from shardline.training.inputs.feature_cache import Extractor, FeatureCache
 from shardline.training.inputs.feature_feed import FeatureFeed
-from shardline.training.inputs.feature_files import FeatureFiles
 from shardline.training.inputs.feature_table import FeatureTable, TableFeed
 from shardline.training.inputs.feed import Feed, ImageFeed
 from shardline.training.inputs.frozen_pass import FrozenPass, pays_to_compile
@@ -57,7 +56,7 @@ class Feeds:
         self._settings = settings
         self._augment = with_recipe_defaults(settings.augment, network)
         self._progress = progress
-        self._cache_folder = Path(storage.local_cache(root.cache("features")))
+        self._cache_folder = folder_of(root)
         if hardware.remote and not root.location.startswith("gs://"):
             raise bad_input(root.location, "a TPU slice on other hosts cannot read this folder", "Use a gs:// root.")
         fitting = FORWARD_PIXELS // math.prod(records.image_size)

@@ -16,7 +16,7 @@ import numpy as np
 
 from shardline.core.parallel.resources import usable_cores
 from shardline.core.progress import Progress
-from shardline.training.inputs.feature_files import Arrays
+from shardline.store.feature_files import Arrays
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 from shardline.vision.serving.runtimes.extras import import_openvino

@@ -1,5 +1,6 @@
 """What the Trainer and the exporters need from a network, whatever its task."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -15,6 +16,7 @@ from shardline.vision.runtime import keras, tf
 
 Tensors = dict[str, tf.Tensor]
 
+FEATURES_REVISION = 1  # raise it when a network's `features` come to give other values
 NORM_MOMENTUM = 0.9  # runs are short: at the usual 0.99 the moving statistics would lag far behind
 
 
@@ -122,6 +124,14 @@ class Network(ABC):
         scaled = (tf.cast(images, tf.float32) - mean) * [1 / value for value in deviation]
         pixels = tf.cast(scaled, self.dtype)
         return self._reduce(self.backbone(pixels, training=training), pixels)
+
+    def features_digest(self) -> str:
+        """A hash of all that `features` depend on. A model whose backbone stayed frozen has that of its start."""
+        layout = self.spec.model_dump_json(include={"architecture", "backbone", "garden_layout", "image_size"})
+        digest = hashlib.sha256(repr([FEATURES_REVISION, layout, list(self.levels_read), self.dtype.name]).encode())
+        for variable in self.variables["backbone"]:
+            digest.update(variable.numpy().tobytes())
+        return digest.hexdigest()
 
     def class_indices(self, class_ids: tf.Tensor) -> tf.Tensor:
         """Label-map ids, which may have gaps, as positions among the network's outputs."""

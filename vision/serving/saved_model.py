@@ -1,6 +1,7 @@
 """Write the SavedModel. It takes encoded images or pixels, returns predictions, and needs nothing but TensorFlow."""
 
 from collections.abc import Callable
+from typing import Any
 
 from shardline.vision.models.sizing import resize_for
 from shardline.vision.networks.network import Network, Tensors
@@ -11,41 +12,73 @@ from shardline.vision.serving.preprocessing import prepare
 from shardline.vision.serving.runtimes.tensorflow import BYTES_SIGNATURE, PIXELS_SIGNATURE
 from shardline.vision.serving.tiles import detect_in_tiles
 
-# From a signature's input, and a function that gives the pixels of one of its rows, to the signature's outputs.
-Serve = Callable[[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]], Tensors]
+PixelsOf = Callable[[tf.Tensor], tf.Tensor]  # gives the pixels of one row of a signature's input
+Serve = Callable[[tf.Tensor, PixelsOf], Tensors]
+
+ENCODED_IMAGES = tf.TensorSpec([None], tf.string, name="image_bytes")
+PREPARATION_REVISION = 1  # raise it when `prepare` comes to give other values
 
 
-def save_model(network: Network, folder: str, io_device: str | None = None) -> None:
-    """Both signatures call one `tf.function` that holds the network, so it is traced and stored once."""
-    serve = _serving_tiles(network) if network.spec.tiling else _serving_whole_images(network)
+def save_model(network: Network, folder: str, io_device: str | None = None, with_halves: bool = False) -> None:
+    """Both signatures call the same `tf.function`s, so the network is traced and stored once.
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="image_bytes")], autograph=False)
-    def serve_bytes(image_bytes: tf.Tensor) -> Tensors:
-        return serve(image_bytes, lambda encoded: decode(encoded, network.spec.white_level))
+    `with_halves` also stores those functions by name, for the Evaluator. A model with tiles has none.
+    """
+    module = variables_of(network)
 
-    @tf.function(input_signature=[tf.TensorSpec([None, None, None, 3], tf.uint8, name="image")], autograph=False)
-    def serve_pixels(image: tf.Tensor) -> Tensors:
-        return serve(image, lambda pixels: pixels)
+    def decoded(encoded: tf.Tensor) -> tf.Tensor:
+        return decode(encoded, network.spec.white_level)
 
+    if network.spec.tiling:
+        serve = _serving_tiles(network)
+        serve_bytes = _traced(lambda image_bytes: serve(image_bytes, decoded), ENCODED_IMAGES)
+    else:
+        front, top = _halves(network)
+        front_of_bytes = _traced(lambda image_bytes: front(image_bytes, decoded), ENCODED_IMAGES)
+        serve_bytes = _traced(lambda image_bytes: top(front_of_bytes(image_bytes)), ENCODED_IMAGES)
+
+        def serve(rows: tf.Tensor, pixels_of: PixelsOf) -> Tensors:
+            outputs: Tensors = top(front(rows, pixels_of))
+            return outputs
+
+        if with_halves:
+            digest = f"{network.features_digest()}-{PREPARATION_REVISION}"
+            module.halves = {"front": front_of_bytes, "top": top, "front_digest": _traced(lambda: digest)}
+
+    pixels = tf.TensorSpec([None, None, None, 3], tf.uint8, name="image")
+    serve_pixels = _traced(lambda image: serve(image, lambda row: row), pixels)
     signatures = {
         BYTES_SIGNATURE: serve_bytes.get_concrete_function(),
         PIXELS_SIGNATURE: serve_pixels.get_concrete_function(),
     }
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False, experimental_io_device=io_device)
-    tf.saved_model.save(variables_of(network), folder, signatures, options)
+    tf.saved_model.save(module, folder, signatures, options)
     write_warm_up(folder, network.spec.image_size)
 
 
-def _serving_whole_images(network: Network) -> Serve:
+def _traced(function: Callable[..., Any], *inputs: Any) -> Any:
+    return tf.function(function, input_signature=inputs, autograph=False)
+
+
+def _halves(network: Network) -> tuple[Serve, Any]:
+    """The front goes from images to the backbone's features and "extents", and the top from those to predictions."""
     resize = resize_for(network.spec.task, network.spec.image_size)
     image_and_extent = (tf.TensorSpec([*resize.size, 3]), tf.TensorSpec([2]))
-    predict = _network_function(network)
+    features = _traced(lambda images: network.features(images), tf.TensorSpec([None, *resize.size, 3]))
 
-    def serve(rows: tf.Tensor, pixels_of: Callable[[tf.Tensor], tf.Tensor]) -> Tensors:
-        batch = tf.map_fn(lambda row: prepare(pixels_of(row), resize), rows, fn_output_signature=image_and_extent)
-        return predict(*batch)
+    def front(rows: tf.Tensor, pixels_of: PixelsOf) -> Tensors:
+        images, extents = tf.map_fn(
+            lambda row: prepare(pixels_of(row), resize), rows, fn_output_signature=image_and_extent
+        )
+        return {**features(images), "extents": extents}
 
-    return serve
+    def top(inputs: Tensors) -> Tensors:
+        own = {name: values for name, values in inputs.items() if name != "extents"}
+        return network.predictions(network.outputs(own), inputs["extents"])
+
+    traced_features = features.get_concrete_function().structured_outputs
+    specs = {name: tf.TensorSpec(values.shape, values.dtype) for name, values in traced_features.items()}
+    return front, _traced(top, specs | {"extents": tf.TensorSpec([None, 2])})
 
 
 def _serving_tiles(network: Network) -> Serve:
@@ -56,13 +89,16 @@ def _serving_tiles(network: Network) -> Serve:
         "detection_classes": tf.TensorSpec([most], tf.int32),
         "num_detections": tf.TensorSpec([], tf.int32),
     }
-    predict = _network_function(network)
 
-    @tf.function(input_signature=[tf.TensorSpec([None, None, 3], tf.uint8)], autograph=False)
-    def detect(image: tf.Tensor) -> Tensors:
-        return detect_in_tiles(image, network.spec, predict)
+    def predict(images: tf.Tensor, extents: tf.Tensor) -> Tensors:
+        return network.predictions(network.outputs(network.features(images)), extents)
 
-    def serve(rows: tf.Tensor, pixels_of: Callable[[tf.Tensor], tf.Tensor]) -> Tensors:
+    traced = _traced(predict, tf.TensorSpec([None, *network.spec.image_size, 3]), tf.TensorSpec([None, 2]))
+    detect = _traced(
+        lambda image: detect_in_tiles(image, network.spec, traced), tf.TensorSpec([None, None, 3], tf.uint8)
+    )
+
+    def serve(rows: tf.Tensor, pixels_of: PixelsOf) -> Tensors:
         outputs: Tensors = tf.map_fn(
             lambda row: detect(pixels_of(row)),
             rows,
@@ -72,15 +108,6 @@ def _serving_tiles(network: Network) -> Serve:
         return outputs
 
     return serve
-
-
-def _network_function(network: Network) -> Callable[[tf.Tensor, tf.Tensor], Tensors]:
-    def predict(images: tf.Tensor, extents: tf.Tensor) -> Tensors:
-        return network.predictions(network.outputs(network.features(images)), extents)
-
-    inputs = [tf.TensorSpec([None, *network.spec.image_size, 3]), tf.TensorSpec([None, 2])]
-    function: Callable[[tf.Tensor, tf.Tensor], Tensors] = tf.function(predict, input_signature=inputs, autograph=False)
-    return function
 
 
 def variables_of(network: Network) -> tf.Module:

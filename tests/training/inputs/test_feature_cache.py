@@ -11,10 +11,10 @@ import pytest
 from networks import run_stages, spec_of, write_squares
 
 from shardline.core.progress import Progress
+from shardline.store.feature_files import FeatureFiles
 from shardline.training.augmentation.operations import augment_views
 from shardline.training.devices.hardware import find_hardware
 from shardline.training.inputs import frozen_pass
-from shardline.training.inputs.feature_files import FeatureFiles
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.inputs.views import View, ViewOrder
 from shardline.training.plan import Phase

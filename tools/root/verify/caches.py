@@ -9,10 +9,10 @@ from shardline.core.progress import Progress
 from shardline.dataset.checks.inspection import damaged_packs
 from shardline.dataset.records.encoding import damaged_images
 from shardline.store import predictions
+from shardline.store.feature_files import SUFFIX, FeatureFiles
 from shardline.store.root import Root
 from shardline.store.sweeps import Trial
 from shardline.tools.root.verify.problem import Check, Problem, json_problems
-from shardline.training.inputs.feature_files import SUFFIX, FeatureFiles
 
 
 def checks(root: Root) -> list[Check]:

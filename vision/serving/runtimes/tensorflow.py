@@ -1,7 +1,9 @@
 """Run a SavedModel. That needs TensorFlow, but neither Keras nor Model Garden."""
 
 import io
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,6 +18,28 @@ from shardline.vision.tasks.prediction import Prediction
 
 BYTES_SIGNATURE = "serving_default"  # takes `image_bytes`: N encoded images
 PIXELS_SIGNATURE = "serving_pixels"  # takes `image`: uint8 RGB of shape N×H×W×3
+
+
+class Halves:
+    """The two functions that a model's signatures call, one after the other. They are no public interface."""
+
+    def __init__(self, functions: Mapping[str, Any]) -> None:
+        self._front = functions["front"]
+        self._top = functions["top"]
+        self.front_digest: str = functions["front_digest"]().numpy().decode()  # the same for models that share it
+
+    @property
+    def bytes_per_image(self) -> int:
+        """Of the front's outputs."""
+        outputs = self._front.get_concrete_function().structured_outputs
+        return sum(math.prod(values.shape[1:]) * values.dtype.size for values in outputs.values())
+
+    def front(self, images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Through the backbone."""
+        return {name: values.numpy() for name, values in self._front(np.array(_as_files(images), object)).items()}
+
+    def top(self, features: dict[str, np.ndarray]) -> list[Prediction]:
+        return by_image(self._top(features))
 
 
 class SavedModelRuntime(Runtime):
@@ -38,8 +62,11 @@ class SavedModelRuntime(Runtime):
         signature = self._loaded.signatures[name]
         if name == PIXELS_SIGNATURE:
             return by_image(signature(image=self._tf.constant(np.stack(images))))
-        files = [_as_bmp(image) for image in images]  # they hold the very same pixels
-        return by_image(signature(image_bytes=self._tf.constant(files)))
+        return by_image(signature(image_bytes=self._tf.constant(_as_files(images))))
+
+    def halves(self) -> Halves | None:
+        """Only a model that was trained on a frozen backbone has them."""
+        return Halves(self._loaded.halves) if hasattr(self._loaded, "halves") else None
 
     def _signature_for(self, images: Sequence[np.ndarray]) -> str:
         """Pixels are a little faster, but several sizes make no tensor, and an older model takes only files."""
@@ -49,6 +76,11 @@ class SavedModelRuntime(Runtime):
         if self._signatures_in_use == {BYTES_SIGNATURE}:  # a signature's first call optimises the whole graph again
             return BYTES_SIGNATURE
         return PIXELS_SIGNATURE
+
+
+def _as_files(images: Sequence[np.ndarray]) -> list[bytes]:
+    """They hold the very same pixels."""
+    return [_as_bmp(image) for image in images]
 
 
 def _as_bmp(pixels: np.ndarray) -> bytes:

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Self
 
 import google_crc32c
 import numpy as np
@@ -16,6 +17,7 @@ import safetensors.numpy
 
 from shardline.core import storage
 from shardline.core.progress import Progress
+from shardline.store.root import Root
 
 SUFFIX = ".features"
 CHECKSUM_BYTES = 4
@@ -24,12 +26,21 @@ HEADER_BYTES = 512  # at most, for the names and shapes
 Arrays = dict[str, np.ndarray]
 
 
+def folder_of(root: Root) -> Path:
+    """On this machine's disk, also for a root in a bucket."""
+    return Path(storage.local_cache(root.cache("features")))
+
+
 class FeatureFiles:
     def __init__(self, folder: Path, progress: Progress) -> None:
         self._folder = folder
         self._progress = progress
         self._warnings: set[str] = set()
         folder.mkdir(parents=True, exist_ok=True)
+
+    @classmethod
+    def of(cls, root: Root, progress: Progress) -> Self:
+        return cls(folder_of(root), progress)
 
     def read(self, key: str) -> Arrays | None:
         """None where the file is missing or damaged."""
@@ -48,7 +59,7 @@ class FeatureFiles:
         try:
             storage.write_bytes(str(self._file(key)), content + _checksum(key, content))
         except OSError as error:
-            self._warn_once(f"features cannot be cached in {self._folder} ({error.strerror}), so training is slower")
+            self._warn_once(f"features cannot be cached in {self._folder} ({error.strerror}), so runs are slower")
 
     def lock(self, key: str) -> AbstractContextManager[None]:
         """Held while computing, so that two runs do not do the same work. There is one lock for each first digit."""
