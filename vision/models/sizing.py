@@ -19,7 +19,7 @@ SIZE_STEP = math.lcm(*(stride for backbone in BACKBONES.values() for stride in b
 # In input pixels; a cell of the finest feature map is 8. AP weighs all classes alike, so a rare small one counts too.
 WANTED_SMALL_BOX = {"fast": 40, "accurate": 48}  # the tenth percentile of all boxes
 WANTED_SMALLEST_CLASS = {"fast": 22, "accurate": 26}  # the median of the class with the smallest boxes
-DETECTION_SIDES = {"fast": (224, 448), "accurate": (256, 640)}
+DETECTION_SIDES = {"fast": (256, 544), "accurate": (288, 640)}
 CLASSIFICATION_SIDES = {"fast": (128, 224), "accurate": (128, 288)}
 
 
@@ -81,9 +81,9 @@ def wanted_zoom(sizes: np.ndarray, classes: np.ndarray, preset: str) -> float:
     return float(max(for_small_boxes, for_smallest_class))
 
 
-def detector_side(wanted: float, preset: str) -> int:
-    """The input side nearest to `wanted` that the preset allows."""
-    least, most = DETECTION_SIDES[preset]
+def side_within(wanted: float, limits: tuple[int, int]) -> int:
+    """The input side nearest to `wanted` between the least and the most."""
+    least, most = limits
     return min(max(round_up(wanted), least), most)
 
 
@@ -101,7 +101,7 @@ def _classifier_size(examples: Sequence[Example], preset: str) -> Size:
 def _detector_size(examples: Sequence[Example], preset: str) -> Size:
     _, most = DETECTION_SIDES[preset]
     zoom = wanted_zoom(box_sizes(examples, (most, most)), box_classes(examples), preset)
-    side = detector_side(most * zoom, preset)
+    side = side_within(most * zoom, DETECTION_SIDES[preset])
 
     # The canvas is as narrow as nine images in ten allow: padding costs as much as pixels do.
     shapes = np.array([(example.height, example.width) for example in examples], np.float64)

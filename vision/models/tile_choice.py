@@ -13,17 +13,19 @@ from shardline.vision.models.sizing import (
     box_classes,
     box_sizes,
     choose_image_size,
-    detector_side,
     round_up,
+    side_within,
     wanted_zoom,
 )
 from shardline.vision.models.tiling import Tiling
+
+TILE_INPUT_SIDES = {"fast": (224, 448), "accurate": (256, 640)}  # the least and the most
 
 # Shorter sides of the small boxes, in input pixels. A cell of the finest feature map is 8.
 TOO_SMALL = 12
 LEAST_IN_A_TILE = 18
 LEAST_BOXES_OF_A_CLASS = 10  # fewer may be slips of the mouse, and tiles multiply the cost of serving
-LEAST_SHRINKING = 2  # images that the input shrinks less than this have too little resolution to gain
+LEAST_SHRINKING = 2  # images under so many times a tile's input have too little resolution to gain
 OVERLAP_PERCENTILE = 98  # of the boxes' longer sides
 OVERLAP_SHARES = (1 / 8, 1 / 3)  # of a tile's side: the least and the most
 OVERLAP_STEP = 8
@@ -38,7 +40,7 @@ def choose_input(dataset: Dataset, settings: Settings) -> tuple[Size, Tiling | N
     tiling = _tiling(train, side)
     if settings.model.image_size:
         return choose_image_size(dataset, settings), tiling
-    input_side = detector_side(side * _wanted_scale(train, settings.preset), settings.preset)
+    input_side = side_within(side * _wanted_scale(train, settings.preset), TILE_INPUT_SIDES[settings.preset])
     return (input_side, input_side), tiling
 
 
@@ -66,24 +68,28 @@ def _tile_side(dataset: Dataset, settings: Settings) -> int | None:
     if tiles == "off" or settings.model.image_size or dataset.task != "detection":
         return None
     train = dataset.split_view("train")
-    largest = _largest_input(settings.preset)
-    if not _needs_tiles(train, largest):
+    if not _needs_tiles(train, settings.preset):
         return None
-    return round_up(largest / min(_wanted_scale(train, settings.preset), 1))
+    return round_up(_largest_tile_input(settings.preset) / min(_wanted_scale(train, settings.preset), 1))
 
 
 def _largest_input(preset: str) -> int:
     return DETECTION_SIDES[preset][1]
 
 
-def _needs_tiles(examples: Sequence[Example], largest: int) -> bool:
+def _largest_tile_input(preset: str) -> int:
+    return TILE_INPUT_SIDES[preset][1]
+
+
+def _needs_tiles(examples: Sequence[Example], preset: str) -> bool:
     """Whether boxes are too small at the largest input, and lie in images that have more detail to give."""
+    largest = _largest_input(preset)
     sizes = box_sizes(examples, (largest, largest))
     if _small_side(sizes, box_classes(examples)) >= TOO_SMALL:
         return False
     image_sides = np.array([max(example.height, example.width) for example in examples for _ in example.boxes])
     around_small_boxes = image_sides[sizes.min(axis=1) < TOO_SMALL]
-    return bool(np.median(around_small_boxes) >= LEAST_SHRINKING * largest)
+    return bool(np.median(around_small_boxes) >= LEAST_SHRINKING * _largest_tile_input(preset))
 
 
 def _small_side(sizes: np.ndarray, classes: np.ndarray) -> float:
