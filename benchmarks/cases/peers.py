@@ -17,7 +17,6 @@ from shardline.vision.backbones import BACKBONES
 MARGIN = 0.02  # under the default run's score
 EXPECTED_TRAINING_SHARE = 0.4  # of the default run's time: where the search for Shardline's schedule starts
 MULTIPLES = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 7, 10)  # of Shardline's time, that a peer may train for
-FIRST_MULTIPLE = 5
 
 
 class Peer(NamedTuple):
@@ -49,13 +48,14 @@ def _run_peer(peer: Peer, data: Path, training_seconds: float) -> Trial:
     return Trial(training_seconds, run.seconds, score_predictions(data, run.output))
 
 
-def _against_peers(name: str, metric: str, peers: list[Peer]) -> Result:
+def _against_peers(name: str, metric: str, peers: list[Peer], first_multiple: float) -> Result:
+    """`first_multiple` is where the search for the first peer's schedule starts."""
     default = default_trial(name)
     goal = default.scores[metric] - MARGIN
     ours = quickest_run(name, metric, goal, EXPECTED_TRAINING_SHARE * default.seconds)
 
     schedules = [multiple * ours.chosen.seconds for multiple in MULTIPLES]
-    first = FIRST_MULTIPLE * ours.chosen.seconds
+    first = first_multiple * ours.chosen.seconds
     time_to_beat = schedules[-1]
     searches: dict[str, Search] = {}
     for peer in peers:
@@ -89,9 +89,9 @@ def _against_peers(name: str, metric: str, peers: list[Peer]) -> Result:
 
 @case(target=5)
 def detection_vs_pytorch() -> Result:
-    return _against_peers("bccd", "AP", [ULTRALYTICS, DETR])
+    return _against_peers("bccd", "AP", [ULTRALYTICS, DETR], first_multiple=5)
 
 
 @case(target=5)
 def classification_vs_timm() -> Result:
-    return _against_peers("trashnet", "accuracy", [TIMM])
+    return _against_peers("trashnet", "accuracy", [TIMM], first_multiple=10)
