@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 from torchvision.models import resnet18
+from ultralytics.engine import trainer as trainer_module
 from ultralytics.models.yolo.detect import DetectionPredictor, DetectionTrainer
 from ultralytics.nn.tasks import DetectionModel
 
@@ -81,7 +82,7 @@ def _train(job: Job) -> Any:
         "data": str(job.data / "data.yaml"),
         "project": str(job.out),
         "time": job.training_seconds / 3600,
-        "amp": "bf16" if job.precision == "bfloat16" else False,
+        "amp": False,
         "device": "cpu",
         "val": False,
         "plots": False,
@@ -93,6 +94,8 @@ def _train(job: Job) -> Any:
     model.model[0].m.load_state_dict(_imagenet_layers(job))
     trainer.model = model.to(memory_format=torch.channels_last)
     torch.set_num_threads(job.cores)  # Ultralytics has just left one core idle
+    # Its own autocast refuses bfloat16 on a CPU, and every side is to have the same precision.
+    trainer_module.autocast = lambda *arguments, **options: job.autocast()
     trainer.train()
     return trainer.ema.ema
 
