@@ -50,7 +50,7 @@ def test_auto_writes_tiles_whose_boxes_lie_on_the_objects_and_says_why(large, tm
     request, done = run_stages(large, tmp_path / "root", AUTO, until="transform")
     records = done["transform"]
     assert "tiles of 448 px" in notes(request, "transform")
-    assert "6 px across" in notes(request, "transform")
+    assert "at 544 px, the small boxes would be 7 px across" in notes(request, "transform")
     assert "A run will use tiles of 448 px" in shardline("check", large)
     assert json.loads(shardline("check", large, "--json"))["tiling"] == records.tiling.model_dump()
     assert records.findings == []

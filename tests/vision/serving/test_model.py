@@ -164,7 +164,9 @@ def test_the_graph_has_the_models_white_level(classifier):
 def test_the_network_is_stored_once(classifier):
     [graph] = SavedModel.FromString(Path(classifier.path, "saved_model.pb").read_bytes()).meta_graphs
     functions = graph.graph_def.library.function
-    assert sum(any(node.op == "Conv2D" for node in function.node_def) for function in functions) == 1
+    convolutions = sum(node.op == "Conv2D" for function in functions for node in function.node_def)
+    variables = [node.variable for node in graph.object_graph_def.nodes if node.HasField("variable")]
+    assert convolutions == sum(len(variable.shape.dim) == 4 for variable in variables) > 20
 
 
 @pytest.mark.heavy
