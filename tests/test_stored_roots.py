@@ -9,6 +9,7 @@ from statistics import mean
 import numpy as np
 import pytest
 import yaml
+from command import shardline
 from networks import notes, run_stages
 
 from shardline.core.storage.stored import FORMAT_VERSION
@@ -20,24 +21,33 @@ from shardline.tools.root.history import list_runs
 from shardline.training.step import TrainStep
 from shardline.vision.runtime import tf
 
+LATER = range(2, FORMAT_VERSION + 1)
+RETRAINED = {"model.weights": "serving", "train.steps": 1, "train.learning_rate": 1e-9}
 STEPS = 300
 INTERRUPTED = {"train.steps": STEPS, "train.optimizer": "sgd"}
 
 
-@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
-def home(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stored")
-    with tarfile.open(Path(__file__).parent / f"stored_roots/format-{request.param}.tar.xz") as archive:
+def unpacked(version, folder):
+    with tarfile.open(Path(__file__).parent / f"stored_roots/format-{version}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder
 
 
-def run(home, data, settings=None):
+@pytest.fixture(scope="module", params=[1, *(pytest.param(version, marks=pytest.mark.heavy) for version in LATER)])
+def home(request, tmp_path_factory):
+    return unpacked(request.param, tmp_path_factory.mktemp("stored"))
+
+
+def run(home, data, settings=None, root="root", config="settings.yaml"):
     """The result of a run in the stored root, and the Trainer's notes."""
-    stored = yaml.safe_load((home / "settings.yaml").read_text())
+    stored = yaml.safe_load((home / config).read_text())
     stored["model"]["weights"] = str(home / stored["model"]["weights"])
-    request, _ = run_stages(home / data, home / "root", stored | (settings or {}))
+    request, _ = run_stages(home / data, home / root, stored | (settings or {}))
     return read_result(request), notes(request)
+
+
+def test_nothing_in_it_counts_as_damaged(home):
+    assert shardline("verify", "--root", home / "root").returncode == 0
 
 
 def test_its_runs_are_listed_and_all_of_it_is_needed(home):
@@ -53,14 +63,24 @@ def test_an_unchanged_run_reuses_its_work_in_the_new_place(home):
     assert (result.version, result.serving_version) == (1, 1)
 
 
-def test_its_served_detector_scores_as_it_did_and_can_be_retrained_from(home):
-    stored = list_runs(Root(str(home / "root")), "squares")[0].metrics["eval"]["AP50"]
-    result, log = run(home, "squares", {"model.weights": "serving", "train.steps": 1, "train.learning_rate": 1e-9})
+def assert_scores_as_it_did_and_can_be_retrained_from(home, root, config):
+    stored = list_runs(Root(str(home / root)), "squares")[0].metrics["eval"]["AP50"]
+    result, log = run(home, "squares", RETRAINED, root, config)
     assert re.search(r"(\d+) of \1 above it", log)
     [comparison] = result.comparisons
     assert stored > 0.3
     assert comparison.overall.published == pytest.approx(stored, abs=0.02)
     assert comparison.overall.candidate == pytest.approx(stored, abs=0.1)
+
+
+def test_its_served_detector_scores_as_it_did_and_can_be_retrained_from(home):
+    assert_scores_as_it_did_and_can_be_retrained_from(home, "root", "settings.yaml")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("version", LATER)
+def test_its_tiled_dense_detector_does_too(version, tmp_path):
+    assert_scores_as_it_did_and_can_be_retrained_from(unpacked(version, tmp_path), "tiled-root", "tiled.yaml")
 
 
 def read_variables(prefix):

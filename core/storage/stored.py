@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from shardline.core import storage
 from shardline.core.errors import InputError, bad_input
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CHECKSUM_PREFIX = "crc32:"
 
 
@@ -26,7 +26,7 @@ class Stored(BaseModel):
     format_version: int = FORMAT_VERSION
 
     def _encoded(self) -> bytes:
-        values = self.model_dump()
+        values = self.model_dump() | {"format_version": FORMAT_VERSION}  # also where an older file is written again
         if self.has_checksum:
             values = {"checksum": _checksum(values)} | values
         return json.dumps(values, indent=1).encode()

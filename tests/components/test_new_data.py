@@ -13,6 +13,7 @@ from publishing import publish
 
 from shardline.core.data import spooled
 from shardline.core.errors import InputError
+from shardline.core.storage.stored import FORMAT_VERSION
 
 
 @pytest.fixture
@@ -92,9 +93,9 @@ def test_a_damaged_artifact_is_named_and_rebuilt(home, pattern, harm, word):
 def test_an_artifact_from_a_newer_shardline_is_refused_and_left_alone(home):
     request, done = prepare(home)
     manifest = Path(done["transform"].path(request.root, "manifest.json"))
-    newer = json.dumps({"format_version": 2, "all else": "has changed"})
+    newer = json.dumps({"format_version": FORMAT_VERSION + 1, "all else": "has changed"})
     manifest.write_text(newer)
-    with pytest.raises(InputError, match=r"manifest\.json: it has format version 2.*Upgrade"):
+    with pytest.raises(InputError, match=rf"manifest\.json: it has format version {FORMAT_VERSION + 1}.*Upgrade"):
         prepare(home)
     assert manifest.read_text() == newer
 

@@ -1,5 +1,6 @@
 """Writes this format version's stored root, once: `PYTHONPATH=tests/support python tests/stored_roots/write.py`."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -24,20 +25,31 @@ HOME = Path(f"/tmp/format-{FORMAT_VERSION}")  # roots record absolute paths, and
 ARCHIVE = Path(__file__).absolute().with_name(f"{HOME.name}.tar.xz")
 SETTINGS = {"model": {"weights": "weights.safetensors", "image_size": 64}, "train": {"batch_size": 8, "steps": 100}}
 OPTIONS = ["--root", "root", "--config", "settings.yaml"]
+TILED = {
+    "model": {"name": "dinov2-small", "weights": "dinov2.safetensors", "image_size": 64, "tiles": 96},
+    "train": {"steps": 150},
+}
 
 
-def write_repetitive_weights(target):
-    """A ResNet-18 whose kernels repeat a short random pattern, so that its 45 MB pack into next to nothing."""
-    pattern = np.random.default_rng(0).choice([-1, 1], 1009)
+def write_repetitive_weights(backbone, target):
+    """Its kernels repeat a short random pattern, so that they pack into next to nothing."""
+    pattern = np.random.default_rng(0).permutation(np.resize([-1, 1], 1009))  # with a mean, activations would explode
     values = {}
-    for name, real in load_file(find_weights(ModelSettings(), Progress()).location).items():
-        if real.ndim == 4:
+    for name, real in load_file(find_weights(ModelSettings(name=backbone), Progress()).location).items():
+        if real.ndim > 1:
             values[name] = np.resize(pattern, real.shape) / np.sqrt(real[0].size)
         elif name.endswith(("weight", "running_var")):
             values[name] = np.ones(real.shape)
         else:
             values[name] = np.zeros(real.shape)
     save_file({name: value.astype(np.float32) for name, value in values.items()}, target)
+
+
+def publish_a_tiled_dense_detector():
+    """In a root of its own, since format 1 had nothing like it."""
+    write_repetitive_weights("dinov2-small", TILED["model"]["weights"])
+    Path("tiled.yaml").write_text(yaml.safe_dump(TILED))
+    shardline("run", "squares", "--root", "tiled-root", "--config", "tiled.yaml")
 
 
 def is_training():
@@ -57,13 +69,23 @@ def interrupt_a_classifier():
 
 def remove_unneeded_files():
     """Remove the logs, which name this machine, and the checkpoints of finished trainings."""
-    for log in [*HOME.glob("root/trainer/*/tensorboard"), *HOME.glob("root/runs/*/pipeline.log")]:
+    for log in [*HOME.glob("*root/trainer/*/tensorboard"), *HOME.glob("*root/runs/*/pipeline.log")]:
         if log.is_dir():
             shutil.rmtree(log)
         else:
             log.unlink()
-    for manifest in HOME.glob("root/trainer/*/manifest.json"):
+    for manifest in HOME.glob("*root/trainer/*/manifest.json"):
         shutil.rmtree(manifest.with_name("checkpoints"))
+
+
+def link_equal_files():
+    """A model's copies lie too far apart in the archive for xz to notice them."""
+    first_with = {}
+    for file in sorted(HOME.rglob("variables.data-*")):
+        first = first_with.setdefault(hashlib.sha256(file.read_bytes()).digest(), file)
+        if first != file:
+            file.unlink()
+            file.hardlink_to(first)
 
 
 def without_cache_or_owner(member):
@@ -77,12 +99,14 @@ def main():
         raise SystemExit(f"{ARCHIVE} stands for what users have stored, and must stay as it is.")
     HOME.mkdir()
     os.chdir(HOME)
-    write_repetitive_weights("weights.safetensors")
+    write_repetitive_weights("resnet18", SETTINGS["model"]["weights"])
     Path("settings.yaml").write_text(yaml.safe_dump(SETTINGS))
     shardline("run", write_squares(Path("squares"), count=30), *OPTIONS)
     interrupt_a_classifier()
+    publish_a_tiled_dense_detector()
     remove_unneeded_files()
-    with tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
+    link_equal_files()
+    with tarfile.open(ARCHIVE, "w:xz", preset=6) as archive:
         archive.add(HOME, ".", filter=without_cache_or_owner)
     shutil.rmtree(HOME)
 
