@@ -1,9 +1,11 @@
-"""An image's boxes in a fifth of the memory. As tuples of Python's floats they would be most of a large data set."""
+"""An image's boxes outside Python's objects. As tuples of floats they would be most of a large data set's memory."""
 
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar, overload
+
+from shardline.core.data.spool import Spool
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 
@@ -11,25 +13,34 @@ Row = TypeVar("Row", bound=tuple[Any, ...])
 class Packed(Sequence[Row]):
     """Named tuples of one kind, which come out exactly as they went in. It equals any list or tuple of the same."""
 
-    __slots__ = ("_content", "_kind", "_length")
+    __slots__ = ("_kind", "_length", "_number", "_store")
 
-    def __init__(self, kind: type[Row], rows: list[tuple[Any, ...]]) -> None:
+    def __init__(self, kind: type[Row], length: int, store: Sequence[bytes], number: int) -> None:
+        """The pickled rows are `store[number]`."""
         self._kind: Any = kind
-        self._length = len(rows)
-        self._content = pickle.dumps(rows)
+        self._length = length
+        self._store = store
+        self._number = number
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy takes its own rows along, and not the others in the store."""
+        return Packed, (self._kind, self._length, (self._store[self._number],), 0)
+
+    def _rows(self) -> tuple[Row, ...]:
+        return _unpacked(self._kind, self._store[self._number])
 
     def __len__(self) -> int:
         return self._length
 
     def __iter__(self) -> Iterator[Row]:
-        return iter(_unpacked(self._kind, self._content))
+        return iter(self._rows())
 
     @overload
     def __getitem__(self, index: int) -> Row: ...
     @overload
     def __getitem__(self, index: slice) -> Sequence[Row]: ...
     def __getitem__(self, index: int | slice) -> Row | Sequence[Row]:
-        return _unpacked(self._kind, self._content)[index]
+        return self._rows()[index]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Packed | list | tuple) and tuple(self) == tuple(other)
@@ -41,9 +52,15 @@ class Packed(Sequence[Row]):
         return repr(tuple(self))
 
 
-def packed(kind: type[Row], rows: Iterable[Iterable[Any]]) -> Sequence[Row]:
+def packed(kind: type[Row], rows: Iterable[Iterable[Any]], spool: Spool[bytes] | None = None) -> Sequence[Row]:
+    """The rows are kept in `spool`, or else in memory, in a fifth of their size."""
     plain_rows = [tuple(row) for row in rows]
-    return Packed(kind, plain_rows) if plain_rows else ()
+    if not plain_rows:
+        return ()
+    content = pickle.dumps(plain_rows)
+    if spool is None:
+        return Packed(kind, len(plain_rows), (content,), 0)
+    return Packed(kind, len(plain_rows), spool, spool.add(content))
 
 
 @lru_cache(maxsize=8)  # an image's boxes are usually read several times in a row

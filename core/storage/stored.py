@@ -1,5 +1,6 @@
 """JSON files that carry a format version and their own checksum."""
 
+import io
 import json
 import zlib
 from typing import Any, ClassVar, Self
@@ -29,7 +30,10 @@ class Stored(BaseModel):
         values = self.model_dump() | {"format_version": FORMAT_VERSION}  # also where an older file is written again
         if self.has_checksum:
             values = {"checksum": _checksum(values)} | values
-        return json.dumps(values, indent=1).encode()
+        # With an indent, `dumps` would first list every token, in ten times the memory of the text.
+        content = io.BytesIO()
+        content.writelines(token.encode() for token in json.JSONEncoder(indent=1).iterencode(values))
+        return content.getvalue()
 
     def write(self, location: str) -> None:
         storage.write_bytes(location, self._encoded())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from shardline.core.data.dataset import SPLITS, Box, Example, TaskName
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.packed import packed
+from shardline.core.data.spool import Spool
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.text.display import printable
@@ -81,8 +82,9 @@ def check_files(
 
     labels, ids = assign_ids(reading, user_map, known, findings)
     examples = []
+    box_spool: Spool[bytes] = Spool()
     for image, facts in zip(reading.images, inspected, strict=True):
-        examples.append(_example(image, facts, ids))
+        examples.append(_example(image, facts, ids, box_spool))
         image.boxes = ()  # so that the boxes are never in memory twice
     return Checked(
         task=reading.task,
@@ -101,6 +103,7 @@ def _usable_images(
     """The images that can be used, with their boxes repaired and upright, and the facts of each."""
     usable = []
     usable_facts = []
+    box_spool: Spool[bytes] = Spool()
     in_fractions = fractional_images(images)
     for image, facts in zip(images, inspected, strict=True):
         try:
@@ -108,7 +111,7 @@ def _usable_images(
                 raise Unusable("unreadable_image", facts.fault)
             if not all(map(tidy_label, labels_of(image))):
                 raise Unusable("unreadable_annotation", f"a class name in {image.origin} has no visible character")
-            image.boxes = packed(RawBox, upright_boxes(image, facts, image.name in in_fractions, findings))
+            image.boxes = packed(RawBox, upright_boxes(image, facts, image.name in in_fractions, findings), box_spool)
         except Unusable as fault:
             findings.skip_unusable(image.name, fault)
             continue
@@ -118,11 +121,11 @@ def _usable_images(
     return usable, usable_facts
 
 
-def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int]) -> Example:
+def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int], box_spool: Spool[bytes]) -> Example:
     numbered = [
         Box(box.ymin, box.xmin, box.ymax, box.xmax, ids[box.label], box.difficult, box.crowd) for box in image.boxes
     ]
-    boxes = packed(Box, numbered)
+    boxes = packed(Box, numbered, box_spool)
     label = None if image.label is None else ids[image.label]
     example = Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", boxes, label)
     return example._replace(white_level=facts.white_level)

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import IO
@@ -226,6 +226,17 @@ class DataFiles:
                 return file.read()
         except READ_ERRORS as error:
             raise unreadable(f"the file cannot be read ({getattr(error, 'strerror', None) or error})") from None
+
+    def ascii_pieces(self, name: str) -> Iterator[str]:
+        """A large file's text, a part at a time. Raises Unusable where `whole_set_text` has to decide."""
+        if self.sizes[name] > limits.MAX_TABLE_BYTES:
+            raise unreadable("the file is too large")
+        try:
+            with self._open(name) as file:
+                while piece := file.read(limits.MB):
+                    yield piece.decode("ascii")
+        except READ_ERRORS as error:
+            raise unreadable(str(error)) from None
 
     def whole_set_text(self, name: str, findings: Findings, limit: int = limits.MAX_TABLE_BYTES) -> str:
         """The text of a file that the whole data set depends on. A fault is an error."""

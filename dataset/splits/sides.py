@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from shardline.core.data.dataset import SPLITS, Example
+from shardline.core.data.spool import Spool
 from shardline.dataset.splits.stratifying import ALL_IMAGES, NO_CLASS, Counts, Selection
 from shardline.store.names import KeptSplits
 
@@ -60,7 +61,7 @@ def stratified_sides(
         return _counts(example for example, side in zip(examples, sides, strict=True) if side == split)
 
     for split, share in shares.items():
-        counts = _counts_of_units(examples, open_units)
+        counts = Spool(_counts(examples[image] for image in unit) for unit in open_units)
         chosen = Selection(counts, totals, counts_in("train"), counts_in(split), share).choose()
         for position in chosen:
             for image in open_units[position]:
@@ -74,16 +75,4 @@ def _counts(examples: Iterable[Example]) -> Counts:
     for example in examples:
         for class_id in (*(set(example.class_ids) or [NO_CLASS]), ALL_IMAGES):
             counts[class_id] += 1
-    return counts
-
-
-def _counts_of_units(examples: list[Example], units: list[Unit]) -> list[Counts]:
-    """Units with equal counts share one object, since most are a single image of one class."""
-    known: dict[tuple[int, ...], Counts] = {}
-    unit_counts = []
-    for unit in units:
-        counts = _counts(examples[image] for image in unit)
-        class_ids = sorted(counts)
-        key = (*class_ids, *(counts[class_id] for class_id in class_ids))  # flat, since pairs take far more memory
-        unit_counts.append(known.setdefault(key, counts))
-    return unit_counts
+    return dict(counts)

@@ -2,16 +2,18 @@
 
 import posixpath
 import re
+from array import array
 from collections import defaultdict
+from collections.abc import Iterable
 
 from shardline.core.data.packed import packed
-from shardline.core.errors import bad_input
+from shardline.core.data.spool import Spool
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
 from shardline.dataset.formats.coco.boxes import JsonObject, box_of, refuse_other_layouts
-from shardline.dataset.formats.coco.document import FIX, Annotations, by_id, holds_coco, parse, plain_id
+from shardline.dataset.formats.coco.document import Document, by_id, holds_coco, parse, parse_whole_set, plain_id
 from shardline.dataset.formats.coco.writing import write
 from shardline.dataset.formats.common.class_numbers import refuse_shifted
 from shardline.dataset.formats.common.format import Format
@@ -48,11 +50,8 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
 
 
 def _read_shared_file(files: DataFiles, name: str, split: str | None, findings: Findings) -> list[Annotated]:
-    try:
-        document = parse(files.whole_set_text(name, findings))
-    except Unusable as fault:
-        raise bad_input(files.where(name), str(fault), FIX) from None
-    is_labelled = bool(document["annotations"])
+    document = parse_whole_set(files, name, findings)
+    is_labelled = bool(document.annotations)
     images = _images_in(files, name, document, findings if is_labelled else Findings())
     if not is_labelled:
         findings.warn("unread_labels", name, "has no annotations, so its images count as unlabelled")
@@ -67,43 +66,41 @@ def _read_file_of_one_image(files: DataFiles, name: str, findings: Findings) -> 
     image = None
     try:
         image = files.index.beside(name)
-        document = parse(files.text(name, findings))
+        document = parse([files.text(name, findings)])
     except Unusable as fault:
         findings.skip_unusable(name, fault, image)
         return []
     return _images_in(files, name, document, findings)
 
 
-def _images_in(files: DataFiles, name: str, document: JsonObject, findings: Findings) -> list[Annotated]:
+def _images_in(files: DataFiles, name: str, document: Document, findings: Findings) -> list[Annotated]:
     where = files.where(name)
-    for entry in document["images"]:
-        entry.setdefault("file_name", entry.get("filename") or entry.get("coco_url"))
-    entries = by_id(document.pop("images"), "image", "file_name", where)
-    categories = by_id(document["categories"], "category", "name", where)
-    labels = {category_id: str(category["name"]) for category_id, category in categories.items()}
-    annotations: Annotations = document["annotations"]
-    _refuse_shifted_ids(annotations, "category", set(categories), where)
-    _refuse_shifted_ids(annotations, "image", set(entries), where)
-    refuse_other_layouts(where, annotations)
+    listed = by_id(map(_with_file_name, document.images), "image", "file_name", where)
+    categories = by_id(document.categories, "category", "name", where)
+    labels = {category_id: str(category.name) for category_id, category in categories.items()}
+    by_image, used_categories = _index(document.annotations)
+    _refuse_shifted_ids("category", used_categories, set(categories), where)
+    _refuse_shifted_ids("image", set(by_image), set(listed), where)
+    refuse_other_layouts(where, document.annotations)
 
-    by_image = annotations.hand_over_by_image()
     # Some converters list an image once for each of its boxes.
     ids_by_file = defaultdict(list)
-    for image_id, entry in entries.items():
-        ids_by_file[str(entry["file_name"])].append(image_id)
+    for image_id, entry in listed.items():
+        ids_by_file[str(entry.name)].append(image_id)
 
     images = []
+    box_spool: Spool[bytes] = Spool()
     for file_name, image in files.index.find_all(ids_by_file, name).items():
         # What has been read is let go, so that the images take its place in memory.
         image_ids = ids_by_file.pop(file_name)
-        image_entry = entries.pop(image_ids[0])
-        own = [annotations.unpack(entry) for image_id in image_ids for entry in by_image.pop(image_id, [])]
+        image_entry = document.images[listed.pop(image_ids[0]).position]
+        own = [document.annotations[position] for image_id in image_ids for position in by_image.pop(image_id, ())]
         if not isinstance(image, str):
             fault = image or files.missing_image(file_name, f"there is no image {quoted(file_name)}")
             findings.skip_unusable(name, fault)
             continue
         try:
-            boxes = packed(RawBox, [_box(annotation, labels, name) for annotation in own])
+            boxes = packed(RawBox, [_box(annotation, labels, name) for annotation in own], box_spool)
             images.append(_annotated(image_entry, Annotated(image, files.source(image), name, boxes)))
         except Unusable as box_fault:
             findings.skip_unusable(image, box_fault)
@@ -113,8 +110,21 @@ def _images_in(files: DataFiles, name: str, document: JsonObject, findings: Find
     return images
 
 
-def _refuse_shifted_ids(annotations: Annotations, what: str, listed: set[str], where: str) -> None:
-    used = {plain_id(annotation.get(f"{what}_id")) for annotation in annotations}
+def _with_file_name(entry: JsonObject) -> JsonObject:
+    return {"file_name": entry.get("filename") or entry.get("coco_url")} | entry
+
+
+def _index(annotations: Iterable[JsonObject]) -> tuple[dict[str, "array[int]"], set[str]]:
+    """The positions of each image's annotations by its id, and the category ids that occur."""
+    by_image: dict[str, array[int]] = defaultdict(lambda: array("I"))
+    category_ids = set()
+    for position, annotation in enumerate(annotations):
+        by_image[plain_id(annotation.get("image_id"))].append(position)
+        category_ids.add(plain_id(annotation.get("category_id")))
+    return by_image, category_ids
+
+
+def _refuse_shifted_ids(what: str, used: set[str], listed: set[str], where: str) -> None:
     if all(re.fullmatch(r"[0-9]{1,18}", listed_id) for listed_id in used | listed):
         fix = f"Make each {what}_id the id of its {what}."
         refuse_shifted(set(map(int, used)), set(map(int, listed)), where, fix, what)

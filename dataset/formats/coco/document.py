@@ -1,18 +1,19 @@
 """Tell a COCO file from other JSON, and load it."""
 
 import json
-import pickle
 import re
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+from shardline.core.data.spool import Spool
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
+from shardline.core.text.large_json import load_in_pieces
 from shardline.dataset import limits
-from shardline.dataset.annotations import unreadable
+from shardline.dataset.annotations import Findings, Unusable, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.coco.boxes import JsonObject, keep_only_bounds
 
@@ -21,6 +22,19 @@ FIX = "Export it again in COCO format."
 _COCO_LIST = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[', re.IGNORECASE)
 _COCO_FIELD = re.compile(r'"(file_name|image_id|category_id|coco_url|supercategory|iscrowd)"\s*:', re.IGNORECASE)
 _HEAD = 2 * limits.MB  # more than the longest list of categories, which may come first
+
+
+class Document(NamedTuple):
+    images: Sequence[JsonObject]
+    annotations: Sequence[JsonObject]
+    categories: Sequence[JsonObject]
+
+
+class Listed(NamedTuple):
+    """An image or a category."""
+
+    position: int  # in its list
+    name: Any  # a string or a number
 
 
 def holds_coco(files: DataFiles, name: str) -> bool | None:
@@ -53,60 +67,31 @@ def _has_coco_lists(document: object) -> bool:
     return isinstance(document.get("images"), list) and "categories" in document
 
 
-class Annotations:
-    """A document's annotations, each packed into bytes while it is not being looked at, to save memory."""
-
-    def __init__(self) -> None:
-        self.entries: list[JsonObject | bytes] = []
-        self._numbers: dict[tuple[str, ...], int] = {}  # of each list of keys that has occurred
-        self._keys: list[tuple[str, ...]] = []
-
-    def __len__(self) -> int:
-        return len(self.entries)
-
-    def __iter__(self) -> Iterator[JsonObject]:
-        return map(self.unpack, self.entries)
-
-    def __getitem__(self, position: int) -> JsonObject:
-        return self.unpack(self.entries[position])
-
-    def pack(self, fields: JsonObject) -> bytes:
-        keys = tuple(fields)
-        if keys not in self._numbers:
-            self._numbers[keys] = len(self._keys)
-            self._keys.append(keys)
-        return pickle.dumps((self._numbers[keys], *fields.values()))
-
-    def unpack(self, entry: JsonObject | bytes) -> JsonObject:
-        if isinstance(entry, dict):
-            return entry
-        number, *values = pickle.loads(entry)
-        return dict(zip(self._keys[number], values, strict=True))
-
-    def hand_over_by_image(self) -> dict[str, list[JsonObject | bytes]]:
-        """It keeps none, so that the memory of each is freed when the caller is done with it."""
-        by_image = defaultdict(list)
-        for entry in self.entries:
-            by_image[plain_id(self.unpack(entry).get("image_id"))].append(entry)
-        self.entries = []
-        return by_image
-
-
-def _compact(annotations: Annotations, pairs: list[tuple[str, Any]]) -> JsonObject | bytes:
+def _compact(pairs: list[tuple[str, Any]]) -> JsonObject:
     """Called for each object as it is parsed, so that outlines, most of a large file, never pile up."""
     fields = _with_plain_keys(pairs)
     if len(fields) < len(pairs) and any(fields[key.strip().lower()] != value for key, value in pairs):
         keys = Counter(key.strip().lower() for key, _ in pairs)
         raise ValueError(f"the key {quoted(keys.most_common(1)[0][0])} stands twice in one object")
     keep_only_bounds(fields)
-    return annotations.pack(fields) if "image_id" in fields and "category_id" in fields else fields
+    return fields
 
 
-def parse(text: str) -> JsonObject:
-    """A document with lists of images and categories, and with Annotations. Raises Unusable."""
-    annotations = Annotations()
+def parse_whole_set(files: DataFiles, name: str, findings: Findings) -> Document:
+    """A file in ASCII, as most programs write JSON, is never in memory whole."""
+    # Only the whole text shows another encoding, or the line of a fault.
+    with suppress(Unusable):
+        return parse(files.ascii_pieces(name))
     try:
-        document = json.loads(text, object_pairs_hook=partial(_compact, annotations), strict=False)
+        return parse([files.whole_set_text(name, findings)])
+    except Unusable as fault:
+        raise bad_input(files.where(name), str(fault), FIX) from None
+
+
+def parse(pieces: Iterable[str]) -> Document:
+    """Raises Unusable."""
+    try:
+        document = load_in_pieces(pieces, _compact)
     except RecursionError:
         raise unreadable("the JSON is nested too deeply") from None
     except ValueError as error:
@@ -117,11 +102,9 @@ def parse(text: str) -> JsonObject:
         entries = document.get(key)
         if entries is None and key == "annotations" and "categories" in document:
             document[key] = []  # a test set, published without its labels
-        elif not isinstance(entries, list) or not all(isinstance(entry, dict | bytes) for entry in entries):
+        elif not isinstance(entries, Spool) or not all(isinstance(entry, dict) for entry in entries):
             raise unreadable(f"the JSON has no list of objects called '{key}'")
-    annotations.entries = document["annotations"]
-    lists = {key: list(map(annotations.unpack, document[key])) for key in ("images", "categories")}
-    return lists | {"annotations": annotations}
+    return Document(document["images"], document["annotations"], document["categories"])
 
 
 def plain_id(value: object) -> str:
@@ -129,15 +112,15 @@ def plain_id(value: object) -> str:
     return str(value).strip().removesuffix(".0")
 
 
-def by_id(entries: list[JsonObject], what: str, field: str, where: str) -> dict[str, JsonObject]:
-    """The images or categories by id. Each must have `field`, and two with one id must agree in it."""
-    found: dict[str, JsonObject] = {}
-    for position, entry in enumerate(entries, 1):
+def by_id(entries: Iterable[JsonObject], what: str, field: str, where: str) -> dict[str, Listed]:
+    """The images or categories by id. Each must have its name in `field`, and two with one id must agree in it."""
+    found: dict[str, Listed] = {}
+    for position, entry in enumerate(entries):
         for key in ("id", field):
             if not isinstance(entry.get(key), str | int | float) or not str(entry[key]).strip():
-                raise bad_input(where, f"{what} {position} has no '{key}'", FIX)
-        first = found.setdefault(plain_id(entry["id"]), entry)
-        if first[field] != entry[field]:
-            cause = f"{quoted(first[field])} and {quoted(entry[field])} share the {what} id {quoted(entry['id'])}"
+                raise bad_input(where, f"{what} {position + 1} has no '{key}'", FIX)
+        first = found.setdefault(plain_id(entry["id"]), Listed(position, entry[field]))
+        if first.name != entry[field]:
+            cause = f"{quoted(first.name)} and {quoted(entry[field])} share the {what} id {quoted(entry['id'])}"
             raise bad_input(where, cause, "Give each its own id.")
     return found
