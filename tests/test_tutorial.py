@@ -34,7 +34,6 @@ def steps(page):
 def pattern_of(shown):
     """What depends on the model may differ: keys, figures and a line's answers. `…` stands for anything."""
     shown = re.sub(rf": ({SHAPES}) 0\..*", ": …", shown)
-    shown = re.sub(r"^(clip\.mp4, frame) \d+ at.*\n(…\n\1.*\n)*", r"\1 … at … s: …\n", shown, flags=re.MULTILINE)
     shown = re.sub(rf'"({SHAPES})"|[0-9a-f]{{16}}|\d+(\.\d+)?', "…", shown)
     return ".*".join(re.escape(part.strip()) for part in shown.split("…"))
 
