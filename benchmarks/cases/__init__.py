@@ -1,5 +1,7 @@
-"""The cases. Importing this package adds them all to the registry."""
+"""The cases. Importing this package adds those of all its modules to the registry."""
 
-from benchmarks.cases import exports, fine_tuning, garden, growth, inputs, iteration, peers, release, scoring, server
+import importlib
+import pkgutil
 
-__all__ = ["exports", "fine_tuning", "garden", "growth", "inputs", "iteration", "peers", "release", "scoring", "server"]
+for module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{module.name}")
