@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 SHARDLINE = str(Path(sys.executable).with_name("shardline"))
+LAUNCHER = Path(__file__).with_name("launcher.py")
 REPEATS = 3
 MIN_BATCHES = 4  # in one timed interval
 
@@ -28,17 +29,14 @@ class Finished:
 
 
 def timed(command: list[str], allowed_statuses: tuple[int, ...] = (0,)) -> Finished:
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
-        started = time.perf_counter()
-        process = subprocess.Popen(command, stdout=out, stderr=log, env=os.environ | {"NO_GCE_CHECK": "true"})
-        _, status, usage = os.wait4(process.pid, 0)  # unlike Popen.wait, this gives the peak memory
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        log.seek(0)
-        if process.returncode not in allowed_statuses:
-            raise SystemExit(f"{' '.join(command)} failed:\n{log.read().decode()[-4000:]}")
-        return Finished(seconds, usage.ru_maxrss / 1024, json.load(out))
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        launch = [sys.executable, "-I", str(LAUNCHER), str(report), *command]
+        done = subprocess.run(launch, capture_output=True, env=os.environ | {"NO_GCE_CHECK": "true"})
+        measured = json.loads(report.read_text()) if done.returncode == 0 else None
+    if measured is None or measured["status"] not in allowed_statuses:
+        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr.decode()[-4000:]}")
+    return Finished(measured["seconds"], measured["peak_mb"], json.loads(done.stdout))
 
 
 def shardline(*arguments: object, **settings: object) -> Finished:
