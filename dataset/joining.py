@@ -3,12 +3,14 @@
 import posixpath
 from collections import Counter
 from collections.abc import Collection
+from itertools import chain
 from typing import NamedTuple
 
 from shardline.core import storage
 from shardline.core.data.dataset import Box, Example
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.packed import packed
+from shardline.core.data.spooled import spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
@@ -143,10 +145,12 @@ def _add(read: _Read, joined: Checked, ids: dict[str, int], findings: Findings) 
     has_splits = any(example.split for example in checked.examples)
     split_by_name = None if has_splits else split_named(own_name, strict=True)
     start = len(joined.examples)
-    for example in checked.examples:
+
+    def as_joined(example: Example) -> Example:
         renamed = example._replace(name=f"{read.name}/{example.name}", split=split_by_name or example.split)
-        joined.examples.append(_renumbered(renamed, new_ids))
-    checked.examples.clear()
+        return _renumbered(renamed, new_ids)
+
+    joined.examples = spooled(chain(joined.examples, map(as_joined, checked.examples)))
     joined.thumbnails.extend(checked.thumbnails)
     joined.unchecked |= {f"{read.name}/{name}" for name in checked.unchecked}
     return Part(read.name, range(start, len(joined.examples)), "its name" if split_by_name else checked.split_origin)

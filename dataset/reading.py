@@ -1,16 +1,21 @@
 """From a folder, zip or annotation file to a checked and split data set."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import compress
 
 from shardline.core import storage
-from shardline.core.data.dataset import Dataset
+from shardline.core.data.dataset import Box, Dataset, Example, TaskName
 from shardline.core.data.label_map import LabelMap
+from shardline.core.data.packed import packed
+from shardline.core.data.sources import Source
+from shardline.core.data.spool import Spool
+from shardline.core.data.spooled import spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.annotations import TASK_RULES, Findings
 from shardline.dataset.checks import data_warnings
-from shardline.dataset.checks.checking import Checked, check_files
+from shardline.dataset.checks.checking import check_files
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.checks.repairs import share_white_level
 from shardline.dataset.files.data_files import DataFiles
@@ -45,9 +50,9 @@ def read_dataset(
         checked, parts = check_several(locations, settings, findings, progress, cache, exclude, known_labels)
     else:
         checked = check_files(DataFiles(data, settings, exclude), findings, progress, cache, known_labels)
-    _require_enough_classes(data, checked)
+    examples = _slim(checked.examples)
+    _require_enough_classes(data, checked.task, examples)
 
-    examples = checked.examples
     near_copies = NearCopies(checked.thumbnails)
     scenes = find_scenes(examples, checked.thumbnails, near_copies, settings.group_by, findings, progress)
     arguments = (data, examples, checked.unchecked, scenes, settings, findings, kept_splits)
@@ -58,6 +63,7 @@ def read_dataset(
     scenes.mark(examples, settings.eval_share)
     split_warnings.warn_of_scenes(examples, scenes, checked.labels, findings)
     leaked = data_warnings.warn_of_copies(examples, near_copies, findings)
+    sources = (example.source for example in compress(checked.examples, division.splits))
     examples = [example for example in examples if example.split]
     share_white_level(examples, findings)
 
@@ -72,11 +78,21 @@ def read_dataset(
     if not settings.group_by:
         data_warnings.suggest_grouping(examples, findings)
     dataset.findings = sorted(findings.all, key=lambda finding: (finding.kind, finding.file))
+    dataset.examples = spooled(
+        example._replace(source=source) for example, source in zip(examples, sources, strict=True)
+    )
     return dataset
 
 
-def _require_enough_classes(data: str, checked: Checked) -> None:
-    rules = TASK_RULES[checked.task]
-    used = {class_id for example in checked.examples for class_id in example.class_ids}
+def _slim(examples: Iterable[Example]) -> list[Example]:
+    """What the split needs in memory. Sources and boxes, which would be most of a large set, stay in files."""
+    no_source = Source("")
+    box_spool: Spool[bytes] = Spool()
+    return [example._replace(source=no_source, boxes=packed(Box, example.boxes, box_spool)) for example in examples]
+
+
+def _require_enough_classes(data: str, task: TaskName, examples: list[Example]) -> None:
+    rules = TASK_RULES[task]
+    used = {class_id for example in examples for class_id in example.class_ids}
     if len(used) < rules.fewest_classes:
         raise bad_input(data, rules.too_few_classes, rules.too_few_classes_fix)

@@ -11,7 +11,7 @@ import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -53,8 +53,22 @@ RESOLVED_MODEL_FIELDS = ("name", "weights", "image_size", "tiles")
 
 
 def content_key(*parts: Any) -> str:
-    text = json.dumps([HASH_SCHEME, *parts], sort_keys=True, default=to_jsonable_python)
+    text = _as_json([HASH_SCHEME, *parts])
     return hashlib.sha256(text.encode()).hexdigest()[:KEY_DIGITS]
+
+
+def _list_key(rows: Iterable[list[Any]]) -> str:
+    """`content_key(list(rows))`, without the whole list in memory."""
+    digest = hashlib.sha256(f"[{HASH_SCHEME}, [".encode())
+    for position, row in enumerate(rows):
+        separator = ", " if position else ""
+        digest.update((separator + _as_json(row)).encode())
+    digest.update(b"]]")
+    return digest.hexdigest()[:KEY_DIGITS]
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=to_jsonable_python)
 
 
 def is_key(text: str) -> bool:
@@ -71,7 +85,7 @@ def data_fingerprint(dataset: Dataset) -> str:
 
 def examples_key(dataset: Dataset, fingerprint: str) -> str:
     """The artifact says where the images are, so moved data gets a new one. Later stages go by the fingerprint."""
-    sources = content_key([_by_position(example.source, SOURCE_FIELDS) for example in dataset.examples])
+    sources = _list_key(_by_position(example.source, SOURCE_FIELDS) for example in dataset.examples)
     return content_key(fingerprint, _summary_fields(dataset.summary()), sources)
 
 

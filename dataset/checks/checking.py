@@ -1,12 +1,14 @@
 """Read the labels and check each against its image: all that comes before the split."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shardline.core.data.dataset import SPLITS, Box, Example, TaskName
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.packed import packed
 from shardline.core.data.spool import Spool
+from shardline.core.data.spooled import spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.text.display import printable
@@ -30,7 +32,7 @@ class Checked:
     task: TaskName
     format: str
     labels: LabelMap
-    examples: list[Example]  # in name order; `split` is the data's own, or empty
+    examples: Sequence[Example]  # in name order; `split` is the data's own, or empty
     split_origin: str
     thumbnails: Thumbnails  # one for each example
     unchecked: set[str]  # examples with pre-labels
@@ -81,11 +83,7 @@ def check_files(
         raise bad_input(files.data, f"every image of the {min(emptied)} split was skipped", "Repair or replace them.")
 
     labels, ids = assign_ids(reading, user_map, known, findings)
-    examples = []
-    box_spool: Spool[bytes] = Spool()
-    for image, facts in zip(reading.images, inspected, strict=True):
-        examples.append(_example(image, facts, ids, box_spool))
-        image.boxes = ()  # so that the boxes are never in memory twice
+    examples = spooled(_example(image, facts, ids) for image, facts in zip(reading.images, inspected, strict=True))
     return Checked(
         task=reading.task,
         format=found.name,
@@ -121,11 +119,11 @@ def _usable_images(
     return usable, usable_facts
 
 
-def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int], box_spool: Spool[bytes]) -> Example:
+def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int]) -> Example:
     numbered = [
         Box(box.ymin, box.xmin, box.ymax, box.xmax, ids[box.label], box.difficult, box.crowd) for box in image.boxes
     ]
-    boxes = packed(Box, numbered, box_spool)
+    boxes = packed(Box, numbered)
     label = None if image.label is None else ids[image.label]
     example = Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", boxes, label)
     return example._replace(white_level=facts.white_level)

@@ -39,7 +39,7 @@ class NearCopies:
         return colours_of(self._thumbnails, indices).reshape(len(indices), -1)
 
     def clusters(self) -> list[int]:
-        """For each image, a number that it shares with all that a chain of near copies leads to."""
+        """For each image, the first of all those that a chain of near copies leads to, itself included."""
         clusters = UnionFind(len(self._hashes))
         everything = np.arange(len(self._hashes))
         roots = everything

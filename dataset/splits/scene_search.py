@@ -5,7 +5,7 @@ two classes before one wall do not give each other's label away.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import pairwise
 
@@ -52,15 +52,14 @@ def _scenes_of_groups(examples: list[Example], groups: list[str]) -> Scenes:
 
 
 def _search(examples: list[Example], thumbnails: Sequence[bytes], copies: list[int], progress: Progress) -> Scenes:
-    """`copies` has a number for each example, which it shares with its near copies."""
-    in_name_order = sorted(range(len(examples)), key=lambda image: run_and_number(examples[image].name))
+    """`copies` has, for each example, the position of the first among it and its near copies."""
     classes = defaultdict(list)
-    for image in in_name_order:
-        classes[examples[image].label].append(image)
+    for image, example in enumerate(examples):
+        classes[example.label].append(image)
     by_name = []
     by_colour: list[list[int]] = []
     by_layout: list[list[int]] = []
-    for images in classes.values():
+    for images in _in_name_order(examples, classes.values()):
         if len(images) <= batching.BATCH_SIZE:
             by_name.append(images)
             continue
@@ -77,7 +76,7 @@ def _search(examples: list[Example], thumbnails: Sequence[bytes], copies: list[i
     linker.link(by_colour)
     linker.link(by_layout)
 
-    links = linker.links + _links_of_copies(in_name_order, copies)
+    links = linker.links + _links_of_copies(examples, copies)
     linker.scenes.join_equal(copies)
     linker.scenes.join_equal(example.md5 for example in examples)
     return Scenes(linker.scenes.roots(), links)
@@ -111,12 +110,22 @@ class _Linker:
         return batch.links
 
 
-def _links_of_copies(in_name_order: list[int], copies: list[int]) -> list[Link]:
-    chains = defaultdict(list)
-    for image in in_name_order:
-        chains[copies[image]].append(image)
+def _in_name_order(examples: list[Example], groups: Iterable[list[int]]) -> list[list[int]]:
+    """Each group's images are sorted, and the groups by their first."""
+
+    def place(image: int) -> tuple[str, int, int]:
+        return *run_and_number(examples[image].name), image
+
+    return sorted((sorted(images, key=place) for images in groups), key=lambda images: place(images[0]))
+
+
+def _links_of_copies(examples: list[Example], copies: list[int]) -> list[Link]:
+    chains: dict[int, list[int]] = {}
+    for image, first_copy in enumerate(copies):
+        if first_copy != image:
+            chains.setdefault(first_copy, [first_copy]).append(image)
     links = []
-    for chain in chains.values():
+    for chain in _in_name_order(examples, chains.values()):
         strength = STRONGEST if len(chain) <= LONGEST_CHAIN_OF_COPIES else WEAKEST
         links += [Link(strength, first, second) for first, second in pairwise(chain)]
     return links

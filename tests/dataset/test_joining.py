@@ -8,6 +8,7 @@ from exported_data import messages, write_label_table, write_labelme
 from labelled_data import Sample, found, put, read, records_in, samples, write_coco, write_images, write_voc, write_yolo
 
 from shardline.components.base.parameters import require_reachable, settings_parameter
+from shardline.core.data import spooled
 from shardline.core.errors import InputError
 from shardline.core.settings.loading import load_settings, settings_from_text
 from shardline.pipelines.request import make_request
@@ -149,3 +150,13 @@ def test_two_public_sets(real_data):
     alone = [example for name in ("chess_coco", "cones_yolo") for example in read(real_data / name).examples]
     assert len(dataset.examples) == 184
     assert [len(example.boxes) for example in dataset.examples] == [len(example.boxes) for example in alone]
+
+
+def test_examples_that_are_too_many_for_memory_keep_their_own_images(pets, birds, monkeypatch):
+    write_coco(pets / "extra", samples(2, 20))
+    in_memory = read_all(pets, birds)
+    assert len(found(in_memory, "in_no_split")) == 2
+    monkeypatch.setattr(spooled, "MOST_IN_MEMORY", 3)
+    examples = list(read_all(pets, birds).examples)
+    assert examples == in_memory.examples
+    assert [example.source.location for example in examples] == [str(pets.parent / each.name) for each in examples]

@@ -53,4 +53,5 @@ def examples_from_table(
     findings = Findings()
     checked = check_files(DataFiles(images, settings), findings, progress, find_splits=False)
     # The other images in the folder belong to another table.
-    return checked.examples, checked.labels, [finding for finding in findings.all if finding.kind != "unlabelled"]
+    worth_telling = [finding for finding in findings.all if finding.kind != "unlabelled"]
+    return list(checked.examples), checked.labels, worth_telling
