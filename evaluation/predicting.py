@@ -11,7 +11,7 @@ from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.parallel import beam
 from shardline.core.progress import Progress
 from shardline.evaluation.kept_features import keeping_features
-from shardline.evaluation.spool import Spool
+from shardline.evaluation.spool import PredictionSpool
 from shardline.store.feature_files import FeatureFiles
 from shardline.store.predictions import DamagedPredictions, KeptPredictions, model_digest, read_file
 from shardline.store.root import Root
@@ -40,7 +40,7 @@ class Predictor:
         self.saved_model = saved_model
         self._step = _Step(saved_model, digest, KeptPredictions.of(root, model, digest))
         self._progress = progress
-        self._spool = Spool()
+        self._spool = PredictionSpool()
         self._files_read: set[str] = set()
 
     def predict(self, examples: Sequence[Example], activity: str) -> Sequence[Prediction]:
@@ -88,7 +88,7 @@ class Predictor:
 
 def predict_without_keeping(runtime: Runtime, examples: Sequence[Example], progress: Progress) -> Sequence[Prediction]:
     """A prediction for each example, from a model that need not be in a root."""
-    spool = Spool()
+    spool = PredictionSpool()
     distinct = spool.missing(examples)
     progress.start("scoring", len(distinct))
     for bundle in _bundles(distinct):

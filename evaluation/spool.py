@@ -1,40 +1,32 @@
 """Hold any number of predictions in little memory."""
 
-import os
-import tempfile
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.spool import Spool
 from shardline.vision.tasks.prediction import Prediction
 
-BYTES_IN_MEMORY = 16 * 2**20
 
-
-class Spool:
+class PredictionSpool:
     """One model's predictions, by the image's MD5. They move to a temporary file once they are many."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115 (lives as long as this object)
-        weakref.finalize(self, self._file.close)
-        self._places: dict[str, tuple[int, int]] = {}  # the offset and the length
+        self._encoded: Spool[bytes] = Spool()
+        self._numbers: dict[str, int] = {}
 
     def add(self, md5: str, encoded: bytes) -> None:
         """`encoded` is in the form of `Prediction.as_bytes`. An image's first prediction stays."""
-        if md5 not in self._places:
-            self._places[md5] = (self._file.seek(0, os.SEEK_END), len(encoded))
-            self._file.write(encoded)
+        if md5 not in self._numbers:
+            self._numbers[md5] = self._encoded.add(encoded)
 
     def read(self, md5: str) -> Prediction:
-        offset, length = self._places[md5]
-        self._file.seek(offset)
-        return Prediction.from_bytes(self._file.read(length))
+        return Prediction.from_bytes(self._encoded[self._numbers[md5]])
 
     def missing(self, examples: Sequence[Example]) -> list[Example]:
         """One example for each image that has no prediction yet."""
-        by_md5 = {example.md5: example for example in examples if example.md5 not in self._places}
+        by_md5 = {example.md5: example for example in examples if example.md5 not in self._numbers}
         return list(by_md5.values())
 
     def of(self, examples: Sequence[Example]) -> Sequence[Prediction]:
@@ -44,7 +36,7 @@ class Spool:
 
 @dataclass(frozen=True)
 class _Spooled(Sequence[Prediction]):
-    spool: Spool
+    spool: PredictionSpool
     md5s: list[str]
 
     def __len__(self) -> int:

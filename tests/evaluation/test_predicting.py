@@ -8,11 +8,13 @@ from networks import spec_of
 from PIL import Image
 from publishing import publish
 
+from shardline.core.data import spool
 from shardline.core.data.dataset import Example
 from shardline.core.data.sources import Source
 from shardline.core.progress import Progress
-from shardline.evaluation import predicting, spool
+from shardline.evaluation import predicting
 from shardline.evaluation.predicting import Predictor
+from shardline.evaluation.spool import PredictionSpool
 from shardline.store.cleaning import clean
 from shardline.store.predictions import damaged_files
 from shardline.store.root import Root
@@ -141,14 +143,14 @@ def test_clean_keeps_only_the_predictions_of_models_that_it_keeps(root, model, e
 
 
 def test_detections_come_back_exactly_from_a_spool_on_disk(monkeypatch):
-    monkeypatch.setattr(spool, "BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr(spool, "MOST_BYTES_IN_MEMORY", 100)
     rng = np.random.default_rng(0)
-    held = spool.Spool()
+    held = PredictionSpool()
     predictions = {}
     for rows in (3, 0, 750, 1):
         boxes = rng.random((rows, 4), np.float32)
         predictions[str(rows)] = Prediction(rng.integers(2**31, size=rows), rng.random(rows, np.float32), boxes)
         held.add(str(rows), predictions[str(rows)].as_bytes())
-        held.read("3")  # reading moves the file's position
+        held.read("3")  # reads and writes may alternate
     for md5, prediction in predictions.items():
         np.testing.assert_equal(vars(held.read(md5)), vars(prediction))
