@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -48,11 +49,18 @@ def global_options(
     """The options that come before a command. Each acts through its callback."""
 
 
+def _escape_what_the_locale_lacks() -> None:
+    """As Python does for standard error. A class name in another script would otherwise end the command."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
     """Run a command. An error that Shardline can explain becomes one message and an exit status."""
     atexit.register(gc.freeze)  # spares the last collection, which takes seconds once TensorFlow is loaded
     gc.set_threshold(50_000)  # importing TensorFlow or Beam makes millions of objects, and hardly any garbage
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # damaged metadata beside sound pixels
+    _escape_what_the_locale_lacks()
     unwind_on_sigterm()  # so that a run stops its stages
     try:
         with full_disk_explained("this machine", "Free some space, and run the same command again."):

@@ -1,5 +1,6 @@
 import json
 
+import command
 import pytest
 from data_cli import shardline
 from labelled_data import Sample, pixel_boxes, put, read, records_in, samples, write_images, write_voc
@@ -37,6 +38,13 @@ def test_labels_and_names_stay_text_in_the_terminal_and_the_sheet(data):
     assert "<img src=x>" not in page
     assert "&lt;script&gt;" in page
     assert page.count('class="box"') == 13
+
+
+def test_a_label_that_the_locale_cannot_show_is_printed_as_escapes(data, monkeypatch):
+    write_voc(data / "train", [Sample("third", 50, [("猫", 1, 1, 20, 20)])])
+    monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("PYTHONUTF8", "0")
+    assert r"\u732b" in command.shardline("check", data).stdout
 
 
 def test_records_keep_the_users_ids_and_read_back_the_same(data, tmp_path):
