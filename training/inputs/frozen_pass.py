@@ -17,7 +17,7 @@ import numpy as np
 from shardline.core.parallel.resources import usable_cores
 from shardline.core.progress import Progress
 from shardline.store.feature_files import Arrays
-from shardline.vision.networks.network import Network
+from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import tf
 from shardline.vision.serving.runtimes.extras import import_openvino
 
@@ -45,7 +45,7 @@ class FrozenPass:
         size = network.spec.image_size
         self._request_size = min(max(PIXELS_IN_A_REQUEST // math.prod(size), 1), MOST_IMAGES_IN_A_REQUEST)
         images = tf.TensorSpec([self._request_size, *size, 3], tf.uint8)
-        self.traced = tf.function(network.features, autograph=False).get_concrete_function(images)
+        self.traced = tf.function(self._features, autograph=False).get_concrete_function(images)
         self._lock = threading.Lock()  # the training steps and the evaluations both ask for features
 
     def __call__(self, images: np.ndarray) -> Arrays:
@@ -55,6 +55,11 @@ class FrozenPass:
         with self._lock:
             results = self._in_openvino(requests) if self._queue is not None else self._in_tensorflow(requests)
         return {name: np.concatenate([result[name] for result in results])[: len(images)] for name in results[0]}
+
+    def _features(self, images: tf.Tensor) -> Tensors:
+        """All as floats. A network may hand on its images, and OpenVINO loses an output that is its input."""
+        features = self._network.features(images)
+        return {name: tf.cast(values, tf.float32) if values is images else values for name, values in features.items()}
 
     def _in_openvino(self, requests: np.ndarray) -> list[Arrays]:
         names = sorted(self.traced.structured_outputs)  # the order in which TensorFlow flattens them

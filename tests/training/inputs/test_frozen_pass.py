@@ -10,6 +10,7 @@ from shardline.core.progress import Progress
 from shardline.training.inputs.frozen_pass import FrozenPass
 from shardline.vision.models.catalog import MODELS
 from shardline.vision.networks.build import build_network
+from shardline.vision.runtime import tf
 
 QUICK = [("detection", "dense-resnet18"), ("classification", "dinov2-small")]
 OTHERS = [(task, name) for task, models in MODELS.items() for name in models if (task, name) not in QUICK]
@@ -31,7 +32,7 @@ def network_of(task, name, precision="float32"):
 
 def largest_error(features, network):
     """Of any image and feature, relative to TensorFlow's value."""
-    expected = network.features(IMAGES)
+    expected = network.features(tf.constant(IMAGES))
     assert features.keys() == expected.keys()
     errors = []
     for name, values in features.items():
