@@ -30,7 +30,7 @@ class Result:
     @property
     def ratio(self) -> float:
         """Above 1, Shardline is ahead."""
-        if self.unit == "images/s":
+        if self.unit in ("images/s", "score"):
             return self.ours / self.baseline
         return self.baseline / self.ours
 

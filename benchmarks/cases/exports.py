@@ -1,10 +1,11 @@
-"""How soon and how fast exported models answer."""
+"""How soon, how fast and how well exported models answer."""
 
 import statistics
 import time
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -23,10 +24,17 @@ FRAMES = 96
 FRAME_RATE = 30
 FRAMES_PER_SCENE = 12
 EXPORTS = {"model.onnx": None, "model-int8.onnx": "int8", "model.xml": None, "model-int8.xml": "int8"}
+ALLOWED_LOSS = {None: 0.005, "int8": 0.02}  # of the SavedModel's eval score, by quantisation
 
 
-def _default_model() -> str:
-    return str(default_run("bccd").output["model"])
+class Export(NamedTuple):
+    file: Path
+    figures: dict[str, float]  # on the eval split
+    saved_model_figures: dict[str, float]
+
+
+def _default_model(data: str) -> str:
+    return str(default_run(data).output["model"])
 
 
 def _release_model() -> str:
@@ -35,16 +43,18 @@ def _release_model() -> str:
     return str(timed([*release_command(), "run", str(voc_folder()), *options]).output["model"])
 
 
-def _export(model: str, name: str, quantize: str | None) -> Path:
+def _export(model: str, name: str, quantize: str | None) -> Export:
     options = ["--quantize", quantize] if quantize else []
     FOLDER.mkdir(parents=True, exist_ok=True)
-    shardline("export", model, "--out", FOLDER / name, *options)
-    return FOLDER / name
+    file = FOLDER / name
+    output = shardline("export", model, "--out", file, *options).output
+    format_name = "onnx" if file.suffix == ".onnx" else "openvino"
+    return Export(file, output[format_name]["figures"], output["saved_model"]["figures"])
 
 
 @cache
-def _default_export(name: str) -> Path:
-    return _export(_default_model(), name, EXPORTS[name])
+def _default_export(data: str, name: str) -> Export:
+    return _export(_default_model(data), f"{data}-{name}", EXPORTS[name])
 
 
 def _images() -> list[Path]:
@@ -55,8 +65,8 @@ def _images() -> list[Path]:
 def first_answer() -> Result:
     """The whole `predict` command on one image: the release with its SavedModel, and the ONNX export of that model."""
     model = _release_model()
-    exported = _export(model, "release.onnx", None)
-    default = _default_export("model.onnx")
+    exported = _export(model, "release.onnx", None).file
+    default = _default_export("bccd", "model.onnx").file
     image = str(_images()[0])
     ours = median_seconds(lambda: shardline("predict", exported, image))
     baseline = median_seconds(lambda: timed([*release_command(), "predict", model, image, "--json"]))
@@ -94,6 +104,23 @@ def frames_per_second(model: str, clip: str) -> float:
 def video_export() -> Result:
     """The fastest export of the default model, and its SavedModel."""
     clip = _write_clip()
-    rates = {name: call("cases.exports.frames_per_second", _default_export(name), clip).output for name in EXPORTS}
-    baseline = call("cases.exports.frames_per_second", _default_model(), clip).output
+    files = {name: _default_export("bccd", name).file for name in EXPORTS}
+    rates = {name: call("cases.exports.frames_per_second", file, clip).output for name, file in files.items()}
+    baseline = call("cases.exports.frames_per_second", _default_model("bccd"), clip).output
     return Result(max(rates.values()), baseline, "images/s", rates)
+
+
+@case(target=1)
+def export_scores() -> Result:
+    """The export that comes nearest to losing more than it may, against the least score that it should have."""
+    results = []
+    notes = {}
+    for data in ("bccd", "trashnet"):
+        for name, quantize in EXPORTS.items():
+            export = _default_export(data, name)
+            notes[f"{data} SavedModel"] = export.saved_model_figures
+            notes[f"{data} {name}"] = export.figures
+            for metric, score in export.figures.items():
+                least = export.saved_model_figures[metric] - ALLOWED_LOSS[quantize]
+                results.append(Result(score, least, "score", notes))
+    return min(results, key=lambda result: result.ratio)
