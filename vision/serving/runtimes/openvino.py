@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.parallel.resources import usable_cores
+from shardline.vision.serving.batches import BATCH_SIZE
 from shardline.vision.serving.runtimes.extras import import_openvino
 from shardline.vision.serving.runtimes.metadata import CARD_KEY, card_from, damaged
 from shardline.vision.serving.runtimes.runtime import Runtime, by_image
@@ -22,12 +25,12 @@ def weights_beside(location: str) -> str:
 
 class OpenVinoRuntime(Runtime):
     def __init__(self, location: str) -> None:
-        core = import_openvino().Core()
+        self._core = import_openvino().Core()
         weights = weights_beside(location)
         if not storage.is_file(weights):
             raise bad_input(weights, "the model's weights are missing", "Keep the .bin file beside the .xml file.")
         try:
-            model = core.read_model(storage.local_copy(location), storage.local_copy(weights))
+            model = self._core.read_model(storage.local_copy(location), storage.local_copy(weights))
         except RuntimeError as error:
             raise damaged(location) from error
         stored = model.get_rt_info(CARD_KEY).astype(str) if model.has_rt_info(CARD_KEY) else None
@@ -35,19 +38,44 @@ class OpenVinoRuntime(Runtime):
 
         self._names = [port.any_name for port in model.outputs]  # compiling gives a port further names
         model.reshape(ONE_IMAGE)
+        self._model = model
+        self._request = self._compile(streams=1).create_infer_request()
+
+    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+        """A full batch is a sign of a long job, which repays compiling the model a second time."""
+        if len(images) >= BATCH_SIZE and usable_cores() > 1:
+            return self._side_by_side(images)
+        return [self._prediction(self._request.infer(image[np.newaxis]).to_tuple()) for image in images]
+
+    def _side_by_side(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+        """Cores that each have an image of their own never wait for one another."""
+        results = {}
+
+        def keep(request: Any, number: int) -> None:
+            results[number] = [output.data.copy() for output in request.output_tensors]  # the request is used again
+
+        self._queue.set_callback(keep)
+        for number, image in enumerate(images):
+            self._queue.start_async([image[np.newaxis]], number)
+        self._queue.wait_all()
+        return [self._prediction(results[number]) for number in range(len(images))]
+
+    @cached_property
+    def _queue(self) -> Any:
+        return import_openvino().AsyncInferQueue(self._compile(streams=min(usable_cores(), BATCH_SIZE)))
+
+    def _compile(self, streams: int) -> Any:
         settings = {
+            "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": usable_cores(),
             "INFERENCE_PRECISION_HINT": "f32",  # where it can, it would use 16 bits, which are too few to place a box
             "ENABLE_CPU_PINNING": False,  # other threads decode images on the same cores
         }
-        self._request = core.compile_model(model, "CPU", settings).create_infer_request()
+        return self._core.compile_model(self._model, "CPU", settings)
 
-    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
-        predictions = []
-        for image in images:
-            outputs = self._request.infer(image[np.newaxis])
-            predictions += by_image(dict(zip(self._names, outputs.to_tuple(), strict=True)))
-        return predictions
+    def _prediction(self, outputs: Sequence[np.ndarray]) -> Prediction:
+        [prediction] = by_image(dict(zip(self._names, outputs, strict=True)))
+        return prediction
 
 
 def open_file(location: str) -> Runtime:

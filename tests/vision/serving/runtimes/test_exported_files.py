@@ -12,6 +12,7 @@ from onnx import TensorProto, helper
 import shardline
 from shardline.vision.models.card import ModelCard
 from shardline.vision.models.spec import NetworkSpec
+from shardline.vision.serving.batches import BATCH_SIZE
 from shardline.vision.serving.exports.files import write_onnx, write_openvino
 from shardline.vision.serving.exports.graphs import as_model
 
@@ -52,6 +53,15 @@ def folder(tmp_path):
 @pytest.mark.parametrize("name", ["model.onnx", "model.xml"])
 def test_the_file_carries_its_labels(folder, name):
     assert shardline.load(folder / name).predict(GREEN).label == LABELS[1]
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.xml"])
+def test_full_batches_of_several_sizes_keep_their_order(folder, name):
+    rng = np.random.default_rng(0)
+    colours = rng.integers(3, size=2 * BATCH_SIZE + 3)
+    images = [np.full([*rng.integers(2, 40, 2), 3], 200 * np.eye(3)[colour], np.uint8) for colour in colours]
+    found = shardline.load(folder / name).predict(images)
+    assert [result.label for result in found] == [LABELS[colour] for colour in colours]
 
 
 def test_loading_imports_no_tensorflow_and_leaves_no_trace_of_telemetry(folder, tmp_path):
