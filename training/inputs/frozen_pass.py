@@ -20,6 +20,7 @@ from shardline.store.feature_files import Arrays
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import tf
 from shardline.vision.serving.runtimes.extras import import_openvino
+from shardline.vision.serving.runtimes.openvino import run_queued
 
 BFLOAT16 = tf.bfloat16.as_numpy_dtype  # half the size of float32 with all of its range
 LEAST_GIGAFLOPS = 400  # of all views together. Less work would not repay the two seconds that compiling takes
@@ -63,17 +64,8 @@ class FrozenPass:
 
     def _in_openvino(self, requests: np.ndarray) -> list[Arrays]:
         names = sorted(self.traced.structured_outputs)  # the order in which TensorFlow flattens them
-        results = {}
-
-        def keep(request: Any, number: int) -> None:
-            outputs = zip(names, request.output_tensors, strict=True)
-            results[number] = {name: output.data.astype(BFLOAT16) for name, output in outputs}
-
-        self._queue.set_callback(keep)
-        for number, images in enumerate(requests):
-            self._queue.start_async([images], number)
-        self._queue.wait_all()
-        return [results[number] for number in range(len(requests))]
+        results = run_queued(self._queue, list(requests), lambda values: values.astype(BFLOAT16))
+        return [dict(zip(names, outputs, strict=True)) for outputs in results]
 
     def _in_tensorflow(self, requests: np.ndarray) -> list[Arrays]:
         results = [self.traced(tf.constant(images)) for images in requests]

@@ -1,7 +1,7 @@
 """Run an exported .xml file, with the .bin file beside it, in OpenVINO."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,22 @@ ONE_IMAGE = [1, -1, -1, 3]  # the network's shapes are then fixed, and its kerne
 
 def weights_beside(location: str) -> str:
     return os.path.splitext(location)[0] + ".bin"
+
+
+def run_queued(
+    queue: Any, inputs: Sequence[np.ndarray], copy: Callable[[np.ndarray], np.ndarray]
+) -> list[list[np.ndarray]]:
+    """Each input's outputs, in order. They go through `copy`, since the queue uses their memory again."""
+    results = {}
+
+    def keep(request: Any, number: int) -> None:
+        results[number] = [copy(output.data) for output in request.output_tensors]
+
+    queue.set_callback(keep)
+    for number, values in enumerate(inputs):
+        queue.start_async([values], number)
+    queue.wait_all()
+    return [results[number] for number in range(len(inputs))]
 
 
 class OpenVinoRuntime(Runtime):
@@ -49,16 +65,8 @@ class OpenVinoRuntime(Runtime):
 
     def _side_by_side(self, images: Sequence[np.ndarray]) -> list[Prediction]:
         """Cores that each have an image of their own never wait for one another."""
-        results = {}
-
-        def keep(request: Any, number: int) -> None:
-            results[number] = [output.data.copy() for output in request.output_tensors]  # the request is used again
-
-        self._queue.set_callback(keep)
-        for number, image in enumerate(images):
-            self._queue.start_async([image[np.newaxis]], number)
-        self._queue.wait_all()
-        return [self._prediction(results[number]) for number in range(len(images))]
+        results = run_queued(self._queue, [image[np.newaxis] for image in images], np.copy)
+        return [self._prediction(outputs) for outputs in results]
 
     @cached_property
     def _queue(self) -> Any:
