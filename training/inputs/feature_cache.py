@@ -138,7 +138,8 @@ class FeatureCache:
     def features(self, views: Sequence[View]) -> Arrays:
         rows = self._stored(views)
         if missing := [view for view in views if view not in rows]:
-            with self._files.lock(self.key(missing[0])):
+            # Not the first missing one, which changes while another run is storing this batch.
+            with self._files.lock(self.key(views[0])):
                 rows |= self._stored(missing)  # by the run that held the lock
                 rows |= self._computed_and_stored([view for view in missing if view not in rows])
         return {name: np.stack([rows[view][name] for view in views]).view(BFLOAT16) for name in rows[views[0]]}
