@@ -1,6 +1,7 @@
 """What the Trainer is given. No TensorFlow here: a stage imports that only once it knows that there is work to do."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
@@ -20,3 +21,12 @@ class Job:
     tpu: str | None
     progress: Progress
     follows_fast_run: bool = False  # the weights are what `fast` made of the same data, so the heads are trained
+
+
+class Referee(Protocol):
+    """Decides how far a trial of a sweep trains. A share is one of the whole schedule, with all its phases."""
+
+    pauses_at: float  # the share at which it is given a score, even if no evaluation is due
+
+    def lets_go_on(self, share: float, score: float) -> bool:
+        """Asked with each new value of the task's main metric."""

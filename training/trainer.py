@@ -14,9 +14,9 @@ from shardline.training.design import design_network
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
 from shardline.training.inputs.feeds import Feeds
-from shardline.training.job import CHECKPOINTS, Job
+from shardline.training.job import CHECKPOINTS, Job, Referee
 from shardline.training.loop.forecast import Forecast, RunSize, describe_phase
-from shardline.training.loop.loop import KeepGoing, Loop
+from shardline.training.loop.loop import Loop
 from shardline.training.loop.pace import Clock, Pace
 from shardline.training.loop.scoring import Score, Scorer
 from shardline.training.plan import Phase, ends_in_seconds, plan_phases
@@ -44,7 +44,7 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
     `sync` copies it to where it belongs, if that is a bucket.
     """
     training = _Training(job, folder, sync)
-    state = training.run(keep_going=lambda share, score: True)
+    state = training.run()
     _note_kept_checkpoint(job, state)
     _export(job, training, storage.join(folder, SERVING_FOLDER))
     training.checkpoints.keep_only({state.best_step})
@@ -58,12 +58,9 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
 
 
 @tf.autograph.experimental.do_not_convert
-def trial(job: Job, folder: str, keep_going: KeepGoing) -> TrainingState:
-    """Train without exporting, for as long as `keep_going` says. `train` goes on from what it leaves in `folder`.
-
-    `keep_going` is given the share of all phases that is done.
-    """
-    return _Training(job, folder, sync=lambda: None).run(keep_going)
+def trial(job: Job, folder: str, referee: Referee) -> TrainingState:
+    """Train without exporting, as far as the referee lets it. `trial` and `train` go on from what is in `folder`."""
+    return _Training(job, folder, sync=lambda: None).run(referee)
 
 
 class _Training:
@@ -94,8 +91,8 @@ class _Training:
         self._feeds = Feeds(self.network, hardware, job.records, job.root, job.settings, job.progress)
         self._predict = prediction_step(self._scored, hardware)
 
-    def run(self, keep_going: KeepGoing) -> TrainingState:
-        """Leaves the best checkpoint's values in the network, unless `keep_going` ends it."""
+    def run(self, referee: Referee | None = None) -> TrainingState:
+        """Leaves the best checkpoint's values in the network, unless the referee stops it."""
         job = self._job
         phases = self._phases
         state = self.checkpoints.latest(plan_key(job.weights.identity, phases, self.hardware.replicas), job.progress)
@@ -103,11 +100,8 @@ class _Training:
             raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
         self._clock.earlier = state.seconds
 
-        def keep_going_overall(share: float, score: float) -> bool:
-            return keep_going((state.phase.number + share) / len(phases), score)
-
         log_folder = storage.join(self._folder, "tensorboard")
-        loop = Loop(state, self.checkpoints, self.hardware, log_folder, self._clock, job.progress, keep_going_overall)
+        loop = Loop(state, self.checkpoints, self.hardware, log_folder, self._clock, job.progress, len(phases), referee)
         ends = ends_in_seconds(job.settings.train, len(phases))
         for number in range(state.phase.number, len(phases)):
             is_done = state.phase.done >= phases[number].steps

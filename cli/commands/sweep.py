@@ -18,12 +18,17 @@ Tries = Annotated[
     list[str] | None,
     typer.Option("--try", metavar="KEY=A,B", help="A setting and its values. Every combination is a trial."),
 ]
+Finalists = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="How many trials go on after the first round. By default a quarter."),
+]
 Publish = Annotated[bool, typer.Option("--publish", help="Publish the best trial if the gate blesses it.")]
 
 
 def sweep(
     data: SeveralData,
     tries: Tries = None,
+    finalists: Finalists = None,
     publish: Publish = False,
     root: RootOption = DEFAULT_ROOT,
     name: Name = None,
@@ -42,7 +47,7 @@ def sweep(
         raise bad_input("--runner", "a sweep's trials share one process on this machine", "Leave the option out.")
     started = time.monotonic()
     to_try = combinations(tries or [], config, overrides_from(assignments, preset))
-    result = run_sweep(data, root, name, to_try, publish)
+    result = run_sweep(data, root, name, to_try, finalists, publish)
     if as_json:
         print_json(_as_json(result))
     else:

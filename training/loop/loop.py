@@ -13,6 +13,7 @@ from shardline.training.batch import Batch
 from shardline.training.checkpoints import Checkpoints, Tally, TrainingState
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feed import Feed
+from shardline.training.job import Referee
 from shardline.training.loop.forecast import Forecast
 from shardline.training.loop.pace import Clock, Pace
 from shardline.training.loop.scoring import Score
@@ -29,10 +30,6 @@ SAVE_EVERY = 300  # seconds, besides at each evaluation
 HOSTS_CONFER_EVERY = 10  # steps
 
 
-# Asked after each evaluation, with the share of the phase that is done and the task's main metric.
-KeepGoing = Callable[[float, float], bool]
-
-
 @dataclass
 class Loop:
     state: TrainingState
@@ -41,7 +38,8 @@ class Loop:
     log_folder: str
     clock: Clock
     progress: Progress
-    keep_going: KeepGoing
+    phase_count: int
+    referee: Referee | None
 
     def __post_init__(self) -> None:
         self._saved_at = time.monotonic()
@@ -51,7 +49,7 @@ class Loop:
     def run_phase(
         self, phase: Phase, step: TrainStep, feed: Feed, pace: Pace, score: Callable[[], Score], forecast: Forecast
     ) -> bool:
-        """From where the state stands to the end of the phase. False if `keep_going` ended it before that."""
+        """From where the state stands to the end of the phase. False if the referee stopped it before that."""
         batches = feed.train()
         try:
             return self._run(phase, step, feed, batches, pace, score, forecast)
@@ -106,7 +104,7 @@ class Loop:
                     position.unlogged = Tally()
                 self.progress.advance(position.done - before, detail)
                 self._save_if_due(step, scored is not None, told_to_stop(), taken.steps)
-                if scored and not self.keep_going(position.done / phase.steps, scored.headline or 0):
+                if self._referee_stops_it(phase, step, score, scored):
                     return False
         self._warn_of_input_wait(steady)
         return True
@@ -162,16 +160,33 @@ class Loop:
             stop = confer and self._on_any_host(stop)
             due = confer and self._on_any_host(due)
         if scored or due or stop:
-            self._tensorboard.flush()
-            self.state.seconds = self.clock.seconds
-            self.state.phase.loss_scale = step.loss_scale
-            with step.averaged():
-                self.checkpoints.save(self.state, step.optimizer)
-            self._saved_at = time.monotonic()
+            self._save(step)
         if stop:
             message = f"stopped after saving step {self.state.step}; the same command goes on"
             self.progress.note(message)
             raise ShardlineError(f"Training {message}.")
+
+    def _save(self, step: TrainStep) -> None:
+        self._tensorboard.flush()
+        self.state.seconds = self.clock.seconds
+        self.state.phase.loss_scale = step.loss_scale
+        with step.averaged():
+            self.checkpoints.save(self.state, step.optimizer)
+        self._saved_at = time.monotonic()
+
+    def _referee_stops_it(
+        self, phase: Phase, step: TrainStep, score: Callable[[], Score], scored: Score | None
+    ) -> bool:
+        if self.referee is None:
+            return False
+        position = self.state.phase
+        share = (position.number + position.done / phase.steps) / self.phase_count
+        if scored is None and share >= self.referee.pauses_at:
+            # This score is the referee's alone, so that a trial gives the same model as a run.
+            with step.averaged():
+                scored = score()
+            self._save(step)
+        return scored is not None and not self.referee.lets_go_on(share, scored.headline or 0)
 
     def _on_any_host(self, condition: bool) -> bool:
         return self.hardware.agreed(float(condition)) > 0

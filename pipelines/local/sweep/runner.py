@@ -27,7 +27,12 @@ class SweepResult:
 
 
 def run_sweep(
-    data: Locations, root: Location, name: str | None, combinations: Sequence[Combination], publish: bool
+    data: Locations,
+    root: Location,
+    name: str | None,
+    combinations: Sequence[Combination],
+    finalists: int | None,
+    publish: bool,
 ) -> SweepResult:
     """Every trial's settings and weights are checked before the first one starts."""
     first = make_request(data, root, name, combinations[0].settings)
@@ -39,7 +44,7 @@ def run_sweep(
             for candidate in candidates:
                 fetch_weights(candidate.request, progress)
         first.root.create()
-        train = partial(train_best, candidates)
+        train = partial(train_best, candidates, finalists)
         score = partial(score_best, candidates, publish)
         run_in_warm_process(first, Watcher(first, bars), train, score, needs_tensorflow=True)
 

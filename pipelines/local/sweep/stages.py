@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from statistics import mean
 from typing import Any
 
 from shardline.components.base.execution import call_executor
@@ -12,13 +11,13 @@ from shardline.components.base.stage import Stage
 from shardline.components.pusher.executor import hold_back
 from shardline.components.trainer.trials import Trials
 from shardline.core.errors import bad_input
-from shardline.core.progress import Progress
-from shardline.core.text.display import as_typed, duration, figure
+from shardline.core.text.display import duration
 from shardline.pipelines.local.single_stage import run_stage
+from shardline.pipelines.local.sweep.rounds import Rounds
 from shardline.store.manifests import Evaluation, Manifest, Model, Push, Records
 from shardline.store.request import Request
 from shardline.store.runs import output_file
-from shardline.store.sweeps import Sweep, Trial, sweep_file
+from shardline.store.sweeps import Sweep, sweep_file
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,8 @@ class Candidate:
     request: Request  # all candidates have the same run id
 
 
-def train_best(candidates: Sequence[Candidate]) -> None:
-    run_stage(Model.stage, candidates[0].request, partial(_try_all, candidates))
+def train_best(candidates: Sequence[Candidate], finalists: int | None) -> None:
+    run_stage(Model.stage, candidates[0].request, partial(_try_all, candidates, finalists))
 
 
 def score_best(candidates: Sequence[Candidate], publish: bool) -> None:
@@ -38,31 +37,29 @@ def score_best(candidates: Sequence[Candidate], publish: bool) -> None:
     run_stage(Push.stage, request, None if publish else hold_back)
 
 
-def _try_all(candidates: Sequence[Candidate], stage: Stage) -> Manifest:
+def _try_all(candidates: Sequence[Candidate], finalists: int | None, stage: Stage) -> Manifest:
     started = time.monotonic()
     stages = _with_records(candidates, stage)
-    trials = Trials()
-    noted: set[str] = set()
-    for number, (candidate, own_stage) in enumerate(zip(candidates, stages, strict=True), start=1):
-        title = f"trial {number} of {len(candidates)}"
-        progress = _TrialProgress(stage.progress, title + _time_left(trials.done, len(candidates)), noted)
-        trial = trials.run(replace(own_stage, progress=progress))
-        trial.settings = candidate.tried
-        settings = " ".join(f"{key}={as_typed(value)}" for key, value in candidate.tried.items())
-        stage.progress.note(f"{title}  {settings}  score {figure(trial.score)}  {trial.outcome}")
+    trials = Trials(stages, finalists)
+    rounds = Rounds(trials, [candidate.tried for candidate in candidates], stage.progress)
+    rounds.hold()
+    results = [
+        trial.model_copy(update={"settings": candidate.tried})
+        for trial, candidate in zip(trials.results, candidates, strict=True)
+    ]
 
     best = trials.best()
     root = stage.request.root
     run_id = stage.request.run_id
-    Sweep(trials=trials.done, best=best).write(sweep_file(root, run_id))
+    Sweep(trials=results, best=best).write(sweep_file(root, run_id))
     stage.progress.note(f"trial {best + 1} is the best, after {duration(time.monotonic() - started)}")
     # What the report gives as the Trainer's time is that of this trial alone.
-    best_started = time.monotonic() - trials.done[best].seconds
-    progress = _TrialProgress(stage.progress, f"trial {best + 1}", noted)
+    best_started = time.monotonic() - results[best].seconds
+    progress = rounds.progress_of(f"trial {best + 1}")
     best_stage = replace(stages[best], progress=progress, started=best_started)
     best_stage.input(Records).write(output_file(root, run_id, Records.stage))
     model = call_executor(Model.stage, best_stage)
-    stage.reused = best_stage.reused and all(trial.reused for trial in trials.done)
+    stage.reused = best_stage.reused and all(trial.reused for trial in results)
     return model
 
 
@@ -84,34 +81,3 @@ def _with_records(candidates: Sequence[Candidate], stage: Stage) -> list[Stage]:
         cause = "the trials cut the images into different tiles, so their scores cannot be compared"
         raise bad_input("--try", cause, "Give all the same with --set model.tiles=off or a side, or use separate runs.")
     return stages
-
-
-def _time_left(done: Sequence[Trial], count: int) -> str:
-    trained = [trial.seconds for trial in done if not trial.reused and trial.state != "failed"]
-    if not trained:
-        return ""
-    typical = mean(trained[1:] or trained)  # the first computes the features, and is never ended early
-    return f" (about {duration(typical * (count - len(done)))} to the last)"
-
-
-class _TrialProgress(Progress):
-    """Says which trial is at work, and passes a note on only if no trial has made it before."""
-
-    def __init__(self, progress: Progress, title: str, noted: set[str]) -> None:
-        self._progress = progress
-        self._title = title
-        self._noted = noted
-
-    def start(self, activity: str, total: int, unit: str = "images") -> None:
-        self._progress.start(f"{self._title}: {activity}", total, unit)
-
-    def advance(self, amount: int = 1, detail: str = "") -> None:
-        self._progress.advance(amount, detail)
-
-    def expect(self, seconds_left: float) -> None:
-        self._progress.expect(seconds_left)
-
-    def note(self, message: str) -> None:
-        if message not in self._noted:
-            self._noted.add(message)
-            self._progress.note(message)

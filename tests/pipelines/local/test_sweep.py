@@ -6,9 +6,10 @@ from browser import chromium, open_page
 from command import as_json, assignments, shardline
 from networks import write_squares
 
-from shardline.components.trainer.early_ending import is_outrun
+from shardline.components.trainer.early_ending import finalist_count, is_outrun
 from shardline.core.errors import InputError
 from shardline.pipelines.local.sweep.grid import combinations
+from shardline.store.manifests import Model
 from shardline.store.sweeps import Trial
 
 SETTINGS = assignments({"model.name": "resnet18", "model.image_size": 64, "train.steps": 150, "train.batch_size": 8})
@@ -49,6 +50,7 @@ def test_what_cannot_be_tried_is_refused(tries, message):
         ([(0.1, 0.1)], False),  # too early to tell
         ([(0.25, 0.3), (0.5, 0.4)], True),
         ([(0.25, 0.3), (0.5, 0.6)], False),  # it is catching up
+        ([(0.25, 0.3), (0.49, 0.59), (0.5, 0.6)], False),  # however close together its last two scores are
         ([(0.25, 0.95), (0.5, 0.4)], False),  # it has already beaten the leader
         ([(0.5, 0.4), (0.95, 0.4)], False),  # nearly done
     ],
@@ -56,6 +58,11 @@ def test_what_cannot_be_tried_is_refused(tries, message):
 def test_only_a_trial_that_stays_behind_is_ended(curve, outrun):
     leader = Trial(score=0.9, seconds=1, state="finished", curve=[(0.2, 0.5), (0.6, 0.8), (1, 0.9)])
     assert is_outrun(curve, leader) == outrun
+
+
+@pytest.mark.parametrize(("trials", "finalists"), [(3, 2), (8, 2), (9, 3), (200, 8)])
+def test_a_quarter_of_the_trials_go_on_within_limits(trials, finalists):
+    assert finalist_count(trials) == finalists
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +76,7 @@ def swept(tmp_path_factory):
 @pytest.mark.heavy
 def test_the_best_trial_alone_is_exported_and_nothing_is_published(swept):
     trials = swept.result["trials"]
-    assert [trial["state"] for trial in trials] == ["finished", "finished", "ended early", "failed"]
+    assert [trial["state"] for trial in trials] == ["ended early", "finished", "ended early", "failed"]
     assert "NaN" in trials[3]["error"]
     assert swept.result["best"] == trials[1]
     assert trials[1]["settings"] == {"train.learning_rate": 0.005}
@@ -96,3 +103,20 @@ def test_publishing_afterwards_trains_nothing_again(swept):
     result = as_json(*arguments, "--publish", cwd=swept.home)
     assert all(trial["reused"] for trial in result["trials"])
     assert (result["run"]["published"], result["run"]["version"]) == (True, 1)
+
+
+@pytest.mark.heavy
+def test_the_pause_between_the_rounds_leaves_no_trace_in_the_model(swept):
+    def training(run):
+        model = Model.read(f"{run['stages']['trainer']['path']}/manifest.json")
+        return [(point.step, pytest.approx(point.loss, rel=1e-4, abs=1e-6), point.score) for point in model.history]
+
+    plain = as_json("run", "colours", "--root=plain", "--set=train.learning_rate=0.005", *SETTINGS, cwd=swept.home)
+    assert training(swept.result["run"]) == training(plain)
+
+
+@pytest.mark.heavy
+def test_a_trial_that_fails_leaves_its_place_in_the_final_round_to_another(swept):
+    tries = ["--try=train.learning_rate=1e30,1e-9", "--finalists=1"]
+    result = as_json("sweep", "colours", "--root=failing", *tries, *SETTINGS, cwd=swept.home)
+    assert [trial["state"] for trial in result["trials"]] == ["failed", "finished"]
