@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,13 @@ SLOWEST_FIRST = [
 def pytest_collection_modifyitems(items):
     places = {TESTS / name: place for place, name in enumerate(SLOWEST_FIRST)}
     items.sort(key=lambda item: places.get(item.path, len(places)))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """A network's random weights would otherwise depend on the tests before it, and so would its rounding errors."""
+    if keras := sys.modules.get("tf_keras"):
+        keras.utils.set_random_seed(0)
 
 
 @pytest.fixture(scope="session")
