@@ -144,7 +144,7 @@ class _Training:
             self._copy_values_to(self._scored)
             return scorer()
 
-        forecast = Forecast(phases, self._size, feed, deadlines, job.progress)
+        forecast = Forecast(phases, self._size, feed, deadlines, job.progress, is_trial=loop.referee is not None)
         return loop.run_phase(phase, step, feed, pace, score, forecast)
 
 

@@ -67,6 +67,7 @@ class Forecast:
     feed: Feed
     deadlines: Sequence[float]  # of those phases, on the monotonic clock
     progress: Progress
+    is_trial: bool = False  # a sweep may end it early and never export it, so it says nothing of the whole run
 
     def __post_init__(self) -> None:
         self._steps = Tally()
@@ -84,7 +85,7 @@ class Forecast:
         speed = speed_of(self._steps, self._work_before, self.feed.backbone_work)
         for_phase = self._phase_seconds(speed, steps_left, evaluations_left)
         self.progress.expect(min(for_phase, _until(self.deadlines[0])))
-        if not self._has_spoken:
+        if not (self._has_spoken or self.is_trial):
             self.progress.note(self._message(speed, for_phase + self._later_seconds(speed)))
             self._has_spoken = True
 

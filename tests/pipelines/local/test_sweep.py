@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -69,8 +70,8 @@ def test_a_quarter_of_the_trials_go_on_within_limits(trials, finalists):
 def swept(tmp_path_factory):
     home = tmp_path_factory.mktemp("sweep")
     write_squares(home / "colours", "classification", 60, names=("blue", "green", "red"))
-    result = as_json("sweep", "colours", TRY, *SETTINGS, cwd=home)
-    return SimpleNamespace(home=home, root=home / "shardline-runs", result=result)
+    done = shardline("sweep", "colours", TRY, *SETTINGS, "--json", cwd=home)
+    return SimpleNamespace(home=home, root=home / "shardline-runs", result=json.loads(done.stdout), log=done.stderr)
 
 
 @pytest.mark.heavy
@@ -84,6 +85,12 @@ def test_the_best_trial_alone_is_exported_and_nothing_is_published(swept):
     assert len([path for path in (swept.root / "trainer").iterdir() if path.is_dir()]) == 1
     assert not list(swept.root.glob("serving/*/*"))
     assert "not published" in shardline("runs", cwd=swept.home).stdout
+
+
+@pytest.mark.heavy
+def test_a_trial_does_not_forecast_a_whole_run(swept):
+    assert "every trial takes 25% of its schedule" in swept.log
+    assert "expecting training to take" not in swept.log
 
 
 @pytest.mark.heavy
