@@ -1,13 +1,16 @@
 """What the Trainer is given. No TensorFlow here: a stage imports that only once it knows that there is work to do."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
 from shardline.store.manifests import Records
 from shardline.store.root import Root
 from shardline.vision.weights.source import Weights
+
+if TYPE_CHECKING:
+    from shardline.training.rig import SharedRig
 
 CHECKPOINTS = "checkpoints"  # the folder in its artifact
 
@@ -30,3 +33,10 @@ class Referee(Protocol):
 
     def lets_go_on(self, share: float, score: float) -> bool:
         """Asked with each new value of the task's main metric."""
+
+
+@dataclass
+class Handover:
+    """What a trial of a sweep leaves to the next one."""
+
+    rig: "SharedRig | None" = None

@@ -1,6 +1,5 @@
 """One optimiser step, the same on every kind of hardware."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -11,10 +10,10 @@ from shardline.training.augmentation.operations import augment
 from shardline.training.batch import Batch
 from shardline.training.devices.hardware import Hardware
 from shardline.training.plan import SGD_OVER_ADAM, Phase
+from shardline.training.schedule import Schedule
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import keras, tf
 
-WARM_UP_SHARE = 0.08
 MAX_GRADIENT_NORM = 10.0
 # Keras' defaults suit a mean loss and a long run. This loss is a sum, and each halving of the scale costs a step.
 FIRST_LOSS_SCALE = 256.0
@@ -24,15 +23,6 @@ STEPS_TO_DOUBLE_LOSS_SCALE = 200
 def _features(network: Network, batch: Batch, training: bool = False) -> Tensors:
     features: Tensors = batch["features"] if "features" in batch else network.features(batch["images"], training)
     return features
-
-
-class _Skipping(keras.optimizers.schedules.LearningRateSchedule):
-    def __init__(self, schedule: Callable[[tf.Tensor], tf.Tensor], skipped: tf.Variable) -> None:
-        self._schedule = schedule
-        self._skipped = skipped
-
-    def __call__(self, step: tf.Tensor) -> tf.Tensor:
-        return self._schedule(step + self._skipped)
 
 
 class TrainStep:
@@ -49,24 +39,17 @@ class TrainStep:
         self._complete = complete
         self._network = network
         self._hardware = hardware
-        self._phase = phase
+        self._trains_backbone_norm = phase.trains_backbone_norm
         self._augment = settings.augment
         self._variables = network.trainable_variables(phase.trains_backbone, phase.trains_early_layers)
-        warm_up = settings.train.warmup_steps or math.ceil(phase.steps * WARM_UP_SHARE)
-        schedule = keras.optimizers.schedules.CosineDecay(
-            phase.learning_rate / warm_up,
-            max(phase.steps - warm_up, 1),
-            warmup_target=phase.learning_rate,
-            warmup_steps=warm_up,
-        )
         with hardware.strategy.scope():
-            self._skipped = tf.Variable(0.0, trainable=False)  # places of the schedule
-            schedule = _Skipping(schedule, self._skipped)
+            self._schedule = Schedule()
+            self._schedule.fit_to(phase, settings.train.warmup_steps)
             if settings.train.optimizer == "sgd":
-                self.optimizer = optimizers.SGD(schedule, momentum=0.9)
+                self.optimizer = optimizers.SGD(self._schedule, momentum=0.9)
                 weight_decay = network.recipe.weight_decay / SGD_OVER_ADAM
             else:
-                self.optimizer = optimizers.Adam(schedule, beta_2=0.99)
+                self.optimizer = optimizers.Adam(self._schedule, beta_2=0.99)
                 self.optimizer.orthogonalise(network.hidden_kernels)
                 weight_decay = network.recipe.weight_decay
             backbone_rates = optimizers.rate_factors(network.backbone.trainable_weights, phase.backbone_rate)
@@ -96,7 +79,13 @@ class TrainStep:
 
     def move_to(self, place: int) -> None:
         """Go on from this place in the learning-rate schedule."""
-        self._skipped.assign(place - float(self.optimizer.iterations.numpy()))
+        self._schedule.run_ahead(place - int(self.optimizer.iterations.numpy()))
+
+    def start_over(self, phase: Phase, settings: Settings) -> None:
+        """With a blank optimiser and this phase's schedule. The phase has to train the same variables."""
+        self._schedule.fit_to(phase, settings.train.warmup_steps)
+        for variable in self.optimizer.weights:
+            variable.assign(tf.zeros_like(variable))
 
     def averaged(self) -> AbstractContextManager[None]:
         """Inside, the network has its averaged weights, if the recipe keeps any. It is scored and saved like that."""
@@ -121,7 +110,7 @@ class TrainStep:
             batch = augment(network, self._augment, batch, on_host=False)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._variables)
-            features = _features(network, batch, self._phase.trains_backbone_norm)
+            features = _features(network, batch, self._trains_backbone_norm)
             loss, count = network.loss(network.outputs(features, training=True), batch["targets"])
             scaled_loss = self._scaler.get_scaled_loss(loss) if self._scaler else loss
         gradients = tape.gradient(scaled_loss, self._variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)

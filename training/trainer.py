@@ -14,13 +14,13 @@ from shardline.training.design import design_network
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
 from shardline.training.inputs.feeds import Feeds
-from shardline.training.job import CHECKPOINTS, Job, Referee
+from shardline.training.job import CHECKPOINTS, Handover, Job, Referee
 from shardline.training.loop.forecast import Forecast, RunSize, describe_phase
 from shardline.training.loop.loop import Loop
 from shardline.training.loop.pace import Clock, Pace
 from shardline.training.loop.scoring import Score, Scorer
 from shardline.training.plan import Phase, ends_in_seconds, plan_phases
-from shardline.training.step import TrainStep, prediction_step
+from shardline.training.rig import rig_for
 from shardline.vision.backbones import BACKBONES
 from shardline.vision.backbones.detr import QUERIES
 from shardline.vision.models.card import ModelCard
@@ -29,10 +29,10 @@ from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.networks.build import build_network
 from shardline.vision.networks.detr import Detr
 from shardline.vision.networks.network import Network
-from shardline.vision.runtime import keras, tf
+from shardline.vision.runtime import tf
 from shardline.vision.serving.saved_model import save_model
 from shardline.vision.tasks import TASKS
-from shardline.vision.weights.restore import restore, restores_top
+from shardline.vision.weights.restore import restores_top
 
 FIRST_EVALUATION_SHARE = 0.06  # of a phase's time, where that is limited
 
@@ -58,13 +58,13 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
 
 
 @tf.autograph.experimental.do_not_convert
-def trial(job: Job, folder: str, referee: Referee) -> TrainingState:
+def trial(job: Job, folder: str, referee: Referee, handover: Handover) -> TrainingState:
     """Train without exporting, as far as the referee lets it. `trial` and `train` go on from what is in `folder`."""
-    return _Training(job, folder, sync=lambda: None).run(referee)
+    return _Training(job, folder, sync=lambda: None, handover=handover).run(referee)
 
 
 class _Training:
-    def __init__(self, job: Job, folder: str, sync: Callable[[], None]) -> None:
+    def __init__(self, job: Job, folder: str, sync: Callable[[], None], handover: Handover | None = None) -> None:
         self._job = job
         self._folder = folder
         self._clock = Clock()
@@ -73,12 +73,9 @@ class _Training:
         self._phases = _plan(job, spec, hardware)
         self.keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
         self._size = _run_size(job, spec, hardware)
-        keras.utils.set_random_seed(job.settings.train.seed)
-        with hardware.strategy.scope():
-            self.network = build_network(spec, hardware.precision, blank_backbone=job.weights.kind != "none")
-            self.restored = restore(self.network, job.weights)
-            # The score should be that of the exported model, which is float32.
-            self._scored = self.network if hardware.precision == "float32" else build_network(spec, blank_backbone=True)
+        self._rig = rig_for(job, spec, hardware, handover)
+        self.network = self._rig.network
+        self.restored = self._rig.restored
         height, width = spec.image_size
         where = f"{hardware.replicas} {hardware.kind} in {hardware.precision}"
         job.progress.note(f"{spec.name} at {height}×{width} on {where}")
@@ -89,7 +86,6 @@ class _Training:
         job.progress.note("; ".join(describe_phase(phase, self._size) for phase in self._phases))
         self.checkpoints = Checkpoints(storage.join(folder, CHECKPOINTS), self.network, hardware.io_device, sync)
         self._feeds = Feeds(self.network, hardware, job.records, job.root, job.settings, job.progress)
-        self._predict = prediction_step(self._scored, hardware)
 
     def run(self, referee: Referee | None = None) -> TrainingState:
         """Leaves the best checkpoint's values in the network, unless the referee stops it."""
@@ -114,7 +110,7 @@ class _Training:
 
     def network_to_export(self) -> Network:
         """In float32, and outside the strategy."""
-        exported = self._scored
+        exported = self._rig.scored
         if self.hardware.accelerated or self.hardware.replicas > 1:
             exported = build_network(self.network.spec, blank_backbone=True)
         self._copy_values_to(exported)
@@ -131,17 +127,17 @@ class _Training:
         deadline = deadlines[0]
         position = loop.state.phase
         feed = self._feeds.for_phase(phase, job.settings.train.seed + position.number, position.batches, deadline)
-        step = TrainStep(self.network, self.hardware, phase, job.settings, position.loss_scale, feed.complete)
+        step = self._rig.step_for(phase, job.settings, position.loss_scale, feed)
         if position.done:
             with step.averaged():  # as it was saved
                 self.checkpoints.restore(loop.state.step, step.optimizer)
         held_out = list(islice(read_examples(job.records.path(job.root, EXAMPLES_FILE)), self._feeds.eval.images))
         evaluation_seconds = FIRST_EVALUATION_SHARE * (deadline - time.monotonic())
-        scorer = Scorer(self.network, self._predict, feed, held_out, evaluation_seconds)
+        scorer = Scorer(self.network, self._rig.predict, feed, held_out, evaluation_seconds)
         pace = Pace(phase.steps, position, job.settings.train.patience, deadline)
 
         def score() -> Score:
-            self._copy_values_to(self._scored)
+            self._copy_values_to(self._rig.scored)
             return scorer()
 
         forecast = Forecast(phases, self._size, feed, deadlines, job.progress, is_trial=loop.referee is not None)

@@ -14,7 +14,7 @@ from shardline.core.storage.stored import DamagedFile
 from shardline.store.keys import content_key
 from shardline.store.manifests import MANIFEST, Model, TrainingPoint
 from shardline.store.sweeps import Curve, Trial
-from shardline.training.job import Job
+from shardline.training.job import Handover, Job
 
 
 @dataclass
@@ -39,8 +39,9 @@ class _Referee:
 class Entrant:
     """It trains in the folder of the Trainer's artifact for its settings, so the Trainer can finish the best."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, handover: Handover) -> None:
         self._stage = stage
+        self._handover = handover
         self._own_folder: str | None = None  # unless the folder was there before the sweep
         self._has_trained = False
         self.trial = Trial(score=None, seconds=0, state="ended early")
@@ -84,18 +85,18 @@ class Entrant:
             return earlier
         if earlier:
             referee.curve = earlier.curve
-        trial = _train(stage, job, folder, referee)
+        trial = _train(stage, job, folder, referee, self._handover)
         trial.seconds += self.trial.seconds
         trial.write(memo)
         self._has_trained = True
         return trial
 
 
-def _train(stage: Stage, job: Job, folder: str, referee: _Referee) -> Trial:
+def _train(stage: Stage, job: Job, folder: str, referee: _Referee, handover: Handover) -> Trial:
     with training_in(job, folder) as (local_folder, _):
         from shardline.training.trainer import trial
 
-        state = trial(job, local_folder, referee)
+        state = trial(job, local_folder, referee, handover)
     curve = referee.curve
     if referee.stops(curve):
         return Trial(score=max(score for _, score in curve), seconds=stage.seconds, state="ended early", curve=curve)

@@ -7,13 +7,15 @@ from shardline.components.trainer.early_ending import FIRST_SHARE, finalist_coun
 from shardline.components.trainer.entrant import Entrant
 from shardline.core.progress import Progress
 from shardline.store.sweeps import Trial
+from shardline.training.job import Handover
 
 
 class Trials:
     """A trial is named by its place among the stages. Only those that may still win keep their checkpoints."""
 
     def __init__(self, stages: Sequence[Stage], finalists: int | None = None) -> None:
-        self._entrants = [Entrant(stage) for stage in stages]
+        handover = Handover()
+        self._entrants = [Entrant(stage, handover) for stage in stages]
         self._leader: Entrant | None = None
         # Building the network a second time would count against a time limit.
         is_timed = any(stage.request.settings.train.max_minutes for stage in stages)

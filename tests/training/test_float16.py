@@ -60,7 +60,7 @@ def test_a_run_resumes_with_its_scale_and_scores_the_float32_model(tmp_path, mon
         return step_module.prediction_step(network, hardware)
 
     monkeypatch.setattr(Loop, "_save_if_due", stop_at_step_6)
-    monkeypatch.setattr("shardline.training.trainer.prediction_step", noting_the_type)
+    monkeypatch.setattr("shardline.training.rig.prediction_step", noting_the_type)
     monkeypatch.setattr(step_module, "FIRST_LOSS_SCALE", 1.0)
     monkeypatch.setattr(step_module, "STEPS_TO_DOUBLE_LOSS_SCALE", 3)
     with pytest.raises(ShardlineError, match="stopped after saving step 6"):
