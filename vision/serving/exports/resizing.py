@@ -6,7 +6,7 @@ ONNX has such a resize of its own, but not every runtime antialiases when it is 
 from shardline.vision.images import GREY, Size
 from shardline.vision.runtime import tf
 
-BAND = 16  # new rows that one matrix product makes. It reads only the old rows under them
+BAND = 8  # new rows that one matrix product makes. It reads only the old rows under them
 
 
 def resize_onto_canvas(images: tf.Tensor, extent: tf.Tensor, size: Size) -> tf.Tensor:
