@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from PIL import Image
 
 from benchmarks.data import PHOTO_SIZE, voc_folder
 from benchmarks.environments import release_command
-from benchmarks.measure import REPEATS, call, median_seconds, shardline, timed
+from benchmarks.measure import call, median_seconds, shardline, timed
 from benchmarks.registry import Result, case
 from benchmarks.runs import ROOTS, default_run, empty_root
 from shardline import load
@@ -23,6 +24,7 @@ RELEASE_STEPS = 75  # enough to find objects; more would not change the time of 
 FRAMES = 96
 FRAME_RATE = 30
 FRAMES_PER_SCENE = 12
+ROUNDS = 5
 EXPORTS = {"model.onnx": None, "model-int8.onnx": "int8", "model.xml": None, "model-int8.xml": "int8"}
 ALLOWED_LOSS = {None: 0.005, "int8": 0.02}  # of the SavedModel's eval score, by quantisation
 
@@ -92,12 +94,18 @@ def frames_per_second(model: str, clip: str) -> float:
     """Decoding is included. Loading the model and its first batch are not."""
     loaded = load(model)
     next(loaded.stream(clip))
-    rates = []
-    for _ in range(REPEATS):
-        started = time.perf_counter()
-        frames = sum(1 for _ in loaded.stream(clip))
-        rates.append(frames / (time.perf_counter() - started))
-    return statistics.median(rates)
+    started = time.perf_counter()
+    frames = sum(1 for _ in loaded.stream(clip))
+    return frames / (time.perf_counter() - started)
+
+
+def _rates_in_turns(models: Mapping[str, str | Path], clip: Path) -> dict[str, float]:
+    """Each one's median. They take turns, because a shared machine's speed drifts from one minute to the next."""
+    rates: dict[str, list[float]] = {name: [] for name in models}
+    for _ in range(ROUNDS):
+        for name, model in models.items():
+            rates[name].append(call("cases.exports.frames_per_second", model, clip).output)
+    return {name: statistics.median(own) for name, own in rates.items()}
 
 
 @case(target=2)
@@ -105,8 +113,8 @@ def video_export() -> Result:
     """The fastest export of the default model, and its SavedModel."""
     clip = _write_clip()
     files = {name: _default_export("bccd", name).file for name in EXPORTS}
-    rates = {name: call("cases.exports.frames_per_second", file, clip).output for name, file in files.items()}
-    baseline = call("cases.exports.frames_per_second", _default_model("bccd"), clip).output
+    rates = _rates_in_turns({**files, "SavedModel": _default_model("bccd")}, clip)
+    baseline = rates.pop("SavedModel")
     return Result(max(rates.values()), baseline, "images/s", rates)
 
 
