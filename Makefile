@@ -16,8 +16,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # Importing and tracing, most of a test's time, use one core, so several test files run at a time. A file stays in one
 # process, because its tests share trained models. tests/conftest.py puts the slowest files first.
+# A process that dies ends the run: after replacing one, xdist can wait for ever.
 WORKERS ?= 2
-IN_PARALLEL := --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder
+IN_PARALLEL := --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder --max-worker-restart=0
 PYTEST := $(BIN)/pytest $(IN_PARALLEL)
 
 .PHONY: install install-notebook install-reference install-browser install-tfx install-kubernetes install-integration
