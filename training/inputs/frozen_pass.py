@@ -20,7 +20,7 @@ from shardline.store.feature_files import Arrays
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import tf
 from shardline.vision.serving.runtimes.extras import import_openvino
-from shardline.vision.serving.runtimes.openvino import run_queued
+from shardline.vision.serving.runtimes.openvino import run_queued, shared_core
 
 BFLOAT16 = tf.bfloat16.as_numpy_dtype  # half the size of float32 with all of its range
 LEAST_GIGAFLOPS = 400  # of all views together. Less work would not repay the two seconds that compiling takes
@@ -83,7 +83,7 @@ class FrozenPass:
 
     def _compile(self) -> Any:
         openvino = import_openvino()
-        core = openvino.Core()
+        core = shared_core()
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "backbone.pb")
             file.write_bytes(_frozen_in_float32(self.traced).SerializeToString())

@@ -12,7 +12,7 @@ from shardline.vision.models.card import ModelCard
 from shardline.vision.serving.exports.graphs import as_model
 from shardline.vision.serving.runtimes.extras import import_openvino
 from shardline.vision.serving.runtimes.metadata import metadata_of
-from shardline.vision.serving.runtimes.openvino import weights_beside
+from shardline.vision.serving.runtimes.openvino import shared_core, weights_beside
 
 
 def write_onnx(graph: onnx.GraphProto, card: ModelCard, target: str) -> None:
@@ -24,7 +24,7 @@ def write_onnx(graph: onnx.GraphProto, card: ModelCard, target: str) -> None:
 def write_openvino(graph: onnx.GraphProto, card: ModelCard, target: str) -> None:
     """`target` is the .xml file."""
     openvino = import_openvino()
-    model = openvino.Core().read_model(io.BytesIO(as_model(graph).SerializeToString()))
+    model = shared_core().read_model(io.BytesIO(as_model(graph).SerializeToString()))
     for port, output in zip(model.outputs, graph.output, strict=True):
         port.get_tensor().set_names({output.name})  # it has also collected the names of what it was copied from
     for key, value in metadata_of(card).items():

@@ -1,8 +1,9 @@
 """Run an exported .xml file, with the .bin file beside it, in OpenVINO."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,24 @@ from shardline.vision.serving.runtimes.runtime import Runtime, by_image
 from shardline.vision.tasks.prediction import Prediction
 
 ONE_IMAGE = [1, -1, -1, 3]  # the network's shapes are then fixed, and its kernels are made for them
+
+_core_lock = threading.Lock()
+
+
+def shared_core() -> Any:
+    """The one `Core` of this process, which is never freed.
+
+    Each `Core` gives its thread a new stack for signals, and puts the old one back when it is freed. If the older of
+    two is freed first, the thread ends up with a stack that is gone, and Ctrl-C or SIGTERM crashes the process.
+    """
+    openvino = import_openvino()
+    with _core_lock:
+        return _core_of(openvino)
+
+
+@cache
+def _core_of(openvino: Any) -> Any:
+    return openvino.Core()
 
 
 def weights_beside(location: str) -> str:
@@ -41,12 +60,12 @@ def run_queued(
 
 class OpenVinoRuntime(Runtime):
     def __init__(self, location: str) -> None:
-        self._core = import_openvino().Core()
+        core = shared_core()
         weights = weights_beside(location)
         if not storage.is_file(weights):
             raise bad_input(weights, "the model's weights are missing", "Keep the .bin file beside the .xml file.")
         try:
-            model = self._core.read_model(storage.local_copy(location), storage.local_copy(weights))
+            model = core.read_model(storage.local_copy(location), storage.local_copy(weights))
         except RuntimeError as error:
             raise damaged(location) from error
         stored = model.get_rt_info(CARD_KEY).astype(str) if model.has_rt_info(CARD_KEY) else None
@@ -79,7 +98,7 @@ class OpenVinoRuntime(Runtime):
             "INFERENCE_PRECISION_HINT": "f32",  # where it can, it would use 16 bits, which are too few to place a box
             "ENABLE_CPU_PINNING": False,  # other threads decode images on the same cores
         }
-        return self._core.compile_model(self._model, "CPU", settings)
+        return shared_core().compile_model(self._model, "CPU", settings)
 
     def _prediction(self, outputs: Sequence[np.ndarray]) -> Prediction:
         [prediction] = by_image(dict(zip(self._names, outputs, strict=True)))

@@ -15,7 +15,8 @@ from shardline.vision.serving.exports.conversion import convert
 from shardline.vision.serving.exports.files import write_onnx, write_openvino
 from shardline.vision.serving.preprocessing import prepare
 from shardline.vision.serving.runtimes import open_runtime
-from shardline.vision.serving.runtimes.extras import import_onnxruntime, import_openvino
+from shardline.vision.serving.runtimes.extras import import_onnxruntime
+from shardline.vision.serving.runtimes.openvino import shared_core
 from shardline.vision.serving.runtimes.runtime import by_image
 from shardline.vision.serving.tiles import detect_in_tiles
 
@@ -98,7 +99,7 @@ def test_both_exports_answer_as_tensorflow_does(name, tmp_path):
     batch = np.stack(images[:2])
     session = import_onnxruntime().InferenceSession(str(tmp_path / "model.onnx"))
     names = [output.name for output in session.get_outputs()]
-    compiled = import_openvino().compile_model(tmp_path / "model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = shared_core().compile_model(tmp_path / "model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     for outputs in (session.run(names, {"image": batch}), compiled({"image": batch}).to_tuple()):
         for found, wanted in zip(by_image(dict(zip(names, outputs, strict=True))), expected[:2], strict=True):
             assert_same(found, wanted)

@@ -28,6 +28,19 @@ before = dict(os.environ)
 labels = [shardline.load(file).predict(np.full([5, 7, 3], (0, 0, 9), np.uint8)).label for file in sys.argv[1:]]
 print(json.dumps([labels, "tensorflow" in sys.modules, dict(os.environ) == before]))
 """
+INTERRUPTED_PROGRAM = """
+import gc, signal, sys
+import shardline
+signal.signal(signal.SIGINT, signal.default_int_handler)
+models = [shardline.load(sys.argv[1]) for _ in range(2)]
+while models:
+    del models[0]
+    gc.collect()
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
 
 
 def strongest_colour():
@@ -74,6 +87,12 @@ def test_loading_imports_no_tensorflow_and_leaves_no_trace_of_telemetry(folder, 
     assert done.stderr == ""
     assert json.loads(done.stdout) == [["blue", "blue"], False, True]
     assert list(home.iterdir()) == []
+
+
+def test_ctrl_c_does_not_crash_a_program_that_has_freed_its_models(folder):
+    command = [sys.executable, "-c", INTERRUPTED_PROGRAM, folder / "model.xml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "interrupted\n")
 
 
 @pytest.mark.parametrize("kept_share", [0, 0.5])
