@@ -4,6 +4,7 @@ A file appears whole or not at all, so an interrupted run keeps what it computed
 the system's page cache holds them in memory where there is room.
 """
 
+import json
 import os
 import shutil
 from collections.abc import Collection, Iterator
@@ -22,6 +23,8 @@ from shardline.store.root import Root
 SUFFIX = ".features"
 CHECKSUM_BYTES = 4
 HEADER_BYTES = 512  # at most, for the names and shapes
+LENGTH_BYTES = 8  # before the header, for its length
+DTYPES = {"U16": np.uint16, "F32": np.float32}  # the Trainer's bfloat16, and the Evaluator's
 
 Arrays = dict[str, np.ndarray]
 
@@ -43,14 +46,14 @@ class FeatureFiles:
         return cls(folder_of(root), progress)
 
     def read(self, key: str) -> Arrays | None:
-        """None where the file is missing or damaged."""
+        """None where the file is missing or damaged. The arrays are read-only."""
         try:
             stored = self._file(key).read_bytes()
         except OSError:
             return None
-        content = stored[:-CHECKSUM_BYTES]
+        content = np.frombuffer(stored, np.uint8)[:-CHECKSUM_BYTES]
         if stored[-CHECKSUM_BYTES:] == _checksum(key, content):
-            return safetensors.numpy.load(content)
+            return _arrays_in(content)
         self._warn_once(f"cached features in {self._folder} are damaged, so they are computed again")
         return None
 
@@ -107,7 +110,17 @@ class FeatureFiles:
             self._progress.note(f"warning: {message}")
 
 
-def _checksum(key: str, content: bytes) -> bytes:
+def _arrays_in(content: np.ndarray) -> Arrays:
+    """Views of a safetensors file's bytes. The library's own reader copies them, which every step would pay for."""
+    start = LENGTH_BYTES + int.from_bytes(content[:LENGTH_BYTES].tobytes(), "little")
+    arrays = {}
+    for name, entry in json.loads(content[LENGTH_BYTES:start].tobytes()).items():
+        first, end = entry["data_offsets"]
+        arrays[name] = content[start + first : start + end].view(DTYPES[entry["dtype"]]).reshape(entry["shape"])
+    return arrays
+
+
+def _checksum(key: str, content: bytes | np.ndarray) -> bytes:
     """It covers the key too, so that a file under another's name counts as damaged."""
     checksum: int = google_crc32c.extend(google_crc32c.value(key.encode()), content)
     return checksum.to_bytes(CHECKSUM_BYTES)
