@@ -76,6 +76,7 @@ class Adam(_Extras, keras.optimizers.legacy.Adam):
         return variable.assign_sub(tf.reshape(step, variable.shape), read_value=False)
 
 
+@tf.function(autograph=False)  # traced once for each shape, not for each kernel
 def _nearly_orthogonal(matrix: tf.Tensor) -> tf.Tensor:
     """The same singular vectors, with singular values near one."""
     if matrix.shape[0] < matrix.shape[1]:
