@@ -1,18 +1,22 @@
 """From records and initial weights to an exported model."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import islice
 
 from shardline.core import storage
 from shardline.core.data.dataset import read_examples
 from shardline.core.errors import ShardlineError
 from shardline.store.keys import plan_key
-from shardline.store.manifests import EXAMPLES_FILE, MOST_EVAL_IMAGES, SERVING_FOLDER, TRAIN_HASHES, Model
+from shardline.store.manifests import EXAMPLES_FILE, MOST_EVAL_IMAGES, SERVING_FOLDER, Model
 from shardline.training.checkpoints import Checkpoints, PhaseState, TrainingState
 from shardline.training.design import design_network
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
+from shardline.training.export import Exporter
+from shardline.training.inputs.feed import Feed
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.job import CHECKPOINTS, Handover, Job, Referee
 from shardline.training.loop.forecast import Forecast, RunSize, describe_phase
@@ -23,14 +27,11 @@ from shardline.training.plan import Phase, ends_in_seconds, plan_phases
 from shardline.training.rig import rig_for
 from shardline.vision.backbones import BACKBONES
 from shardline.vision.backbones.detr import QUERIES
-from shardline.vision.models.card import ModelCard
-from shardline.vision.models.lineage import TRAINED_ON, read_hashes, trained_on, write_hashes
 from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.networks.build import build_network
 from shardline.vision.networks.detr import Detr
 from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
-from shardline.vision.serving.saved_model import save_model
 from shardline.vision.tasks import TASKS
 from shardline.vision.weights.restore import restores_top
 
@@ -46,7 +47,7 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
     training = _Training(job, folder, sync)
     state = training.run()
     _note_kept_checkpoint(job, state)
-    _export(job, training, storage.join(folder, SERVING_FOLDER))
+    training.export()
     training.checkpoints.keep_only({state.best_step})
     return Model(
         records=job.records.key,
@@ -71,7 +72,6 @@ class _Training:
         self.hardware = hardware = find_hardware(job.settings.train, job.tpu)
         spec = design_network(job.records, job.weights)
         self._phases = _plan(job, spec, hardware)
-        self.keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
         self._size = _run_size(job, spec, hardware)
         self._rig = rig_for(job, spec, hardware, handover)
         self.network = self._rig.network
@@ -108,7 +108,15 @@ class _Training:
             state.phase = PhaseState(number=number + 1)
         return state
 
-    def network_to_export(self) -> Network:
+    def export(self) -> None:
+        self._exporter.export(self._network_to_export(), storage.join(self._folder, SERVING_FOLDER))
+
+    @cached_property
+    def _exporter(self) -> Exporter:
+        keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
+        return Exporter(self._job, self.network, keeps_backbone, self.hardware.io_device)
+
+    def _network_to_export(self) -> Network:
         """In float32, and outside the strategy."""
         exported = self._rig.scored
         if self.hardware.accelerated or self.hardware.replicas > 1:
@@ -122,11 +130,24 @@ class _Training:
 
     def _run_phase(self, loop: Loop, phases: Sequence[Phase], deadlines: Sequence[float]) -> bool:
         """The first of the phases that are left."""
+        position = loop.state.phase
+        seed = self._job.settings.train.seed + position.number
+        feed = self._feeds.for_phase(phases[0], seed, position.batches, deadlines[0])
+        if math.isfinite(deadlines[0]) or not feed.has_work_ahead:  # a time limit may leave features uncomputed
+            return self._train_on(feed, loop, phases, deadlines)
+        # Tracing uses one core, so it is best done while the others compute features.
+        with feed.working_ahead():
+            is_trial = loop.referee is not None  # which may never be exported
+            if not (is_trial or self._exporter.has_graph):
+                self._job.progress.start("preparing the export", 0)
+                self._exporter.trace_graph(self._network_to_export())
+            return self._train_on(feed, loop, phases, deadlines)
+
+    def _train_on(self, feed: Feed, loop: Loop, phases: Sequence[Phase], deadlines: Sequence[float]) -> bool:
         job = self._job
         phase = phases[0]
         deadline = deadlines[0]
         position = loop.state.phase
-        feed = self._feeds.for_phase(phase, job.settings.train.seed + position.number, position.batches, deadline)
         step = self._rig.step_for(phase, job.settings, position.loss_scale, feed)
         if position.done:
             with step.averaged():  # as it was saved
@@ -180,15 +201,3 @@ def _note_kept_checkpoint(job: Job, state: TrainingState) -> None:
     [kept] = [point for point in state.history if point.step == state.best_step]
     metric = TASKS[job.records.task].metric
     job.progress.note(f"keeping the checkpoint of step {kept.step}, with an eval {metric} of {kept.score or 0:.3f}")
-
-
-def _export(job: Job, training: _Training, model: str) -> None:
-    job.progress.start("exporting", 1, "models")
-    storage.remove(model)  # what an interrupted export left
-    network = training.network_to_export()
-    save_model(network, model, training.hardware.io_device, with_halves=training.keeps_backbone)
-    ModelCard(spec=network.spec, settings=job.settings.model_dump(mode="json"), records=job.records.key).attach(model)
-    hashes = read_hashes(job.records.path(job.root, TRAIN_HASHES))
-    if job.weights.kind == "shardline":
-        hashes |= trained_on(job.weights.location)
-    write_hashes(storage.join(model, TRAINED_ON), hashes)

@@ -49,14 +49,16 @@ class Extractor:
         signature = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 2], tf.int64)]
         self._make_views = tf.function(self._views, input_signature=signature, autograph=False)
         self._extract = tf.function(self._features, input_signature=signature, autograph=False)
+        self.shapes = network.feature_shapes()  # of one view
         self.seconds = 0.0
         self.views = 0
 
-    @property
-    def shapes(self) -> dict[str, list[int]]:
-        """Of one view's features."""
-        traced = self._frozen_pass.traced if self._frozen_pass else self._extract.get_concrete_function()
-        return {name: values.shape[1:].as_list() for name, values in traced.structured_outputs.items()}
+    def trace(self) -> None:
+        """Call it where views are missing, so that the thread that computes them can start at once."""
+        if self._frozen_pass:
+            self._frozen_pass.trace()
+        else:
+            self._extract.get_concrete_function()
 
     @property
     def view_bytes(self) -> int:

@@ -1,10 +1,15 @@
 """Batches of cached features. Those that are missing are computed in the background, just ahead of the steps."""
 
+import math
+import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -19,6 +24,18 @@ from shardline.vision.networks.network import Network
 from shardline.vision.runtime import tf
 
 BATCHES_AHEAD = 4
+QUICK_TURN = 1e-4  # seconds
+
+
+@contextmanager
+def _quick_turns() -> Iterator[None]:
+    """Beside a busy Python thread, another one waits 5 ms for the interpreter after each file or op."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(QUICK_TURN)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 @dataclass
@@ -41,6 +58,7 @@ class FeatureFeed(Feed):
         self._ready: list[int] = np.flatnonzero(self.is_ready).tolist()
         self._missing_at_first = self.is_ready.size - len(self._ready) + self.missing_eval_views
         self._epoch = 0
+        self._stop_working_ahead = threading.Event()
 
     def train(self) -> Generator[Batch, None, None]:
         # Closing waits for the thread: it must not compute features with a backbone that the next phase is changing.
@@ -51,6 +69,7 @@ class FeatureFeed(Feed):
                 coming.append(thread.submit(self._batch, number))
                 if len(coming) > BATCHES_AHEAD:
                     yield coming.popleft().result()
+                    self._stop_working_ahead.set()  # the step has been traced, and uses all cores from now on
             while coming:
                 yield coming.popleft().result()
         finally:
@@ -58,6 +77,29 @@ class FeatureFeed(Feed):
 
     def eval(self) -> Iterator[Batch]:
         return self.eval_cache.in_order(self.eval_batch_size)
+
+    @property
+    def has_work_ahead(self) -> bool:
+        return self._missing_at_first > self.extractor.views
+
+    @contextmanager
+    def working_ahead(self) -> Iterator[None]:
+        with ThreadPoolExecutor(1) as thread:
+            work = thread.submit(self._compute_first_features)
+            try:
+                yield
+            finally:
+                self._stop_working_ahead.set()
+        work.result()
+
+    def _compute_first_features(self) -> None:
+        """Those of one epoch, and then those of an evaluation."""
+        one_epoch = self.batch_numbers[: math.ceil(self.order.images / self.order.batch_size)]
+        for_steps = (self.train_cache.features(self.order.batch(number)) for number in one_epoch)
+        with _quick_turns():
+            for _ in chain(for_steps, self.eval()):
+                if self._stop_working_ahead.is_set() or not self.has_work_ahead:
+                    return
 
     @property
     def backbone_work(self) -> BackboneWork:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +31,14 @@ class Feed(ABC):
 
     def close(self) -> None:  # noqa: B027  # most feeds have nothing there
         """Give back the device's memory, which the next phase needs."""
+
+    @property
+    def has_work_ahead(self) -> bool:
+        return False
+
+    def working_ahead(self) -> AbstractContextManager[None]:
+        """Inside, and until the first step has been taken, another thread does work that the phase is sure to need."""
+        return nullcontext()
 
     @property
     def backbone_work(self) -> BackboneWork:

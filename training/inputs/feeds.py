@@ -146,6 +146,8 @@ class Feeds:
         train_keys = list(train.keys(views))
         keys = eval_keys.union(train_keys)
         stored = files.make_room(keys, len(keys) * extractor.view_bytes, room)
+        if keys - stored:
+            extractor.trace()
         now = time.monotonic()
         computes_until = now + FEATURES_SHARE * (deadline - now)
         if self._hardware.accelerated:

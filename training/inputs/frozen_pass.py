@@ -45,8 +45,7 @@ class FrozenPass:
         self._progress = progress
         size = network.spec.image_size
         self._request_size = min(max(PIXELS_IN_A_REQUEST // math.prod(size), 1), MOST_IMAGES_IN_A_REQUEST)
-        images = tf.TensorSpec([self._request_size, *size, 3], tf.uint8)
-        self.traced = tf.function(self._features, autograph=False).get_concrete_function(images)
+        self._function = tf.function(self._features, autograph=False)
         self._lock = threading.Lock()  # the training steps and the evaluations both ask for features
 
     def __call__(self, images: np.ndarray) -> Arrays:
@@ -57,18 +56,23 @@ class FrozenPass:
             results = self._in_openvino(requests) if self._queue is not None else self._in_tensorflow(requests)
         return {name: np.concatenate([result[name] for result in results])[: len(images)] for name in results[0]}
 
+    def trace(self) -> Any:
+        """The concrete function. Only the first call takes time."""
+        images = tf.TensorSpec([self._request_size, *self._network.spec.image_size, 3], tf.uint8)
+        return self._function.get_concrete_function(images)
+
     def _features(self, images: tf.Tensor) -> Tensors:
         """All as floats. A network may hand on its images, and OpenVINO loses an output that is its input."""
         features = self._network.features(images)
         return {name: tf.cast(values, tf.float32) if values is images else values for name, values in features.items()}
 
     def _in_openvino(self, requests: np.ndarray) -> list[Arrays]:
-        names = sorted(self.traced.structured_outputs)  # the order in which TensorFlow flattens them
+        names = sorted(self.trace().structured_outputs)  # the order in which TensorFlow flattens them
         results = run_queued(self._queue, list(requests), lambda values: values.astype(BFLOAT16))
         return [dict(zip(names, outputs, strict=True)) for outputs in results]
 
     def _in_tensorflow(self, requests: np.ndarray) -> list[Arrays]:
-        results = [self.traced(tf.constant(images)) for images in requests]
+        results = [self._function(tf.constant(images)) for images in requests]
         return [{name: values.numpy().astype(BFLOAT16) for name, values in result.items()} for result in results]
 
     @cached_property
@@ -84,11 +88,12 @@ class FrozenPass:
     def _compile(self) -> Any:
         openvino = import_openvino()
         core = shared_core()
+        traced = self.trace()
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "backbone.pb")
-            file.write_bytes(_frozen_in_float32(self.traced).SerializeToString())
+            file.write_bytes(_frozen_in_float32(traced).SerializeToString())
             whole = core.read_model(file)
-        outputs = [whole.output(tensor.name) for tensor in self.traced.outputs]
+        outputs = [whole.output(tensor.name) for tensor in traced.outputs]
         model = openvino.Model([output.get_node() for output in outputs], whole.get_parameters())
         settings = {
             "INFERENCE_PRECISION_HINT": PRECISIONS.get(self._network.dtype.name, "f32"),

@@ -88,7 +88,8 @@ class Network(ABC):
                 self.built_backbone = self.family.build(spec.image_size, spec.garden_layout, spec.pyramid is not None)
             self.backbone = self.built_backbone.model
             adapt_to_short_runs(self.built_backbone.whole)
-            self.top = self._build_top(self.backbone.compute_output_shape([None, *spec.image_size, 3]))
+            self._map_shapes = self.backbone.compute_output_shape([None, *spec.image_size, 3])
+            self.top = self._build_top(self._map_shapes)
 
     @property
     def variables(self) -> dict[str, list[tf.Variable]]:
@@ -124,6 +125,13 @@ class Network(ABC):
         scaled = (tf.cast(images, tf.float32) - mean) * [1 / value for value in deviation]
         pixels = tf.cast(scaled, self.dtype)
         return self._reduce(self.backbone(pixels, training=training), pixels)
+
+    def feature_shapes(self) -> dict[str, list[int]]:
+        """For one image. The backbone is not traced for them, which would take up to a second."""
+        maps = {level: tf.TensorSpec(shape, self.dtype) for level, shape in self._map_shapes.items()}
+        pixels = tf.TensorSpec([None, *self.spec.image_size, 3], self.dtype)
+        traced = tf.function(self._reduce, autograph=False).get_concrete_function(maps, pixels)
+        return {name: values.shape[1:].as_list() for name, values in traced.structured_outputs.items()}
 
     def features_digest(self) -> str:
         """A hash of all that `features` depend on. A model whose backbone stayed frozen has that of its start."""

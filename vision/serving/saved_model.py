@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from shardline.core import storage
 from shardline.vision.models.sizing import resize_for
 from shardline.vision.networks.network import Network, Tensors
 from shardline.vision.runtime import tf
@@ -12,9 +13,14 @@ from shardline.vision.serving.preprocessing import prepare
 from shardline.vision.serving.runtimes.tensorflow import BYTES_SIGNATURE, PIXELS_SIGNATURE
 from shardline.vision.serving.tiles import detect_in_tiles
 
+# isort: split
+from tensorflow.python.saved_model.fingerprinting_utils import write_fingerprint
+
 PixelsOf = Callable[[tf.Tensor], tf.Tensor]  # gives the pixels of one row of a signature's input
 Serve = Callable[[tf.Tensor, PixelsOf], Tensors]
 
+GRAPH_FILE = "saved_model.pb"
+VARIABLES_PREFIX = "variables/variables"
 ENCODED_IMAGES = tf.TensorSpec([None], tf.string, name="image_bytes")
 PREPARATION_REVISION = 1  # raise it when `prepare` comes to give other values
 
@@ -53,6 +59,18 @@ def save_model(network: Network, folder: str, io_device: str | None = None, with
     }
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False, experimental_io_device=io_device)
     tf.saved_model.save(module, folder, signatures, options)
+    write_warm_up(folder, network.spec.image_size)
+
+
+def save_model_with_graph(network: Network, folder: str, graph: bytes, io_device: str | None = None) -> None:
+    """Without tracing. `graph` is the `GRAPH_FILE` that `save_model` wrote for a network of the same spec.
+
+    If it has halves, that network's backbone must also have had the same values.
+    """
+    options = tf.train.CheckpointOptions(experimental_io_device=io_device)
+    tf.train.Checkpoint(variables_of(network)).write(storage.join(folder, VARIABLES_PREFIX), options)
+    storage.write_bytes(storage.join(folder, GRAPH_FILE), graph)
+    write_fingerprint(folder)
     write_warm_up(folder, network.spec.image_size)
 
 

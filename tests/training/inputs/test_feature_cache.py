@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -113,6 +115,41 @@ def test_views_are_made_as_they_are_needed_and_survive_an_interruption(network, 
     batches.close()
     assert feed.extractor.views == TRAIN  # one epoch
     assert computed(network, data) == TRAIN + EVAL
+
+
+def test_working_ahead_computes_one_epoch_and_the_eval_images(network, data):
+    feed = feed_of(network, data)
+    assert feed.has_work_ahead
+    with feed.working_ahead():
+        deadline = time.monotonic() + 120
+        while feed.extractor.views < TRAIN + EVAL and time.monotonic() < deadline:
+            time.sleep(0.05)
+    assert feed.extractor.views == TRAIN + EVAL
+    assert computed(network, data) == TRAIN  # the second view
+    assert not feed_of(network, data).has_work_ahead
+
+
+def test_working_ahead_beside_the_steps_changes_no_batch_and_computes_nothing_twice(network, data):
+    expected = read_all(feed_of(network, data))
+    shutil.rmtree(data.parent / "root/cache/features")
+    feed = feed_of(network, data)
+    usual_turn = sys.getswitchinterval()
+    with feed.working_ahead():
+        found = read_all(feed)
+    np.testing.assert_equal(found, expected)
+    assert feed.extractor.views == 2 * TRAIN + EVAL
+    assert sys.getswitchinterval() == usual_turn
+
+
+def test_a_file_gives_back_what_was_written(tmp_path):
+    rng = np.random.default_rng(0)
+    arrays = {"odd": rng.integers(0, 2**16, (3, 5, 1), np.uint16), "floats": rng.random((2, 7), np.float32)}
+    files = FeatureFiles(tmp_path, Progress())
+    files.write("key", arrays)
+    found = files.read("key")
+    assert found.keys() == arrays.keys()
+    for name, values in arrays.items():
+        np.testing.assert_array_equal(found[name], values, strict=True)
 
 
 def test_damaged_files_are_named_and_computed_again(network, data):

@@ -53,6 +53,9 @@ class TwoStageDetector(DenseDetector):
     def features(self, images: tf.Tensor, training: bool = False) -> Tensors:
         return super().features(images, training) | {IMAGE: images}
 
+    def feature_shapes(self) -> dict[str, list[int]]:
+        return super().feature_shapes() | {IMAGE: [*self.spec.image_size, 3]}
+
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:
         """In training, those of the first stage. Otherwise the "boxes" and "logits" of its best proposals."""
         cells = super().outputs({name: values for name, values in features.items() if name != IMAGE}, training)
