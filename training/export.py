@@ -4,7 +4,6 @@ So the graph can be traced before training, and the next model of the same desig
 """
 
 import hashlib
-import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -24,8 +23,10 @@ from shardline.vision.serving.saved_model import GRAPH_FILE, save_model, save_mo
 class Exporter:
     """For one training run. `trace_graph` and `export` take its network in float32, and outside any strategy."""
 
-    def __init__(self, job: Job, network: Network, keeps_backbone: bool, io_device: str | None) -> None:
+    def __init__(self, job: Job, folder: str, network: Network, keeps_backbone: bool, io_device: str | None) -> None:
+        """`folder` is for the SavedModel, on this machine's disk."""
         self._job = job
+        self._folder = folder
         self._keeps_backbone = keeps_backbone
         self._io_device = io_device
         self._graphs = KeptGraphs(job.root)
@@ -38,17 +39,21 @@ class Exporter:
         return self._graph is not None
 
     def trace_graph(self, network: Network) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            self._save_whole(network, folder)
+        """It uses the model's own folder, since the temporary one may have no room for the variables."""
+        try:
+            self._save_whole(network)
+        finally:
+            storage.remove(self._folder)
 
-    def export(self, network: Network, model: str) -> None:
+    def export(self, network: Network) -> None:
         job = self._job
+        model = self._folder
         job.progress.start("exporting", 1, "models")
         storage.remove(model)  # what an interrupted export left
         if self._graph:
             save_model_with_graph(network, model, self._graph, self._io_device)
         else:
-            self._save_whole(network, model)
+            self._save_whole(network)
         settings = job.settings.model_dump(mode="json")
         ModelCard(spec=network.spec, settings=settings, records=job.records.key).attach(model)
         hashes = read_hashes(job.records.path(job.root, TRAIN_HASHES))
@@ -56,9 +61,9 @@ class Exporter:
             hashes |= trained_on(job.weights.location)
         write_hashes(storage.join(model, TRAINED_ON), hashes)
 
-    def _save_whole(self, network: Network, folder: str) -> None:
-        save_model(network, folder, self._io_device, with_halves=self._keeps_backbone)
-        self._graph = Path(folder, GRAPH_FILE).read_bytes()
+    def _save_whole(self, network: Network) -> None:
+        save_model(network, self._folder, self._io_device, with_halves=self._keeps_backbone)
+        self._graph = Path(self._folder, GRAPH_FILE).read_bytes()
         self._graphs.write(self._key, self._graph)
 
 

@@ -109,12 +109,13 @@ class _Training:
         return state
 
     def export(self) -> None:
-        self._exporter.export(self._network_to_export(), storage.join(self._folder, SERVING_FOLDER))
+        self._exporter.export(self._network_to_export())
 
     @cached_property
     def _exporter(self) -> Exporter:
         keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
-        return Exporter(self._job, self.network, keeps_backbone, self.hardware.io_device)
+        folder = storage.join(self._folder, SERVING_FOLDER)
+        return Exporter(self._job, folder, self.network, keeps_backbone, self.hardware.io_device)
 
     def _network_to_export(self) -> Network:
         """In float32, and outside the strategy."""

@@ -133,9 +133,10 @@ def test_a_graph_is_taken_over_only_with_the_same_spec_frozen_backbone_and_code(
     network = build_network(spec_of("classification"))
 
     def exporter(keeps_backbone=True):
-        return export.Exporter(job, network, keeps_backbone, None)
+        return export.Exporter(job, str(tmp_path / "model"), network, keeps_backbone, None)
 
     exporter().trace_graph(network)
+    assert not (tmp_path / "model").exists()  # it was untrained
     assert exporter().has_graph
     assert not exporter(keeps_backbone=False).has_graph
     with monkeypatch.context() as patch:
