@@ -77,10 +77,14 @@ def warp_on_host(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, r
     def warp_batch(batch: np.ndarray, samplings: np.ndarray, factors: np.ndarray) -> np.ndarray:
         result = _aligned_like(batch)
         for image, sampling, factor, target in zip(batch, samplings, factors.tolist(), result, strict=True):
-            cv2.warpAffine(image, sampling, image.shape[1::-1], target, flags, border, (GREY,) * 3)
+            # A pixel of four bytes is read in one piece, which saves far more than the two conversions cost.
+            widened = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
+            moved = cv2.warpAffine(widened, sampling, image.shape[1::-1], None, flags, border, (GREY,) * 4)
+            cv2.cvtColor(moved, cv2.COLOR_RGBA2RGB, target)
             if factor != 1:
                 flat = target.reshape(len(target), -1)
-                cv2.addWeighted(flat, factor, flat, 0, cv2.mean(flat)[0] * (1 - factor), flat)
+                mean = cv2.sumElems(flat)[0] / flat.size
+                cv2.addWeighted(flat, factor, flat, 0, mean * (1 - factor), flat)
         return result
 
     warped = tf.numpy_function(warp_batch, [images, _sampling(matrices), contrasts], tf.uint8, stateful=False)
