@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from shardline.core.errors import ShardlineError
-from shardline.core.parallel.resources import usable_cores
+from shardline.core.parallel.resources import keep_freed_memory, usable_cores
 from shardline.core.progress import Progress
 
 Item = TypeVar("Item")
@@ -69,6 +69,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bo
 
     `remote` work mostly waits for a bucket, and gets more threads than there are cores.
     """
+    keep_freed_memory()
     cores = usable_cores()
     threads = max(cores, REQUESTS_AT_ONCE) if remote else cores
     with ThreadPoolExecutor(threads) as pool:

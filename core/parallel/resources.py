@@ -2,11 +2,13 @@
 
 import math
 import os
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 CGROUP = Path("/sys/fs/cgroup")
+LARGE_BLOCK = 30 * 2**20  # bytes. glibc learns nothing from one of 32 MiB or more
 
 
 def _limits_in(*files: Path) -> list[int]:
@@ -39,6 +41,15 @@ def usable_memory(cgroup: Path = CGROUP) -> int:
     limit_v2 = _limits_in(cgroup / "memory.max")
     limit_v1 = _limits_in(cgroup / "memory/memory.limit_in_bytes")
     return int(min([psutil.virtual_memory().total, *limit_v2, *limit_v1]))
+
+
+@cache
+def keep_freed_memory() -> None:
+    """So that each image reuses the last one's pages, which takes a fraction of the time of getting new ones.
+
+    glibc gives free memory back once there is twice as much as the largest block that was ever freed.
+    """
+    bytes(LARGE_BLOCK)  # never written to, so it takes no memory
 
 
 def cpu_has_bfloat16() -> bool:
