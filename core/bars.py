@@ -14,7 +14,7 @@ from rich.table import Column
 from rich.text import Text
 
 from shardline.core.progress import Progress
-from shardline.core.text.display import printable
+from shardline.core.text.display import printable, rate
 
 LOG_EVERY = 20.0  # seconds; on a busy machine, too, no log is then silent for 30
 RATE_PERIOD = 120.0  # seconds; long enough to average over training's pauses for scoring
@@ -40,7 +40,7 @@ def _pace(task: rich_progress.Task) -> str:
     left = task.fields.get("seconds_left")
     if left is None:
         left = (task.total - task.completed) / task.speed
-    return f"{count}  {task.speed:.1f} {task.fields['unit']}/s  {_clock(left)} left"
+    return f"{count}  {rate(task.speed)} {task.fields['unit']}/s  {_clock(left)} left"
 
 
 def _line(title: str, message: str) -> Text:

@@ -7,6 +7,7 @@ import typer
 from shardline.cli.commands.run import Preset, RootOption
 from shardline.cli.common import Assignments, Config, Data, Json, out, print_json, progress_bar
 from shardline.core.settings.loading import load_settings, parse_assignments
+from shardline.core.text.display import rate
 from shardline.store.root import DEFAULT_ROOT
 
 CACHED = {"images": "decoded images", "records": "encoded records", "nothing": "nothing"}
@@ -34,12 +35,12 @@ def profile(
     if as_json:
         print_json(result.model_dump())
         return
-    for part, rate in result.images_per_second.items():
-        line = f"{part.replace('_', ' '):<12}{rate:>10,.0f} images/s"
+    for part, per_second in result.images_per_second.items():
+        line = f"{part.replace('_', ' '):<12}{rate(per_second):>10} images/s"
         if part == result.bottleneck:
             out.print(f"{line}   ← bottleneck", style="bold")
         else:
             out.print(line)
     out.print(f"\nThe memory budget lets it cache {CACHED[result.caching]}.")
-    out.print(f"This host can feed an accelerator about {result.accelerator_images_per_second:,.0f} images/s.")
+    out.print(f"This host can feed an accelerator about {rate(result.accelerator_images_per_second)} images/s.")
     out.print(result.advice)

@@ -49,6 +49,13 @@ def figure(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
 
 
+def rate(per_second: float) -> str:
+    """With decimals only for a slow rate, and enough of them that it never reads as zero."""
+    if per_second >= 10:
+        return f"{per_second:,.0f}"
+    return f"{per_second:.1f}" if per_second >= 0.5 else f"{per_second:.2g}"
+
+
 def rough_duration(seconds: float) -> str:
     """For an estimate: in one unit, and with no more digits than it deserves."""
     if seconds < 90:

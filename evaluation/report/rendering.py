@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from shardline.core.text.display import as_typed, counted, figure, printable
+from shardline.core.text.display import as_typed, counted, figure, printable, rate
 from shardline.evaluation.report import charts
 
 
@@ -23,6 +23,6 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(as_typed=as_typed, counted=counted, figure=figure, printable=printable)
+    environment.filters.update(as_typed=as_typed, counted=counted, figure=figure, printable=printable, rate=rate)
     environment.globals["geometry"] = charts
     return environment

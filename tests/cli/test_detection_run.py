@@ -56,7 +56,7 @@ def test_it_learns_and_publishes_without_framework_noise(run):
     assert Path(result["stages"]["evaluator"]["path"], "BLESSED").exists()
     first_words = {line.split()[0] for line in run.log.splitlines()}
     assert first_words <= {"Weights", "ExampleGen", "Transform", "Trainer", "Evaluator", "Pusher"}
-    assert re.search(r"loss [\d.]+ +\d+ images/s +input wait \d+%", run.log)
+    assert re.search(r"loss [\d.]+ +\d[\d.,]* images/s +input wait \d+%", run.log)
 
 
 def test_plain_tensorflow_gives_the_reported_figure_with_the_users_ids(run):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from shardline.core.errors import ShardlineError
 from shardline.core.parallel.signals import stop_deferred
 from shardline.core.progress import Progress
+from shardline.core.text.display import rate
 from shardline.store.manifests import TrainingPoint
 from shardline.training.batch import Batch
 from shardline.training.checkpoints import Checkpoints, Tally, TrainingState
@@ -203,7 +204,7 @@ class Loop:
         )
         self.state.history.append(point)
         scalars = point.model_dump(include={"loss", "images_per_second", "input_wait"})
-        detail = f"loss {point.loss:.3f}  {point.images_per_second:.0f} images/s  input wait {point.input_wait:.0%}"
+        detail = f"loss {point.loss:.3f}  {rate(point.images_per_second)} images/s  input wait {point.input_wait:.0%}"
         if scored and point.score is not None:
             scalars |= {f"eval/{name}": value for name, value in scored.figures.items()}
             figures = "  ".join(f"{name} {value:.3f}" for name, value in scored.figures.items())
