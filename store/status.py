@@ -43,6 +43,7 @@ class StatusFile(Progress):
         self._write_lock = threading.Lock()
         self._started = time.monotonic()
         self._last_change = self._started
+        self._pending_write: threading.Timer | None = None
         self.update()
 
     def update(self, **changes: object) -> None:
@@ -59,10 +60,7 @@ class StatusFile(Progress):
         with self._change_lock:
             self._status.completed += amount
             self._status.detail = detail
-            write_is_due = time.monotonic() - self._last_change > self._write_interval
-            if write_is_due and not self._write_lock.locked():
-                self._change()
-                threading.Thread(target=self._write_if_possible).start()  # a training step never waits for a bucket
+            self._write_soon()
 
     def expect(self, seconds_left: float) -> None:
         self._display.expect(seconds_left)
@@ -78,8 +76,11 @@ class StatusFile(Progress):
         self.update(uses=[*self._status.uses, folder])
 
     def _change(self, **changes: object) -> None:
-        """Apply the changes in memory, and bring the status's times up to date."""
+        """Apply the changes in memory, and bring the status's times up to date. The caller then writes it."""
         with self._change_lock:
+            if self._pending_write:
+                self._pending_write.cancel()
+                self._pending_write = None
             self._last_change = time.monotonic()
             changes["seconds"] = round(self._last_change - self._started, 2)
             changes["written"] = round(time.time(), 3)
@@ -89,6 +90,18 @@ class StatusFile(Progress):
         with self._write_lock:
             self._status.write(self._location)
 
-    def _write_if_possible(self) -> None:
-        with suppress(ShardlineError, OSError):  # the stage's own writes report a full disk or an outage
-            self._write()
+    def _write_soon(self) -> None:
+        """Once the interval has passed, and on another thread: a training step never waits for a bucket."""
+        if self._pending_write is None:
+            delay = self._last_change + self._write_interval - time.monotonic()
+            self._pending_write = threading.Timer(max(delay, 0), self._write_if_still_pending)
+            self._pending_write.start()
+
+    def _write_if_still_pending(self) -> None:
+        with self._write_lock:
+            with self._change_lock:
+                if self._pending_write is not threading.current_thread():
+                    return
+                self._change()
+            with suppress(ShardlineError, OSError):  # the stage's own writes report a full disk or an outage
+                self._status.write(self._location)

@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 import pytest
 from command import shardline
-from model_server import as_command, eventually, read_reply
-from processes import listens
+from model_server import as_command, read_reply
+from processes import eventually, listens
 from square_finder import encoded, square
 
 from shardline.store.root import Root

@@ -1,4 +1,4 @@
-"""Servers that a test starts, waits for, and stops."""
+"""Servers and other background work that a test starts, waits for, and stops."""
 
 import socket
 import subprocess
@@ -27,6 +27,14 @@ def wait_until(ready, process):
             return
         time.sleep(0.1)
     raise AssertionError(f"{process.args[0]} never got ready")
+
+
+def eventually(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        time.sleep(0.05)
+    raise AssertionError("it never came about")
 
 
 def listens(port):

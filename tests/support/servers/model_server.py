@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import uvicorn
 from command import SHARDLINE
 from loopback import free_port
-from processes import listens, started, wait_until
+from processes import eventually, listens, started, wait_until
 
 from shardline.tools.model.server.app import make_app
 
@@ -55,14 +54,6 @@ class Client:
 def read_reply(connection):
     response = connection.getresponse()
     return Reply(response.status, response.headers, response.read().decode())
-
-
-def eventually(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.05)
-    raise AssertionError("it never came about")
 
 
 @contextmanager

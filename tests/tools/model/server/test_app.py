@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from model_server import eventually, read_reply
+from model_server import read_reply
 from PIL import ExifTags, Image
+from processes import eventually
 from square_finder import BOX, SCORE, encoded, square
 
 from shardline.tools.model.server import bodies
