@@ -78,15 +78,23 @@ class Adam(_Extras, keras.optimizers.legacy.Adam):
 
 @tf.function(autograph=False)  # traced once for each shape, not for each kernel
 def _nearly_orthogonal(matrix: tf.Tensor) -> tf.Tensor:
-    """The same singular vectors, with singular values near one."""
+    """The same singular vectors, with singular values near one.
+
+    Each Newton-Schulz step multiplies the matrix by a polynomial of its Gram matrix. That is far smaller than the
+    matrix itself, so the steps work on it alone, and the matrix is multiplied only once.
+    """
     if matrix.shape[0] < matrix.shape[1]:
         return tf.transpose(_nearly_orthogonal(tf.transpose(matrix)))
     linear, cubic, quintic = NEWTON_SCHULZ
     matrix /= tf.norm(matrix) + 1e-7
+    gram = tf.matmul(matrix, matrix, transpose_a=True)
+    identity = tf.eye(matrix.shape[1])
+    product = identity
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = tf.matmul(matrix, matrix, transpose_a=True)
-        matrix = linear * matrix + matrix @ (cubic * gram + quintic * gram @ gram)
-    return matrix
+        factor = linear * identity + cubic * gram + quintic * gram @ gram
+        product = product @ factor
+        gram = factor @ gram @ factor
+    return matrix @ product
 
 
 class SGD(_Extras, keras.optimizers.legacy.SGD):

@@ -48,3 +48,21 @@ def test_an_orthogonalised_kernel_moves_about_equally_far_in_every_direction():
     optimizer.apply_gradients([(tf.constant(gradient[None, None]), kernel)])
     moved = -kernel.numpy()[0, 0] @ rotation.T
     np.testing.assert_allclose(moved, 0.1 * 0.2 * 3**0.5 * np.eye(3, 2), rtol=0.35, atol=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "rank"), [((576, 64), 64), ((576, 64), 1), ((27, 64), 8)])
+def test_muons_step_is_the_papers_even_for_a_gradient_of_few_directions(shape, rank):
+    rng = np.random.default_rng(0)
+    strengths = np.logspace(0, -5, rank)
+    gradient = rng.normal(size=(shape[0], rank)) * strengths @ rng.normal(size=(rank, shape[1]))
+    left, singular_values, right = np.linalg.svd(gradient / np.linalg.norm(gradient), full_matrices=False)
+    for _ in range(5):
+        singular_values = 3.4445 * singular_values - 4.775 * singular_values**3 + 2.0315 * singular_values**5
+    expected = 0.2 * max(shape) ** 0.5 * (left * singular_values) @ right
+
+    kernel = tf.Variable(tf.zeros(shape))
+    optimizer = optimizers.Adam(1.0)
+    optimizer.configure(0, 0, {})
+    optimizer.orthogonalise([kernel])
+    optimizer.apply_gradients([(tf.constant(gradient, tf.float32), kernel)])
+    assert np.linalg.norm(-kernel.numpy() - expected) < 0.01 * np.linalg.norm(expected)
