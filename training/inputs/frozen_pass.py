@@ -89,12 +89,20 @@ class FrozenPass:
         openvino = import_openvino()
         core = shared_core()
         traced = self.trace()
+        weights = _variables_by_node(traced)
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "backbone.pb")
-            file.write_bytes(_frozen_in_float32(traced).SerializeToString())
+            file.write_bytes(_graph_in_float32(traced, weights).SerializeToString())
             whole = core.read_model(file)
+        images = []
+        for parameter in whole.get_parameters():
+            variable = weights.get(parameter.friendly_name.partition(":")[0])
+            if variable is None:
+                images.append(parameter)
+            else:
+                parameter.output(0).replace(openvino.op.Constant(variable.numpy()).output(0))
         outputs = [whole.output(tensor.name) for tensor in traced.outputs]
-        model = openvino.Model([output.get_node() for output in outputs], whole.get_parameters())
+        model = openvino.Model([output.get_node() for output in outputs], images)
         settings = {
             "INFERENCE_PRECISION_HINT": PRECISIONS.get(self._network.dtype.name, "f32"),
             "INFERENCE_NUM_THREADS": usable_cores(),
@@ -104,18 +112,25 @@ class FrozenPass:
         return openvino.AsyncInferQueue(core.compile_model(model, "CPU", settings))
 
 
-def _frozen_in_float32(function: Any) -> tf.compat.v1.GraphDef:
-    """With constants for its variables. OpenVINO then decides for itself which ops can do with 16 bits.
+def _variables_by_node(function: Any) -> dict[str, tf.Variable]:
+    by_handle = {id(variable.handle): variable for variable in function.variables}
+    captures = function.graph.captures
+    return {inner.op.name: by_handle[id(outer)] for outer, inner in captures if id(outer) in by_handle}
 
-    TensorFlow's own `convert_variables_to_constants_v2` takes several times as long.
+
+def _graph_in_float32(function: Any, weights: dict[str, tf.Variable]) -> tf.compat.v1.GraphDef:
+    """OpenVINO then decides for itself which ops can do with 16 bits.
+
+    The `weights` become inputs. As constants they would take a second to serialise, and no other thread would run.
     """
     float32 = tf.float32.as_datatype_enum
     halves = (tf.bfloat16.as_datatype_enum, tf.float16.as_datatype_enum)
-    variables = {id(variable.handle): variable for variable in function.variables}
-    captured = {inner.op.name: variables.get(id(outer), outer) for outer, inner in function.graph.captures}
+    captured = {inner.op.name: outer for outer, inner in function.graph.captures}
     graph = function.graph.as_graph_def()
     for node in graph.node:
-        if node.name in captured:
+        if node.name in weights:
+            _make_input(node, weights[node.name])
+        elif node.name in captured:
             _make_constant(node, captured[node.name].numpy())
         elif node.op == "Const" and node.attr["dtype"].type in halves:
             _make_constant(node, tf.make_ndarray(node.attr["value"].tensor).astype(np.float32))
@@ -126,6 +141,12 @@ def _frozen_in_float32(function: Any) -> tf.compat.v1.GraphDef:
             if attribute.type in halves:
                 attribute.type = float32
     return graph
+
+
+def _make_input(node: tf.compat.v1.NodeDef, variable: tf.Variable) -> None:
+    node.ClearField("attr")
+    node.attr["dtype"].type = variable.dtype.as_datatype_enum
+    node.attr["shape"].shape.CopyFrom(variable.shape.as_proto())
 
 
 def _make_constant(node: tf.compat.v1.NodeDef, values: np.ndarray) -> None:
