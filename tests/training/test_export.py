@@ -21,6 +21,9 @@ from shardline.vision.runtime import keras, tf
 from shardline.vision.serving.runtimes.tensorflow import PIXELS_SIGNATURE, SavedModelRuntime
 from shardline.vision.serving.saved_model import GRAPH_FILE, VARIABLES_PREFIX, save_model, save_model_with_graph
 
+# isort: split
+from tensorflow.core.protobuf import saved_model_pb2
+
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 70, 90, 3), np.uint8)
 
 
@@ -85,6 +88,15 @@ def test_another_networks_graph_gives_the_same_model_as_its_own(task, name, chan
 
     traced = tf.function(network.features).get_concrete_function(tf.TensorSpec([1, *spec.image_size, 3]))
     assert network.feature_shapes() == {key: list(maps.shape[1:]) for key, maps in traced.structured_outputs.items()}
+
+
+def test_the_signatures_and_the_halves_share_one_copy_of_the_network(tmp_path):
+    network = build_network(spec_of("classification", "resnet18"), blank_backbone=True)
+    save_model(network, str(tmp_path), with_halves=True)
+    [graph] = saved_model_pb2.SavedModel.FromString((tmp_path / GRAPH_FILE).read_bytes()).meta_graphs
+    ops = [node.op for function in graph.graph_def.library.function for node in function.node_def]
+    kernels = [variable for variable in tf.nest.flatten(network.variables) if variable.shape.rank == 4]
+    assert ops.count("Conv2D") == len(kernels)
 
 
 @pytest.fixture

@@ -53,10 +53,8 @@ def save_model(network: Network, folder: str, io_device: str | None = None, with
 
     pixels = tf.TensorSpec([None, None, None, 3], tf.uint8, name="image")
     serve_pixels = _traced(lambda image: serve(image, lambda row: row), pixels)
-    signatures = {
-        BYTES_SIGNATURE: serve_bytes.get_concrete_function(),
-        PIXELS_SIGNATURE: serve_pixels.get_concrete_function(),
-    }
+    # Nothing has been traced so far. Saving would trace it again, and store both copies.
+    signatures = {BYTES_SIGNATURE: serve_bytes, PIXELS_SIGNATURE: serve_pixels}
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False, experimental_io_device=io_device)
     tf.saved_model.save(module, folder, signatures, options)
     write_warm_up(folder, network.spec.image_size)
@@ -94,8 +92,7 @@ def _halves(network: Network) -> tuple[Serve, Any]:
         own = {name: values for name, values in inputs.items() if name != "extents"}
         return network.predictions(network.outputs(own), inputs["extents"])
 
-    traced_features = features.get_concrete_function().structured_outputs
-    specs = {name: tf.TensorSpec(values.shape, values.dtype) for name, values in traced_features.items()}
+    specs = {name: tf.TensorSpec([None, *shape]) for name, shape in network.feature_shapes().items()}
     return front, _traced(top, specs | {"extents": tf.TensorSpec([None, 2])})
 
 
