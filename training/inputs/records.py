@@ -16,6 +16,7 @@ from shardline.vision.serving.preprocessing import on_canvas
 
 Caching = Literal["images", "records", "nothing"]
 SHUFFLE_BUFFER = 4096  # Transform has shuffled globally, so this only has to vary the batches
+SHUFFLE_SHARE = 0.5  # of the memory budget. Records that come and go leave gaps, so they take more than their size
 IMAGE_FEATURES = {
     "image/encoded": tf.io.FixedLenFeature([], tf.string),
     "image/height": tf.io.FixedLenFeature([], tf.int64),
@@ -110,9 +111,10 @@ class Inputs:
             examples = self.decoded(records).cache().shuffle(min(self.images, SHUFFLE_BUFFER), seed).repeat()
             examples = examples.skip(first * batch_size)
         else:
+            room = max(batch_size, int(SHUFFLE_SHARE * self.memory_budget * self.images / self.record_bytes))
             if self.caching == "records":
                 records = records.cache()
-            room = max(batch_size, self.memory_budget * self.images // self.record_bytes)
+                room = self.images  # the buffer only points into the cache
             records = records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat()
             examples = self.decoded(records.skip(first * batch_size))
         return in_batches(examples, batch_size)
