@@ -31,6 +31,8 @@ def keeping_features(runtime: SavedModelRuntime, files: FeatureFiles, budget: in
 
 
 class _KeepingFeatures(Runtime):
+    is_thread_safe = True
+
     def __init__(self, runtime: Runtime, halves: Halves, files: FeatureFiles) -> None:
         super().__init__(runtime.location, runtime.card)
         self._halves = halves

@@ -11,6 +11,7 @@ from PIL import Image
 
 from shardline.core import storage
 from shardline.core.data.tfrecord import parse_example, read_records
+from shardline.core.parallel.overlap import two_at_a_time
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.store.manifests import Records
@@ -28,7 +29,7 @@ MOST_RECORDS = 1000  # of each split are looked through
 MOST_CLASSES = 10
 SAMPLES = {"train": 120, "eval": 80}  # shared equally among the classes
 LEAST_PER_CLASS = 2  # in each split
-BATCH_SIZE = 20
+BATCH_SIZE = 10
 RIDGE = 0.1
 
 
@@ -114,10 +115,9 @@ def _features(backbone: str, pixels: np.ndarray, progress: Progress) -> dict[str
     extract = tf.function(network.features, input_signature=signature, autograph=False)
     progress.start(f"trying {backbone}", len(pixels))
     batches = []
-    for start in range(0, len(pixels), BATCH_SIZE):
-        batch = pixels[start : start + BATCH_SIZE]
-        batches.append(extract(batch))
-        progress.advance(len(batch))
+    for batch in two_at_a_time(extract, np.split(pixels, range(BATCH_SIZE, len(pixels), BATCH_SIZE))):
+        batches.append(batch)
+        progress.advance(len(batch["content"]))
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 

@@ -16,12 +16,14 @@ BATCH_PIXELS = 32_000_000  # a batch of large images ends once it has this many
 Item = TypeVar("Item")
 
 
-def decoded_batches(decode: Callable[[Item], np.ndarray], items: Iterable[Item]) -> Iterator[list[np.ndarray]]:
-    """The items' pixels, in order."""
+def decoded_batches(
+    decode: Callable[[Item], np.ndarray], items: Iterable[Item], shared_by: int = 1
+) -> Iterator[list[np.ndarray]]:
+    """The items' pixels, in order. Where `shared_by` batches run at once, they share the room of one."""
     batch: list[np.ndarray] = []
     for image in _decoded_ahead(decode, iter(items)):
         batch.append(image)
-        if len(batch) == BATCH_SIZE or sum(map(_pixel_count, batch)) >= BATCH_PIXELS:
+        if len(batch) * shared_by >= BATCH_SIZE or sum(map(_pixel_count, batch)) * shared_by >= BATCH_PIXELS:
             yield batch
             batch = []
     if batch:

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from shardline.core.data.dataset import Example
 from shardline.core.data.originals import read_verified
+from shardline.core.parallel.overlap import CALLS_AT_ONCE, two_at_a_time
 from shardline.core.progress import Progress
 from shardline.vision.images import decode_pixels
 from shardline.vision.serving.batches import decoded_batches
@@ -14,8 +17,16 @@ from shardline.vision.tasks.prediction import Prediction
 def predict_examples(runtime: Runtime, examples: Sequence[Example], progress: Progress) -> list[Prediction]:
     """Predict on the examples' original files, decoded as the model's training images were."""
     white_level = runtime.card.spec.white_level
+
+    def decode(example: Example) -> np.ndarray:
+        return decode_pixels(read_verified(example), white_level)
+
+    if runtime.is_thread_safe:
+        by_batch = two_at_a_time(runtime.predict, decoded_batches(decode, examples, shared_by=CALLS_AT_ONCE))
+    else:
+        by_batch = map(runtime.predict, decoded_batches(decode, examples))
     predictions = []
-    for pixels in decoded_batches(lambda example: decode_pixels(read_verified(example), white_level), examples):
-        predictions += runtime.predict(pixels)
-        progress.advance(len(pixels))
+    for batch in by_batch:
+        predictions += batch
+        progress.advance(len(batch))
     return predictions

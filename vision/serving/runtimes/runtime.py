@@ -11,7 +11,9 @@ from shardline.vision.tasks.prediction import Prediction
 
 
 class Runtime(ABC):
-    """A model that is ready to run. One thread uses it at a time."""
+    """A model that is ready to run."""
+
+    is_thread_safe = False
 
     def __init__(self, location: str, card: ModelCard) -> None:
         self.location = location  # of the SavedModel's folder, or of the exported file
