@@ -48,12 +48,12 @@ class SharedRig(Rig):
     def step_for(self, phase: Phase, settings: Settings, loss_scale: float | None, feed: Feed) -> TrainStep:
         # A step traces itself for each batch size that it meets.
         any_schedule = replace(phase, steps=0, batch_size=0, learning_rate=0)
-        wanted = (any_schedule, settings.train.optimizer, settings.augment)
+        wanted = (any_schedule, settings.train.optimizer, settings.augment, type(feed))
         traced_for, step = self._steps.get(phase.name, (None, None))
         if step and traced_for == wanted:
             step.start_over(phase, settings)
         else:
-            step = TrainStep(self.network, self._hardware, phase, settings)
+            step = super().step_for(phase, settings, loss_scale, feed)
             self._steps[phase.name] = (wanted, step)
         return step
 
@@ -70,7 +70,7 @@ def rig_for(job: Job, spec: NetworkSpec, hardware: Hardware, handover: Handover 
 
 def _can_share(hardware: Hardware) -> bool:
     """An accelerator's step holds its feed's features, and in float16 a step holds a loss scale."""
-    return not hardware.accelerated and hardware.replicas == 1 and hardware.precision != "float16"
+    return hardware.is_one_cpu and hardware.precision != "float16"
 
 
 def _origin(job: Job, spec: NetworkSpec, hardware: Hardware) -> tuple[object, ...]:

@@ -31,6 +31,10 @@ class Hardware:
         return self.kind != "cpu"
 
     @property
+    def is_one_cpu(self) -> bool:
+        return not self.accelerated and self.replicas == 1
+
+    @property
     def augments_in_step(self) -> bool:
         """A GPU reads scattered pixels quickly, and often has a small host. For a TPU the opposite holds."""
         return self.kind == "gpu"

@@ -26,7 +26,7 @@ class Feed(ABC):
         """The eval images in their records' order. The last batch is filled up from the start, to keep its shape."""
 
     def complete(self, batch: Batch) -> Batch:
-        """Inside the step, add to a training batch what is on the device already."""
+        """Inside the step, add to a training batch what is on the device already, or is computed there."""
         return batch
 
     def close(self) -> None:  # noqa: B027  # most feeds have nothing there

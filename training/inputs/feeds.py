@@ -29,6 +29,7 @@ from shardline.training.inputs.feature_cache import Extractor, FeatureCache
 from shardline.training.inputs.feature_feed import FeatureFeed
 from shardline.training.inputs.feature_table import FeatureTable, TableFeed
 from shardline.training.inputs.feed import Feed, ImageFeed
+from shardline.training.inputs.frozen_feed import FrozenFeed
 from shardline.training.inputs.frozen_pass import FrozenPass, pays_to_compile
 from shardline.training.inputs.padding import with_room
 from shardline.training.inputs.record_index import RecordIndex
@@ -93,7 +94,11 @@ class Feeds:
         if may_cache and (feed := self._cached_features(phase, seed, skip, deadline)):
             return feed
         require_memory(Workload(self._network.spec, phase.batch_size, phase.trains_backbone), self._hardware.capacity)
-        return self.images(phase, seed, skip)
+        images = self.images(phase, seed, skip)
+        is_frozen_on_cpu = self._hardware.is_one_cpu and not phase.trains_backbone
+        if is_frozen_on_cpu and pays_to_compile(self._network, phase.steps * phase.batch_size):
+            return FrozenFeed(images, FrozenPass(self._network, self._progress), self._network.feature_shapes())
+        return images
 
     def _caches_features(self, phase: Phase) -> bool:
         hardware = self._hardware
