@@ -16,7 +16,7 @@ SECONDS_TO_MEASURE = 2.0
 SHARE_TO_MEASURE = 0.05  # of the phase, if that comes first
 LEARNING_OVER_FROZEN = 3  # for ResNets more, and for DINOv2's last four blocks less
 EVALUATION_OVER_STEP = 0.5  # for each image
-SECONDS_TO_EXPORT = 15  # with loading the model again, and the report
+SECONDS_TO_EXPORT = 5  # with loading the model again, and the report
 GIGAFLOPS_OF_A_CORE = 60  # a fast one, in TensorFlow
 GIGAFLOPS_OF_AN_ACCELERATOR = 10_000
 
