@@ -46,6 +46,7 @@ class TrainingState(Stored):
     """`step-<n>.json`, written after the TensorFlow checkpoint `step-<n>`, which it marks as complete."""
 
     plan: str  # a hash of the initial weights and the phases, which can change under one key
+    has_backbone: bool = True  # its checkpoints leave out a backbone that keeps its initial weights to the end
     step: int = 0
     seconds: float = 0  # of training, in all attempts
     best_step: int = 0
@@ -73,12 +74,14 @@ class Checkpoints:
     def _prefix(self, step: int) -> str:
         return os.path.join(self._folder, f"step-{step}")
 
-    def _whole(self, optimizer: keras.optimizers.legacy.Optimizer) -> tf.train.Checkpoint:
-        network = self._network
-        return tf.train.Checkpoint(network=network.variables, random=network.random_state, optimizer=optimizer.weights)
+    def _checkpoint(self, state: TrainingState, **others: list[tf.Variable]) -> tf.train.Checkpoint:
+        variables = self._network.variables
+        if not state.has_backbone:
+            del variables["backbone"]
+        return tf.train.Checkpoint(network=variables, random=self._network.random_state, **others)
 
-    def latest(self, plan: str, progress: Progress) -> TrainingState:
-        """The last intact checkpoint of this plan, or else the beginning."""
+    def latest(self, beginning: TrainingState, progress: Progress) -> TrainingState:
+        """The last intact checkpoint of the same plan, or else the `beginning`."""
         steps = [_step_of(name) for name in storage.children(self._folder) if name.endswith(".json")]
         for step in sorted(filter(None, steps), reverse=True):
             try:
@@ -88,19 +91,19 @@ class Checkpoints:
                 fault = f"{self._prefix(step)}.json is damaged"
             if fault:
                 progress.note(f"warning: {fault}, so the steps that led to it are done again")
-            elif state.plan == plan:
+            elif state.plan == beginning.plan:
                 progress.note(f"resuming from the checkpoint of step {step}")
                 self._last = {step, state.best_step}
                 return state
             else:
                 progress.note("starting over: the initial weights or the hardware have changed since the checkpoint")
                 break
-        return TrainingState(plan=plan)
+        return beginning
 
     def save(self, state: TrainingState, optimizer: keras.optimizers.legacy.Optimizer) -> None:
         steps = {state.step, state.best_step}
         try:
-            self._whole(optimizer).write(self._prefix(state.step), self._options)
+            self._checkpoint(state, optimizer=optimizer.weights).write(self._prefix(state.step), self._options)
             best = {name: checksum for name, checksum in state.files.items() if _step_of(name) == state.best_step}
             own = checksums(self._folder, lambda name: _step_of(name) == state.step and not name.endswith(".json"))
             state.files = best | own
@@ -119,9 +122,10 @@ class Checkpoints:
             if _step_of(name) not in steps:
                 storage.remove(os.path.join(self._folder, name))
 
-    def restore(self, step: int, optimizer: keras.optimizers.legacy.Optimizer) -> None:
-        self._whole(optimizer).read(self._prefix(step), self._options).assert_consumed()
+    def restore(self, state: TrainingState, optimizer: keras.optimizers.legacy.Optimizer) -> None:
+        checkpoint = self._checkpoint(state, optimizer=optimizer.weights)
+        checkpoint.read(self._prefix(state.step), self._options).assert_consumed()
 
-    def restore_network(self, step: int) -> None:
-        checkpoint = tf.train.Checkpoint(network=self._network.variables, random=self._network.random_state)
-        checkpoint.read(self._prefix(step), self._options).expect_partial().assert_existing_objects_matched()
+    def restore_best_network(self, state: TrainingState) -> None:
+        status = self._checkpoint(state).read(self._prefix(state.best_step), self._options)
+        status.expect_partial().assert_existing_objects_matched()

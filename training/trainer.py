@@ -15,6 +15,7 @@ from shardline.training.checkpoints import Checkpoints, PhaseState, TrainingStat
 from shardline.training.design import design_network
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
+from shardline.training.devices.threads import run_ops_side_by_side
 from shardline.training.export import Exporter
 from shardline.training.inputs.feed import Feed
 from shardline.training.inputs.feeds import Feeds
@@ -72,6 +73,9 @@ class _Training:
         self.hardware = hardware = find_hardware(job.settings.train, job.tpu)
         spec = design_network(job.records, job.weights)
         self._phases = _plan(job, spec, hardware)
+        self._keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
+        if self._keeps_backbone and hardware.is_one_cpu:
+            run_ops_side_by_side()
         self._size = _run_size(job, spec, hardware)
         self._rig = rig_for(job, spec, hardware, handover)
         self.network = self._rig.network
@@ -91,7 +95,11 @@ class _Training:
         """Leaves the best checkpoint's values in the network, unless the referee stops it."""
         job = self._job
         phases = self._phases
-        state = self.checkpoints.latest(plan_key(job.weights.identity, phases, self.hardware.replicas), job.progress)
+        beginning = TrainingState(
+            plan=plan_key(job.weights.identity, phases, self.hardware.replicas),
+            has_backbone=job.weights.kind == "none" or not self._keeps_backbone,
+        )
+        state = self.checkpoints.latest(beginning, job.progress)
         if abs(self.hardware.agreed(state.step) - state.step) > 1e-6:
             raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
         self._clock.earlier = state.seconds
@@ -104,7 +112,7 @@ class _Training:
             deadlines = [self._clock.moment(end) for end in ends[number:]]
             if not (is_done or self._run_phase(loop, phases[number:], deadlines)):
                 break
-            self.checkpoints.restore_network(state.best_step)
+            self.checkpoints.restore_best_network(state)
             state.phase = PhaseState(number=number + 1)
         return state
 
@@ -113,14 +121,13 @@ class _Training:
 
     @cached_property
     def _exporter(self) -> Exporter:
-        keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
         folder = storage.join(self._folder, SERVING_FOLDER)
-        return Exporter(self._job, folder, self.network, keeps_backbone, self.hardware.io_device)
+        return Exporter(self._job, folder, self.network, self._keeps_backbone, self.hardware.io_device)
 
     def _network_to_export(self) -> Network:
         """In float32, and outside the strategy."""
         exported = self._rig.scored
-        if self.hardware.accelerated or self.hardware.replicas > 1:
+        if not self.hardware.is_one_cpu:
             exported = build_network(self.network.spec, blank_backbone=True)
         self._copy_values_to(exported)
         return exported
@@ -152,10 +159,10 @@ class _Training:
         step = self._rig.step_for(phase, job.settings, position.loss_scale, feed)
         if position.done:
             with step.averaged():  # as it was saved
-                self.checkpoints.restore(loop.state.step, step.optimizer)
+                self.checkpoints.restore(loop.state, step.optimizer)
         held_out = list(islice(read_examples(job.records.path(job.root, EXAMPLES_FILE)), self._feeds.eval.images))
         evaluation_seconds = FIRST_EVALUATION_SHARE * (deadline - time.monotonic())
-        scorer = Scorer(self.network, self._rig.predict, feed, held_out, evaluation_seconds)
+        scorer = Scorer(self.network, self._rig.predict, feed, held_out, evaluation_seconds, self.hardware.is_one_cpu)
         pace = Pace(phase.steps, position, job.settings.train.patience, deadline)
 
         def score() -> Score:

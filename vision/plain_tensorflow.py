@@ -11,6 +11,8 @@ from typing import Any
 
 from shardline.core.parallel.resources import usable_cores
 
+THREADS_FOR_AN_OP = "TF_NUM_INTRAOP_THREADS"
+
 # TensorFlow imports one of these if it can, only to restore optimisers. That would fix the host's Keras back end.
 _KERAS_MODULES = ("keras.src.optimizers", "tf_keras.src.optimizers")
 _import_lock = threading.Lock()
@@ -32,7 +34,7 @@ def environment_defaults(for_batches: bool = True) -> dict[str, str]:
     """The variables that make TensorFlow fast and quiet, except those that are set already."""
     defaults = {
         "TF_CPP_MIN_LOG_LEVEL": "3",
-        "TF_NUM_INTRAOP_THREADS": str(usable_cores()),  # TensorFlow counts the host's cores, not the container's
+        THREADS_FOR_AN_OP: str(usable_cores()),  # TensorFlow counts the host's cores, not the container's
     }
     # TensorFlow leaves oneDNN off on older processors. There it speeds up batches, but its convolutions take ten times
     # as long on a single image.

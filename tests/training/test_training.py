@@ -6,6 +6,8 @@ import pytest
 from networks import notes, run_stages, write_squares
 
 from shardline.core.errors import ShardlineError
+from shardline.training.inputs import frozen_pass
+from shardline.training.inputs.frozen_pass import FrozenPass
 from shardline.vision.runtime import tf
 from shardline.vision.tasks import TASKS
 
@@ -89,6 +91,46 @@ def test_it_keeps_and_exports_the_best_checkpoint(data, tmp_path, monkeypatch):
     assert names
     for name in names:
         np.testing.assert_array_equal(exported.get_tensor(name), best.get_tensor(name))
+
+
+@pytest.mark.parametrize(
+    ("settings", "has_backbone"),
+    [
+        ({}, False),
+        pytest.param({"train.backbone": "fine-tune"}, True, marks=pytest.mark.heavy),
+        pytest.param({"train.backbone": "frozen", "model.weights": "none"}, True, marks=pytest.mark.heavy),
+    ],
+)
+def test_a_checkpoint_holds_the_backbone_unless_the_initial_weights_do(settings, has_backbone, tmp_path):
+    data = write_squares(tmp_path / "data", "classification")
+    request, done = run_stages(data, tmp_path / "root", settings | {"train.steps": 3}, until="trainer")
+    model = done["trainer"]
+    names = [
+        name for name, _ in tf.train.list_variables(model.path(request.root, f"checkpoints/step-{model.best_step}"))
+    ]
+    assert any(name.startswith("network/top/") for name in names)
+    assert any(name.startswith("network/backbone/") for name in names) == has_backbone
+
+
+@pytest.mark.parametrize("name", ["dense-resnet18", pytest.param("two-stage-resnet18", marks=pytest.mark.heavy)])
+def test_without_a_cache_openvino_gives_the_steps_what_tensorflow_would(name, data, tmp_path, monkeypatch):
+    settings = {"model.name": name, "train.steps": 3, "train.precision": "float32", "train.learning_rate": 1e-6}
+    _, in_tensorflow = run_stages(data, tmp_path / "tensorflow", settings, until="trainer")
+
+    batches = []
+    compute = FrozenPass.__call__
+
+    def count_and_compute(self, images):
+        batches.append(len(images))
+        return compute(self, images)
+
+    monkeypatch.setattr(frozen_pass, "LEAST_GIGAFLOPS", 0)
+    monkeypatch.setattr(FrozenPass, "__call__", count_and_compute)
+    request, in_openvino = run_stages(data, tmp_path / "openvino", settings, until="trainer")
+
+    assert batches == [8, 8, 8]
+    assert "warning" not in notes(request)
+    assert losses(in_openvino["trainer"]) == pytest.approx(losses(in_tensorflow["trainer"]), rel=0.01)
 
 
 def test_a_data_set_smaller_than_a_batch_trains(tmp_path):

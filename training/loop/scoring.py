@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shardline.core.data.dataset import Example
+from shardline.core.parallel.overlap import two_at_a_time
 from shardline.training.batch import Batch
 from shardline.training.inputs.feed import Feed
 from shardline.vision.networks.network import Network, Tensors
@@ -35,6 +36,7 @@ class Scorer:
     feed: Feed
     examples: Sequence[Example]
     most_seconds: float
+    overlaps: bool  # two batches at a time
 
     def __call__(self) -> Score:
         predictions = self._predictions()
@@ -49,8 +51,8 @@ class Scorer:
     def _predictions(self) -> list[Prediction]:
         deadline = time.monotonic() + self.most_seconds
         predictions: list[Prediction] = []
-        for batch in self.feed.eval():
-            predictions += by_image(self.predict(batch))
+        for outputs in (two_at_a_time if self.overlaps else map)(self.predict, self.feed.eval()):
+            predictions += by_image(outputs)
             out_of_time = time.monotonic() > deadline and len(predictions) >= LEAST_IMAGES
             if out_of_time or len(predictions) >= len(self.examples):
                 break
