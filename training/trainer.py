@@ -1,6 +1,5 @@
 """From records and initial weights to an exported model."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -109,8 +108,7 @@ class _Training:
         ends = ends_in_seconds(job.settings.train, len(phases))
         for number in range(state.phase.number, len(phases)):
             is_done = state.phase.done >= phases[number].steps
-            deadlines = [self._clock.moment(end) for end in ends[number:]]
-            if not (is_done or self._run_phase(loop, phases[number:], deadlines)):
+            if not (is_done or self._run_phase(loop, phases[number:], ends[number:])):
                 break
             self.checkpoints.restore_best_network(state)
             state.phase = PhaseState(number=number + 1)
@@ -136,24 +134,33 @@ class _Training:
         if other is not self.network:
             other.copy_from(self.network)
 
-    def _run_phase(self, loop: Loop, phases: Sequence[Phase], deadlines: Sequence[float]) -> bool:
-        """The first of the phases that are left."""
+    def _run_phase(self, loop: Loop, phases: Sequence[Phase], ends: Sequence[float]) -> bool:
+        """The first of the phases that are left. `ends` are the training times by which they have to end."""
         position = loop.state.phase
         seed = self._job.settings.train.seed + position.number
-        feed = self._feeds.for_phase(phases[0], seed, position.batches, deadlines[0])
-        if math.isfinite(deadlines[0]) or not feed.has_work_ahead:  # a time limit may leave features uncomputed
-            return self._train_on(feed, loop, phases, deadlines)
+        feed = self._feeds.for_phase(phases[0], seed, position.batches, self._clock.moment(ends[0]))
+        if not feed.has_work_ahead:
+            return self._train_on(feed, loop, phases, ends)
         # Tracing uses one core, so it is best done while the others compute features.
         with feed.working_ahead():
             is_trial = loop.referee is not None  # which may never be exported
             if not (is_trial or self._exporter.has_graph):
-                self._job.progress.start("preparing the export", 0)
-                self._exporter.trace_graph(self._network_to_export())
-            return self._train_on(feed, loop, phases, deadlines)
+                self._trace_export(feed)
+            return self._train_on(feed, loop, phases, ends)
 
-    def _train_on(self, feed: Feed, loop: Loop, phases: Sequence[Phase], deadlines: Sequence[float]) -> bool:
+    def _trace_export(self, feed: Feed) -> None:
+        """A time limit does not count the export."""
+        self._job.progress.start("preparing the export", 0)
+        started = time.monotonic()
+        self._exporter.trace_graph(self._network_to_export())
+        seconds = time.monotonic() - started
+        self._clock.leave_out(seconds)
+        feed.postpone_deadline(seconds)
+
+    def _train_on(self, feed: Feed, loop: Loop, phases: Sequence[Phase], ends: Sequence[float]) -> bool:
         job = self._job
         phase = phases[0]
+        deadlines = [self._clock.moment(end) for end in ends]
         deadline = deadlines[0]
         position = loop.state.phase
         step = self._rig.step_for(phase, job.settings, position.loss_scale, feed)

@@ -14,6 +14,7 @@ from itertools import chain
 import numpy as np
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.store.feature_files import Arrays
 from shardline.training.augmentation.operations import augment_views, room_for_boxes
 from shardline.training.batch import Batch
 from shardline.training.inputs.feature_cache import Extractor, FeatureCache
@@ -56,6 +57,7 @@ class FeatureFeed(Feed):
     def __post_init__(self) -> None:
         self._traced: Callable[[Batch, tf.Tensor], Batch] | None = None
         self._ready: list[int] = np.flatnonzero(self.is_ready).tolist()
+        self._ready_lock = threading.Lock()
         self._missing_at_first = self.is_ready.size - len(self._ready) + self.missing_eval_views
         self._epoch = 0
         self._stop_working_ahead = threading.Event()
@@ -95,11 +97,26 @@ class FeatureFeed(Feed):
     def _compute_first_features(self) -> None:
         """Those of one epoch, and then those of an evaluation."""
         one_epoch = self.batch_numbers[: math.ceil(self.order.images / self.order.batch_size)]
-        for_steps = (self.train_cache.features(self.order.batch(number)) for number in one_epoch)
+        for_steps = (self._compute(self.order.batch(number)) for number in one_epoch)
         with _quick_turns():
             for _ in chain(for_steps, self.eval()):
                 if self._stop_working_ahead.is_set() or not self.has_work_ahead:
                     return
+
+    def _compute(self, views: list[View]) -> Arrays:
+        features = self.train_cache.features(views)
+        self._note_ready(views)
+        return features
+
+    def _note_ready(self, views: list[View]) -> None:
+        with self._ready_lock:
+            for view in views:
+                if not self.is_ready[view.number, view.image]:
+                    self.is_ready[view.number, view.image] = True
+                    self._ready.append(view.number * self.order.images + view.image)
+
+    def postpone_deadline(self, seconds: float) -> None:
+        self.computes_until += seconds
 
     @property
     def backbone_work(self) -> BackboneWork:
@@ -118,10 +135,7 @@ class FeatureFeed(Feed):
         if self._ready and time.monotonic() > self.computes_until:
             views = self._ready_in_place_of(views, number)
         batch = self.train_cache.batch(views)
-        for view in views:
-            if not self.is_ready[view.number, view.image]:
-                self.is_ready[view.number, view.image] = True
-                self._ready.append(view.number * self.order.images + view.image)
+        self._note_ready(views)
         if self._traced is None:
             signature = [signature_of(batch), tf.TensorSpec([2], tf.int64)]
             self._traced = tf.function(self._augmented, input_signature=signature, autograph=False)

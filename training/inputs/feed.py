@@ -40,6 +40,9 @@ class Feed(ABC):
         """Inside, and until the first step has been taken, another thread does work that the phase is sure to need."""
         return nullcontext()
 
+    def postpone_deadline(self, seconds: float) -> None:  # noqa: B027  # most feeds have none
+        """The phase ends so much later than it did when the feed was made."""
+
     @property
     def backbone_work(self) -> BackboneWork:
         return BackboneWork()

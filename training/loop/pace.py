@@ -28,6 +28,10 @@ class Clock:
     def seconds(self) -> float:
         return self.earlier + time.monotonic() - self.started
 
+    def leave_out(self, seconds: float) -> None:
+        """They went on something other than training."""
+        self.started += seconds
+
     def moment(self, seconds: float) -> float:
         """When it will show so many seconds, on the monotonic clock."""
         return self.started + seconds - self.earlier

@@ -195,6 +195,25 @@ def test_out_of_time_it_makes_do_with_the_views_that_it_has(network, data):
     assert feed.extractor.views == TWO_VIEWS.batch_size
 
 
+def test_out_of_time_it_uses_all_the_views_that_were_computed_ahead(network, data):
+    feed = feed_of(network, data, deadline=0)
+    with feed.working_ahead():
+        deadline = time.monotonic() + 120
+        while feed.extractor.views < TRAIN + EVAL and time.monotonic() < deadline:
+            time.sleep(0.05)
+    assert feed.is_ready.sum(axis=1).tolist() == [TRAIN, 0]
+    assert len(list(feed.train())) == TWO_VIEWS.steps
+    assert feed.extractor.views == TRAIN + EVAL
+
+
+@pytest.mark.heavy
+def test_a_postponed_deadline_leaves_time_for_more_views(network, data):
+    feed = feed_of(network, data, deadline=time.monotonic())
+    feed.postpone_deadline(3600)
+    read_all(feed)
+    assert feed.extractor.views == 2 * TRAIN + EVAL
+
+
 @pytest.mark.heavy
 def test_the_boxes_of_a_cached_view_lie_on_its_objects(network, data):
     feed = feed_of(network, data, settings={"augment.mosaic": 0, "augment.shift": 0.15})
