@@ -14,7 +14,7 @@ from shardline.training.checkpoints import Checkpoints, PhaseState, TrainingStat
 from shardline.training.design import design_network
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
-from shardline.training.devices.threads import run_ops_side_by_side
+from shardline.training.devices.threads import share_cores
 from shardline.training.export import Exporter
 from shardline.training.inputs.feed import Feed
 from shardline.training.inputs.feeds import Feeds
@@ -23,7 +23,7 @@ from shardline.training.loop.forecast import Forecast, RunSize, describe_phase
 from shardline.training.loop.loop import Loop
 from shardline.training.loop.pace import Clock, Pace
 from shardline.training.loop.scoring import Score, Scorer
-from shardline.training.plan import Phase, ends_in_seconds, plan_phases
+from shardline.training.plan import Phase, backbone_mode, ends_in_seconds, plan_phases
 from shardline.training.rig import rig_for
 from shardline.vision.backbones import BACKBONES
 from shardline.vision.backbones.detr import QUERIES
@@ -70,11 +70,10 @@ class _Training:
         self._folder = folder
         self._clock = Clock()
         self.hardware = hardware = find_hardware(job.settings.train, job.tpu)
+        share_cores(hardware, backbone_mode(job.settings, pretrained=job.weights.kind != "none"))
         spec = design_network(job.records, job.weights)
         self._phases = _plan(job, spec, hardware)
         self._keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
-        if self._keeps_backbone and hardware.is_one_cpu:
-            run_ops_side_by_side()
         self._size = _run_size(job, spec, hardware)
         self._rig = rig_for(job, spec, hardware, handover)
         self.network = self._rig.network

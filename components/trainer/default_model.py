@@ -38,7 +38,7 @@ def _tried(choice: Choice, request: Request, records: Records, progress: Progres
     tpu = find_tpu(train)  # sets what TensorFlow reads as it loads
     progress.start("loading TensorFlow", 0)
     from shardline.training.devices.hardware import find_hardware
-    from shardline.training.devices.threads import run_ops_side_by_side
+    from shardline.training.devices.threads import share_cores
     from shardline.training.plan import backbone_mode
     from shardline.training.probe import draw_sample, probe_accuracy
 
@@ -47,8 +47,7 @@ def _tried(choice: Choice, request: Request, records: Records, progress: Progres
     if sample is None:
         return choice._replace(challenger=None)
     hardware = find_hardware(train, tpu)  # devices, hosts and threads can only be set up before TensorFlow's first op
-    if hardware.is_one_cpu and backbone_mode(request.settings, pretrained=True) == "frozen":
-        run_ops_side_by_side()
+    share_cores(hardware, backbone_mode(request.settings, pretrained=True))
     backbones = [find_model(name, records.task).backbone for name in (choice.name, choice.challenger)]
     return after_trial(choice, *(probe_accuracy(backbone, sample, progress) for backbone in backbones))
 

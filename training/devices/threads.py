@@ -3,16 +3,17 @@
 import os
 from contextlib import suppress
 
+from shardline.training.devices.hardware import Hardware
 from shardline.vision.plain_tensorflow import THREADS_FOR_AN_OP
 from shardline.vision.runtime import tf
 
 
-def run_ops_side_by_side() -> None:
-    """On two cores, give each op one of them. Call it before the first op; it holds for the rest of the process.
+def share_cores(hardware: Hardware, backbone_mode: str) -> None:
+    """With a frozen backbone on two cores, each op gets one. Call it before the first op; it holds for the process.
 
     The ops of a step on features are too small to repay waking a second core. Enough of them are independent to keep
     two cores busy, but no more.
     """
-    if os.environ.get(THREADS_FOR_AN_OP) == "2":
+    if hardware.is_one_cpu and backbone_mode == "frozen" and os.environ.get(THREADS_FOR_AN_OP) == "2":
         with suppress(RuntimeError):  # TensorFlow has started its threads already
             tf.config.threading.set_intra_op_parallelism_threads(1)
