@@ -155,7 +155,9 @@ def test_a_full_disk_is_explained_and_the_run_goes_on_once_there_is_room(data, t
 
     def run_with(size, status):
         subprocess.run(["mount", "-o", f"remount,size={size}", disk], check=True)
-        return shardline("run", data, "--root", disk / "root", *assignments(QUICK), status=status)
+        # With random weights a checkpoint holds the backbone, so the disk can fill between it and the export.
+        settings = QUICK | {"model.weights": "none", "train.backbone": "frozen", "gate.min_score": 0}
+        return shardline("run", data, "--root", disk / "root", *assignments(settings), status=status)
 
     def last_statuses():
         return runs_in(Root(f"{disk}/root"))[-1].statuses
