@@ -46,7 +46,7 @@ class TrainingState(Stored):
     """`step-<n>.json`, written after the TensorFlow checkpoint `step-<n>`, which it marks as complete."""
 
     plan: str  # a hash of the initial weights and the phases, which can change under one key
-    has_backbone: bool = True  # its checkpoints leave out a backbone that keeps its initial weights to the end
+    has_backbone: bool = True  # false where the backbone keeps its initial weights to the end, and so is left out
     step: int = 0
     seconds: float = 0  # of training, in all attempts
     best_step: int = 0

@@ -2,15 +2,14 @@
 
 import logging
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from shardline.core.errors import ShardlineError
+from shardline.core.parallel.overlap import map_ahead
 from shardline.core.parallel.resources import keep_freed_memory, usable_cores
 from shardline.core.progress import Progress
 
@@ -72,14 +71,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bo
     keep_freed_memory()
     cores = usable_cores()
     threads = max(cores, REQUESTS_AT_ONCE) if remote else cores
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > PENDING_PER_CORE * cores:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    yield from map_ahead(work, items, threads, ahead=PENDING_PER_CORE * cores)
 
 
 @dataclass

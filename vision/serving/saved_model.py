@@ -53,7 +53,7 @@ def save_model(network: Network, folder: str, io_device: str | None = None, with
 
     pixels = tf.TensorSpec([None, None, None, 3], tf.uint8, name="image")
     serve_pixels = _traced(lambda image: serve(image, lambda row: row), pixels)
-    # Nothing has been traced so far. Saving would trace it again, and store both copies.
+    # Not traced yet: saving traces each function anew, and would store an earlier trace as well.
     signatures = {BYTES_SIGNATURE: serve_bytes, PIXELS_SIGNATURE: serve_pixels}
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False, experimental_io_device=io_device)
     tf.saved_model.save(module, folder, signatures, options)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from networks import run_stages, spec_of, write_squares
+from processes import eventually
 
 from shardline.core.progress import Progress
 from shardline.store.feature_files import FeatureFiles
@@ -121,9 +122,7 @@ def test_working_ahead_computes_one_epoch_and_the_eval_images(network, data):
     feed = feed_of(network, data)
     assert feed.has_work_ahead
     with feed.working_ahead():
-        deadline = time.monotonic() + 120
-        while feed.extractor.views < TRAIN + EVAL and time.monotonic() < deadline:
-            time.sleep(0.05)
+        eventually(lambda: feed.extractor.views >= TRAIN + EVAL)
     assert feed.extractor.views == TRAIN + EVAL
     assert computed(network, data) == TRAIN  # the second view
     assert not feed_of(network, data).has_work_ahead
@@ -198,9 +197,7 @@ def test_out_of_time_it_makes_do_with_the_views_that_it_has(network, data):
 def test_out_of_time_it_uses_all_the_views_that_were_computed_ahead(network, data):
     feed = feed_of(network, data, deadline=0)
     with feed.working_ahead():
-        deadline = time.monotonic() + 120
-        while feed.extractor.views < TRAIN + EVAL and time.monotonic() < deadline:
-            time.sleep(0.05)
+        eventually(lambda: feed.extractor.views >= TRAIN + EVAL)
     assert feed.is_ready.sum(axis=1).tolist() == [TRAIN, 0]
     assert len(list(feed.train())) == TWO_VIEWS.steps
     assert feed.extractor.views == TRAIN + EVAL
