@@ -1,5 +1,5 @@
 # From the top of the checkout:
-#   docker build -f docker/Dockerfile --target cpu -t shardline:0.1.0-cpu .      (or gpu, or tpu)
+#   docker build -f docker/Dockerfile --target cpu -t shardline:0.2.0-cpu .      (or gpu, or tpu)
 
 # Any glibc image with Python 3.11-3.13 and its venv module.
 ARG BASE_IMAGE=python:3.11-slim-bookworm

@@ -41,7 +41,7 @@ spec:
               type: RuntimeDefault
           containers:
             - name: run
-              image: shardline:0.1.0-cpu
+              image: shardline:0.2.0-cpu
               command: [shardline, run]
               args: [$(DATA), --root=$(ROOT), --name=$(NAME), --config=/etc/shardline/settings.yaml]
               envFrom:

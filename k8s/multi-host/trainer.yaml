@@ -40,7 +40,7 @@ spec:
           effect: NoSchedule
       containers:
         - name: trainer
-          image: shardline:0.1.0-gpu
+          image: shardline:0.2.0-gpu
           command: [shardline, stage, trainer]
           args: [$(DATA), --root=$(ROOT), --name=$(NAME), --run-id=$(RUN_ID), --config=/etc/shardline/settings.yaml]
           envFrom:

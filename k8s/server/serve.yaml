@@ -13,7 +13,7 @@ spec:
       terminationGracePeriodSeconds: 40
       containers:
         - name: server
-          image: shardline:0.1.0-cpu
+          image: shardline:0.2.0-cpu
           command: [shardline, serve]
           args: [$(ROOT)/serving/$(NAME), --host=0.0.0.0, --port=8501]
           envFrom:

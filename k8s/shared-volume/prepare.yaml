@@ -11,7 +11,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: chown
-          image: shardline:0.1.0-cpu
+          image: shardline:0.2.0-cpu
           command: [chown, "1000:1000", /mnt/shardline]
           securityContext:
             runAsUser: 0
