@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
+from typing import Any
 
 import cv2
 
@@ -12,6 +13,7 @@ from shardline.vision.video.frames import USUAL_RATE, Frame, UnreadableVideo
 from shardline.vision.video.read_ahead import ReadAhead
 
 LAST_INDEX = 99  # OpenCV reads the hundreds as the number of a back end
+_SILENT = 0  # a log level
 
 
 @contextmanager
@@ -55,9 +57,9 @@ class Camera:
 
 def _open_quietly(index: int) -> cv2.VideoCapture:
     """OpenCV logs a line for each back end that has no such camera."""
-    log = cv2.utils.logging
+    log: Any = getattr(cv2.utils, "logging", cv2)  # it moved there in 4.13
     level = log.getLogLevel()
-    log.setLogLevel(log.LOG_LEVEL_SILENT)
+    log.setLogLevel(_SILENT)
     try:
         return cv2.VideoCapture(index)
     finally:

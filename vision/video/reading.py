@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO
+from fractions import Fraction
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
@@ -21,6 +22,8 @@ MISSING_SECONDS = 0.5  # how far a whole file may end before its stated duration
 
 # Only these demuxers run, whatever a file is called. Others, such as playlists, open further files and URLs.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,gif"
+# A title need not be in UTF-8. From version 19 on, PyAV accepts that by itself and has no such argument.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _REPLACE = "Replace it or leave it out."
 
 
@@ -41,7 +44,8 @@ class VideoFile:
         self._stated_seconds = (self._container.duration or 0) / av.time_base
         self._seconds_read = 0.0
         self._damaged = False
-        self.rate = self._stream.average_rate or self._stream.guessed_rate or USUAL_RATE
+        rate = self._stream.average_rate or self._stream.guessed_rate or USUAL_RATE
+        self.rate = Fraction(rate.numerator, rate.denominator)  # PyAV 19 has a type of its own
         self.frame_count = self._stream.frames or round(self._stated_seconds * self.rate)
 
     def batches(self, size: int) -> Iterator[list[Frame]]:
@@ -65,7 +69,7 @@ class VideoFile:
                 "r",
                 container_options={"format_whitelist": _CONTAINERS},
                 options={"max_pixels": str(MAX_FRAME_PIXELS)},  # for the frames that are decoded to probe the file
-                metadata_errors="replace",
+                **_ANY_METADATA,
             )
         except (av.FFmpegError, OSError):  # a file that is cut off can make it seek outside the file
             cause = "it is not a video, or it was cut off before its index was written"

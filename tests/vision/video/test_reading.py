@@ -92,6 +92,14 @@ def test_sound_that_outlasts_the_frames_is_no_damage(tmp_path):
     assert len(read_frames(tmp_path / "a.mp4")) == 1
 
 
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv"])
+def test_metadata_need_not_be_in_utf_8(tmp_path, name):
+    path = save_video(tmp_path / name, noise(2), codec="mpeg4")
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    assert len(read_frames(path)) == 2
+
+
 def test_files_that_are_no_videos_are_refused_by_name(tmp_path):
     whole = save_video(tmp_path / "whole.mp4", noise(10)).read_bytes()
     causes = {
