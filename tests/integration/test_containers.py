@@ -28,6 +28,18 @@ def in_containers(podman, tmp_path):
     return ["--root", tmp_path / "root", "--runner=docker", f"--set=cluster.image={podman.repository}"]
 
 
+@pytest.fixture(scope="module")
+def tpu(podman):
+    """The TPU image's target. A wrong pin, a registry that is down and any other failure of the build are errors."""
+    try:
+        podman.image("tpu")
+    except AssertionError as failure:
+        if "libtpu was not found in the package registry" in " ".join(str(failure).split()):
+            pytest.skip("the package registry does not offer libtpu, so the TPU image cannot be built")
+        raise
+    return "tpu"
+
+
 def test_the_pipeline_runs_in_containers_to_a_blessed_model(podman, in_containers, tmp_path):
     data = str(tmp_path / "python3 shapes")
     write_demo_data(data, 60)
@@ -73,7 +85,9 @@ def test_a_run_that_is_cut_short_fails_and_leaves_no_container(
 
 
 @pytest.mark.parametrize("target", ["cpu", "tpu"])
-def test_an_image_is_unprivileged_and_compiled(podman, target):
+def test_an_image_is_unprivileged_and_compiled(podman, target, request):
+    if target == "tpu":
+        request.getfixturevalue("tpu")
     assert podman.run(target, "python3", "-c", PRINT_USER_AND_BYTECODE).stdout == "1000 False [True, True]\n"
 
 
@@ -90,26 +104,26 @@ def test_a_beam_worker_stages_files_where_its_user_may_write(podman, folder, add
     assert podman.run("cpu", *flags.split()).stdout == f"boot {flags}{added}\n"
 
 
-def test_the_tpu_image_imports_the_training_step(podman):
-    done = podman.run("tpu", "python3", "-c", IMPORT_AND_PRINT_TENSORFLOWS)
+def test_the_tpu_image_imports_the_training_step(podman, tpu):
+    done = podman.run(tpu, "python3", "-c", IMPORT_AND_PRINT_TENSORFLOWS)
     assert done.stdout.endswith("['libtpu', 'tensorflow-tpu']\n")
 
 
-def test_the_tpu_image_says_that_there_is_no_tpu(podman, shapes):
+def test_the_tpu_image_says_that_there_is_no_tpu(podman, tpu, shapes):
     command = ["shardline", "run", "/data", "--root=/tmp/root"]
     settings = assignments({"train.accelerator": "tpu", "model.weights": "none"})
-    refusal = podman.run("tpu", *command, *settings, options=[f"--volume={shapes}:/data:ro"], status=2)
+    refusal = podman.run(tpu, *command, *settings, options=[f"--volume={shapes}:/data:ro"], status=2)
     assert "no TPU" in refusal.stderr
     assert "Traceback" not in refusal.stderr
 
 
 @pytest.mark.parametrize(("mode", "cause"), [(0o666, "no TPU answered"), (0o600, "user 1000 may not open /dev/vfio/0")])
-def test_a_device_file_without_a_usable_chip_is_explained(podman, shapes, tmp_path, mode, cause):
+def test_a_device_file_without_a_usable_chip_is_explained(podman, tpu, shapes, tmp_path, mode, cause):
     device = tmp_path / "device"
     device.touch()
     device.chmod(mode)
     command = ["shardline", "run", "/data", "--root=/tmp/root"]
     settings = assignments({"train.accelerator": "tpu", "model.weights": "none"})
     mounts = [f"--volume={shapes}:/data:ro", f"--volume={device}:/dev/vfio/0"]
-    refusal = podman.run("tpu", *command, *settings, options=mounts, status=2)
+    refusal = podman.run(tpu, *command, *settings, options=mounts, status=2)
     assert cause in " ".join(refusal.stderr.split())
