@@ -1,16 +1,9 @@
 """HEIC and AVIF: two codecs in the HEIF container. Each decoder picks the primary image and brings it to 8 bits."""
 
-import importlib
-import importlib.util
 import io
 import struct
-from functools import cache
 
 from PIL import Image
-
-# One binding in two builds. Shardline depends on pi-heif, whose wheel is LGPL. pillow-heif's has a newer libheif, but
-# also a GPL encoder, so it is used only where the user has installed it.
-HEIC_PACKAGES = ("pillow_heif", "pi_heif")
 
 _AVIF_BRANDS = {b"avif", b"avis"}
 _HEIC_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"}
@@ -28,16 +21,11 @@ def parse_heif_header(encoded: bytes) -> Image.Image | None:
         image.info["nclx_profile"] = _colour_codes(encoded)
         return image
     if brands & _HEIC_BRANDS:
-        return _heic_parser()(io.BytesIO(encoded))  # it applies the rotation boxes, and resets the EXIF orientation
+        # Used directly: registering it would change what the host program's `Image.open` accepts.
+        from pillow_heif import HeifImageFile
+
+        return HeifImageFile(io.BytesIO(encoded))  # it applies the rotation boxes, and resets the EXIF orientation
     return None
-
-
-@cache
-def _heic_parser() -> type:
-    """The class is used directly: registering it would change what the host program's `Image.open` accepts."""
-    package = next((name for name in HEIC_PACKAGES if importlib.util.find_spec(name)), HEIC_PACKAGES[-1])
-    parser: type = importlib.import_module(package).HeifImageFile
-    return parser
 
 
 def _brands(encoded: bytes) -> set[bytes]:
