@@ -20,10 +20,12 @@ unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= 2
 IN_PARALLEL := --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder --max-worker-restart=0
 PYTEST := $(BIN)/pytest $(IN_PARALLEL)
+QUICK_SUITE := -m "not heavy" --ignore tests/integration
 
 .PHONY: install install-notebook install-reference install-browser install-tfx install-kubernetes install-integration
 .PHONY: install-release install-peers install-s3 install-3.13 install-oldest-kfp install-tensorboard
 .PHONY: install-gpu install-tpu-compiler test-tpu-compile
+.PHONY: install-newest install-lowest test-newest test-lowest
 .PHONY: demo lint docs fuzz bench
 .PHONY: test test-all test-shardline test-heavy test-integration test-manifests test-tfx test-3.13
 
@@ -44,10 +46,11 @@ $(INSTALLED): .venv/requirements pyproject.toml setup.py | $(BIN)/uv
 
 # Colab's Python, which is also the newest that Shardline supports.
 PYTHON_3_13 := .venv-python3.13/bin/python
+PYTHON_3_11 := .venv-python3.11/bin/python
 
-$(PYTHON_3_13):
-	rm -rf .venv-python3.13
-	micromamba create --yes --quiet --prefix ./.venv-python3.13 --override-channels --channel conda-forge python=3.13
+.venv-python%/bin/python:
+	rm -rf .venv-python$*
+	micromamba create --yes --quiet --prefix ./.venv-python$* --override-channels --channel conda-forge python=$*
 
 install-3.13: .venv-3.13/installed-$(SOURCE_FILES)
 
@@ -60,6 +63,17 @@ install-3.13: .venv-3.13/installed-$(SOURCE_FILES)
 	$(UV_INSTALL) --python .venv-3.13/bin/python --reinstall --editable . --config-setting editable_mode=strict
 	rm -f .venv-3.13/installed-*
 	touch $@
+
+# The two ends of what pyproject.toml allows. They are resolved again each time, so that a new release is noticed.
+install-newest: $(PYTHON_3_13)
+install-newest: RESOLUTION := highest
+install-lowest: $(PYTHON_3_11)
+install-lowest: RESOLUTION := lowest-direct
+
+install-newest install-lowest: install-%: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $< .venv-$*
+	$(BIN)/uv pip install --quiet --python .venv-$*/bin/python --exact --upgrade --resolution $(RESOLUTION) \
+		--reinstall-package shardline --editable '.[dask,onnx,vertex,test]' --config-setting editable_mode=strict
 
 # The CUDA libraries, a download of several GB. `make demo` installs them where NVIDIA's driver has a card.
 HAS_GPU := $(or $(wildcard /dev/nvidia[0-9]*),$(shell nvidia-smi -L 2>/dev/null | grep '^GPU '))
@@ -174,11 +188,11 @@ lint: install
 
 # The quick suite, which needs nothing but Python.
 test: install
-	$(PYTEST) -m "not heavy" --ignore tests/integration
+	$(PYTEST) $(QUICK_SUITE)
 
 # Every check. TFX's tests come last, so that they find the container image built.
 test-all: install install-notebook install-reference install-browser install-tfx install-integration
-	$(MAKE) --keep-going lint test-shardline test-3.13 test-tfx
+	$(MAKE) --keep-going lint test-shardline test-3.13 test-newest test-lowest test-tfx
 
 # `test`, `test-heavy` and `test-integration` in one session, which leaves no core idle between them.
 test-shardline: install install-oldest-kfp install-tensorboard install-notebook install-reference install-browser install-integration
@@ -187,10 +201,12 @@ test-shardline: install install-oldest-kfp install-tensorboard install-notebook 
 test-heavy: install install-oldest-kfp install-tensorboard install-notebook install-reference install-browser install-s3
 	$(PYTEST) -m heavy --ignore tests/integration
 
-# The quick suite, the notebook and TensorBoard on Python 3.13.
+# The notebook and TensorBoard with the pinned versions on Python 3.13, as in Colab.
 test-3.13: install-3.13 install-notebook install-tensorboard
-	.venv-3.13/bin/pytest $(IN_PARALLEL) -m "not heavy" --ignore tests/integration
 	.venv-3.13/bin/pytest $(IN_PARALLEL) tests/test_notebook.py tests/test_tensorboard.py
+
+test-newest test-lowest: test-%: install-%
+	.venv-$*/bin/pytest $(IN_PARALLEL) $(QUICK_SUITE)
 
 test-integration: install install-integration
 	$(PYTEST) tests/integration
