@@ -3,14 +3,25 @@
 from collections.abc import Collection
 from typing import Any
 
+from pydantic import field_validator
+
 from shardline.core import storage
 from shardline.core.data.label_map import format_label_map
 from shardline.core.errors import bad_input
+from shardline.core.settings.schema import AugmentSettings, GateSettings, TrainSettings
 from shardline.core.storage.stored import Stored
 from shardline.vision.models.recorded import require_intact
 from shardline.vision.models.spec import NetworkSpec
 
 CARD = "assets.extra/shardline.json"
+# A model is passed on, and other settings can hold paths, addresses and tokens.
+PUBLIC_SETTINGS = {
+    "data": {"classes"},
+    "model": {"name", "image_size", "tiles"},
+    "train": set(TrainSettings.model_fields) - {"tpu"},
+    "augment": set(AugmentSettings.model_fields),
+    "gate": set(GateSettings.model_fields),
+}
 
 
 class ModelCard(Stored):
@@ -21,6 +32,16 @@ class ModelCard(Stored):
     records: str = ""  # the keys of the artifacts that it was trained and scored on
     examples: str = ""
     thresholds: dict[int, float] = {}  # noqa: RUF012
+
+    @field_validator("settings")
+    @classmethod
+    def _keep_public_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """Also when a card is read, so that the export of an older model leaves the others out too."""
+        kept = {"preset": settings["preset"]} if "preset" in settings else {}
+        for section, names in PUBLIC_SETTINGS.items():
+            if isinstance(values := settings.get(section), dict):
+                kept[section] = {name: value for name, value in values.items() if name in names}
+        return kept
 
     def attach(self, model: str) -> None:
         self.write(storage.join(model, CARD))
