@@ -57,7 +57,7 @@ def check_several(
         _refuse_lone_folders(reads)
     labels, ids = _joined_classes(reads, settings, known)
     formats = dict.fromkeys(format for read in reads for format in read.checked.format.split("+"))
-    joined = Checked(reads[0].checked.task, "+".join(formats), labels, [], "", Thumbnails(), set())
+    joined = Checked(reads[0].checked.task, "+".join(formats), labels, [], "", Thumbnails())
     used = {example.source.location for read in reads for example in read.checked.examples}
     parts = []
     for read in reads:
@@ -152,7 +152,6 @@ def _add(read: _Read, joined: Checked, ids: dict[str, int], findings: Findings) 
 
     joined.examples = spooled(chain(joined.examples, map(as_joined, checked.examples)))
     joined.thumbnails.extend(checked.thumbnails)
-    joined.unchecked |= {f"{read.name}/{name}" for name in checked.unchecked}
     return Part(read.name, range(start, len(joined.examples)), "its name" if split_by_name else checked.split_origin)
 
 

@@ -55,7 +55,7 @@ def read_dataset(
 
     near_copies = NearCopies(checked.thumbnails)
     scenes = find_scenes(examples, checked.thumbnails, near_copies, settings.group_by, findings, progress)
-    arguments = (data, examples, checked.unchecked, scenes, settings, findings, kept_splits)
+    arguments = (data, examples, scenes, settings, findings, kept_splits)
     splitter = JoinedSplitter(*arguments, parts=parts) if parts else Splitter(*arguments)
     division = splitter.split(checked.split_origin)
     for index, split in enumerate(division.splits):  # in place, since a second list would set the peak of memory
@@ -68,7 +68,7 @@ def read_dataset(
     share_white_level(examples, findings)
 
     for example in examples:
-        if example.name in checked.unchecked:
+        if example.unchecked:
             findings.warn("unchecked_prelabels", example.name, "nobody has checked its pre-labels; used in train only")
     dataset = Dataset(checked.task, checked.format, checked.labels, examples, division.origin, leaked=leaked)
     dataset.split_made_here = division.made_here

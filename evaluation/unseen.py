@@ -3,7 +3,7 @@
 from shardline.core.data.dataset import Dataset, Example, Finding
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted
-from shardline.vision.models.lineage import trained_on
+from shardline.vision.models.lineage import seen_among, trained_on
 
 
 def unseen_splits(dataset: Dataset, model: str) -> tuple[dict[str, list[Example]], list[Finding]]:
@@ -12,12 +12,13 @@ def unseen_splits(dataset: Dataset, model: str) -> tuple[dict[str, list[Example]
     A held-out image that is also in this data's own train split stays: the data checks report it as leakage.
     """
     train_md5s = {example.md5 for example in dataset.examples if example.split == "train"}
-    seen_by_ancestors = trained_on(model) - train_md5s
+    by_ancestors = {md5: look for md5, look in trained_on(model).items() if md5 not in train_md5s}
     splits = {}
     findings = []
     for name in ("eval", "test"):
         held_out = dataset.split(name)
-        unseen = [example for example in held_out if example.md5 not in seen_by_ancestors]
+        seen = seen_among(held_out, by_ancestors)
+        unseen = [example for example in held_out if example.md5 not in seen]
         if unseen:
             splits[name] = unseen
         if len(unseen) < len(held_out):

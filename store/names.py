@@ -32,4 +32,5 @@ class KeptSplits(Stored):
     group_by: str | None
     shares: dict[str, float] = {"eval": 0.2}  # noqa: RUF012  # of the held-out splits
     by_md5: dict[str, str] = {}  # noqa: RUF012
-    by_file: dict[str, str] = {}  # noqa: RUF012  # recognises an image that has been saved again
+    by_file: dict[str, str] = {}  # noqa: RUF012  # recognises an image that has been edited
+    looks: dict[str, str] = {}  # noqa: RUF012  # by MD5; recognises one that has been saved again

@@ -12,12 +12,16 @@ import yaml
 from command import shardline
 from networks import notes, run_stages
 
+from shardline.components.trainer import order
 from shardline.core.storage.stored import FORMAT_VERSION
 from shardline.pipelines.result import read_result
 from shardline.store.cleaning import clean
 from shardline.store.manifests import Model
+from shardline.store.names import KeptSplits
 from shardline.store.root import Root
+from shardline.store.versions import Versions
 from shardline.tools.root.history import list_runs
+from shardline.training import trainer
 from shardline.training.step import TrainStep
 from shardline.vision.runtime import tf
 
@@ -57,10 +61,14 @@ def test_its_runs_are_listed_and_all_of_it_is_needed(home):
     assert clean(root, None, runs=1, versions=1).bytes == 0
 
 
-def test_an_unchanged_run_reuses_its_work_in_the_new_place(home):
-    result, _ = run(home, "squares")
-    assert [name for name, stage in result.stages.items() if not stage.reused] == ["example_gen"]
-    assert (result.version, result.serving_version) == (1, 1)
+def test_its_name_keeps_its_version_its_classes_and_its_split(home):
+    root = Root(str(home / "root"))
+    stored = KeptSplits.read(root.name("squares", "splits.json")).by_file
+    _, done = run_stages(home / "squares", home / "root", {}, "example_gen")
+    examples = done["example_gen"].load(root).examples
+    assert {example.name: example.split for example in examples} == stored
+    versions = Versions(root, "squares")
+    assert (versions.serving, versions.labels) == (1, done["example_gen"].labels)
 
 
 def assert_scores_as_it_did_and_can_be_retrained_from(home, root, config):
@@ -124,17 +132,19 @@ def training(monkeypatch):
     return watched
 
 
-def test_its_interrupted_training_resumes(home, training):
+def test_its_interrupted_training_resumes(home, training, monkeypatch):
     """The accuracy says nothing here, with made-up backbone weights and five eval images, so the gate is opened."""
     [folder] = [path for path in home.glob("root/trainer/*/") if not (path / "manifest.json").exists()]
     [state_file] = folder.glob("checkpoints/step-*.json")
     stored = json.loads(state_file.read_text())
     stored_values = read_variables(state_file.with_suffix(""))
+    # Keys may change between releases, so the run is led to the checkpoint, which has to open whole.
+    monkeypatch.setattr(order, "trainer_key", lambda *_: folder.name)
+    monkeypatch.setattr(trainer, "plan_key", lambda *_: stored["plan"])
 
     result, log = run(home, "colours", INTERRUPTED | {"gate.min_score": 0})
 
     assert f"resuming from the checkpoint of step {stored['step']}" in log
-    assert result.stages["transform"].reused
     assert result.version == 1
     left_out = {}
     if not stored.get("has_backbone", True):

@@ -58,7 +58,7 @@ class Exporter:
         ModelCard(spec=network.spec, settings=settings, records=job.records.key).attach(model)
         hashes = read_hashes(job.records.path(job.root, TRAIN_HASHES))
         if job.weights.kind == "shardline":
-            hashes |= trained_on(job.weights.location)
+            hashes = trained_on(job.weights.location) | hashes
         write_hashes(storage.join(model, TRAINED_ON), hashes)
 
     def _save_whole(self, network: Network) -> None:

@@ -60,6 +60,7 @@ def xml_to_csv(
 ) -> None:
     """Write LabelImg XML as the classic CSV."""
     from shardline.cli.data_report import print_findings
+    from shardline.dataset.formats.common.prelabel_marks import SUFFIX
     from shardline.tools.data.classic import table_from_xml
 
     folder = _input_folder(input_dir, "-i")
@@ -70,6 +71,10 @@ def xml_to_csv(
     if label_map_dir:
         label_map = output_file(storage.join(label_map_dir, "label_map.pbtxt"), "-l")
     table = table_from_xml(folder)
+    if table.marks:
+        storage.write_bytes(output + SUFFIX, table.marks)
+    else:
+        storage.remove(output + SUFFIX)
     storage.write_bytes(output, table.content)
     print_findings(table.findings)
     out.print(f"Wrote {counted(table.boxes, 'box')} in {counted(table.images, 'image')} to {printable(output)}")

@@ -8,7 +8,7 @@ import typer
 from shardline.cli.common import Json, ModelPath, out, print_json, progress_bar
 from shardline.core import storage
 from shardline.core.errors import bad_input
-from shardline.core.text.display import figure, printable
+from shardline.core.text.display import counted, figure, printable
 
 if TYPE_CHECKING:
     from shardline.tools.model.export import Measured
@@ -53,17 +53,19 @@ def export(
 
     with progress_bar("export") as progress:
         if data:
-            samples = samples_from_data(storage.absolute(data), card, progress)
+            samples = samples_from_data(storage.absolute(data), folder, card, progress)
         else:
             samples = samples_from_root(locate_model(model), card)
         results = chosen.export(folder, card, target, quantize, samples, progress)
 
     if as_json:
         measurements = {name: measured.model_dump() for name, measured in results.items()}
-        print_json({"metric": TASKS[card.spec.task].metric, "quantize": quantize} | measurements)
+        scored_on = {"images": len(samples.scored), "held_out": samples.held_out}
+        print_json({"metric": TASKS[card.spec.task].metric, "quantize": quantize} | scored_on | measurements)
         return
     metrics = "".join(f"{name:>9}" for name in results["saved_model"].figures)
-    heading = f"{'':<{TITLE_WIDTH}}{metrics}{'size':>11}{'latency':>11}   on {len(samples.held_out)} held-out images"
+    images = counted(len(samples.scored), "held-out image" if samples.held_out else "training image")
+    heading = f"{'':<{TITLE_WIDTH}}{metrics}{'size':>11}{'latency':>11}   on {images}"
     out.print(heading, style="bold")
     _print_measured("SavedModel", results["saved_model"])
     _print_measured(f"{chosen.title} {quantize or 'float32'}", results[format_name])

@@ -113,6 +113,16 @@ def _report_prelabels(prelabels: "Prelabels") -> None:
     err.print(
         f"Pre-labelled {written} in {printable(prelabels.folder)}; {prelabels.already_labelled} had labels already"
     )
+    if prelabels.backgrounds:
+        err.print(
+            f"Of those, {prelabels.backgrounds} have no label file, which beside a data.yaml marks a negative example. "
+            "To pre-label them, move them to a folder of their own."
+        )
+    if prelabels.withdrawn:
+        withdrawn = f"Left out {counted(prelabels.withdrawn, 'image')} whose pre-labels were moved or removed"
+        err.print(printable(f"{withdrawn}. To guess them again, delete {prelabels.history}"))
+    if prelabels.marks and prelabels.written:
+        err.print(printable(f"Labels that you change count as checked. Once all are, delete {prelabels.marks}"))
     for image in prelabels.namesakes:
         err.print(printable(f"Warning: {image.path}: another image has its label file's name. Rename one of them."))
 

@@ -47,9 +47,7 @@ def execute(stage: Stage) -> Evaluation:
         with reading(model, versions, baselines, stage.progress):
             return evaluate(stage, folder, compare_with, baseline_models)
 
-    key = evaluation_key(
-        model.key, examples.fingerprint, examples.summary, request.settings, request.name, baseline_models
-    )
+    key = evaluation_key(model.key, examples, request.settings, request.name, baseline_models)
     return stage.produce(Evaluation, key, build)
 
 

@@ -76,10 +76,10 @@ def refuse_if_shrunk(request: Request, examples: Examples, versions: Versions) -
             raise bad_input(request.data, cause, fix)
 
     check("the labelled images have", served.images, examples.summary.images)
-    counts = {name.casefold(): count for name, count in examples.counts.items()}
-    for name, served_count in served.counts.items():
-        if served_count >= gate.min_count:
-            check(f"the class {quoted(name)} has", served_count, counts.get(name.casefold(), 0))
+    counts = {class_id: examples.counts.get(name, 0) for class_id, name in examples.labels.items()}
+    for class_id, name in served.labels.items():
+        if served.counts.get(name, 0) >= gate.min_count:
+            check(f"the class {quoted(name)} has", served.counts[name], counts.get(class_id, 0))
 
 
 def kept_splits(request: Request) -> KeptSplits:
@@ -101,11 +101,13 @@ def keep_splits(request: Request, dataset: Dataset, before: KeptSplits) -> None:
         for example in dataset.examples:
             kept.by_md5[example.md5] = example.split
             kept.by_file[example.name] = example.split
+            kept.looks[example.md5] = example.look
         kept.write(_splits_file(request))
 
 
 def _is_kept(example: Example, kept: KeptSplits) -> bool:
-    return kept.by_md5.get(example.md5) == example.split and kept.by_file.get(example.name) == example.split
+    sides = {kept.by_md5.get(example.md5), kept.by_file.get(example.name)}
+    return sides == {example.split} and example.md5 in kept.looks
 
 
 def _splits_file(request: Request) -> str:

@@ -58,8 +58,8 @@ def execute(stage: Stage) -> Examples:
         return examples
 
     stage.progress.note(f"{summary.images} images in {summary.format} format; split: {summary.split_origin}")
-    produced = stage.produce(Examples, examples_key(dataset, examples.fingerprint), build)
-    return produced.model_copy(update={"scenes": examples.scenes})  # a reused artifact may hold others, or none
+    produced = stage.produce(Examples, examples_key(dataset, examples), build)
+    return produced.model_copy(update={"summary": summary})  # a reused artifact may word it otherwise
 
 
 def _held_out_scenes(dataset: Dataset) -> list[list[int]]:

@@ -78,6 +78,6 @@ def _eval_in_record_order(shards: Sequence[Shard]) -> Iterator[Example]:
 
 def _write_lists(dataset: Dataset, shards: Sequence[Shard], folder: str) -> None:
     write_examples(storage.join(folder, EXAMPLES_FILE), _eval_in_record_order(shards))
-    train_md5s = {example.md5 for example in dataset.examples if example.split == "train"}
-    write_hashes(storage.join(folder, TRAIN_HASHES), train_md5s)
+    looks = {example.md5: example.look for example in dataset.examples if example.split == "train"}
+    write_hashes(storage.join(folder, TRAIN_HASHES), looks)
     storage.write_bytes(storage.join(folder, "label_map.pbtxt"), format_label_map(dataset.labels).encode())

@@ -50,6 +50,8 @@ class Example(NamedTuple):
     label: int | None = None  # classification only
     white_level: float | None = None  # the value that is white, if the image has more than 8 bits
     scene: int = 0  # shared by the images of one scene or group; 0 for an image that is a scene of its own
+    look: str = ""  # recognises the image after it has been saved again: see `looks`
+    unchecked: bool = False  # its labels are a model's guesses that nobody has checked, so it is never held out
 
     @property
     def class_ids(self) -> list[int]:
@@ -166,6 +168,8 @@ def write_examples(location: str, examples: Iterable[Example]) -> None:
             row = example._asdict() | {"boxes": list(example.boxes)}
             if example.white_level is None:
                 del row["white_level"]
+            if not example.unchecked:
+                del row["unchecked"]
             del row["scene"]  # ExampleGen's manifest holds the scenes
             file.write(json.dumps(row).encode() + b"\n")
 

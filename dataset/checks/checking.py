@@ -20,7 +20,7 @@ from shardline.dataset.checks.code_tables import name_coded_classes
 from shardline.dataset.checks.conventions import fractional_images, refuse_misread_boxes
 from shardline.dataset.checks.inspection import ImageFacts, inspect_images, with_thumbnail
 from shardline.dataset.checks.repairs import note_conversions, upright_boxes
-from shardline.dataset.checks.thumbnails import Thumbnails
+from shardline.dataset.checks.thumbnails import Thumbnails, look_of_thumbnail
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.common.left_out import note_images_left_out, note_unread_files
 from shardline.dataset.formats.common.mixing import read_labels
@@ -35,7 +35,6 @@ class Checked:
     examples: Sequence[Example]  # in name order; `split` is the data's own, or empty
     split_origin: str
     thumbnails: Thumbnails  # one for each example
-    unchecked: set[str]  # examples with pre-labels
 
 
 def check_files(
@@ -83,15 +82,15 @@ def check_files(
         raise bad_input(files.data, f"every image of the {min(emptied)} split was skipped", "Repair or replace them.")
 
     labels, ids = assign_ids(reading, user_map, known, findings)
-    examples = spooled(_example(image, facts, ids) for image, facts in zip(reading.images, inspected, strict=True))
+    thumbnails = Thumbnails(with_thumbnail(facts, thumbnails).thumbnail for facts in inspected)
+    examples = spooled(_example(*parts, ids) for parts in zip(reading.images, inspected, thumbnails, strict=True))
     return Checked(
         task=reading.task,
         format=found.name,
         labels=labels,
         examples=examples,
         split_origin=reading.split_origin,
-        thumbnails=Thumbnails(with_thumbnail(facts, thumbnails).thumbnail for facts in inspected),
-        unchecked={image.name for image in reading.images if image.unchecked},
+        thumbnails=thumbnails,
     )
 
 
@@ -119,27 +118,27 @@ def _usable_images(
     return usable, usable_facts
 
 
-def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int]) -> Example:
+def _example(image: Annotated, facts: ImageFacts, thumbnail: bytes, ids: dict[str, int]) -> Example:
     numbered = [
         Box(box.ymin, box.xmin, box.ymax, box.xmax, ids[box.label], box.difficult, box.crowd) for box in image.boxes
     ]
     boxes = packed(Box, numbered)
     label = None if image.label is None else ids[image.label]
     example = Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", boxes, label)
-    return example._replace(white_level=facts.white_level)
+    return example._replace(white_level=facts.white_level, look=look_of_thumbnail(thumbnail), unchecked=image.unchecked)
 
 
 def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Findings) -> list[Annotated]:
-    """A table of everything often lies beside the tables of the splits. They must agree."""
+    """A table of everything often lies beside the tables of the splits. They must agree, but pre-labels give way."""
     chosen: dict[str, Annotated] = {}
-    for image in images:
+    for image in sorted(images, key=lambda image: image.unchecked):
         if image.name in findings.explained:
             continue
         first = chosen.setdefault(image.name, image)
         if files.sizes.get(image.name, 0) > limits.MAX_IMAGE_BYTES:
             cause = f"the file is larger than the limit of {limits.MAX_IMAGE_BYTES // limits.MB:,} MB"
             findings.skip_unusable(image.name, Unusable("unreadable_image", cause))
-        elif first is not image:
+        elif first is not image and not image.unchecked:
             _merge_into(first, image, findings)
     return [chosen[name] for name in sorted(chosen) if name not in findings.explained]
 

@@ -101,11 +101,17 @@ def assign_ids(
 
 def number_classes(counts: Counter[str], earlier: LabelMap, first_id: int) -> tuple[dict[int, str], dict[str, int]]:
     """Classes in `earlier` keep their ids, and new ones follow in the order of their names."""
+    earlier = {class_id: name for class_id, name in earlier.items() if class_id >= first_id}
+    namesakes = Counter(map(class_key, set(earlier.values())))
+
+    def key_of(label: str) -> str:
+        """A label map may have told `Cat` from `cat`."""
+        return tidy_label(label) if namesakes[class_key(label)] > 1 else class_key(label)
+
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for label, count in counts.items():
-        spellings[class_key(label)][tidy_label(label)] += count
-    earlier = {class_id: name for class_id, name in earlier.items() if class_id >= first_id}
-    id_of_key = {class_key(name): class_id for class_id, name in earlier.items()}
+        spellings[key_of(label)][tidy_label(label)] += count
+    id_of_key = {key_of(name): class_id for class_id, name in earlier.items()}
 
     labels = {}
     new_names = []
@@ -118,8 +124,8 @@ def number_classes(counts: Counter[str], earlier: LabelMap, first_id: int) -> tu
     next_id = max(earlier) + 1 if earlier else first_id
     for class_id, name in enumerate(sorted(new_names), next_id):
         labels[class_id] = name
-        id_of_key[class_key(name)] = class_id
-    return dict(sorted(labels.items())), {label: id_of_key[class_key(label)] for label in counts}
+        id_of_key[key_of(name)] = class_id
+    return dict(sorted(labels.items())), {label: id_of_key[key_of(label)] for label in counts}
 
 
 def _commonest_spelling(uses: Counter[str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from shardline.core.data.looks import look_of
 from shardline.core.data.spool import Spool
 
 COLOUR_SIDE = 12
@@ -31,3 +32,10 @@ def greys_of(thumbnails: Sequence[bytes], images: Sequence[int]) -> np.ndarray:
     """Images × rows × columns, in float32."""
     joined = b"".join([thumbnails[image][_COLOUR_BYTES:] for image in images])
     return np.frombuffer(joined, np.uint8).reshape(len(images), GREY_SIDE, GREY_SIDE).astype(np.float32)
+
+
+def look_of_thumbnail(thumbnail: bytes) -> str:
+    """The grey cells are taken four at a time, since finer ones vary with the way an image was resized."""
+    cells = np.frombuffer(thumbnail, np.uint8)
+    greys = cells[_COLOUR_BYTES:].reshape(GREY_SIDE // 2, 2, GREY_SIDE // 2, 2).mean(axis=(1, 3))
+    return look_of(np.append(cells[:_COLOUR_BYTES], greys))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from shardline.core.data.dataset import SPLITS
 from shardline.core.text.display import printable
 from shardline.dataset.splits.sides import ordered_units, settled_sides, stratified_sides
-from shardline.dataset.splits.splitting import Division, Splitter, divides_a_group
+from shardline.dataset.splits.splitting import Division, Splitter, named_splits
 
 
 class Part(NamedTuple):
@@ -29,7 +29,7 @@ class JoinedSplitter(Splitter):
             own_splits[part.images.start : part.images.stop] = self._splits_of(part)
         if not keeping:
             return Division(self._make(), self._made_origin(), made_here=True)
-        if self.scenes.groups and divides_a_group(own_splits, self.scenes.groups):
+        if self._divides_a_group(own_splits):
             origin = f"{self._made_origin()}, since the data's own splits divided a group"
             return Division(self._make(), origin, made_here=True)
 
@@ -37,7 +37,7 @@ class JoinedSplitter(Splitter):
         origins = dict.fromkeys(self.parts, self._made_origin())
         has_eval = "eval" in own_splits or len(keeping) < len(self.parts)
         for part in keeping:
-            named = set(self._splits_of(part))
+            named = self._named_in(part)
             if len(named) == 1:  # the other DATA supply the splits that it lacks
                 named |= {"train", "eval"} if has_eval or named == {"train"} else {"train"}
             alone = replace(self, examples=self.examples[part.images.start : part.images.stop])
@@ -54,9 +54,12 @@ class JoinedSplitter(Splitter):
     def _splits_of(self, part: Part) -> list[str]:
         return [self.examples[image].split for image in part.images]
 
+    def _named_in(self, part: Part) -> set[str]:
+        return named_splits(self.examples[part.images.start : part.images.stop])
+
     def _parts_with_own_split(self) -> list[Part]:
         """A DATA that is all of one split keeps it only where one that is all held out shows that this is meant."""
-        named = {part: set(self._splits_of(part)) for part in self.parts}
+        named = {part: self._named_in(part) for part in self.parts}
         holding_out = [part for part in self.parts if named[part] & {"eval", "test"}]
         all_held_out = [part for part in holding_out if len(named[part]) == 1]
         if len(all_held_out) == len(self.parts):
@@ -74,8 +77,8 @@ class JoinedSplitter(Splitter):
 
         examples = [self.examples[image] for image in images]
         keys = self.scenes.groups or [example.md5 for example in self.examples]
-        units = ordered_units([numbers[image] for image in images], [keys[image] for image in images])
-        settled = settled_sides(examples, units, self.unchecked, self.kept)
+        units = ordered_units(examples, [numbers[image] for image in images], [keys[image] for image in images])
+        settled = settled_sides(examples, units, self.kept)
         for position, image in enumerate(images):
             if not settled[position]:
                 settled[position] = min(sides_of_unit[numbers[image]], key=SPLITS.index, default="")

@@ -2,17 +2,19 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from shardline.core.data.dataset import SPLITS, Example
+from shardline.core.data.looks import recognise
 from shardline.core.data.spool import Spool
+from shardline.dataset.files.image_index import without_suffix
 from shardline.dataset.splits.stratifying import ALL_IMAGES, NO_CLASS, Counts, Selection
 from shardline.store.names import KeptSplits
 
 Unit = list[int]  # positions among the examples
 
 
-def ordered_units(numbers: list[int], keys: list[str]) -> list[Unit]:
+def ordered_units(examples: list[Example], numbers: list[int], keys: list[str]) -> list[Unit]:
     """The images of each number, in the order of a hash of their least key.
 
     The first units are held out first. So a renamed image keeps its side, and added data moves few others.
@@ -22,39 +24,41 @@ def ordered_units(numbers: list[int], keys: list[str]) -> list[Unit]:
         units[number].append(image)
 
     def position(unit: Unit) -> bytes:
-        return hashlib.sha256(min(keys[image] for image in unit).encode(errors="replace")).digest()
+        _, key = min((examples[image].unchecked, keys[image]) for image in unit)  # pre-labels move no unit
+        return hashlib.sha256(key.encode(errors="replace")).digest()
 
     return sorted(units.values(), key=position)
 
 
-def settled_sides(
-    examples: list[Example], units: list[Unit], unchecked: Collection[str], kept: KeptSplits | None
-) -> list[str]:
+def settled_sides(examples: list[Example], units: list[Unit], kept: KeptSplits | None) -> list[str]:
     """The side of each image that has one already, and "" for the rest.
 
-    Pre-labels are for training only. Known images stay on their side, and new ones join the known ones of their unit.
+    Known images stay on their side, and new ones join the known ones of their unit.
     """
-    by_md5 = kept.by_md5 if kept else {}
-    by_file = kept.by_file if kept else {}
     sides = [""] * len(examples)
+    if not kept:
+        return sides
+    looks = {md5: kept.looks.get(md5, "") for md5 in kept.by_md5}
+    originals = recognise(((example.md5, example.look) for example in examples), looks)
+    by_stem = {without_suffix(name): side for name, side in kept.by_file.items()}
     for unit in units:
         members = [examples[image] for image in unit]
-        earlier = {by_md5[example.md5] for example in members if example.md5 in by_md5}
-        earlier = earlier or {by_file[example.name] for example in members if example.name in by_file}
-        if any(example.name in unchecked for example in members):
-            earlier.add("train")
+        earlier = {kept.by_md5[originals[example.md5]] for example in members if example.md5 in originals}
+        if not earlier:
+            names = (example.name for example in members)
+            earlier = {side for name in names if (side := kept.by_file.get(name) or by_stem.get(without_suffix(name)))}
         side_of_unit = min(earlier, key=SPLITS.index, default="")
         for image, example in zip(unit, members, strict=True):
-            sides[image] = "train" if example.name in unchecked else by_md5.get(example.md5, side_of_unit)
+            sides[image] = kept.by_md5.get(originals.get(example.md5, ""), side_of_unit)
     return sides
 
 
 def stratified_sides(
     examples: list[Example], units: list[Unit], settled: list[str], shares: Mapping[str, float]
 ) -> list[str]:
-    """Fill each held-out split up to its share, with the units that are not `settled`."""
+    """Fill each held-out split up to its share, with the units that are not `settled`. Pre-labels do not count."""
     sides = [side or "train" for side in settled]
-    open_units = [unit for unit in units if not settled[unit[0]]]
+    open_units = [unit for unit in units if not settled[unit[0]] and any(not examples[i].unchecked for i in unit)]
     totals = _counts(examples)
 
     def counts_in(split: str) -> Counts:
@@ -73,6 +77,6 @@ def stratified_sides(
 def _counts(examples: Iterable[Example]) -> Counts:
     counts: Counter[int] = Counter()
     for example in examples:
-        for class_id in (*(set(example.class_ids) or [NO_CLASS]), ALL_IMAGES):
-            counts[class_id] += 1
+        if not example.unchecked:
+            counts.update([*(set(example.class_ids) or [NO_CLASS]), ALL_IMAGES])
     return dict(counts)

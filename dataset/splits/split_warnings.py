@@ -100,16 +100,17 @@ def warn_of_shares(dataset: Dataset, settings: DataSettings, findings: Findings)
             findings.warn("unused_shares", "", message)
         return
     units = "Groups" if settings.group_by else "Scenes"
-    reason = f"{units} stay whole, pre-labels stay in train, and a name's earlier images stay on their side. "
+    reason = f"{units} stay whole, and a name's earlier images stay on their side. "
     reason += f"Add more {units.lower()} of similar size, or start afresh with a new --name."
-    totals = _images_by_class(dataset.examples)
+    checked = [example for example in dataset.examples if not example.unchecked]
+    totals = _images_by_class(checked)
     for split, share in settings.held_out_shares.items():
         examples = dataset.split(split)
         counts = _images_by_class(examples)
         uneven = [class_id for class_id in sorted(totals) if _is_far_off(counts[class_id], share * totals[class_id])]
-        if _is_far_off(len(examples), share * len(dataset.examples)):
-            held = f"{len(examples):,} of the {len(dataset.examples):,} images"
-            held += f" ({len(examples) / len(dataset.examples):.0%})"
+        if _is_far_off(len(examples), share * len(checked)):
+            held = f"{len(examples):,} of the {len(checked):,} images"
+            held += f" ({len(examples) / len(checked):.0%})"
         elif uneven:
             held = f"{counts[uneven[0]]:,} of the {totals[uneven[0]]:,} images of {quoted(dataset.labels[uneven[0]])}"
         else:

@@ -42,7 +42,9 @@ def json_lines(result):
 
 
 def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+    """Without the marks and the history of pre-labels."""
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return sorted(str(path.relative_to(folder)) for path in files if ".prelabel" not in path.name)
 
 
 def test_a_video_gives_json_lines_and_an_annotated_copy(runtime):
@@ -172,7 +174,6 @@ def test_prelabels_read_back_in_every_format(name):
 
 def test_a_second_batch_adds_to_yolo_labels_and_replaces_nothing():
     save("new/a.png", square("red"))
-    predict("new", "--prelabel", "coco", "--to", "coco")
     predict("new", "--prelabel", "new", "--to", "yolo")
     Path("new/a.txt").write_text("corrected")
     save("new/b.png", square("blue"))
@@ -181,9 +182,9 @@ def test_a_second_batch_adds_to_yolo_labels_and_replaces_nothing():
     assert Path("new/b.txt").read_text().startswith("0 ")
 
     Path("new/classes.txt").write_text("red\nblue\n")
-    for folder, name in (("new", "yolo"), ("coco", "coco")):
-        with pytest.raises(InputError, match="would replace this file"):
-            predict("new", "--prelabel", folder, "--to", name)
+    Path("new/b.txt").unlink()
+    with pytest.raises(InputError, match="would replace this file"):
+        predict("new", "--prelabel", "new", "--to", "yolo")
 
 
 def test_a_classifier_sorts_copies_into_class_folders_once():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -113,6 +114,46 @@ def test_an_image_keeps_its_split_when_saved_anew_renamed_or_joined_by_a_near_co
     after = splits(home)
     assert after == {name: before[name.replace("copy", "img")] for name in after}
     assert after != splits(home, root="forgetful")
+
+
+@pytest.mark.parametrize(("suffix", "size"), [(".png", (64, 48)), (".jpg", (128, 96))])
+def test_an_image_keeps_its_split_when_converted_and_renamed_at_once(home, suffix, size):
+    before = splits(home)
+    for number in range(100):
+        image = home / f"data/img{number}.jpg"
+        Image.open(image).resize(size).save(home / f"data/new{number}{suffix}", quality=85)
+        labels = image.with_suffix(".xml").rename(home / f"data/new{number}.xml")
+        labels.write_text(re.sub("<size>.*</size>", "", labels.read_text()))
+        image.unlink()
+    expected = {name.replace("img", "new").replace(".jpg", suffix): split for name, split in before.items()}
+    assert splits(home) == expected != splits(home, root="forgetful")
+
+
+def test_corrected_prelabels_are_learned_and_a_held_out_image_never_comes_to_train(home):
+    before = splits(home)
+    held_out = min(name for name, split in before.items() if split == "eval")
+    write_voc(home / "data", samples(300, 100))
+    for file in [*(f"img{number}.xml" for number in range(150, 400)), held_out.replace(".jpg", ".xml")]:
+        path = home / "data" / file
+        path.write_text(path.read_text().replace("<annotation", '<annotation prelabelled="shardline"'))
+    after = splits(home)
+    assert held_out not in after
+    assert [after[f"img{number}.jpg"] for number in range(100, 150)].count("eval") == 11
+    write_voc(home / "data", samples(100))
+    assert splits(home)[held_out] == "eval"
+
+
+def test_classes_that_differ_in_case_are_counted_apart(home):
+    letters = [item._replace(boxes=[("a" if item.seed % 4 else "A", 4, 6, 30, 40)]) for item in samples(100)]
+    write_voc(home / "data", letters)
+    request, done = prepare(home, until="example_gen")
+    examples = done["example_gen"]
+    assert examples.counts == {"A": 25, "a": 75}
+    publish(request.root, "model", request.name, labels=examples.labels, images=100, counts=examples.counts)
+    assert prepare(home, until="example_gen")[1]["example_gen"].labels == {1: "A", 2: "a"}
+    write_voc(home / "data", [item._replace(boxes=[("a", 4, 6, 30, 40)]) for item in letters[:60]])
+    with pytest.raises(InputError, match="the class 'A' has shrunk from 25 to 10"):
+        prepare(home, until="example_gen")
 
 
 def test_grouping_asks_for_a_new_split(home):

@@ -66,7 +66,7 @@ def test_auto_writes_tiles_whose_boxes_lie_on_the_objects_and_says_why(large, tm
             centre = ((box.xmin + box.xmax) / 2 * image.width, (box.ymin + box.ymax) / 2 * image.height)
             assert image.getpixel(centre) == pytest.approx(COLOURS[records.labels[box.label]], abs=30)
     originals = done["example_gen"].load(request.root).split("train")
-    assert read_hashes(records.path(request.root, "train.md5")) == {example.md5 for example in originals}
+    assert read_hashes(records.path(request.root, "train.md5")) == {example.md5: example.look for example in originals}
 
     shutil.rmtree(records.path(request.root))
     _, again = run_stages(large, tmp_path / "root", AUTO, until="transform")
@@ -108,7 +108,7 @@ def test_a_model_trained_on_tiles_finds_objects_in_whole_images_in_both_runtimes
     card = read_card(model)
     assert card.spec.tiling.side == 96
     assert len(trained_on(model)) == 5
-    samples = samples_from_data(str(data), card, Progress())
+    samples = samples_from_data(str(data), model, card, Progress())
     assert {Image.open(io.BytesIO(tile)).size for tile in samples.calibration} == {(64, 64)}
     measured = export_tflite(model, card, str(tmp_path / "model.tflite"), None, samples, Progress())
     assert measured["tflite"].score == pytest.approx(measured["saved_model"].score, abs=0.02)

@@ -12,12 +12,14 @@ from shardline.dataset.checks.checking import check_files, refuse_if_many_skippe
 from shardline.dataset.checks.classes import assign_ids
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats import voc
+from shardline.dataset.formats.common.prelabel_marks import marks_of
 from shardline.dataset.formats.tables.writing import table_with_columns
 
 
 @dataclass(frozen=True)
 class Table:
     content: bytes
+    marks: bytes  # of its unchecked pre-labels
     labels: LabelMap
     images: int
     boxes: int
@@ -39,10 +41,10 @@ def table_from_xml(folder: str) -> Table:
     for image in images:
         image.boxes = [box._replace(label=labels[ids[box.label]]) for box in image.boxes]  # one spelling for a class
         if image.unchecked:
-            findings.warn("unchecked_prelabels", image.origin, "nobody has checked these; the CSV cannot mark them")
+            findings.warn("unchecked_prelabels", image.origin, "nobody has checked these; marked beside the CSV")
     content = table_with_columns(images)
     boxes = sum(len(image.boxes) for image in images)
-    return Table(content, labels, len(images), boxes, findings.all)
+    return Table(content, marks_of(images), labels, len(images), boxes, findings.all)
 
 
 def examples_from_table(

@@ -16,6 +16,7 @@ from shardline.core.text.display import counted
 from shardline.dataset.annotations import TASK_RULES, Annotated, RawBox
 from shardline.dataset.files.data_files import RECORD_NAME
 from shardline.dataset.formats.common.format import Writer
+from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, SUFFIX, marks_of
 from shardline.dataset.formats.folders import folder_name
 from shardline.tools.data.convert_images import unique_stems, upright_file
 from shardline.tools.data.convert_targets import (
@@ -25,7 +26,6 @@ from shardline.tools.data.convert_targets import (
     classes_from_boxes,
     fit_boxes,
     fit_class_names,
-    lost_marks,
 )
 
 SPLIT_FOLDERS = {"train": "train", "eval": "valid", "test": "test"}  # as RF-DETR expects them
@@ -79,29 +79,30 @@ def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progres
             label_files |= _label_files(images, list(dataset.labels.values()), target.write, target.spans_splits)
         else:
             _require_separate_folders(images, folder)
+        if to not in FORMATS_WITH_OWN_MARK and (marks := marks_of(images)):
+            label_files[f"{SPLIT_FOLDERS['train']}/unchecked{SUFFIX}"] = marks  # no other split has pre-labels
         for name, content in label_files.items():
             _create(folder, name, content)
     return Converted(len(images), sum(len(image.boxes) for image in images), losses)
 
 
 def _fitted_images(dataset: Dataset, data: str, target: Target) -> tuple[list[Annotated], list[Loss]]:
-    unchecked = {finding.file for finding in dataset.findings if finding.kind == "unchecked_prelabels"}
-    images = [_in_pixels(example, dataset, example.name in unchecked) for example in dataset.examples]
+    images = [_in_pixels(example, dataset) for example in dataset.examples]
     losses: list[Loss] = []
     if target.has_class_folders:
         if dataset.task == "detection":
             images, losses = classes_from_boxes(images, data)
         losses += fit_class_names(images, data)
-    losses += fit_boxes(images, target) + lost_marks(images, target)
+    losses += fit_boxes(images, target)
     if deep := sum(bool(example.white_level) for example in dataset.examples):
         losses.append(Loss("bit_depth", f"more than 8 bits, in {counted(deep, 'image')}; scaled as for training"))
     return images, losses
 
 
-def _in_pixels(example: Example, dataset: Dataset, unchecked: bool) -> Annotated:
+def _in_pixels(example: Example, dataset: Dataset) -> Annotated:
     image = Annotated(example.name, example.source, example.name, size=(example.width, example.height))
     image.split = example.split
-    image.unchecked = unchecked
+    image.unchecked = example.unchecked
     if example.label is not None:
         image.label = dataset.labels[example.label]
     boxes = []

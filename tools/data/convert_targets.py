@@ -23,7 +23,6 @@ class Target:
     holds_classes: bool = False  # of whole images
     holds_difficult: bool = True
     holds_crowd: bool = True
-    holds_prelabel_mark: bool = False
     holds_decimals: bool = True
 
     @property
@@ -33,13 +32,11 @@ class Target:
 
 _WRITERS = {format.name: format.write for format in FORMATS}
 TARGETS = {
-    "coco": Target(_WRITERS["coco"], holds_prelabel_mark=True),
+    "coco": Target(_WRITERS["coco"]),
     "yolo": Target(
         _WRITERS["yolo"], image_folder="images", spans_splits=True, holds_difficult=False, holds_crowd=False
     ),
-    "voc": Target(
-        partial(voc.write, one_based=True), holds_crowd=False, holds_prelabel_mark=True, holds_decimals=False
-    ),
+    "voc": Target(partial(voc.write, one_based=True), holds_crowd=False, holds_decimals=False),
     "csv": Target(_WRITERS["csv"], holds_classes=True),
     "folders": Target(None, holds_classes=True),
 }
@@ -68,13 +65,6 @@ def fit_boxes(images: list[Annotated], target: Target) -> list[Loss]:
         if rounded:
             losses.append(Loss("decimals", f"the decimals of {counted(rounded, 'box')}; rounded to whole pixels"))
     return losses
-
-
-def lost_marks(images: list[Annotated], target: Target) -> list[Loss]:
-    unchecked = sum(image.unchecked for image in images)
-    if not unchecked or target.holds_prelabel_mark:
-        return []
-    return [Loss("prelabels", f"that nobody has checked the pre-labels of {counted(unchecked, 'image')}")]
 
 
 def classes_from_boxes(images: list[Annotated], data: str) -> tuple[list[Annotated], list[Loss]]:

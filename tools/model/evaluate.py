@@ -1,7 +1,6 @@
 """Score a finished model on other data."""
 
 from collections import Counter
-from collections.abc import Set
 from dataclasses import replace
 
 from shardline.core.data.dataset import Dataset, Example
@@ -13,11 +12,14 @@ from shardline.core.text.display import counted
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.checking import check_files
 from shardline.dataset.checks.class_changes import ClassChanges
+from shardline.dataset.checks.classes import class_key
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats.common.prelabel_marks import HOW_TO_CHECK
 from shardline.dataset.splits.scene_search import find_scenes
 from shardline.dataset.splits.split_warnings import warn_of_scenes
 from shardline.vision.models.card import ModelCard
+from shardline.vision.models.lineage import Looks, seen_among
 from shardline.vision.tasks import TASKS
 
 ALL = "all"  # the split of images that the data itself puts in none
@@ -33,12 +35,13 @@ def read_for_model(data: str, settings: DataSettings, card: ModelCard, progress:
     return dataset
 
 
-def read_unseen(data: str, settings: DataSettings, card: ModelCard, trained: Set[str], progress: Progress) -> Dataset:
-    """`read_for_model`, with each image's scene, and without the images to score whose MD5 is in `trained`."""
+def read_unseen(data: str, settings: DataSettings, card: ModelCard, trained: Looks, progress: Progress) -> Dataset:
+    """`read_for_model`, with each image's scene, and without the images to score that are among the `trained`."""
     dataset, thumbnails = _read(data, settings, card, progress)
     findings = Findings()
     to_score = {example.name for examples in splits_to_score(dataset).values() for example in examples}
-    seen = {example.name for example in dataset.examples if example.name in to_score and example.md5 in trained}
+    seen_md5s = seen_among(dataset.examples, trained)
+    seen = {example.name for example in dataset.examples if example.name in to_score and example.md5 in seen_md5s}
     if seen == to_score:
         cause = f"the model has trained on all of the {counted(len(seen), 'image')} that would be scored"
         raise bad_input(data, cause, "Give it labelled images that it has not seen.")
@@ -47,7 +50,7 @@ def read_unseen(data: str, settings: DataSettings, card: ModelCard, trained: Set
         findings.warn("trained_on", "", message)
 
     def split_for_this_model(example: Example) -> str:
-        if example.md5 in trained:
+        if example.md5 in seen_md5s:
             return "train"
         return example.split if example.name in to_score else ""
 
@@ -72,12 +75,15 @@ def _read(data: str, settings: DataSettings, card: ModelCard, progress: Progress
     checked = check_files(DataFiles(data, settings, ()), findings, progress, known=spec.labels, changes=changes)
     if checked.task != spec.task:
         raise bad_input(data, f"this is {checked.task} data, but the model is for {spec.task}", "Give data to match.")
-    for name in sorted(checked.unchecked):
-        findings.leave_out("unchecked_prelabels", name, "nobody has checked its pre-labels")
-    usable = [image for image, example in enumerate(checked.examples) if example.name not in checked.unchecked]
+    usable = []
+    for image, example in enumerate(checked.examples):
+        if example.unchecked:
+            findings.leave_out("unchecked_prelabels", example.name, "nobody has checked its pre-labels")
+        else:
+            usable.append(image)
     examples = [checked.examples[image] for image in usable]
     if not examples:
-        raise bad_input(data, "it holds only pre-labels that nobody has checked", "Check and save them in LabelImg.")
+        raise bad_input(data, "it holds only pre-labels that nobody has checked", HOW_TO_CHECK)
 
     labels, new_ids = _match_classes(examples, checked.labels, spec.labels, findings)
     if new_ids and spec.labels.keys().isdisjoint(new_ids.values()):
@@ -93,17 +99,20 @@ def _read(data: str, settings: DataSettings, card: ModelCard, progress: Progress
 def _match_classes(
     examples: list[Example], data_labels: LabelMap, model_labels: LabelMap, findings: Findings
 ) -> tuple[LabelMap, dict[int, int]]:
-    """Match the classes by name, ignoring case.
+    """Match the classes by name. Case is ignored, except where it tells two classes apart.
 
     Returns the model's labels followed by the classes that it does not know, and the new id for each id in the data.
     """
-    model_ids = {name.casefold(): class_id for class_id, name in model_labels.items()}
+    model_ids = {name: class_id for class_id, name in model_labels.items()}
+    other_ids = {
+        class_key(name).casefold(): class_id for name, class_id in model_ids.items() if name not in data_labels.values()
+    }
     counts = Counter(class_id for example in examples for class_id in example.class_ids)
     labels = dict(model_labels)
     new_ids = {}
     for data_id, count in sorted(counts.items()):
         name = data_labels[data_id]
-        new_id = model_ids.get(name.casefold())
+        new_id = model_ids[name] if name in model_ids else other_ids.pop(class_key(name).casefold(), None)
         if new_id is None:
             new_id = max(labels) + 1
             labels[new_id] = name

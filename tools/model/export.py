@@ -19,11 +19,13 @@ from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.records.tile_shards import TileEncoder, by_original
 from shardline.dataset.records.tiles import cut_tiles
+from shardline.evaluation.unseen import unseen_splits
 from shardline.store.manifests import MANIFEST, Examples, Records
 from shardline.store.root import Root, root_around
 from shardline.tools.model.evaluate import read_for_model, splits_to_score
 from shardline.vision.images import decode_pixels
 from shardline.vision.models.card import ModelCard
+from shardline.vision.models.lineage import seen_among, trained_on
 from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.serving.inference import predict_examples
 from shardline.vision.serving.runtimes.onnx import OnnxRuntime
@@ -42,8 +44,9 @@ class Samples:
     """The images that an export needs."""
 
     labels: LabelMap
-    held_out: list[Example]  # to score on
+    scored: list[Example]
     calibration: list[bytes]  # encoded training images, for int8
+    held_out: bool = True  # false where the model has trained on every image that could be scored
 
 
 class Measured(BaseModel):
@@ -71,7 +74,7 @@ def samples_from_root(model: str, card: ModelCard) -> Samples:
     if examples is None or records is None:
         raise outside_its_root
 
-    held_out = examples.load(root).split("eval")
+    held_out = unseen_splits(examples.load(root), model)[0]["eval"]
     first_file = held_out[0].source.location
     if not storage.is_file(first_file):
         raise bad_input(first_file, "the eval images have moved", fix)
@@ -87,13 +90,16 @@ def _training_images(records: Records, root: Root) -> Iterator[bytes]:
                 yield parse_example(record)["image/encoded"][0]
 
 
-def samples_from_data(data: str, card: ModelCard, progress: Progress) -> Samples:
+def samples_from_data(data: str, model: str, card: ModelCard, progress: Progress) -> Samples:
     """Samples from labelled data, for a model that is outside its root."""
     dataset = read_for_model(data, DataSettings(), card, progress)
-    held_out = next(iter(splits_to_score(dataset).values()))
-    train = dataset.split("train") or dataset.examples
+    to_score = next(iter(splits_to_score(dataset).values()))
+    seen = seen_among(to_score, trained_on(model))
+    held_out = [example for example in to_score if example.md5 not in seen]
+    train = dataset.split("train") or [example for example in to_score if example.md5 in seen] or dataset.examples
     shuffled = sorted(train, key=lambda example: example.md5)
-    return Samples(dataset.labels, held_out, _calibration_images(shuffled[:CALIBRATION_IMAGES], card.spec))
+    calibration = _calibration_images(shuffled[:CALIBRATION_IMAGES], card.spec)
+    return Samples(dataset.labels, held_out or to_score, calibration, held_out=bool(held_out))
 
 
 def _calibration_images(examples: list[Example], spec: NetworkSpec) -> list[bytes]:
@@ -164,7 +170,7 @@ FORMATS = {
 def _measure_both(
     model: str, format_name: str, exported: Runtime, size: int, samples: Samples, progress: Progress
 ) -> Measurements:
-    progress.start("scoring both", 2 * len(samples.held_out))
+    progress.start("scoring both", 2 * len(samples.scored))
     saved_model_size = sum(file.size for file in storage.list_files(model))
     return {
         "saved_model": _measure(SavedModelRuntime(model), saved_model_size, samples, progress),
@@ -174,10 +180,10 @@ def _measure_both(
 
 def _measure(runtime: Runtime, size: int, samples: Samples, progress: Progress) -> Measured:
     task = TASKS[runtime.card.spec.task]
-    predictions = predict_examples(runtime, samples.held_out, progress)
-    scores = task.score(samples.held_out, predictions, samples.labels)
+    predictions = predict_examples(runtime, samples.scored, progress)
+    scores = task.score(samples.scored, predictions, samples.labels)
     figures = {name: scores.overall[name] for name in task.shown_metrics}
-    latency = _latency_ms(runtime, samples.held_out[:LATENCY_IMAGES])
+    latency = _latency_ms(runtime, samples.scored[:LATENCY_IMAGES])
     return Measured(path=runtime.location, score=figures[task.metric], figures=figures, bytes=size, latency_ms=latency)
 
 

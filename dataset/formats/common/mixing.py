@@ -12,6 +12,7 @@ from shardline.dataset.files.image_folders import series_of
 from shardline.dataset.formats import folders
 from shardline.dataset.formats.common.choice import FoundFormat, detect_formats
 from shardline.dataset.formats.common.format import Format
+from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, apply_marks
 
 _ROUNDING_PIXELS = 2.0  # by which a box may move when a tool converts it
 
@@ -32,7 +33,14 @@ class FoundLabels:
 
 def read_labels(files: DataFiles, findings: Findings) -> FoundLabels:
     first, *others = detect_formats(files)
-    reading = first.format.read(files, first.names, findings)
+    own_findings = Findings()
+    reading = _read(files, first, own_findings)
+    if others and reading.images and all(image.unchecked for image in reading.images):
+        # People's labels lead, with their splits and class ids, and a fault in them is an error.
+        first, *others = *others, first
+        reading = _read(files, first, findings)
+    else:
+        findings.adopt(own_findings, settled=())
     label_files = {name for found in (first, *others) for name in found.names}
     labels = FoundLabels(reading, first.format, label_files)
     if others:
@@ -47,6 +55,13 @@ def read_labels(files: DataFiles, findings: Findings) -> FoundLabels:
     return labels
 
 
+def _read(files: DataFiles, found: FoundFormat, findings: Findings) -> Reading:
+    reading = found.format.read(files, found.names, findings)
+    if found.format.name not in FORMATS_WITH_OWN_MARK:
+        apply_marks(files, reading.images, findings)
+    return reading
+
+
 def _keep_splits(labels: FoundLabels, reading: Reading) -> None:
     for image in reading.images:
         if image.split:
@@ -57,11 +72,12 @@ def _keep_splits(labels: FoundLabels, reading: Reading) -> None:
 def _add_format(files: DataFiles, labels: FoundLabels, other: FoundFormat, findings: Findings) -> None:
     """Take the images that only this format describes, and compare the rest."""
     reading = labels.reading
-    described = {image.name: image for image in reading.images}
+    described = {image.name: image for image in reading.images if not image.unchecked}
+    guessed = {image.name for image in reading.images if image.unchecked}
     settled = described.keys() | findings.explained
     own_findings = Findings()
     try:
-        second = other.format.read(files, other.names, own_findings)
+        second = _read(files, other, own_findings)
     except InputError as error:
         if any(name not in settled and name not in files.masks for name in files.images):
             cause = str(error).replace(files.folder + "/", "")
@@ -76,6 +92,8 @@ def _add_format(files: DataFiles, labels: FoundLabels, other: FoundFormat, findi
 
     new_images = []
     for image in second.images:
+        if image.unchecked and (image.name in described or image.name in guessed):
+            continue
         if image.name in described:
             _compare(described[image.name], image, findings)
         elif image.name not in settled:
@@ -87,7 +105,7 @@ def _add_format(files: DataFiles, labels: FoundLabels, other: FoundFormat, findi
     for image in new_images:
         image.split = None  # `find_own_splits` weighs the splits of all formats
     findings.adopt(own_findings, settled)
-    reading.images += new_images
+    reading.images += new_images  # a person's labels then stand beside pre-labels, which give way to them
     reading.backgrounds += second.backgrounds
     labels.added[other.format.name] = len(new_images)
 
@@ -149,9 +167,11 @@ def _sorted_edges(image: Annotated, size: tuple[float, float]) -> list[float]:
 
 
 def _add_backgrounds(reading: Reading, findings: Findings) -> None:
+    """Among pre-labels, an image without a label file is one in which the model found nothing."""
     settled = {image.name for image in reading.images} | findings.explained
+    unfinished = {posixpath.dirname(image.name) for image in reading.images if image.unchecked}
     for image in reading.backgrounds:
-        if image.name not in settled:
+        if image.name not in settled and posixpath.dirname(image.name) not in unfinished:
             message = f"has no label file, which beside {image.origin} marks a negative example; kept as one"
             findings.warn("background", image.name, message)
             reading.images.append(image)

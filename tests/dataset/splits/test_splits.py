@@ -161,6 +161,45 @@ def test_unchecked_prelabels_move_to_train(tmp_path):
     assert len(found(dataset, "unchecked_prelabels")) == 25
 
 
+@pytest.mark.parametrize("group_by", [None, r"^(clip\d+)_"])
+def test_prelabels_change_nothing_in_the_split_of_checked_images(tmp_path, group_by):
+    def clips(count, start):
+        return [item._replace(stem=f"clip{item.seed % 15}_{item.seed}") for item in samples(count, start)]
+
+    write_voc(tmp_path, clips(30, 0))
+    before = sides(read(tmp_path, group_by=group_by))
+    write_voc(tmp_path, clips(94, 30))
+    prelabel(tmp_path, clips(94, 30))
+    dataset = read(tmp_path, group_by=group_by)
+    after = sides(dataset)
+    assert {stem: after[stem] for stem in before} == before
+    assert len(dataset.split("eval")) == 6
+    assert not found(dataset, "uneven_split")
+    held_out = {stem.partition("_")[0] for stem, side in before.items() if side == "eval"} if group_by else set()
+    expected = {item.stem: "train" for item in clips(94, 30) if item.stem.partition("_")[0] not in held_out}
+    assert {stem: side for stem, side in after.items() if stem not in before} == expected
+
+
+def test_prelabels_do_not_replace_an_own_split_or_make_one(tmp_path):
+    write_voc(tmp_path / "train", samples(8, 0, "ana_{}") + samples(8, 8, "bo_{}"))
+    write_voc(tmp_path / "test", samples(4, 16, "cy_{}"))
+    prelabel(tmp_path / "test", samples(4, 16, "cy_{}"))
+    assert read(tmp_path).summary().splits == {"train": 13, "eval": 3}
+
+    write_voc(tmp_path / "val", samples(4, 20, "di_{}"))
+    write_voc(tmp_path / "train", samples(1, 24, "di_{}"))
+    prelabel(tmp_path / "train", samples(1, 24, "di_{}"))
+    dataset = read(tmp_path, group_by="^[a-z]+")
+    assert (dataset.split_origin, dataset.summary().splits) == ("folder names", {"train": 16, "eval": 4})
+
+
+def test_data_of_nothing_but_prelabels_is_refused(tmp_path):
+    write_voc(tmp_path, samples(10))
+    prelabel(tmp_path, samples(10))
+    with pytest.raises(InputError, match="pre-labels that nobody has checked"):
+        read(tmp_path)
+
+
 def test_unchecked_prelabels_are_left_out_of_an_own_eval_split(tmp_path):
     write_voc(tmp_path / "train", samples(8))
     write_voc(tmp_path / "val", samples(4, 8))

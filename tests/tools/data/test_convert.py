@@ -1,5 +1,6 @@
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,9 +126,9 @@ def marked(tmp_path_factory):
     ("to", "kinds"),
     [
         ("coco", []),
-        ("csv", ["prelabels"]),
+        ("csv", []),
         ("voc", ["crowd", "decimals"]),
-        ("yolo", ["difficult", "crowd", "prelabels"]),
+        ("yolo", ["difficult", "crowd"]),
     ],
 )
 def test_it_says_what_the_target_cannot_hold_and_keeps_the_rest(marked, tmp_path, to, kinds):
@@ -135,8 +136,7 @@ def test_it_says_what_the_target_cannot_hold_and_keeps_the_rest(marked, tmp_path
     dataset = read(tmp_path / "out")
     assert dataset.labels == {2: "dog", 5: "bird", 9: "cat"}
     assert sum(box.ignored for example in dataset.examples for box in example.boxes) == (0 if to == "yolo" else 2)
-    unchecked = [finding for finding in dataset.findings if finding.kind == "unchecked_prelabels"]
-    assert len(unchecked) == (0 if "prelabels" in kinds else 1)
+    assert [Path(example.name).stem for example in dataset.examples if example.unchecked] == ["img2"]
     if to in ("coco", "csv"):
         assert contents(dataset) == contents(read(marked))
 

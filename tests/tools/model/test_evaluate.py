@@ -2,7 +2,8 @@
 
 import pytest
 from frames import film, textured_photo, write_frames
-from labelled_data import read, samples, write_voc
+from labelled_data import Sample, read, samples, write_voc, write_yolo
+from PIL import Image
 
 from shardline.core.data.dataset import scene_numbers
 from shardline.core.errors import InputError
@@ -13,12 +14,14 @@ from shardline.vision.models.card import ModelCard
 from shardline.vision.models.spec import NetworkSpec
 
 
-def unseen(data, trained):
+def unseen(data, trained, classes=("cat", "dog")):
     """The data set, and the examples that are scored."""
-    labels = {1: "cat", 2: "dog"}
+    labels = dict(enumerate(classes, 1))
     spec = NetworkSpec(task="detection", name="x", architecture="x", backbone="x", labels=labels, image_size=(64, 64))
     card = ModelCard(spec=spec, settings={})
-    dataset = read_unseen(str(data), DataSettings(), card, {example.md5 for example in trained}, Progress())
+    dataset = read_unseen(
+        str(data), DataSettings(), card, {example.md5: example.look for example in trained}, Progress()
+    )
     [scored] = splits_to_score(dataset).values()
     return dataset, scored
 
@@ -48,3 +51,33 @@ def test_other_frames_of_trained_scenes_are_reported(tmp_path):
     dataset, scored = unseen(tmp_path, examples[::5])
     assert [finding.kind for finding in dataset.findings] == ["trained_on", "similar_scenes"]
     assert (len(scored), len(set(scene_numbers(scored)))) == (24, 6)
+
+
+@pytest.mark.parametrize(("suffix", "scale"), [(".png", 1), (".webp", 1), (".jpg", 2)])
+def test_training_images_are_recognised_in_other_files(tmp_path, suffix, scale):
+    write_yolo(tmp_path, samples(20))
+    in_training = read(tmp_path)
+    for path in list(tmp_path.rglob("*.jpg")):
+        image = Image.open(path)
+        image = image.resize((scale * image.width, scale * image.height))
+        path.unlink()
+        image.save(path.with_suffix(suffix), quality=85)
+    _, scored = unseen(tmp_path, in_training.split("train"))
+    assert [example.name[: -len(suffix)] for example in scored] == [
+        each.name[:-4] for each in in_training.split("eval")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("in_model", "in_data", "ids"),
+    [
+        (["A", "a", "b"], ["a", "A", "b"], [2, 1, 3]),
+        (["A", "b"], ["a", "A", "B"], [3, 1, 2]),
+        (["Cat", "cat"], ["cat", "Cat"], [2, 1]),
+        (["cat", "dog"], ["Dog", "CAT"], [2, 1]),
+    ],
+)
+def test_case_is_ignored_unless_it_tells_classes_apart(tmp_path, in_model, in_data, ids):
+    write_voc(tmp_path, [Sample(f"img{seed}", seed, [(name, 4, 6, 30, 40)]) for seed, name in enumerate(in_data)])
+    _, scored = unseen(tmp_path, [], in_model)
+    assert [example.class_ids[0] for example in scored] == ids

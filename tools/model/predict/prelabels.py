@@ -1,9 +1,15 @@
 """Write a model's answers as labels for a person to correct. No existing file is ever replaced."""
 
+import hashlib
 import posixpath
+import secrets
 from collections import defaultdict
+from itertools import count
 from pathlib import Path
 from typing import Self
+
+import numpy as np
+from pycocotools import mask
 
 from shardline.core import storage
 from shardline.core.data.dataset import TaskName
@@ -11,14 +17,19 @@ from shardline.core.data.sources import Source
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Annotated, RawBox
-from shardline.dataset.formats import FORMATS
+from shardline.dataset.formats import FORMATS, yolo
 from shardline.dataset.formats.common.format import Format
+from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, SUFFIX, marks_of
 from shardline.dataset.formats.folders import folder_name
+from shardline.dataset.formats.yolo.names import is_yaml
 from shardline.tools.model.predict.inputs import ImageFile
+from shardline.tools.model.predict.labelled import find_labelled, real_path
 from shardline.vision.models.spec import NetworkSpec
+from shardline.vision.tasks.prediction import Answer
 
 DEFAULT_FORMATS: dict[TaskName, str] = {"detection": "voc", "classification": "folders"}
-ANNOTATION_SUFFIXES = (".xml", ".XML", ".Xml", ".txt")
+HISTORY = ".prelabelled"  # the MD5 of each image that has ever been pre-labelled into the folder
+SAME_OBJECT_IOU = 0.7
 
 
 class Prelabels:
@@ -26,17 +37,39 @@ class Prelabels:
 
     def __init__(self, folder: str, format_name: str | None, spec: NetworkSpec, images: list[ImageFile]) -> None:
         self.folder = folder
-        self.written = 0
+        self.history = Path(folder, HISTORY)
         self.already_labelled = 0
+        self.backgrounds = 0  # among those
+        self.withdrawn = 0  # they have been pre-labelled before, and someone has moved or removed the labels
         self.namesakes: list[ImageFile] = []  # like a.png after a.jpg, they would need a file that is taken
         self._format = _choose_format(format_name, spec.task)
-        self._classes = list(spec.labels.values())
+        has_own_mark = self._format.name in FORMATS_WITH_OWN_MARK
+        self.marks = None if has_own_mark else Path(folder, f"unchecked-{secrets.token_hex(4)}{SUFFIX}")
+        self._labelled = find_labelled(images, folder, spec)
+        self._earlier = set(self.history.read_text(errors="replace").split()) if self.history.is_file() else set()
         self._names = _distinct_names(images, folder)
         self._own_files: set[str] = set()
         self._annotated: list[Annotated] = []
+        self._md5s: list[str] = []
+        self._classes = list(spec.labels.values())
         self._shared_files = self._write([])
+        if self._format is yolo.FORMAT:
+            self._follow_class_numbers()
+
+    @property
+    def written(self) -> int:
+        return len(self._annotated)
+
+    def _follow_class_numbers(self) -> None:
+        """YOLO's label files hold only numbers, which have to mean what those of the labels around them do."""
+        if names := self._labelled.yolo_names:
+            if missing := [label for label in self._classes if label not in names.values()]:
+                cause = f"the YOLO labels there have no number for the model's class {quoted(missing[0])}"
+                raise bad_input(self.folder, cause, "Add it to their list of classes, or choose another folder.")
+            self._classes = [names.get(number, str(number)) for number in range(max(names) + 1)]
+            return
         for name, content in self._shared_files.items():
-            path = storage.join(folder, name)
+            path = storage.join(self.folder, name)
             if storage.is_file(path) and storage.read_bytes(path) != content:
                 raise bad_input(path, "the pre-labels would replace this file", "Give them another folder.")
 
@@ -44,41 +77,66 @@ class Prelabels:
         return self
 
     def add(self, image: ImageFile) -> None:
-        name = self._names.pop(storage.absolute(image.path), None)  # an image may have been given twice
-        if name is None or not image.answers:  # an empty annotation would pass for a checked negative
+        location = storage.absolute(image.path)
+        name = self._names.pop(location, None)  # an image may have been given twice
+        if name is None:
             return
-        if self._format.labels_are_folders:  # there is no room for other folders
-            name = name.replace("/", "-")
+        if real_path(location) in self._labelled.images:
+            self.already_labelled += 1
+            self.backgrounds += real_path(location) in self._labelled.backgrounds
+            return
+        if not image.answers:  # an empty annotation would pass for a checked negative
+            return
         annotated = _annotated(image, name)
+        if self._format.labels_are_folders:  # there is no room for other folders
+            annotated.name = name.replace("/", "-")
+            annotated.label = folder_name(annotated.label or "")
         files = {path: content for path, content in self._write([annotated]).items() if path not in self._shared_files}
+        md5 = hashlib.md5(storage.read_bytes(location), usedforsecurity=False).hexdigest()
         if self._own_files.intersection(files):
             self.namesakes.append(image)
-        elif self._is_labelled(image, name) or any(Path(self.folder, path).exists() for path in files):
+        elif any(Path(self.folder, path).exists() for path in files):
             self.already_labelled += 1
+        elif md5 in self._earlier:
+            self.withdrawn += 1
         else:
+            if self.marks:  # first, so that no interruption leaves a guess without its mark
+                _append(self.marks, marks_of([annotated]))
             for path, content in files.items():
                 storage.create(storage.join(self.folder, path), content)
             self._own_files.update(files)
             self._annotated.append(annotated)
-            self.written += 1
+            self._md5s.append(md5)
 
     def __exit__(self, *_: object) -> None:
-        if not self._shared_files or not self._annotated:
+        if not self._annotated:
             return
-        files = self._write(self._annotated)
+        files = self._write(self._annotated) if self._shared_files else {}
         for name in self._shared_files:
-            storage.write_bytes(storage.join(self.folder, name), files[name])
+            if self._format is not yolo.FORMAT:
+                _create_numbered(self.folder, name, files[name])
+            elif not (self._labelled.yolo_names and is_yaml(name)):  # a first data.yaml would make images negatives
+                storage.create(storage.join(self.folder, name), files[name])
+        _append(self.history, "".join(f"{md5}\n" for md5 in self._md5s).encode())
 
     def _write(self, images: list[Annotated]) -> dict[str, bytes]:
         assert self._format.write
         return self._format.write(images, self._classes)
 
-    def _is_labelled(self, image: ImageFile, name: str) -> bool:
-        original = Path(storage.absolute(image.path))
-        if self._format.labels_are_folders:
-            return any(original.parent == Path(self.folder, folder_name(label)) for label in self._classes)
-        places = (Path(self.folder, name), original)
-        return any(place.with_suffix(suffix).exists() for place in places for suffix in ANNOTATION_SUFFIXES)
+
+def _append(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("ab") as opened:
+        opened.write(content)
+
+
+def _create_numbered(folder: str, name: str, content: bytes) -> None:
+    """After labels.csv comes labels-2.csv."""
+    stem, dot, suffixes = name.partition(".")
+    for number in count(1):
+        numbered = name if number == 1 else f"{stem}-{number}{dot}{suffixes}"
+        if storage.create(storage.join(folder, numbered), content):
+            return
 
 
 def _choose_format(name: str | None, task: TaskName) -> Format:
@@ -96,7 +154,7 @@ def _annotated(image: ImageFile, name: str) -> Annotated:
     # The mark keeps the image out of the eval split until a person has saved its labels again.
     annotated = Annotated(name, source, origin=name, size=(width, height), unchecked=True)
     boxes = []
-    for answer in image.answers:
+    for answer in _one_for_each_object(image.answers):
         if box := answer.box:
             corners = (box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height)
             xmin, ymin, xmax, ymax = (round(corner, 2) for corner in corners)
@@ -105,6 +163,21 @@ def _annotated(image: ImageFile, name: str) -> Annotated:
             annotated.label = answer.label
     annotated.boxes = boxes
     return annotated
+
+
+def _one_for_each_object(answers: list[Answer]) -> list[Answer]:
+    """A detector suppresses overlaps only within a class, so it may name one object twice. The best name stays."""
+    boxed = sorted((answer for answer in answers if answer.box), key=lambda answer: -answer.score)
+    if not boxed:
+        return answers[:1]
+    corners = np.array([answer.box for answer in boxed], float)
+    sized = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+    ious = mask.iou(sized, sized, len(boxed) * [False])
+    kept: list[int] = []
+    for row in range(len(boxed)):
+        if (ious[row, kept] < SAME_OBJECT_IOU).all():
+            kept.append(row)
+    return [boxed[row] for row in kept]
 
 
 def _distinct_names(images: list[ImageFile], folder: str) -> dict[str, str]:

@@ -1,0 +1,86 @@
+"""The mark of unchecked pre-labels, in a file beside those formats that have no room for one.
+
+The file repeats the guesses, so labels that a person has changed count as checked without any further step.
+"""
+
+import json
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Set
+
+import numpy as np
+from pydantic import BaseModel
+
+from shardline.core.errors import bad_input
+from shardline.dataset.annotations import Annotated, Findings
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.image_index import stem_of
+
+SUFFIX = ".prelabels"
+FORMATS_WITH_OWN_MARK = ("voc", "coco")
+HOW_TO_CHECK = f"Check them. Then save XML files in LabelImg, or delete the {SUFFIX} file beside other labels."
+_ROUNDING_PIXELS = 1.01  # by which a box may move when a tool saves it again
+
+
+class _Guess(BaseModel):
+    """One line of the file."""
+
+    image: str  # without its folders
+    size: tuple[float, float]  # width and height
+    label: str | None
+    boxes: list[tuple[str, float, float, float, float]]  # a class, and xmin, ymin, xmax, ymax in pixels
+
+    def is_unchanged_in(self, image: Annotated, classes: Set[str | None]) -> bool:
+        """A guessed class that is none of the data's `classes` has been renamed, which checks nothing."""
+
+        def is_same_class(guessed: str | None, stated: str | None) -> bool:
+            return guessed == stated or guessed not in classes
+
+        scale = 1 if image.units == "pixels" else 2 * self.size
+
+        def has_box(label: str, *corners: float) -> bool:
+            return any(
+                is_same_class(label, box.label)
+                and np.abs(np.multiply(box.corners, scale) - corners).max() <= _ROUNDING_PIXELS
+                for box in image.boxes
+            )
+
+        same_boxes = len(self.boxes) == len(image.boxes) and all(has_box(*box) for box in self.boxes)
+        return same_boxes and is_same_class(self.label, image.label)
+
+
+def marks_of(images: Iterable[Annotated]) -> bytes:
+    """The file's lines for those images that are unchecked. Their boxes are in pixels."""
+    lines = []
+    for image in images:
+        if image.unchecked:
+            boxes = [(box.label, *box.corners) for box in image.boxes]
+            name = posixpath.basename(image.name)
+            guess = {"image": name, "size": image.size or (0, 0), "label": image.label, "boxes": boxes}
+            lines.append(json.dumps(guess) + "\n")
+    return "".join(lines).encode()
+
+
+def apply_marks(files: DataFiles, images: list[Annotated], findings: Findings) -> None:
+    """Mark the images whose labels lie in or below the folder of such a file, and are still what it says."""
+    guesses = defaultdict(list)
+    for name in files.ending_in(SUFFIX):
+        folder = posixpath.join(posixpath.dirname(name), "")
+        for guess in _read(files, name, findings):
+            guesses[stem_of(guess.image)].append((folder, guess))
+    if not guesses:
+        return
+    classes = {image.label for image in images} | {box.label for image in images for box in image.boxes}
+    for image in images:
+        for folder, guess in guesses.get(stem_of(image.name), ()):
+            image.unchecked |= image.origin.startswith(folder) and guess.is_unchanged_in(image, classes)
+
+
+def _read(files: DataFiles, name: str, findings: Findings) -> Iterable[_Guess]:
+    for number, line in enumerate(files.whole_set_text(name, findings).splitlines(), 1):
+        try:
+            if line.strip():
+                yield _Guess.model_validate(json.loads(line))
+        except ValueError:
+            fix = "Restore the line, or delete it if that image's labels have been checked."
+            raise bad_input(files.where(name), f"line {number} is damaged", fix) from None
