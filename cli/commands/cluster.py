@@ -109,13 +109,16 @@ def submit(
 def upload(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A folder on this machine.")],
     target: Annotated[str, typer.Argument(metavar="BUCKET/FOLDER", help="Where its files go, at gs:// or s3://.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Also replace files that another program put in the bucket.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Copy a folder to a gs:// or s3:// bucket, but only the files that changed."""
     from shardline.pipelines.cluster.uploading import upload_folder
 
     with progress_bar("Upload") as progress:
-        result = upload_folder(folder, target, progress)
+        result = upload_folder(folder, target, progress, replace)
     if as_json:
         print_json(result._asdict())
         return

@@ -58,8 +58,11 @@ class BucketBackend(Backend, Protocol):
     def generation(self, location: str) -> Generation:
         """The object's current generation, or ABSENT."""
 
-    def download(self, location: str, file: IO[bytes], size: int = 0) -> None:
-        """Replace the content of `file` with the object's. Its `size`, if known, lets a long transfer take longer."""
+    def is_own(self, location: str) -> bool:
+        """Whether the object's content is what Shardline uploaded, by the checksum that `upload` notes on it."""
+
+    def download(self, location: str, file: IO[bytes]) -> None:
+        """Replace the content of `file`, which is also readable, with the object's."""
 
     def upload(self, file: IO[bytes], location: str, if_generation: Generation | None = None) -> Generation | None:
         """Store all of `file` and return the new generation, or None if the object is not at `if_generation`.

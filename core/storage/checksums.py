@@ -24,13 +24,11 @@ class Fault(NamedTuple):
         return f"{self.file} is {self.state}"
 
 
-def crc32c_of(file: IO[bytes], copy_to: IO[bytes] | None = None) -> str:
+def crc32c_of(file: IO[bytes]) -> str:
     """The CRC-32C of the rest of the file, in base64 as a bucket gives it."""
     checksum = google_crc32c.Checksum()
     while block := file.read(2**20):
         checksum.update(block)
-        if copy_to is not None:
-            copy_to.write(block)
     return base64.b64encode(checksum.digest()).decode()
 
 
@@ -54,6 +52,13 @@ def checksums(folder: str, wanted: Callable[[str], bool]) -> Checksums:
     files = [info for info in storage.list_files(folder) if wanted(info.name)]
     found = in_threads(partial(_crc32c, folder), files, storage.is_remote(folder))
     return {info.name: f"{info.size} {crc32c}" for info, crc32c in zip(files, found, strict=True)}
+
+
+def checksum_of(location: str) -> str:
+    """One file's entry in `checksums`."""
+    folder, _, name = location.rpartition("/")
+    info = FileInfo(name, storage.size(location))
+    return f"{info.size} {_crc32c(folder, info)}"
 
 
 def _crc32c(folder: str, info: FileInfo) -> str:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -73,11 +74,16 @@ def _temporary_name(location: str) -> str:
     return os.path.join(folder, f".{uuid.uuid4().hex}.partial")
 
 
+def is_temporary(name: str) -> bool:
+    """Whether a file has the kind of name that `open_write` gives it until it is whole."""
+    return re.fullmatch(r"\.[0-9a-f]{32}\.partial", name) is not None
+
+
 @contextmanager
 def open_write(location: str) -> Iterator[IO[bytes]]:
     temporary = _temporary_name(location)
     try:
-        with open(temporary, "wb") as file:
+        with open(temporary, "w+b") as file:
             yield file
         os.replace(temporary, location)
     except BaseException:

@@ -14,7 +14,7 @@ from shardline.store.root import MARKER
 FORBIDDEN_IN_NAMES = re.compile(r"[\r\n\ud800-\udfff]")
 
 
-def upload_folder(folder: str, target: str, progress: Progress) -> Uploaded:
+def upload_folder(folder: str, target: str, progress: Progress, replace: bool = False) -> Uploaded:
     """Copy the files of a local folder that the bucket lacks, or holds with other content."""
     source = storage.absolute(folder)
     destination = storage.absolute(target)
@@ -29,7 +29,7 @@ def upload_folder(folder: str, target: str, progress: Progress) -> Uploaded:
         if FORBIDDEN_IN_NAMES.search(info.name):
             cause = "a bucket takes only names in UTF-8, without line breaks"
             raise bad_input(printable(storage.join(folder, info.name)), cause, "Rename the file.")
-    return upload_changed(source, files, destination, progress)
+    return upload_changed(source, files, destination, progress, replace)
 
 
 def _data_files(folder: str) -> list[FileInfo]:

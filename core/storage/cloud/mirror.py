@@ -11,12 +11,14 @@ from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
 from shardline.core import storage
+from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.storage import disk
 from shardline.core.storage.backends import bucket_backend_for
 from shardline.core.storage.checksums import crc32c_of, md5_of, stored_crc32c
 from shardline.core.storage.cloud.transfers import in_parallel
 from shardline.core.storage.file_info import FileInfo
+from shardline.core.text.display import counted, printable
 
 
 def cache_folder(kind: str, location: str) -> str:
@@ -67,7 +69,7 @@ def _download_changed(folder: str, files: Sequence[FileInfo], local: str) -> Non
 
     def download(info: FileInfo) -> None:
         with disk.open_write(os.path.join(local, info.name)) as file:
-            backend.download(storage.join(folder, info.name), file, info.size)
+            backend.download(storage.join(folder, info.name), file)
 
     wanted = {info.name: f"{info.size} {info.crc32c} {info.md5}{info.etag}" for info in files}
     index = f"{local}.json"
@@ -104,11 +106,15 @@ class Uploaded(NamedTuple):
     only_in_bucket: list[str]
 
 
-def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress: Progress) -> Uploaded:
-    """Upload those of the local folder's `files` that the bucket lacks or holds with other content."""
+def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress: Progress, replace: bool) -> Uploaded:
+    """Upload those of the local folder's `files` that the bucket lacks or holds with other content.
+
+    Without `replace`, nothing is uploaded if that would replace what another program wrote.
+    """
     backend = bucket_backend_for(target)
     in_bucket = {info.name: info for info in backend.list_files(target)}
-    copied_sizes: list[int] = []
+    changed: list[FileInfo] = []
+    foreign: list[str] = []
 
     def is_unchanged(info: FileInfo, file: IO[bytes]) -> bool:
         remote = in_bucket.get(info.name)
@@ -119,19 +125,31 @@ def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress
         file.seek(0)
         return crc32c_of(file) == stored_crc32c(target, remote)
 
+    def compare(info: FileInfo) -> None:
+        with open(os.path.join(source, info.name), "rb") as file:
+            if is_unchanged(info, file):
+                progress.advance()
+                return
+        changed.append(info)
+        if info.name in in_bucket and not replace and not backend.is_own(f"{target}/{info.name}"):
+            foreign.append(f"{target}/{info.name}")
+
     def upload(info: FileInfo) -> None:
         with open(os.path.join(source, info.name), "rb") as file:
-            if not is_unchanged(info, file):
-                backend.upload(file, f"{target}/{info.name}")
-                copied_sizes.append(info.size)
+            backend.upload(file, f"{target}/{info.name}")
         progress.advance()
 
     progress.start("uploading", len(files), "files")
-    in_parallel(upload, files)
+    in_parallel(compare, files)
+    if foreign:
+        cause = f"it differs from the folder's, and Shardline did not upload it ({counted(len(foreign), 'such file')})"
+        fix = "Nothing was copied. Download the bucket's version to keep it, or pass --replace."
+        raise bad_input(printable(min(foreign)), cause, fix)
+    in_parallel(upload, changed)
     return Uploaded(
-        copied=len(copied_sizes),
-        unchanged=len(files) - len(copied_sizes),
-        bytes=sum(copied_sizes),
+        copied=len(changed),
+        unchanged=len(files) - len(changed),
+        bytes=sum(info.size for info in changed),
         only_in_bucket=sorted(in_bucket.keys() - {info.name for info in files}),
     )
 

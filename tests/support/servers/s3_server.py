@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pytest
 from loopback import free_port, serving
 from processes import started, wait_until
-from strict_bucket import Call, RecordedBucket
+from strict_bucket import Call, RecordedBucket, flipped, is_cut_off
 
 # Found on import, because buckets move the user's cache.
 MINIO = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shardline-tests/s3/bin/minio")
@@ -31,6 +31,8 @@ def _parse_call(method, address):
 
 
 class S3Bucket(RecordedBucket):
+    endpoint_variable = "AWS_ENDPOINT_URL"
+
     def __init__(self, minio_port):
         self._port = minio_port
         self._lock = threading.Lock()
@@ -41,35 +43,36 @@ class S3Bucket(RecordedBucket):
         import boto3
 
         self.forget_calls()
+        self.refuses_if_match = lambda value: None  # may return a status, as servers do that want another spelling
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.location = f"s3://{self.name}"
         self.client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{self._port}")
         self.client.create_bucket(Bucket=self.name)
 
     def answer(self, handler, body):
+        if is_cut_off(handler, body):
+            return
         call = _parse_call(handler.command, handler.path)
         with self._lock:  # not around the request itself: MinIO has to settle races on its own
             fault = self.record(call)
+        if "If-Match" in handler.headers:
+            fault = fault or self.refuses_if_match(handler.headers["If-Match"])
         if isinstance(fault, int):
             handler.reply(fault)
             return
         if fault == "corrupt" and body:
-            body = _flipped(body)
+            body = flipped(body)
         connection = http.client.HTTPConnection("127.0.0.1", self._port)
         headers = {name: value for name, value in handler.headers.items() if name != "Expect"}
         connection.request(handler.command, handler.path, body, headers)
         response = connection.getresponse()
         content = response.read()
         if fault == "corrupt" and not body:
-            content = _flipped(content)
+            content = flipped(content)
         if fault == "drop" and not content:
             handler.close_connection = True
             return
         handler.reply(response.status, content, dict(response.getheaders()), cut_off=fault == "drop")
-
-
-def _flipped(content):
-    return bytes([content[0] ^ 1]) + content[1:]
 
 
 def use_only(patch, endpoint):

@@ -46,6 +46,15 @@ def _parse_call(method, address, body):
     return Call(kinds.get(method, "other"), name, query)
 
 
+def flipped(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+def is_cut_off(handler, body):
+    return len(body) < int(handler.headers.get("Content-Length") or 0)
+
+
 class RecordedBucket:
     """`fault(call)` may return a status, "drop" (done, but the answer breaks off) or "corrupt"."""
 
@@ -71,10 +80,13 @@ class RecordedBucket:
 
 
 class StrictBucket(RecordedBucket):
+    endpoint_variable = "STORAGE_EMULATOR_HOST"
+
     def __init__(self, emulator_port):
         self._port = emulator_port
         self._lock = threading.Lock()
         self._generations = {}  # by bucket and object name
+        self._finished = {}  # the last answer of each resumable upload, which the emulator would forget
         self._new_generations = itertools.count(1)
         self.reset()
 
@@ -97,15 +109,22 @@ class StrictBucket(RecordedBucket):
         return response.status, response.read(), kept
 
     def answer(self, handler, body):
+        if is_cut_off(handler, body):
+            return
         call = _parse_call(handler.command, handler.path, body)
         with self._lock:
             fault = self.record(call)
             if isinstance(fault, int):
                 status, content, headers = _refusal(fault, "Injected by the test.")
             else:
+                if fault == "corrupt" and body:
+                    body = flipped(body)
                 status, content, headers = self._forward_strictly(call, handler, body)
-        if fault == "corrupt":
-            content = bytes([content[0] ^ 1]) + content[1:]
+        if fault == "drop" and not content:
+            handler.close_connection = True
+            return
+        if fault == "corrupt" and not body:
+            content = flipped(content)
         handler.reply(status, content, headers, cut_off=fault == "drop")
 
     def _forward_strictly(self, call, handler, body):
@@ -113,15 +132,23 @@ class StrictBucket(RecordedBucket):
         current = self._generations.get(key, 0)
         if "upload_id" not in call.query and int(call.query.get("ifGenerationMatch", current)) != current:
             return _refusal(412, "The precondition does not hold.")
+        if call.query.get("upload_id") in self._finished:
+            return self._finished[call.query["upload_id"]]
         if call.kind == "download" and int(call.query.get("generation", current)) != current:
             return _refusal(404, "No such generation.")
         status, content, headers = self._forward(handler.command, handler.path, body, dict(handler.headers))
-        if call.kind == "delete":
+        if status == 409:
+            return _refusal(400, "Provided CRC32C doesn't match calculated CRC32C.")
+        if call.kind == "download":
+            headers["X-Goog-Generation"] = current
+        elif call.kind == "delete":
             self._generations.pop(key, None)
         elif status == 200 and call.kind == "list":
             return status, self._page(json.loads(content), call.query), headers
         elif status == 200 and call.kind != "download" and content.startswith(b"{"):
-            return status, self._with_generation(call, json.loads(content)), headers
+            content = self._with_generation(call, json.loads(content))
+            if "upload_id" in call.query:
+                self._finished[call.query["upload_id"]] = status, content, headers
         return status, content, headers
 
     def _with_generation(self, call, answer):

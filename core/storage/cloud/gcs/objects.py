@@ -3,37 +3,43 @@
 import base64
 import io
 import mimetypes
-import os
 import uuid
 from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import IO, Any
 
-from google.api_core.exceptions import PreconditionFailed
+from google.api_core.exceptions import NotFound, PreconditionFailed
 from google.cloud.storage import Blob
 
 from shardline.core.storage.backends import ABSENT, Generation
 from shardline.core.storage.checksums import crc32c_of
-from shardline.core.storage.cloud.gcs.client import blob_at, bucket_of, explained, retry_if_corrupted, retry_policy
+from shardline.core.storage.cloud.gcs.client import (
+    Restart,
+    RetryPolicy,
+    blob_at,
+    bucket_of,
+    explained,
+    retry_if_corrupted,
+)
+from shardline.core.storage.cloud.gcs.uploads import MOST_BYTES_AT_ONCE, upload_in_chunks
 from shardline.core.storage.cloud.listing import bucket_and_name, child_names, plain_files, prefix_of
 from shardline.core.storage.cloud.ranges import RangeReader
 from shardline.core.storage.cloud.transfers import in_parallel, uploaded_afterwards
 from shardline.core.storage.file_info import FileInfo
 
 _LISTED_FIELDS = "items(name,size,md5Hash,crc32c,contentEncoding),prefixes,nextPageToken"
+_CHECKSUM_NOTE = "shardline-crc32c"
 
 
 def _list_blobs(folder: str, **options: Any) -> Any:
-    return bucket_of(folder).list_blobs(
-        prefix=prefix_of(folder), fields=_LISTED_FIELDS, retry=retry_policy(), **options
-    )
+    return bucket_of(folder).list_blobs(prefix=prefix_of(folder), fields=_LISTED_FIELDS, retry=RetryPolicy(), **options)
 
 
 def _blob_with_metadata(location: str) -> Blob:
     with explained(location, "read"):
         blob = blob_at(location)
-        blob.reload(retry=retry_policy())
+        blob.reload(retry=RetryPolicy())
         return blob
 
 
@@ -60,6 +66,11 @@ def generation(location: str) -> Generation:
         return str(_blob_with_metadata(location).generation)
     except FileNotFoundError:
         return ABSENT
+
+
+def is_own(location: str) -> bool:
+    blob = _blob_with_metadata(location)
+    return (blob.metadata or {}).get(_CHECKSUM_NOTE, "") == blob.crc32c
 
 
 def is_file(location: str) -> bool:
@@ -99,14 +110,26 @@ def list_files(folder: str, exclude: Collection[str] = ()) -> list[FileInfo]:
     return plain_files(folder, listed, exclude)
 
 
-def download(location: str, file: IO[bytes], size: int = 0) -> None:
-    def transfer() -> None:
-        file.seek(0)
-        file.truncate()
-        blob_at(location).download_to_file(file, checksum="crc32c", retry=retry_policy(size))
-
+def download(location: str, file: IO[bytes]) -> None:
     with explained(location, "read"):
-        retry_if_corrupted(transfer)
+        retry_if_corrupted(lambda: _download_whole(blob_at(location), file))
+
+
+def _download_whole(blob: Blob, file: IO[bytes]) -> None:
+    file.seek(0)
+    file.truncate()
+    retry = RetryPolicy(file.tell)
+    try:
+        blob.download_to_file(file, checksum="crc32c", retry=retry)
+        if retry.has_failed:  # the library does not verify a download that it has resumed
+            blob.reload(retry=RetryPolicy())
+            file.seek(0)
+            if crc32c_of(file) != blob.crc32c and blob.content_encoding != "gzip":
+                raise Restart("what arrived does not have the object's CRC-32C")
+    except NotFound:
+        if file.tell():
+            raise Restart("the object was replaced while it was being read") from None
+        raise
 
 
 def read_bytes(location: str) -> bytes:
@@ -123,44 +146,41 @@ def open_read(location: str) -> IO[bytes]:
 
 
 def _read_range(location: str, blob: Blob, start: int, end: int) -> bytes:
-    options: dict[str, Any] = {"checksum": "crc32c"}
-    if end - start < blob.size:
-        # The server has a checksum only of the whole object. Records and images are verified by their readers.
-        options = {"checksum": None, "start": start, "end": end - 1}
+    content = io.BytesIO()
     with explained(location, "read"):
-        return retry_if_corrupted(lambda: blob.download_as_bytes(**options, retry=retry_policy(end - start)))
+        if end - start == blob.size:
+            retry_if_corrupted(lambda: _download_whole(blob, content))
+        else:  # the server has a checksum only of the whole object; records and images are verified by their readers
+            blob.download_to_file(content, start=start, end=end - 1, checksum=None, retry=RetryPolicy(content.tell))
+    return content.getvalue()
 
 
 def upload(file: IO[bytes], location: str, if_generation: Generation | None = None) -> Generation | None:
-    length = file.seek(0, os.SEEK_END)
-    content_type = mimetypes.guess_type(location)[0] or "application/octet-stream"
+    file.seek(0)
+    crc32c = crc32c_of(file)
+    length = file.tell()
+    precondition = _generation_number(if_generation)
 
     def transfer() -> Generation:
         blob = blob_at(location)
+        blob.content_type = mimetypes.guess_type(location)[0] or "application/octet-stream"
+        blob.crc32c = crc32c  # for the server to check
+        blob.metadata = {_CHECKSUM_NOTE: crc32c}
+        if length > MOST_BYTES_AT_ONCE:
+            return upload_in_chunks(blob, file, length, precondition)
         blob.upload_from_file(
-            file,
-            rewind=True,
-            size=length,
-            checksum="crc32c",
-            content_type=content_type,
-            if_generation_match=_generation_number(if_generation),
-            retry=retry_policy(length),
+            file, rewind=True, size=length, checksum=None, if_generation_match=precondition, retry=RetryPolicy()
         )
         return str(blob.generation)
 
     with explained(location, "write"), suppress(PreconditionFailed):
         return retry_if_corrupted(transfer)
     # A write that succeeded, but whose answer was lost, fails its own precondition when it is sent again.
-    return _generation_if_same_content(location, file)
-
-
-def _generation_if_same_content(location: str, file: IO[bytes]) -> Generation | None:
-    try:
+    with suppress(FileNotFoundError):
         blob = _blob_with_metadata(location)
-    except FileNotFoundError:
-        return None
-    file.seek(0)
-    return str(blob.generation) if blob.crc32c == crc32c_of(file) else None
+        if blob.crc32c == crc32c:
+            return str(blob.generation)
+    return None
 
 
 def write_bytes(location: str, content: bytes) -> None:
@@ -182,7 +202,7 @@ def copy(source: str, target: str, if_generation: Generation | None = None) -> b
         blob = blob_at(target)
         token = None
         while True:  # a large object takes several requests, each of which returns a token for the next
-            token, _, _ = blob.rewrite(original, token, if_generation_match=precondition, retry=retry_policy())
+            token, _, _ = blob.rewrite(original, token, if_generation_match=precondition, retry=RetryPolicy())
             if not token:
                 return True
     return describe(target).crc32c == original.crc32c
@@ -193,7 +213,7 @@ def delete(location: str, if_generation: Generation | None = None) -> None:
     name = location.split("/", 3)[3]
     precondition = _generation_number(if_generation)
     with suppress(FileNotFoundError), explained(location, "delete"), suppress(PreconditionFailed):
-        bucket_of(location).delete_blob(name, if_generation_match=precondition, retry=retry_policy())
+        bucket_of(location).delete_blob(name, if_generation_match=precondition, retry=RetryPolicy())
 
 
 def remove(location: str) -> None:

@@ -5,30 +5,28 @@ The endpoint, region and credentials come from AWS's usual variables and files.
 
 import errno
 import os
-import random
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypeVar
 
 import boto3
+import urllib3
 from botocore import exceptions as boto
 from botocore.config import Config
 
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.storage.cloud.listing import bucket_and_name
 from shardline.core.storage.cloud.transfers import TRANSFERS_AT_ONCE
+from shardline.core.storage.retries import causes, is_passing_status, is_tls_misconfigured, retried
 
 RETRY_SECONDS = 120
 FIRST_CONTACT_SECONDS = 10  # a server that has never answered is more likely mistyped than down
-FIRST_PAUSE_SECONDS = 0.2
-LONGEST_PAUSE_SECONDS = 20
+SILENCE_SECONDS = 60
 
-_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 _CHANGED_ON_THE_WAY = ("BadDigest", "XAmzContentChecksumMismatch", "XAmzContentSHA256Mismatch")
-_TRANSIENT_CODES = ("RequestTimeout", "ConditionalRequestConflict", *_CHANGED_ON_THE_WAY)
+_PASSING_CODES = ("RequestTimeout", "ConditionalRequestConflict", *_CHANGED_ON_THE_WAY)
 _REFUSED_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
 _PERMISSIONS = {"read": "GetObject", "list": "ListBucket", "write": "PutObject", "delete": "DeleteObject"}
 _SIGN_IN = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; on Kubeflow, set cluster.secret."
@@ -63,7 +61,8 @@ def _connect(process_id: int, variables: frozenset[tuple[str, str]]) -> _Connect
     """One for each process, because a forked process must not share its parent's connections."""
     config = Config(
         max_pool_connections=4 * TRANSFERS_AT_ONCE,
-        connect_timeout=FIRST_CONTACT_SECONDS,
+        connect_timeout=SILENCE_SECONDS,  # it also limits the sending of each block of a body
+        read_timeout=SILENCE_SECONDS,
         retries={"total_max_attempts": 1},  # `send` retries, and also when a download breaks off
         # The library would add checksums of its own, of other kinds than the CRC-32C that manifests hold.
         request_checksum_calculation="when_required",
@@ -88,27 +87,27 @@ def address(location: str) -> dict[str, str]:
     return {"Bucket": bucket, "Key": key}
 
 
-def send(location: str, action: Action, request: Callable[[Any], Result], size: int = 0) -> Result:
-    """Call `request` with the client until it succeeds. A long transfer gets a second more for each MB of `size`.
+def send(
+    location: str, action: Action, request: Callable[[Any], Result], bytes_done: Callable[[], int] = lambda: 0
+) -> Result:
+    """Call `request` with the client until it succeeds, for as long as `bytes_done` grows.
 
     Raises PreconditionFailed, or one of the errors that `BucketBackend` promises.
     """
     connection = _connection()
-    started = time.monotonic()
-    pause = FIRST_PAUSE_SECONDS
-    while True:
-        try:
-            result = request(connection.client)
-        except (boto.ClientError, boto.BotoCoreError, Corrupted) as error:
-            connection.has_answered |= not isinstance(error, boto.BotoCoreError)
-            patience = RETRY_SECONDS + size / 1e6 if connection.has_answered else FIRST_CONTACT_SECONDS
-            if not _is_transient(error) or time.monotonic() + pause - started > patience:
-                raise _explained(error, location, action, connection.client.meta.endpoint_url) from error
-            time.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-        else:
-            connection.has_answered = True
-            return result
+
+    def patience(error: Exception) -> float:
+        connection.has_answered |= isinstance(error, boto.ClientError | Corrupted) or bytes_done() > 0
+        if not is_passing(error):
+            return 0
+        return RETRY_SECONDS if connection.has_answered else FIRST_CONTACT_SECONDS
+
+    try:
+        result = retried(lambda: request(connection.client), patience, bytes_done)
+    except (boto.ClientError, boto.BotoCoreError, urllib3.exceptions.HTTPError, Corrupted) as error:
+        raise _explained(error, location, action, connection.client.meta.endpoint_url) from error
+    connection.has_answered = True
+    return result
 
 
 def _status_and_code(error: Exception) -> tuple[int, str]:
@@ -118,19 +117,31 @@ def _status_and_code(error: Exception) -> tuple[int, str]:
     return error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"].get("Code", "")
 
 
-def _is_transient(error: Exception) -> bool:
+def is_passing(error: Exception) -> bool:
     if isinstance(error, boto.SSLError):
-        return False
+        return not _is_tls_misconfigured(error)
     if isinstance(error, boto.ConnectionError | boto.HTTPClientError | boto.IncompleteReadError | Corrupted):
         return True
+    if isinstance(error, urllib3.exceptions.HTTPError):  # the library lets some through while it streams a body
+        return True
     status, code = _status_and_code(error)
-    return status in _TRANSIENT_STATUSES or code in _TRANSIENT_CODES
+    return is_passing_status(status) or code in _PASSING_CODES
+
+
+def _is_tls_misconfigured(error: Exception) -> bool:
+    """The library reports an unreadable AWS_CA_BUNDLE as a TLS error too."""
+    return isinstance(error, boto.SSLError) and (
+        is_tls_misconfigured(error)
+        or any(
+            isinstance(cause, FileNotFoundError) or getattr(cause, "library", "") == "X509" for cause in causes(error)
+        )
+    )
 
 
 def _explained(error: Exception, location: str, action: Action, endpoint: str) -> Exception:
     bucket, _ = bucket_and_name(location)
     status, code = _status_and_code(error)
-    if status == 412:
+    if status in (412, 416):  # a range can only be past the end of another generation
         return PreconditionFailed()
     if code == "NoSuchBucket":
         fix = "Check its name and AWS_ENDPOINT_URL, or create it."
@@ -146,7 +157,7 @@ def _explained(error: Exception, location: str, action: Action, endpoint: str) -
         return bad_input(location, f"{endpoint} denied permission to {action}", fix)
     if status == 501:
         return NotSupported(f"{location}: {endpoint} cannot {action} it as S3 does ({_reason(error)}). Upgrade it.")
-    if isinstance(error, boto.SSLError):
+    if _is_tls_misconfigured(error):
         fix = "Check AWS_ENDPOINT_URL. For a certificate of your own, set AWS_CA_BUNDLE."
         return bad_input(location, f"there is no secure connection to {endpoint} ({_reason(error)})", fix)
     cause = f"could not {action} it at {endpoint} ({_reason(error)})"

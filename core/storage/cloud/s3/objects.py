@@ -5,12 +5,13 @@ It asks of a server only conditional PUT requests. MinIO, for one, ignores a con
 
 import io
 import re
+import shutil
 import tempfile
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, closing, suppress
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.storage.backends import ABSENT, Generation
@@ -18,11 +19,13 @@ from shardline.core.storage.checksums import crc32c_of
 from shardline.core.storage.cloud.listing import bucket_and_name, child_names, folders_of, plain_files, prefix_of
 from shardline.core.storage.cloud.ranges import RangeReader
 from shardline.core.storage.cloud.s3.client import Corrupted, NotSupported, PreconditionFailed, address, send
-from shardline.core.storage.cloud.s3.uploads import kept_crc32c, put
+from shardline.core.storage.cloud.s3.uploads import checksum_note, kept_crc32c, put
 from shardline.core.storage.cloud.transfers import MAX_BYTES_IN_MEMORY, in_parallel, uploaded_afterwards
 from shardline.core.storage.file_info import FileInfo
 
 PAGE_SIZE = 1000
+
+Result = TypeVar("Result")
 
 _buckets_that_obey_conditions: set[str] = set()
 
@@ -53,9 +56,19 @@ def _file_info(name: str, size: int, metadata: dict[str, Any]) -> FileInfo:
     return FileInfo(name, size, md5, kept_crc32c(metadata), etag)
 
 
+def _head(location: str) -> dict[str, Any]:
+    return send(location, "read", lambda client: client.head_object(**address(location), ChecksumMode="ENABLED"))
+
+
 def describe(location: str) -> FileInfo:
-    head = send(location, "read", lambda client: client.head_object(**address(location), ChecksumMode="ENABLED"))
+    head = _head(location)
     return _file_info(location.rpartition("/")[2], head["ContentLength"], head)
+
+
+def is_own(location: str) -> bool:
+    head = _head(location)
+    _, noted = checksum_note(head)
+    return bool(noted) and noted == kept_crc32c(head)
 
 
 def generation(location: str) -> Generation:
@@ -95,17 +108,46 @@ def list_files(folder: str, exclude: Collection[str] = ()) -> list[FileInfo]:
     return plain_files(folder, listed, exclude)
 
 
-def download(location: str, file: IO[bytes], size: int = 0) -> None:
+def download(location: str, file: IO[bytes]) -> None:
+    info = FileInfo("", 0)
+
     def request(client: Any) -> None:
+        nonlocal info
+        if 0 < file.tell() < info.size:
+            _append_range(client, location, info, file, 0, info.size)
+        else:
+            file.seek(0)
+            file.truncate()
+            answer = client.get_object(**address(location), ChecksumMode="ENABLED")
+            info = _file_info("", answer["ContentLength"], answer)
+            with closing(answer["Body"]) as body:
+                shutil.copyfileobj(body, file)
+        _verify(file, info)
+
+    file.seek(0)
+    try:
+        send(location, "read", request, file.tell)
+    except PreconditionFailed:  # the object was replaced while the connection was down
+        download(location, file)
+
+
+def _append_range(client: Any, location: str, info: FileInfo, file: IO[bytes], start: int, end: int) -> None:
+    """Download what `file` still lacks of a range. Servers disagree about If-Match, so the ETag is compared here."""
+    answer = client.get_object(**address(location), Range=f"bytes={start + file.tell()}-{end - 1}")
+    with closing(answer["Body"]) as body:
+        if answer["ETag"].strip('"') != info.etag:
+            raise PreconditionFailed
+        shutil.copyfileobj(body, file)
+
+
+def _verify(file: IO[bytes], info: FileInfo) -> None:
+    """Empty the file, so that the download starts again, if it is not the object."""
+    length = file.tell()
+    file.seek(0)
+    if length != info.size or (info.crc32c and info.crc32c != crc32c_of(file)):
         file.seek(0)
         file.truncate()
-        answer = client.get_object(**address(location), ChecksumMode="ENABLED")
-        with closing(answer["Body"]) as body:
-            crc32c = crc32c_of(body, copy_to=file)
-        if kept_crc32c(answer) not in ("", crc32c):
-            raise Corrupted
-
-    send(location, "read", request, size)
+        raise Corrupted
 
 
 def read_bytes(location: str) -> bytes:
@@ -122,30 +164,29 @@ def open_read(location: str) -> IO[bytes]:
 
 
 def _read_range(location: str, info: FileInfo, start: int, end: int) -> bytes:
-    def request(client: Any) -> bytes:
-        answer = client.get_object(**address(location), Range=f"bytes={start}-{end - 1}", IfMatch=f'"{info.etag}"')
-        with closing(answer["Body"]) as body:
-            content: bytes = body.read()
+    content = io.BytesIO()
+
+    def request(client: Any) -> None:
+        _append_range(client, location, info, content, start, end)
         # The server has a checksum only of the whole object. Records and images are verified by their readers.
-        if end - start == info.size and info.crc32c not in ("", crc32c_of(io.BytesIO(content))):
-            raise Corrupted
-        return content
+        if end - start == info.size:
+            _verify(content, info)
 
     try:
-        return send(location, "read", request, end - start)
+        send(location, "read", request, content.tell)
     except PreconditionFailed:
         raise ShardlineError(f"{location}: the object was replaced while it was being read. Run again.") from None
+    return content.getvalue()
 
 
 def upload(file: IO[bytes], location: str, if_generation: Generation | None = None) -> Generation | None:
     if if_generation is None:
-        return put(file, location, {}).strip('"')
+        return put(file, location)
     _require_conditional_writes(location)
     with suppress(PreconditionFailed, FileNotFoundError):
         if if_generation == ABSENT:
-            return put(file, location, {"IfNoneMatch": "*"}).strip('"')
-        if generation(location) == if_generation:  # some releases of MinIO ignore If-Match where there is no object
-            return put(file, location, {"IfMatch": f'"{if_generation}"'}).strip('"')
+            return put(file, location, IfNoneMatch="*")
+        return _if_match(location, if_generation, partial(put, file, location))
     # A write that succeeded, but whose answer was lost, fails its own precondition when it is sent again.
     with suppress(FileNotFoundError):
         info = describe(location)
@@ -155,22 +196,38 @@ def upload(file: IO[bytes], location: str, if_generation: Generation | None = No
     return None
 
 
+def _if_match(location: str, etag: str, request: Callable[..., Result]) -> Result:
+    """Make a request on the condition that the object has this ETag, or raise PreconditionFailed.
+
+    Cloudflare R2 takes the ETag only in quotes, and Ceph and DigitalOcean answer 412 to those.
+    """
+    spellings = [f'"{etag}"', etag]
+    while generation(location) == etag:  # some releases of MinIO ignore If-Match where there is no object
+        if not spellings:
+            raise NotSupported(f"{location}: this server refuses an If-Match that holds. Upgrade it.")
+        with suppress(PreconditionFailed):
+            return request(IfMatch=spellings.pop(0))
+    raise PreconditionFailed
+
+
 def _require_conditional_writes(location: str) -> None:
     """Older servers ignore the condition without a word, and would give one lock or version number to two runs."""
     bucket, _ = bucket_and_name(location)
     if bucket in _buckets_that_obey_conditions:
         return
     probe = _probe_in(location.rpartition("/")[0])
-    put(io.BytesIO(b"first"), probe, {})
+    etag = put(io.BytesIO(b"first"), probe)
     try:
         with suppress(NotSupported):
-            put(io.BytesIO(b"second"), probe, {"IfNoneMatch": "*"})
+            with suppress(PreconditionFailed):  # after a lost answer
+                _if_match(probe, etag, partial(put, io.BytesIO(b"renewed"), probe))
+            put(io.BytesIO(b"second"), probe, IfNoneMatch="*")
     except PreconditionFailed:
         _buckets_that_obey_conditions.add(bucket)
         return
     finally:
         delete(probe)
-    cause = "this server ignores conditional writes (If-None-Match), which locks and version numbers need"
+    cause = "this server ignores conditional writes or refuses them, and locks and version numbers need them"
     raise bad_input(f"s3://{bucket}", cause, "Upgrade the server, or keep the root elsewhere. DATA may stay there.")
 
 
@@ -199,16 +256,14 @@ def copy(source: str, target: str, if_generation: Generation | None = None) -> b
 
 def delete(location: str, if_generation: Generation | None = None) -> None:
     def request(**condition: str) -> None:
-        with suppress(FileNotFoundError, PreconditionFailed):
-            send(location, "delete", lambda client: client.delete_object(**address(location), **condition))
+        send(location, "delete", lambda client: client.delete_object(**address(location), **condition))
 
-    if if_generation is None:
+    with suppress(FileNotFoundError, PreconditionFailed):
+        if if_generation is not None:
+            with suppress(NotSupported):  # the generation has just been compared, which then has to do
+                _if_match(location, if_generation, request)
+                return
         request()
-    elif generation(location) == if_generation:
-        try:
-            request(IfMatch=f'"{if_generation}"')
-        except NotSupported:
-            request()
 
 
 def remove(location: str) -> None:

@@ -1,21 +1,22 @@
-"""Send an object to S3 with its CRC-32C, which the server checks and keeps, and find that checksum again."""
+"""Send an object to S3 with its CRC-32C, and find that checksum again."""
 
-import io
+import base64
+import hashlib
 import math
 import mimetypes
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, Any
 
 from shardline.core.errors import ShardlineError
 from shardline.core.storage.checksums import crc32c_of, md5_of
-from shardline.core.storage.cloud.s3.client import address, send
+from shardline.core.storage.cloud.s3.client import address, is_passing, send
 
-MOST_BYTES_AT_ONCE = 2**30  # S3 takes at most 5 GB in one request, and a retry sends it all again
-PART_BYTES = 2**26
+MOST_BYTES_AT_ONCE = 2**30  # S3 takes at most 5 GB in one request
+PART_BYTES = 5 * 2**20  # the least that S3 allows
 MOST_PARTS = 10_000
-# For servers that keep no checksums, such as SeaweedFS. The MD5 shows if an editor kept the note but not the content.
+# "<ETag>:<CRC-32C>", for objects in parts and servers that keep no checksums, such as SeaweedFS.
+# The ETag shows if an editor kept the note but not the content.
 _CHECKSUM_NOTE = "md5-and-crc32c"
 
 
@@ -25,49 +26,79 @@ def kept_crc32c(answer: Mapping[str, Any]) -> str:
     is_of_parts = "-" in crc32c or answer.get("ChecksumType") == "COMPOSITE"
     if crc32c and not is_of_parts:
         return crc32c
+    etag, noted = checksum_note(answer)
+    return noted if etag == answer["ETag"].strip('"') else ""
+
+
+def checksum_note(answer: Mapping[str, Any]) -> tuple[str, str]:
+    """The ETag and CRC-32C that `put` noted on the object. Empty if another program wrote it."""
     notes = {name.lower(): value for name, value in answer.get("Metadata", {}).items()}
-    md5, _, noted = notes.get(_CHECKSUM_NOTE, "").partition(":")
-    return noted if md5 == answer["ETag"].strip('"') else ""
+    etag, _, crc32c = notes.get(_CHECKSUM_NOTE, "").partition(":")
+    return etag, crc32c
 
 
-def put(file: IO[bytes], location: str, condition: Mapping[str, str]) -> str:
-    """Store all of `file` and return its ETag. `condition` is IfMatch, IfNoneMatch or empty."""
-    length = file.seek(0, os.SEEK_END)
+def put(file: IO[bytes], location: str, **condition: str) -> str:
+    """Store all of `file` and return its ETag. `condition` is IfMatch, IfNoneMatch or nothing.
+
+    One request is fastest, and makes the ETag an MD5. If it fails, the file goes in parts, each retried alone.
+    """
     file.seek(0)
-    checks = {"ChecksumCRC32C": crc32c_of(file), **condition}
-    content_type = mimetypes.guess_type(location)[0] or "application/octet-stream"
-    if length > MOST_BYTES_AT_ONCE:
-        return _put_in_parts(file, length, location, content_type, checks)
-    file.seek(0)
-    note = {_CHECKSUM_NOTE: f"{md5_of(file)}:{checks['ChecksumCRC32C']}"}
-
-    def request(client: Any) -> str:
+    crc32c = crc32c_of(file)
+    length = file.tell()
+    new = {**address(location), "ContentType": mimetypes.guess_type(location)[0] or "application/octet-stream"}
+    if length <= MOST_BYTES_AT_ONCE:
         file.seek(0)
-        answer = client.put_object(**address(location), Body=file, ContentType=content_type, Metadata=note, **checks)
-        return answer["ETag"]
+        checks = {"ChecksumCRC32C": crc32c, "Metadata": {_CHECKSUM_NOTE: f"{md5_of(file)}:{crc32c}"}, **condition}
 
-    return send(location, "write", request, length)
+        def put_whole(client: Any) -> str:
+            file.seek(0)
+            try:
+                return client.put_object(**new, Body=file, **checks)["ETag"]
+            except Exception as error:
+                if length > PART_BYTES and is_passing(error):
+                    return ""
+                raise
+
+        if etag := send(location, "write", put_whole):
+            return etag.strip('"')
+    return _put_in_parts(file, length, location, new, crc32c, condition).strip('"')
 
 
-def _put_in_parts(file: IO[bytes], length: int, location: str, content_type: str, checks: Mapping[str, str]) -> str:
-    whole = {"ChecksumType": "FULL_OBJECT"}  # by default S3 would keep a checksum of the parts' checksums
-    start = {**address(location), **whole, "ContentType": content_type, "ChecksumAlgorithm": "CRC32C"}
-    started = send(location, "write", lambda client: client.create_multipart_upload(**start))
+def _put_in_parts(
+    file: IO[bytes], length: int, location: str, new: Mapping[str, str], crc32c: str, condition: Mapping[str, str]
+) -> str:
+    """The server checks each part's MD5. Not every server can check a CRC-32C across parts."""
+    part_bytes = max(PART_BYTES, math.ceil(length / MOST_PARTS))
+
+    def content(start: int) -> bytes:
+        file.seek(start)
+        return file.read(min(part_bytes, length - start))
+
+    md5s = {
+        start: hashlib.md5(content(start), usedforsecurity=False).digest() for start in range(0, length, part_bytes)
+    }
+    etag = f"{hashlib.md5(b''.join(md5s.values()), usedforsecurity=False).hexdigest()}-{len(md5s)}"
+    note = {_CHECKSUM_NOTE: f"{etag}:{crc32c}"}
+    started = send(location, "write", lambda client: client.create_multipart_upload(**new, Metadata=note))
     upload = {**address(location), "UploadId": started["UploadId"]}
 
-    def put_part(number: int, content: bytes) -> dict[str, Any]:
-        part = {"PartNumber": number, "ChecksumCRC32C": crc32c_of(io.BytesIO(content))}
-        sent = send(location, "write", lambda client: client.upload_part(**upload, **part, Body=content), len(content))
-        return part | {"ETag": sent["ETag"]}
+    def put_part(number: int, start: int) -> dict[str, Any]:
+        part = {"PartNumber": number, "Body": content(start), "ContentMD5": base64.b64encode(md5s[start]).decode()}
+        sent = send(location, "write", lambda client: client.upload_part(**upload, **part))
+        return {"PartNumber": number, "ETag": sent["ETag"]}
 
-    part_bytes = max(PART_BYTES, math.ceil(length / MOST_PARTS))
-    file.seek(0)
+    def complete(client: Any) -> str:
+        try:
+            return client.complete_multipart_upload(**upload, **condition, MultipartUpload={"Parts": parts})["ETag"]
+        except client.exceptions.NoSuchUpload:  # as when it was completed, and the answer was lost
+            head = client.head_object(**address(location))
+            if checksum_note(head) != (etag, crc32c):
+                raise
+            return head["ETag"]
+
     try:
-        parts: list[dict[str, Any]] = []
-        while content := file.read(part_bytes):
-            parts.append(put_part(len(parts) + 1, content))
-        end = {**upload, **whole, **checks, "MultipartUpload": {"Parts": parts}}
-        return send(location, "write", lambda client: client.complete_multipart_upload(**end), length)["ETag"]
+        parts = [put_part(number, start) for number, start in enumerate(md5s, start=1)]
+        return send(location, "write", complete)
     except BaseException:
         with suppress(ShardlineError):  # parts that are left are billed, though no listing shows them
             send(location, "delete", lambda client: client.abort_multipart_upload(**upload))

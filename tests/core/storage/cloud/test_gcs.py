@@ -2,8 +2,12 @@
 
 import hashlib
 import io
+import itertools
 
 import pytest
+from google.auth.transport.requests import Request
+from google.oauth2.credentials import Credentials
+from loopback import serving
 
 from shardline.core import storage
 from shardline.core.errors import InputError, ShardlineError
@@ -55,3 +59,32 @@ def test_an_outage_is_not_mistaken_for_a_damaged_file(bucket, monkeypatch):
     with pytest.raises(ShardlineError, match="could not read it") as caught:
         storage.read_bytes(f"{bucket.location}/file")
     assert caught.value.exit_status == 1
+
+
+@pytest.mark.parametrize(
+    ("request_number", "fault"), [*itertools.product([1, 2, 3], [503, "drop"]), (2, "corrupt"), (3, 404), (3, 410)]
+)
+def test_an_upload_in_two_chunks_survives_a_fault_in_any_request(bucket, request_number, fault):
+    content = bytes(range(251)) * 20_000
+    bucket.fault = lambda call: fault if len(bucket.calls) == request_number else None
+    assert storage.create(f"{bucket.location}/model", content)
+    assert bucket.faults == [fault]
+    assert storage.read_bytes(f"{bucket.location}/model") == content
+
+
+class TokenServer:
+    def __init__(self, status):
+        self.status = status
+
+    def answer(self, handler, body):
+        handler.reply(self.status, {"error": "no token"})
+
+
+@pytest.mark.parametrize(("status", "exit_status"), [(400, 2), (503, 1)])
+def test_an_outage_of_the_token_server_is_not_blamed_on_the_credentials(status, exit_status, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # the library's own retries
+    with serving(TokenServer(status)) as address:
+        credentials = Credentials(None, "refresh", token_uri=address, client_id="id", client_secret="secret")
+        with pytest.raises(ShardlineError) as caught, client.explained("gs://data", "list"):
+            credentials.refresh(Request())
+    assert caught.value.exit_status == exit_status

@@ -2,17 +2,20 @@
 
 import hashlib
 import io
+import os
 import random
 from pathlib import Path
 
 import pytest
 from loopback import free_port, serving
+from processes import eventually
 from s3_server import use_only
 
 from shardline.core import storage
 from shardline.core.errors import InputError, ShardlineError
 from shardline.core.storage.backends import ABSENT
 from shardline.core.storage.checksums import checksums, crc32c_of
+from shardline.core.storage.cloud.lease import lease
 from shardline.core.storage.cloud.s3 import client, objects, uploads
 
 pytestmark = pytest.mark.heavy
@@ -71,7 +74,6 @@ def test_the_noted_checksum_stands_in_for_the_servers_until_the_content_changes(
 
 def test_a_large_file_is_sent_in_parts_and_keeps_its_condition(bucket, monkeypatch):
     monkeypatch.setattr(uploads, "MOST_BYTES_AT_ONCE", SMALLEST_PART)
-    monkeypatch.setattr(uploads, "PART_BYTES", SMALLEST_PART)
     content = random.Random(0).randbytes(SMALLEST_PART + 10)
     location = f"{bucket.location}/large"
     assert storage.create(location, content)
@@ -80,6 +82,24 @@ def test_a_large_file_is_sent_in_parts_and_keeps_its_condition(bucket, monkeypat
     assert objects.upload(io.BytesIO(content[::-1]), location, if_generation=ABSENT) is None
     assert storage.read_bytes(location) == content
     assert "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name)
+
+
+@pytest.mark.parametrize("fault", [503, "drop"])
+def test_an_upload_in_parts_survives_a_fault_in_each_step(bucket, fault):
+    content = random.Random(0).randbytes(SMALLEST_PART + 10)
+    steps = set()
+
+    def fail_each_step_once(call):
+        step = call.kind, call.query.get("partNumber"), "uploadId" in call.query
+        is_new = step not in steps
+        steps.add(step)
+        return fault if is_new and call.kind != "describe" else None
+
+    bucket.fault = fail_each_step_once
+    storage.write_bytes(f"{bucket.location}/large", content)
+    assert len(bucket.faults) == 5  # in one request; then the start, two parts and the end
+    assert storage.read_bytes(f"{bucket.location}/large") == content
+    assert objects.is_own(f"{bucket.location}/large")
 
 
 def test_an_upload_that_arrives_changed_is_sent_again(bucket):
@@ -103,6 +123,42 @@ def test_a_lock_is_released_on_a_server_without_conditional_deletion(bucket):
         bucket.fail_once("delete", 501)
     assert bucket.faults == [501]
     assert storage.children(bucket.location) == []
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [lambda etag: 412 if '"' in etag else None, lambda etag: None if '"' in etag else 400],
+    ids=["as Ceph and DigitalOcean", "as R2"],
+)
+def test_locks_and_ranges_work_however_the_server_wants_if_match(bucket, refusal):
+    bucket.refuses_if_match = refusal
+    lock = f"{bucket.location}/lock"
+    with lease(lock, expiry=0.3):
+        first = objects.generation(lock)
+        eventually(lambda: objects.generation(lock) != first)
+    assert storage.children(bucket.location) == []
+    storage.write_bytes(lock, b"dead")
+    with lease(lock, expiry=0.3):
+        assert objects.upload(io.BytesIO(b"late"), lock, if_generation=first) is None
+    storage.write_bytes(f"{bucket.location}/large", b"a" * 1_000_000)
+    assert storage.open_read(f"{bucket.location}/large").read(3) == b"aaa"
+
+
+def test_a_server_that_refuses_every_if_match_gets_no_lock(bucket):
+    bucket.refuses_if_match = lambda etag: 412
+    with pytest.raises(InputError, match="conditional writes"), storage.lock(f"{bucket.location}/work"):
+        pass
+    assert storage.children(bucket.location) == []
+
+
+@pytest.mark.parametrize("bundle", [None, "absent.pem", "text.pem"], ids=["a server without TLS", "absent", "damaged"])
+def test_faulty_tls_settings_are_the_users_to_fix(bucket, monkeypatch, tmp_path, bundle):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", os.environ["AWS_ENDPOINT_URL"].replace("http:", "https:"))
+    (tmp_path / "text.pem").write_text("no certificate")
+    if bundle:
+        monkeypatch.setenv("AWS_CA_BUNDLE", f"{tmp_path}/{bundle}")
+    with pytest.raises(InputError, match="no secure connection"):
+        storage.children(bucket.location)
 
 
 class ServerThatIgnoresConditions:
