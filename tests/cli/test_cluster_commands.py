@@ -218,8 +218,9 @@ def test_a_token_is_asked_for_and_sent(server, submit, monkeypatch):
 
 
 def test_a_faulty_host_is_explained(submit):
-    with pytest.raises(InputError, match="no KFP server answers"):
+    with pytest.raises(ShardlineError, match="no KFP server answers") as caught:
         submit(f"--host=http://127.0.0.1:{free_port()}")
+    assert caught.value.exit_status == 1  # it may be restarting
     with pytest.raises(InputError, match="not a web address"):
         submit("--host=")
 

@@ -118,10 +118,13 @@ def test_a_refusal_is_explained(server, shardline, status, kind, words):
         shardline("submit", *CATS)
 
 
-@pytest.mark.parametrize(("scheme", "words"), [("http", "does not answer"), ("https", "application-default login")])
-def test_no_answer_and_no_credentials_are_explained(shardline, scheme, words):
-    with pytest.raises(InputError, match=words):
+@pytest.mark.parametrize(
+    ("scheme", "words", "status"), [("http", "does not answer", 1), ("https", "application-default login", 2)]
+)
+def test_no_answer_and_no_credentials_are_explained(shardline, scheme, words, status):
+    with pytest.raises(ShardlineError, match=words) as caught:
         shardline("submit", *CATS, f"--host={scheme}://127.0.0.1:{free_port()}")
+    assert caught.value.exit_status == status
 
 
 def test_a_schedule_is_created_updated_paused_and_removed(server, schedule):

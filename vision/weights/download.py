@@ -1,6 +1,7 @@
 """Weights from the Hugging Face Hub or any web address, kept in the user's cache."""
 
 import contextlib
+import errno
 import hashlib
 import http.client
 import logging
@@ -10,25 +11,47 @@ import tempfile
 import urllib.request
 import zipfile
 from pathlib import Path
+from typing import IO
 
 from shardline.core import storage
-from shardline.core.errors import bad_input
+from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.progress import Progress
 from shardline.core.storage.disk import user_cache
+from shardline.core.storage.retries import causes, is_passing_status, is_tls_misconfigured, retried
 
 HUB_FILE = "model.safetensors"
-CHUNK = 1_000_000
+MB = 1_000_000
+RETRY_SECONDS = 120
+FIRST_CONTACT_SECONDS = 10  # until then, the machine is more likely offline than the server busy
 
 
 def _cache_folder(address: str) -> Path:
     return Path(user_cache("weights", hashlib.sha256(address.encode()).hexdigest()[:16]))
 
 
-def _offline_fix(address: str) -> str:
-    return (
-        f"Check the network, or download {address} elsewhere and pass --set model.weights=PATH. "
+def _is_passing(error: Exception) -> bool:
+    """Whether the download may work later. Each library has its own errors, so only those known to last are named."""
+    from huggingface_hub.errors import OfflineModeIsEnabled
+
+    for cause in causes(error):
+        if status := getattr(cause, "code", None) or getattr(getattr(cause, "response", None), "status_code", None):
+            return is_passing_status(status)
+        if isinstance(cause, OfflineModeIsEnabled | http.client.InvalidURL):
+            return False
+    return not is_tls_misconfigured(error)
+
+
+def _failure(where: str, address: str, error: Exception) -> ShardlineError:
+    # The Hub's client says "check your connection" around what really happened.
+    reason = " ".join(str(error.__cause__ or error).split())[:300]
+    cause = f"the weights are not cached and could not be downloaded ({reason})"
+    fix = (
+        f"download {address} elsewhere and pass --set model.weights=PATH. "
         "To train without pretrained weights, which needs far more data, pass --set model.weights=none."
     )
+    if _is_passing(error):
+        return ShardlineError(f"{where}: {cause}. Check the network and run again, or {fix}")
+    return bad_input(where, cause, f"Correct that, or {fix}")
 
 
 def from_hub(repository: str, revision: str | None, progress: Progress) -> str:
@@ -44,28 +67,51 @@ def from_hub(repository: str, revision: str | None, progress: Progress) -> str:
     try:
         return str(hf_hub_download(repository, HUB_FILE, revision=revision))
     except Exception as error:  # the client lets its HTTP library's errors through
-        fix = _offline_fix(f"https://huggingface.co/{repository}/resolve/{revision or 'main'}/{HUB_FILE}")
-        raise bad_input(repository, "the weights are not cached and could not be downloaded", fix) from error
+        address = f"https://huggingface.co/{repository}/resolve/{revision or 'main'}/{HUB_FILE}"
+        raise _failure(repository, address, error) from error
 
 
 def from_web(address: str, progress: Progress) -> str:
     """The downloaded file."""
-    path = address.partition("?")[0]
+    path = address.partition("?")[0]  # the rest may be a signature, which stays out of messages
     target = _cache_folder(address) / path.rstrip("/").rpartition("/")[2]
     if target.is_file():
         return str(target)
     try:
-        with urllib.request.urlopen(address, timeout=60) as response, storage.open_write(str(target)) as file:
-            size = int(response.headers.get("Content-Length") or 0)
-            progress.start("downloading weights", size // CHUNK + 1, "MB")
-            while chunk := response.read(CHUNK):
+        with storage.open_write(str(target)) as file:
+            _download(address, file, progress)
+    except (OSError, http.client.HTTPException) as error:
+        raise _failure(path, "it", error) from error
+    return str(target)
+
+
+def _download(address: str, file: IO[bytes], progress: Progress) -> None:
+    version = ""
+    size = 0
+
+    def get_the_rest() -> None:
+        nonlocal version, size
+        # With If-Range, a server sends the whole file if it has changed. So does one that knows no ranges.
+        headers = {"Range": f"bytes={file.tell()}-", "If-Range": version} if version else {}
+        with urllib.request.urlopen(urllib.request.Request(address, headers=headers), timeout=60) as response:
+            if response.status != http.HTTPStatus.PARTIAL_CONTENT:
+                file.seek(0)
+                file.truncate()
+                version = response.headers.get("ETag") or response.headers.get("Last-Modified", "")
+                size = int(response.headers.get("Content-Length") or 0)
+                progress.start("downloading weights", size // MB + 1, "MB")
+            while chunk := response.read(MB):
                 file.write(chunk)
                 progress.advance()
-            if file.tell() < size:
-                raise OSError("the connection was dropped")
-    except (OSError, http.client.HTTPException) as error:
-        raise bad_input(address, f"the weights could not be downloaded ({error})", _offline_fix("it")) from error
-    return str(target)
+        if file.tell() < size:
+            raise ConnectionError("the connection was dropped")
+
+    def patience(error: Exception) -> float:
+        if not _is_passing(error) or getattr(error, "errno", None) == errno.ENOSPC:
+            return 0
+        return RETRY_SECONDS if file.tell() else FIRST_CONTACT_SECONDS
+
+    retried(get_the_rest, patience, file.tell)
 
 
 def side_by_side(files: dict[str, str], origin: str) -> str:

@@ -13,6 +13,7 @@ import kfp_server_api
 import urllib3
 
 from shardline.core.errors import ShardlineError, bad_input
+from shardline.core.storage.retries import is_passing_status, is_tls_misconfigured
 from shardline.pipelines.cluster.kubeflow import metadata
 
 TOKEN_VARIABLE = "KFP_TOKEN"  # not a flag, which would show in the list of processes
@@ -59,13 +60,15 @@ def explained(host: str) -> Iterator[None]:
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             yield
     except urllib3.exceptions.HTTPError as error:
+        if is_tls_misconfigured(error):
+            raise bad_input(host, f"there is no secure connection ({error})", "Check --host.") from error
         fix = "Check --host; `kubectl -n kubeflow port-forward svc/ml-pipeline-ui 8080:80` opens a way to it."
-        raise bad_input(host, "no KFP server answers", fix) from error
+        raise ShardlineError(f"{host}: no KFP server answers. {fix}") from error
     except kfp_server_api.ApiException as error:
         if error.status in (401, 403):
             fix = f"Put a bearer token in {TOKEN_VARIABLE}, and give --namespace on a multi-user server."
             raise bad_input(host, f"access was refused ({_reason(error)})", fix) from error
-        if 400 <= (error.status or 0) < 500:
+        if 400 <= (error.status or 0) < 500 and not is_passing_status(error.status):
             fix = "Check that --host is a Kubeflow Pipelines 2.5 or later, and --namespace."
             raise bad_input(host, f"the request was refused ({_reason(error)})", fix) from error
         raise ShardlineError(f"{host}: the server failed ({_reason(error)}). Try again.") from error

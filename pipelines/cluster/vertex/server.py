@@ -20,6 +20,7 @@ from google.cloud import aiplatform_v1 as vertex
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.settings.cluster import ClusterSettings
+from shardline.core.storage.cloud.gcs.client import is_passing
 from shardline.pipelines.cluster.server import ENDED, Launch, RecurringRun
 
 CONSOLE = "https://console.cloud.google.com/vertex-ai"
@@ -156,9 +157,11 @@ class VertexServer:
         try:
             yield
         except GoogleAuthError as error:
+            if is_passing(error):
+                raise ShardlineError(f"Vertex: Google issues no token at present ({error}). Try again.") from error
             raise bad_input("Vertex", f"there are no valid Google credentials ({error})", _LOG_IN) from error
         except (requests.RequestException, TimeoutError) as error:
-            raise bad_input(self._host, "Vertex does not answer", "Check --region and the network.") from error
+            raise ShardlineError(f"{self._host}: Vertex does not answer. Check --region and the network.") from error
         except (exceptions.Unauthorized, exceptions.Forbidden) as error:
             fix = (
                 "Enable the Vertex AI API, and give your account roles/aiplatform.user in the project and "
