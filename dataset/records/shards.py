@@ -14,6 +14,7 @@ from shardline.core.data.spooled import selected
 from shardline.core.data.tfrecord import frame
 from shardline.core.parallel.beam import in_threads, map_bundles, on_cluster
 from shardline.core.progress import Progress
+from shardline.core.storage.disk import is_temporary
 from shardline.dataset.limits import MB
 from shardline.dataset.records.encoding import Encoder
 
@@ -86,7 +87,7 @@ def map_shards(
     if on_cluster():
         locations = {shard.location for shard in shards}
         for folder in {posixpath.dirname(location) for location in locations}:
-            beside = {storage.join(folder, name) for name in storage.children(folder) if name.endswith(".partial")}
+            beside = {storage.join(folder, name) for name in storage.children(folder) if is_temporary(name)}
             for unfinished in beside - locations:
                 storage.remove(unfinished)
     return written

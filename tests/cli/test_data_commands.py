@@ -66,6 +66,7 @@ def test_records_again_with_fewer_shards_removes_only_stale_shards(data):
     shardline("records", data, "--out", out, "--shards", 1, "--set", "model.image_size=32")
     assert sorted(str(path.relative_to(out)) for path in out.glob("*/*")) == [
         "Split-eval/data-00000-of-00001.tfrecord",
+        "Split-test/data-00000-of-00001.tfrecord",
         "Split-train/data-00000-of-00001.tfrecord",
         "Split-train/mine.tfrecord",
     ]

@@ -28,7 +28,7 @@ def checking_on_runner(data: str, settings: Settings) -> Iterator[None]:
 @contextmanager
 def writing_on_runner(data: str, settings: Settings, out: str) -> Iterator[None]:
     """The work passes through the output folder, which shows that the workers write into the right one."""
-    scratch = storage.join(out, ".beam")
+    scratch = storage.join(out, ".shardline-beam")
     is_new = not storage.is_folder(out)
     with _on_runner(data, settings, scratch) as has_workers:
         try:
