@@ -10,6 +10,7 @@ from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, 
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.common.format import Format
+from shardline.dataset.formats.yolo.joined_rows import separate_boxes
 from shardline.dataset.formats.yolo.names import NAMES_FILE, Names, class_names, is_names_source, is_yaml, read_config
 from shardline.dataset.formats.yolo.rows import Convention, Row, decide_convention, parse_rows
 from shardline.dataset.formats.yolo.splits import apply_config
@@ -47,10 +48,13 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     configs = {name: read_config(files, name, findings) for name in sources if is_yaml(name)}
 
     parsed = _parse_files(files, names, findings)
+    has_keypoints = any("kpt_shape" in config for config in configs.values())
+    if not has_keypoints:
+        separate_boxes(files, [rows for _, rows in parsed], findings)
     all_rows = [row for _, rows in parsed for row in rows]
     used = {int(row.class_id) for row in all_rows if row.class_id.is_integer()}
     classes = class_names(files, sources, configs, used, findings)
-    convention = decide_convention(all_rows, any("kpt_shape" in config for config in configs.values()), findings)
+    convention = decide_convention(all_rows, has_keypoints, findings)
     del all_rows
 
     images = []
