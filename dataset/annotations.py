@@ -25,7 +25,6 @@ class TaskRules:
     fewest_classes: int
     too_few_classes: str  # the cause to give where the data has fewer
     too_few_classes_fix: str
-    unlabelled: str  # what to say of an image without a label
 
 
 TASK_RULES: dict[TaskName, TaskRules] = {
@@ -34,14 +33,12 @@ TASK_RULES: dict[TaskName, TaskRules] = {
         fewest_classes=1,
         too_few_classes="the annotations hold no boxes",
         too_few_classes_fix="Draw a box around each object first.",
-        unlabelled="has no annotation",
     ),
     "classification": TaskRules(
         first_class_id=0,
         fewest_classes=2,
         too_few_classes="all usable images are of one class",
         too_few_classes_fix="A classifier needs two or more.",
-        unlabelled="is in no class folder",
     ),
 }
 
@@ -102,6 +99,7 @@ class Annotated:
     label: str | None = None
     size: tuple[float, float] | None = None  # width and height as annotated; None where the format has none
     units: Literal["pixels", "fractions", "stored fractions"] = "pixels"  # stored: before EXIF rotation
+    drawn_upright: bool = False  # its tool shows photos upright, whichever way round it gives their size
     split: str | None = None
     unchecked: bool = False  # a model's pre-labels that no person has saved since
     layout: BoxLayout = "corners"  # how its file was taken to state a box
@@ -119,7 +117,7 @@ class Reading:
 
 
 class Findings:
-    """Collects findings. Their kinds and messages are hashed into keys, so rewording one spoils stored roots."""
+    """Collects findings."""
 
     def __init__(self) -> None:
         self.all: list[Finding] = []

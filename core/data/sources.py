@@ -1,6 +1,8 @@
-"""Where an image's bytes are, in a form that any worker can open: a file, a zip's member or a TFRecord's record."""
+"""Where an image's bytes are, in a form that any worker can open: a file, a zip's member, a record or a JSON field."""
 
+import base64
 import gzip
+import json
 import lzma
 import os
 import shutil
@@ -15,6 +17,7 @@ from typing import IO, Any, NamedTuple, cast
 
 from shardline.core import storage
 from shardline.core.storage.backends import Generation, bucket_backend_for
+from shardline.core.text.decoding import decode
 
 # What reading a damaged, encrypted or vanished source raises.
 READ_ERRORS = (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
@@ -28,7 +31,7 @@ class Source(NamedTuple):
     location: str
     member: str = ""  # of the zip at `location`
     offset: int = 0  # of the record, where `feature` is set
-    feature: str = ""  # the key of the image in that record
+    feature: str = ""  # the key of the image in that record, or in the JSON file that embeds it
     gzipped: bool = False  # whether the record file is compressed; `offset` counts unpacked bytes
 
     @property
@@ -184,6 +187,9 @@ def _record_features(source: Source) -> _Features:
 
 def read_source(source: Source) -> bytes:
     """The encoded image. Raises one of READ_ERRORS if it cannot be read."""
+    if source.feature and (source.member or source.location).lower().endswith(".json"):
+        with open_source(source) as file:
+            return base64.b64decode(json.loads(decode(file.read()).text, strict=False)[source.feature])
     if source.feature:
         values = _record_features(source)[source.feature]
         return bytes(values[0])

@@ -67,6 +67,8 @@ class DataSettings(Section):
     """The folder to take images from, relative to DATA. By default all of DATA."""
     annotations: str | None = None
     """The annotation file or folder to read, relative to DATA. By default all of DATA."""
+    class_column: str | None = None
+    """The heading of the column that holds the class in a table. By default a usual one, or the only one that could."""
     box_layout: Literal["auto", "xywh", "xyxy", "cxcywh"] = "auto"
     """What a box's four numbers are in a table or JSON that does not say. `auto` goes by which way the boxes fit."""
     label_map: str | None = None

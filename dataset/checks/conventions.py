@@ -10,7 +10,7 @@ import numpy as np
 from shardline.core.errors import bad_input
 from shardline.dataset.annotations import Annotated, BoxLayout
 from shardline.dataset.checks.inspection import ImageFacts
-from shardline.dataset.checks.repairs import frame_of
+from shardline.dataset.checks.repairs import frame_of, settle_frames
 from shardline.dataset.files.data_files import DataFiles
 
 _FEWEST_MISFITS = 3
@@ -88,7 +88,13 @@ class _Judged(NamedTuple):
 
 
 def refuse_misread_boxes(files: DataFiles, images: list[Annotated], inspected: list[ImageFacts]) -> None:
-    """Refuse the data if more than data.max_repaired of the boxes do not fit, and name the likely cause."""
+    """Refuse the data if more than data.max_repaired of the boxes do not fit, and name the likely cause.
+
+    It first settles which way round the photos with an EXIF rotation were labelled.
+    """
+    turned = {image.name: facts for image, facts in zip(images, inspected, strict=True) if facts.transposed}
+    for same_tool in _batches(images) if turned else ():
+        settle_frames([(image, turned[image.name]) for image in same_tool if image.name in turned])
     allowed = files.settings.max_repaired
     in_fractions = fractional_images(images)
     framed = {}

@@ -22,6 +22,7 @@ _FORMAT_OF_SUFFIX = {
     "avif": "AVIF",
 }
 _ROUNDING = 1e-4  # how far past the edge a box may reach unreported, as a share of the side
+_CLEARLY_OUTSIDE = 0.03  # of the longer side; a hand overshoots by less
 _THINNEST = 1e-6  # a thinner box has no area in the 32-bit floats of a record
 _DARK_SHARE = 1 / 16  # of the white level: an image that stays below it keeps 4 of its 8 bits
 _SAME_DECIMALS = 4  # of a side, in which a copy agrees with its box however it was rounded
@@ -138,7 +139,33 @@ def _in_stored_frame(image: Annotated, facts: ImageFacts, findings: Findings) ->
     return turned and not _all_inside(image.boxes, *upright) and _all_inside(image.boxes, *sideways)
 
 
-def _all_inside(boxes: Sequence[RawBox], width: int, height: int) -> bool:
+def settle_frames(batch: list[tuple[Annotated, ImageFacts]]) -> None:
+    """Give photos with an EXIF quarter turn the size of the picture that their boxes were drawn on.
+
+    One tool treats all its photos alike, so a box that fits only one way round speaks for the whole batch.
+    """
+    turned = [(image, facts) for image, facts in batch if _frame_is_in_doubt(image, facts)]
+    upright = stored = False
+    for image, facts in turned:
+        slack = _CLEARLY_OUTSIDE * max(facts.width, facts.height)
+        fits_upright = _all_inside(image.boxes, facts.width + slack, facts.height + slack)
+        fits_stored = _all_inside(image.boxes, facts.height + slack, facts.width + slack)
+        upright |= not fits_stored and _all_inside(image.boxes, facts.width, facts.height)
+        stored |= not fits_upright and _all_inside(image.boxes, facts.height, facts.width)
+    for image, facts in turned:
+        if not stored and (upright or image.drawn_upright):
+            image.size = (facts.width, facts.height)
+        elif stored and not upright:
+            image.size = (facts.height, facts.width)
+
+
+def _frame_is_in_doubt(image: Annotated, facts: ImageFacts) -> bool:
+    """Some tools give the stored size, although they show the photo upright."""
+    has_no_size = not image.size or min(image.size) <= 0
+    return image.units == "pixels" and (has_no_size or image.size == (facts.height, facts.width))
+
+
+def _all_inside(boxes: Sequence[RawBox], width: float, height: float) -> bool:
     return all(max(box.xmin, box.xmax) <= width + 1 and max(box.ymin, box.ymax) <= height + 1 for box in boxes)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -29,6 +29,11 @@ def series_of(name: str) -> str:
     """The same for day1 and day2. Empty for a name that is not a word with a number."""
     shape = re.sub(r"\d+", "#", name)
     return shape if shape != name and any(map(str.isalpha, name)) else ""
+
+
+def are_numbered(names: Collection[str]) -> bool:
+    """Whether folders are called like day1 and day2, or by dates, rather than like classes. 0 to 9 are classes."""
+    return all(re.search(r"\d", name) and not name.isdigit() for name in names)
 
 
 class Clues(NamedTuple):

@@ -16,6 +16,7 @@ from shardline.dataset.files.split_names import deepest_split, split_named
 from shardline.vision.images import IMAGE_SUFFIXES
 
 _ANCHORED = re.compile(r"[/\\~.]|\w+:")  # a path that starts elsewhere, or a URL
+_UPLOAD_PREFIX = re.compile(r"(?!(19|20)\d{6})[0-9a-f]{8}(-|__)")  # Label Studio's, which is no date
 _MOST_TO_RANK = 50  # so many equal namesakes are ambiguous, and ranking them for each would take quadratic time
 
 
@@ -51,6 +52,11 @@ def _folder(path: str) -> Folder:
     return _folder_and_file(path)[0]
 
 
+def without_upload_prefix(file: str) -> str:
+    prefix = _UPLOAD_PREFIX.match(file)
+    return file[prefix.end() :] if prefix else file
+
+
 class ImageIndex:
     def __init__(self, images: list[str], masks: Collection[str] = (), label_files: Iterable[str] = ()) -> None:
         """`masks` are among `images`, and are found only by their exact names."""
@@ -76,7 +82,8 @@ class ImageIndex:
 
     def has(self, reference: str) -> bool:
         """Whether an image in any folder has this name."""
-        return stem_of(reference) in self._by_stem
+        stem = stem_of(reference)
+        return stem in self._by_stem or without_upload_prefix(stem) in self._by_stem
 
     def has_namesake(self, annotation: str) -> bool:
         """Whether an image in any folder has this file's name, apart from the suffix."""
@@ -116,8 +123,9 @@ class ImageIndex:
             return reference
         written, file = _folder_and_file(reference)
         stem = _stem(file)
-        if stem not in self._by_stem:
-            return None
+        if stem not in self._by_stem:  # exports name the uploads, while people keep the originals
+            original = without_upload_prefix(file)
+            return self.find(original, origin) if _stem(original) in self._by_stem else None
         origin_folder, origin_file = _folder_and_file(origin)
         origin_stem, _, origin_suffix = origin_file.rpartition(".")
         names_a_folder = origin_stem != stem and self._folders.has_part(origin_stem)

@@ -15,6 +15,7 @@ from shardline.vision.images import UnreadableImage, load_upright, open_image
 _MASK_WORDS = r"masks?|seg|segs|segmentation\w*|panoptic|trimaps?|gt|gtfine|ground_?truth|labels?|annotations?|mattes?"
 _MASK_FOLDER = re.compile(rf"(?<![a-z])({_MASK_WORDS}|semantic|stuffthingmaps)(?![a-z])")
 _MASK_ENDING = re.compile(rf"[_. -]({_MASK_WORDS})(_\w+)?$")  # 7_mask.png beside 7.png
+_MASK_START = re.compile(r"(mask|seg|gt)[_ -]")  # mask_7.png
 _ONLY_MASKS = re.compile(r"(^|/)(masks|gt|ground_?truth|segmentations?|trimaps)(/|$)")  # whatever their names are
 _JPEG = (".jpg", ".jpeg")
 _SAMPLES = 5
@@ -26,7 +27,7 @@ class _Group(NamedTuple):
     """Images that lie together and are named alike. All of them are masks, or none is."""
 
     folder: str
-    ending: str  # the mask word that their stems end in, if any
+    ending: str  # the mask word that their stems end or start with, if any
     suffix: str
 
 
@@ -74,6 +75,8 @@ def _group_and_stem(name: str) -> tuple[_Group, str]:
     stem, suffix = posixpath.splitext(file)
     if ending := _MASK_ENDING.search(stem):
         return _Group(folder, ending[1], suffix), stem[: ending.start()]
+    if start := _MASK_START.match(stem):
+        return _Group(folder, start[1], suffix), stem[start.end() :]
     return _Group(folder, "", suffix), stem
 
 

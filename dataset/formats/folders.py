@@ -9,7 +9,7 @@ from typing import NamedTuple
 from shardline.core.data.sources import read_source
 from shardline.dataset.annotations import Annotated, Findings, Reading
 from shardline.dataset.files.data_files import DataFiles
-from shardline.dataset.files.image_folders import IMAGE_FOLDER
+from shardline.dataset.files.image_folders import IMAGE_FOLDER, are_numbered
 from shardline.dataset.files.masks import is_named_as_mask
 from shardline.dataset.files.split_names import split_named, splits_of_paths
 from shardline.dataset.formats.common.format import Format
@@ -17,6 +17,7 @@ from shardline.dataset.formats.common.format import Format
 # What a file system or a reader of folders would take for something else: separators, hidden names, desktop litter.
 _UNFIT_FOR_A_FOLDER = re.compile(r'(?i)[\x00-\x1f/\\:*?"<>|]|^[.~@$]|[. ]$|(?<=^thumbs)\.|(?<=^desktop)\.')
 _LONGEST_FOLDER_BYTES = 200
+_NO_CLASS = re.compile(r"(?i)no_label|unlabell?ed")  # where CVAT and Roboflow put the images that have none
 
 
 class _Place(NamedTuple):
@@ -53,7 +54,18 @@ def _holds_all_images(label: str) -> bool:
     return bool(IMAGE_FOLDER.fullmatch(label)) and label.lower() != "image"  # a class beside text and table
 
 
-def masks_among_classes(files: DataFiles) -> set[str]:
+def masks_beside_classes(files: DataFiles) -> set[str]:
+    """The masks that show the data to be for segmentation. Those in a named class's own folder do not."""
+    masks = _masks(files)
+    classes = class_of_folders(files) if masks else {}
+    if are_numbered(classes.values()):
+        return masks
+    paths = [(folder.split("/"), label) for folder, label in classes.items()]
+    class_folders = tuple({"/".join(parts[: parts.index(label) + 1]) + "/" for parts, label in paths})
+    return {name for name in masks if not name.startswith(class_folders)}
+
+
+def _masks(files: DataFiles) -> set[str]:
     """Scans may look like masks, so a folder of nothing else is a class unless its name says otherwise."""
     if not files.masks:
         return set()
@@ -62,7 +74,7 @@ def masks_among_classes(files: DataFiles) -> set[str]:
 
 
 def _photos(files: DataFiles) -> list[str]:
-    masks = masks_among_classes(files)
+    masks = _masks(files)
     return [name for name in files.images if name not in masks]
 
 
@@ -83,10 +95,10 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
 
 
 def _lies_inside_class_folder(folder: str, place: _Place) -> bool:
-    """True of cat/video1, but not of cat/train."""
+    """True of cat/video1, but not of cat/train or cat/images."""
     own_name = posixpath.basename(folder)
     is_split_folder = place.split and split_named(own_name)
-    return own_name != place.label and not is_split_folder
+    return own_name != place.label and not is_split_folder and not IMAGE_FOLDER.fullmatch(own_name)
 
 
 def _places(files: DataFiles) -> dict[str, _Place]:
@@ -103,7 +115,10 @@ def _places(files: DataFiles) -> dict[str, _Place]:
             if len(parts) > depth:  # an image lying beside the class folders belongs to none of them
                 places[folder] = _Place(split, parts[depth])
     unlabelled = _unlabelled_splits(list(places.values()))
-    return {folder: place for folder, place in places.items() if place.split not in unlabelled}
+    places = {folder: place for folder, place in places.items() if place.split not in unlabelled}
+    labelled = {folder: place for folder, place in places.items() if not _NO_CLASS.fullmatch(place.label)}
+    # Beside a single other class, it may be a class itself: bottles with and without a label.
+    return labelled if len({place.label for place in labelled.values()}) > 1 else places
 
 
 def _path_without_split(folder: str, split: str | None, folders: list[str]) -> list[str]:

@@ -89,6 +89,7 @@ def _images_in(files: DataFiles, name: str, document: Document, findings: Findin
         ids_by_file[str(entry.name)].append(image_id)
 
     images = []
+    from_label_studio = document.contributor == "Label Studio"
     box_spool: Spool[bytes] = Spool()
     for file_name, image in files.index.find_all(ids_by_file, name).items():
         # What has been read is let go, so that the images take its place in memory.
@@ -101,7 +102,8 @@ def _images_in(files: DataFiles, name: str, document: Document, findings: Findin
             continue
         try:
             boxes = packed(RawBox, [_box(annotation, labels, name) for annotation in own], box_spool)
-            images.append(_annotated(image_entry, Annotated(image, files.source(image), name, boxes)))
+            annotated = Annotated(image, files.source(image), name, boxes, drawn_upright=from_label_studio)
+            images.append(_annotated(image_entry, annotated))
         except Unusable as box_fault:
             findings.skip_unusable(image, box_fault)
     for image_id in by_image:

@@ -28,6 +28,7 @@ class Document(NamedTuple):
     images: Sequence[JsonObject]
     annotations: Sequence[JsonObject]
     categories: Sequence[JsonObject]
+    contributor: str = ""
 
 
 class Listed(NamedTuple):
@@ -104,7 +105,9 @@ def parse(pieces: Iterable[str]) -> Document:
             document[key] = []  # a test set, published without its labels
         elif not isinstance(entries, Spool) or not all(isinstance(entry, dict) for entry in entries):
             raise unreadable(f"the JSON has no list of objects called '{key}'")
-    return Document(document["images"], document["annotations"], document["categories"])
+    info = document.get("info")
+    contributor = str(info.get("contributor")) if isinstance(info, dict) else ""
+    return Document(document["images"], document["annotations"], document["categories"], contributor)
 
 
 def plain_id(value: object) -> str:

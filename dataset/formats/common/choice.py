@@ -1,16 +1,19 @@
 """Decide which formats a data set is in."""
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
 from shardline.core.errors import InputError, bad_input
-from shardline.core.text.display import counted, printable
+from shardline.core.text.display import counted, printable, quoted
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
 from shardline.dataset.formats import FORMATS, folders, tfrecords
 from shardline.dataset.formats.common.format import Format
-from shardline.dataset.formats.common.unread_labels import refuse_unread_labels
+from shardline.dataset.formats.common.unread_labels import refuse_undecided_table, refuse_unread_labels
+from shardline.dataset.formats.tables.columns import plain
 
 LABEL_SUFFIXES = (".xml", ".json", ".csv", ".tsv", ".xlsx", ".jsonl")
+_WITH_COLUMNS = ("csv", "labels", "huggingface", "labelstudio")
 
 
 class FoundFormat(NamedTuple):
@@ -24,7 +27,9 @@ def detect_formats(files: DataFiles) -> list[FoundFormat]:
     file_formats = [format for format in allowed if not format.labels_are_folders]
     folder_formats = [format for format in allowed if format.labels_are_folders]
 
-    if found := _find_all(file_formats, files) or _by_suffix(file_formats, files):
+    found = _find_all(file_formats, files) or _by_suffix(file_formats, files)
+    _require_class_column(files, found)
+    if found:
         if found[0].format.embeds_images:  # image files beside it are other data, which their folders may label
             found += _find_all(folder_formats, files)
         return found
@@ -34,7 +39,23 @@ def detect_formats(files: DataFiles) -> list[FoundFormat]:
             refuse_unread_labels(files, found[0].names)
         return found
 
+    if files.settings.task != "detection":
+        refuse_undecided_table(files)
     raise _nothing_found(files, allowed)
+
+
+def _require_class_column(files: DataFiles, found: list[FoundFormat]) -> None:
+    """A mistyped heading must not pass unnoticed. Of several DATA, though, only one may have a table."""
+    heading = files.settings.class_column
+    if not heading or files.settings.more:
+        return
+    tables = [name for format, names in found if format.name in _WITH_COLUMNS for name in names]
+    cells = (cell for name in tables for cell in re.split(r'[,;\t|"\n]', files.head(name)))
+    if not any(plain(heading) in map(plain, [cell, *cell.split()]) for cell in cells):
+        refuse_undecided_table(files)
+        raise bad_input(
+            "data.class_column", f"no table of images has classes in a column {quoted(heading)}", "Correct it."
+        )
 
 
 def _find_all(formats: list[Format], files: DataFiles) -> list[FoundFormat]:

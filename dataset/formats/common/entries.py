@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from shardline.core.data.dataset import TaskName
+from shardline.core.data.sources import Source
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, unreadable
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats.common.ignored_regions import mark_ignored_regions
 from shardline.dataset.formats.tables.split_cells import split_of_image
 
 
@@ -28,6 +30,7 @@ class Entry:
     split: str | None = None
     is_row: bool = False  # other entries of the file may add to it
     image: str | None = None  # where the reader has found it already
+    source: Source | None = None  # of an image that is no file of its own
     fault: Unusable | None = None
 
     @contextmanager
@@ -74,7 +77,9 @@ def reading_of(
             images.append(annotated)
     if task == "detection":
         _warn_of_unused_labels(entries, findings)
-    return Reading(task, images, split_origin)
+    reading = Reading(task, images, split_origin)
+    mark_ignored_regions(reading, files.settings.classes.keys(), findings)
+    return reading
 
 
 def _by_image(files: DataFiles, entries: list[Entry], findings: Findings) -> Iterator[tuple[str, list[Entry]]]:
@@ -117,7 +122,7 @@ def _annotated(
     for part in parts:
         if part.fault:
             raise part.fault
-    annotated = Annotated(image, files.source(image), first.origin)
+    annotated = Annotated(image, first.source or files.source(image), first.origin)
     annotated.split = split_of_image(image, {part.split for part in parts}, first.origin, findings)
     if task == "classification":
         classes = list(dict.fromkeys(label for part in parts for label in part.classes))

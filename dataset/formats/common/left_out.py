@@ -1,9 +1,10 @@
 """Say why each image that no annotation describes is left out, and which files were not read."""
 
-from shardline.dataset.annotations import TASK_RULES, Findings, Unusable
+from shardline.dataset.annotations import Findings, Unusable
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
 from shardline.dataset.formats.common.choice import LABEL_SUFFIXES
 from shardline.dataset.formats.common.mixing import FoundLabels
+from shardline.dataset.formats.common.partial_readings import refuse_partial_reading
 
 _SIDECAR_SUFFIXES = (".xml", ".json", ".txt", ".csv", ".mat")
 
@@ -12,13 +13,16 @@ def note_images_left_out(files: DataFiles, labels: FoundLabels, findings: Findin
     accounted_for = {image.name for image in labels.reading.images} | findings.explained
     left_out = [name for name in files.images if name not in accounted_for]
     sidecars = _unread_sidecars(files, labels) if left_out else {}
+    unlabelled = "is in no class folder" if labels.format.labels_are_folders else "has no annotation"
+    photos = [name for name in left_out if name not in files.masks]
+    refuse_partial_reading(files, labels.reading, labels.format.name, photos, sidecars)
     for name in left_out:
         if name in files.masks:
             findings.leave_out("mask", name, "is the segmentation mask of another image")
         elif sidecar := sidecars.get(name):
             findings.leave_out("unread_labels", name, f"{sidecar} may hold its labels, but {_why_unread(files)}")
         else:
-            findings.leave_out("unlabelled", name, TASK_RULES[labels.reading.task].unlabelled)
+            findings.leave_out("unlabelled", name, unlabelled)
     for name in files.ending_in(*UNSUPPORTED_IMAGES):
         findings.leave_out("unsupported_image", name, "this kind of picture is not read; convert it to JPEG or PNG")
 

@@ -5,32 +5,33 @@ import re
 from collections import Counter, defaultdict
 
 from shardline.core.errors import bad_input
-from shardline.core.text.display import counted
+from shardline.core.text.display import counted, quoted
 from shardline.dataset.files.data_files import PROSE_NAME, DataFiles
 from shardline.dataset.files.image_index import stem_of
 from shardline.dataset.files.split_names import split_named
-from shardline.dataset.formats.folders import masks_among_classes
+from shardline.dataset.formats.folders import masks_beside_classes
+from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES
+from shardline.dataset.formats.tables.label_columns import possible_class_headings
 from shardline.vision.images import IMAGE_SUFFIXES
 
-_TABLES = (".csv", ".tsv")
 _NESTED_TEXTS = (".json", ".jsonl", ".ndjson", ".geojson", ".odgt", ".xml", ".yaml", ".yml")
-_TEXTS = (*_TABLES, *_NESTED_TEXTS, ".txt", ".lst", ".list", ".idl")
+_TEXTS = (*TABLE_SUFFIXES, *_NESTED_TEXTS, ".txt", ".lst", ".list", ".idl")
 _BINARY_TABLES = (".xlsx", ".xls", ".ods", ".mat", ".parquet", ".feather")
 _SIDECARS = (*_TEXTS, ".mat", ".npy", ".npz", ".pts", ".ann", ".label", ".pkl")
 _CELL_ENDS = re.compile(r"[,;\t|\"'<>=\[\]{}\n]|: ")
 _NUMBERS_ONLY = re.compile(r"[-+\d.eE\s,;]+")
 _SHAPE_KEY = re.compile(r"(?i)[\"<](b(nd)?box|bounding_?box(es)?|x_?min|points|polygons?|shapes|regions)[\">]")
 _RENDITIONS = re.compile(r"(?i)depth(_?maps?)?|thumb(nail)?s|previews?|overlays?|visuali[sz]ations?")
+_FOUR_NUMBERS = re.compile(r"(?<![\w.])(-?[\d.]+[ \t,;]+){3}-?[\d.]+(?!\w)")
 _HEAD = 65_536
-_FIX = (
-    "Export the labels in a format that Shardline reads. "
-    "If the folders really are the classes, add --set data.task=classification."
-)
+_MOST_HEADINGS = 12
+_OR_FOLDERS = "If the folders really are the classes, add --set data.task=classification."
+_FIX = f"Export the labels in a format that Shardline reads. {_OR_FOLDERS}"
 
 
 def refuse_unread_labels(files: DataFiles, images: list[str]) -> None:
     """Refuse to take the folders of `images` as classes if masks, label files or tables describe the images."""
-    if masks := masks_among_classes(files):
+    if masks := masks_beside_classes(files):
         cause = f"no labels were found, only {counted(len(masks), 'segmentation mask')} like this, which are not read"
         raise bad_input(files.where(min(masks)), cause, _FIX)
 
@@ -46,7 +47,39 @@ def refuse_unread_labels(files: DataFiles, images: list[str]) -> None:
     folder_names = {part.casefold() for folder in folders for part in folder.split("/")}
     for name in others:
         if name.lower().endswith(_BINARY_TABLES) or _describes_images(files, name, len(images), folder_names):
+            refuse_undecided_table(files, [name], _OR_FOLDERS)
             raise bad_input(files.where(name), "this seems to hold labels, but in no known layout", _FIX)
+
+
+def refuse_undecided_table(files: DataFiles, names: list[str] | None = None, other_fix: str = "") -> None:
+    """Refuse a table of facts about each image, in which the user has to say which is the class."""
+    for name in names or files.annotations(*TABLE_SUFFIXES):
+        if name.lower().endswith(TABLE_SUFFIXES) and (headings := possible_class_headings(files, files.head(name))):
+            chosen = files.settings.class_column
+            cause = f"it has no classes in a column {quoted(chosen)}" if chosen else "no column is clearly the class"
+            listed = ", ".join(map(quoted, headings[:_MOST_HEADINGS]))
+            fix = f"Choose among {listed} with --set data.class_column=HEADING. {other_fix}"
+            raise bad_input(files.where(name), f"no labels were found, since {cause}", fix.strip())
+
+
+def seems_to_label(files: DataFiles, name: str, stems: set[str], classes: set[str] | None) -> bool:
+    """Whether a file gives images with these stems boxes, or else one of `classes`, which are in lower case."""
+    if not name.lower().endswith(_TEXTS) or PROSE_NAME.search(name):
+        return False
+    text = files.head(name, _HEAD)
+    rows = [_images_and_rest(files, line) for line in text.split("\n")]
+    mentioned = {stem_of(reference) for references, _ in rows for reference in references}
+    if len(mentioned & stems) <= max(len(mentioned) / 2, 1):
+        return False
+    if classes is None:
+        return bool(_SHAPE_KEY.search(text))
+    return len(classes.intersection(cell.casefold() for _, cells in rows for cell in cells)) > 1
+
+
+def holds_shapes(files: DataFiles, name: str) -> bool:
+    """Whether one image's own file seems to hold boxes, rather than a caption or a camera's settings."""
+    text = files.head(name)
+    return bool(_SHAPE_KEY.search(text) or (not name.lower().endswith(_NESTED_TEXTS) and _FOUR_NUMBERS.search(text)))
 
 
 def _rendition(images: list[str]) -> str | None:
@@ -83,7 +116,7 @@ def _describes_images(files: DataFiles, name: str, image_count: int, folder_name
     if len(mentioned) < 2:
         # A table may call the images by bare numbers. One with a row for each class is too short for that.
         is_long = len(lines) > 2 * len(folder_names) + 1 and len(lines) >= min(image_count / 2, 500)
-        is_table = name.lower().endswith(_TABLES) or all(map(_NUMBERS_ONLY.fullmatch, lines[1:]))
+        is_table = name.lower().endswith(TABLE_SUFFIXES) or all(map(_NUMBERS_ONLY.fullmatch, lines[1:]))
         return (is_table and is_long) or len(_SHAPE_KEY.findall(text)) > 1
     if name.lower().endswith(_NESTED_TEXTS):
         rest = [cell for _, cells in rows for cell in cells if cell.casefold() not in folder_names]

@@ -19,6 +19,7 @@ from shardline.dataset.formats.exports.cvat_shapes import WITH_BOX, box_of
 
 _FRAME_NAME = re.compile(r"(?:frame[_ -]?)?([0-9]{1,9})")
 _FIX = "Export it from CVAT with its images, or as CVAT for images."
+_AS_IMAGES = "Export it as CVAT for images."
 
 _Frames = dict[int, str]  # the image of each frame number
 
@@ -41,6 +42,7 @@ def track_entries(
 
     with_subsets = []
     for subset, tracks in tracks_by_subset.items():
+        _refuse_shared_frames(files, name, tracks)
         video = _Video(files, name, _frames(files, name, root, subset))
         for track in tracks:
             video.add_track(track)
@@ -53,12 +55,38 @@ def track_entries(
     return with_subsets
 
 
+def _refuse_shared_frames(files: DataFiles, name: str, tracks: list[Element]) -> None:
+    """A project's export may count the frames of each video from 0, and put all their images in one folder."""
+    task_of_frame: dict[str, str | None] = {}
+    for track in tracks:
+        for shape in track:
+            frame = None if is_set(shape.get("outside")) else shape.get("frame")
+            if frame and task_of_frame.setdefault(frame, track.get("task_id")) != track.get("task_id"):
+                raise bad_input(files.where(name), f"two of its tasks have a frame {quoted(frame)}", _AS_IMAGES)
+
+
+def _refuse_unknown_order(files: DataFiles, name: str, frames: _Frames, first: str) -> None:
+    """The frames of a task of pictures count them in an order that the file does not state.
+
+    Their names are their frame numbers only if they have no gap, and if sorting them as text keeps their order.
+    """
+    start = min(frames)
+    folder = posixpath.dirname(frames[start])
+    pictures = [image for image in files.images if posixpath.dirname(image) == folder and image not in files.masks]
+    in_order = [frames.get(frame) for frame in range(start, start + len(pictures))]
+    if in_order != pictures or str(start) not in ("0", first):
+        cause = "its tracks count the frames of a task of pictures, and do not say which picture each is"
+        raise bad_input(files.where(name), cause, _AS_IMAGES)
+
+
 def _frames(files: DataFiles, name: str, root: Element, subset: str) -> _Frames:
     """The frames that the task or job covers. Frames of other jobs of the video are unlabelled, not empty."""
     frames = _numbered_images(files, name, subset)
     first = child_text(root, "meta/*/start_frame")
     last = child_text(root, "meta/*/stop_frame")
     size = child_text(root, "meta/*/size")
+    if any(mode.text == "annotation" for mode in root.iter("mode")):
+        _refuse_unknown_order(files, name, frames, first)
     if not last and _FRAME_NAME.fullmatch(size):
         first = "0"
         last = str(int(size) - 1)

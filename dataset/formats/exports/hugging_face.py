@@ -11,11 +11,12 @@ from shardline.dataset.files.split_names import split_named, with_siblings
 from shardline.dataset.formats.common.box_layouts import Convention, convert_to_corners
 from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
 from shardline.dataset.formats.exports.either_task import entries_with_splits, format_of_either_task
-from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, read_records
+from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, plain_key, read_records
 from shardline.dataset.formats.tables import label_table
 from shardline.dataset.formats.tables.box_rows import ONLY_CLASS
 from shardline.dataset.formats.tables.cells import find_header, records_of_table
 from shardline.dataset.formats.tables.columns import plain
+from shardline.dataset.formats.tables.joined_classes import separate_joined_classes
 
 _FILE_NAME = re.compile(r'(?i)"\w*file_?name"\s*:')
 _LABELS = re.compile(r'(?i)"(objects|bbox(es)?|boxes|labels?|class|category|(label|class|category)_?name)"\s*:')
@@ -47,7 +48,8 @@ def _holds_labels(files: DataFiles, name: str) -> bool:
         return is_metadata and (_has_objects(files, name) or label_table.is_label_table(files, name))
     is_metadata = "metadata" in posixpath.basename(name).lower() or name == files.annotation_scope
     head = files.head(name) if is_metadata else ""
-    return bool(_FILE_NAME.search(head) and _LABELS.search(head))
+    chosen = files.settings.class_column
+    return bool(_FILE_NAME.search(head) and (_LABELS.search(head) or (chosen and f'"{chosen}"' in head)))
 
 
 def _has_objects(files: DataFiles, name: str) -> bool:
@@ -57,6 +59,7 @@ def _has_objects(files: DataFiles, name: str) -> bool:
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     entries, split_origin = entries_with_splits(files, names, findings, read_entries, "the split column")
+    separate_joined_classes(files, entries)
     reading = reading_of(files, entries, findings, split_origin)
     if reading.task == "classification":
         label_table.complete_from_class_folders(files, reading, findings)
@@ -71,7 +74,8 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
         records = records_of_table(files, name, findings)
     else:
         return label_table.read_entries(files, name, findings)
-    entries = [_entry(name, place, fields(record)) for place, record in records]
+    class_keys = (plain_key(files.settings.class_column), *_CLASS_KEYS) if files.settings.class_column else _CLASS_KEYS
+    entries = [_entry(name, place, fields(record), class_keys) for place, record in records]
     if any(not box.label for entry in entries for box in entry.boxes or []):
         findings.warn("no_class_names", name, f"has boxes without a category, each of which is an '{ONLY_CLASS}'")
         for entry in entries:
@@ -80,7 +84,7 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
     return entries
 
 
-def _entry(name: str, place: str, record: dict[str, Any]) -> Entry:
+def _entry(name: str, place: str, record: dict[str, Any], class_keys: tuple[str, ...]) -> Entry:
     file_names = [value for key, value in record.items() if key.endswith("filename")]
     reference = first_of(record, "filename", "imagefilename") or (file_names[0] if len(file_names) == 1 else "")
     entry = Entry(str(reference or "").strip(), name, place, is_row=True)
@@ -93,7 +97,7 @@ def _entry(name: str, place: str, record: dict[str, Any]) -> Entry:
             return entry
         if record.get("objects") not in (None, ""):
             entry.boxes = [box for group in as_list(record["objects"] or None) for box in _boxes(fields(group))]
-        labels = as_list(first_of(record, *_CLASS_KEYS))
+        labels = as_list(first_of(record, *class_keys))
         entry.classes = [class_name(label, "it") for label in labels if label not in ("", -1)]  # -1 hides a test label
     return entry
 

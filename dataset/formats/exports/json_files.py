@@ -84,13 +84,13 @@ def is_damaged(files: DataFiles, name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _plain_key(key: object) -> str:
+def plain_key(key: object) -> str:
     return re.sub(r"[\s_-]", "", str(key).lower())
 
 
 def fields(value: object) -> dict[str, Any]:
     """An object's values by their keys in lower case and without underscores. Empty for any other value."""
-    return {_plain_key(key): item for key, item in value.items()} if isinstance(value, dict) else {}
+    return {plain_key(key): item for key, item in value.items()} if isinstance(value, dict) else {}
 
 
 def first_of(record: dict[str, Any], *keys: str) -> Any:

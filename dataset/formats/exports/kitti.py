@@ -19,7 +19,6 @@ from shardline.dataset.formats.common.format import Format
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _VALUES = 14
 _BOX = slice(3, 7)
-_IGNORED_REGION = "dontcare"
 _FILES_TO_TRY = 20  # in each folder
 
 
@@ -83,9 +82,7 @@ def _entry(files: DataFiles, name: str, images_by_folder: dict[str, dict[str, st
         entry.boxes = []
         for line, row in enumerate(files.text(name, findings).split("\n"), 1):
             label, values = _label_and_values(row)
-            if label.lower() == _IGNORED_REGION:
-                entry.other_shapes.append("DontCare region")
-            elif label or values:
+            if label or values:
                 entry.boxes.append(_box(label, values, line))
     return entry
 

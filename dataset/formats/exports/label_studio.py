@@ -1,4 +1,7 @@
-"""Label Studio's exports: JSON, with each task whole, and JSON-MIN and CSV, with a flat record for each annotation."""
+"""Label Studio's exports: JSON, with each task whole, and JSON-MIN and CSV, with a flat record for each annotation.
+
+A target storage gets a file for each annotation or task, named by its number, often with no extension.
+"""
 
 import posixpath
 import re
@@ -10,10 +13,11 @@ from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Findings, Reading, is_set, unreadable
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.image_index import without_upload_prefix
 from shardline.dataset.files.split_names import with_siblings
 from shardline.dataset.formats.common.entries import Entry, reading_of
 from shardline.dataset.formats.exports.either_task import entries_with_splits, format_of_either_task
-from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, read_records
+from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, plain_key, read_records
 from shardline.dataset.formats.exports.label_studio_regions import fill_entry
 from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, is_image_name, records_of_table
 from shardline.dataset.formats.tables.label_columns import is_label_studio_table
@@ -22,7 +26,6 @@ _CONTENT = re.compile(
     r'(?is)"(from_?name|was_?cancelled|lead_?time|(rectangle|polygon|ellipse)labels)"\s*:'
     r'|"annotator"\s*:.*"annotation_?id"\s*:|"annotation_?id"\s*:.*"annotator"\s*:|"(inner_id|file_upload)"\s*:'
 )
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _BOOKKEEPING = {"id", "annotator", "annotationid", "createdat", "updatedat", "leadtime", "agreement", "reviews"}
 _USUAL_CHOICE_NAMES = ("choice", "choices", "label", "labels", "class", "category")
 
@@ -40,10 +43,12 @@ class _Task(NamedTuple):
     place: str
     data: _Record
     annotations: list[_Annotation]
+    shared_id: str = ""  # where its other annotations may be in other files
 
 
 def find(files: DataFiles) -> list[str]:
-    names = files.annotations(".json", ".jsonl", *TABLE_SUFFIXES)
+    numbered = [name for name in files.annotations(*"0123456789") if posixpath.basename(name).isdecimal()]
+    names = files.annotations(".json", ".jsonl", *TABLE_SUFFIXES) + numbered
     return with_siblings([name for name in names if _is_export(files, name)], names)
 
 
@@ -54,13 +59,18 @@ def _is_export(files: DataFiles, name: str) -> bool:
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
-    entries, split_origin = entries_with_splits(files, names, findings, read_entries)
+    tasks = _joined({name: _read_tasks(files, name, findings) for name in names})
+
+    def entries_in(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
+        return [_entry(task, name, findings) for task in tasks.pop(name)]
+
+    entries, split_origin = entries_with_splits(files, names, findings, entries_in)
     # An upload's name loses its spaces and brackets.
     originals = {_as_uploaded(name): name for name in map(posixpath.basename, files.images)}
     for entry in entries:
         if not files.index.has(entry.reference):
-            uploaded = _UPLOAD_PREFIX.sub("", posixpath.basename(entry.reference))
-            entry.reference = uploaded if files.index.has(uploaded) else originals.get(uploaded, entry.reference)
+            uploaded = without_upload_prefix(posixpath.basename(entry.reference))
+            entry.reference = originals.get(uploaded, entry.reference)
     return reading_of(files, entries, findings, split_origin)
 
 
@@ -68,13 +78,33 @@ def _as_uploaded(name: str) -> str:
     return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_"))
 
 
+def _joined(tasks_by_file: dict[str, list[_Task]]) -> dict[str, list[_Task]]:
+    """A task whose annotations are in several files goes to the first."""
+    firsts: dict[str, _Task] = {}
+    joined: dict[str, list[_Task]] = {name: [] for name in tasks_by_file}
+    for name, tasks in tasks_by_file.items():
+        for task in tasks:
+            first = firsts.setdefault(task.shared_id, task) if task.shared_id else task
+            if first is task:
+                joined[name].append(task)
+            else:
+                first.annotations.extend(task.annotations)
+    return joined
+
+
 def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
+    return [_entry(task, name, findings) for task in _read_tasks(files, name, findings)]
+
+
+def _read_tasks(files: DataFiles, name: str, findings: Findings) -> list[_Task]:
     read_file = records_of_table if name.lower().endswith(TABLE_SUFFIXES) else read_records
     records = [(place, fields(record)) for place, record in read_file(files, name, findings)]
-    where = files.where(name)
-    is_whole = any(record.keys() & {"annotations", "completions"} and "data" in record for _, record in records)
-    tasks = [_whole_task(place, record) for place, record in records] if is_whole else _flat_tasks(records, where)
-    return [_entry(task, name, findings) for task in tasks]
+    chosen = plain_key(files.settings.class_column or "")
+    if any("result" in record and "task" in record for _, record in records):
+        return [_task_in_annotation(place, record, chosen) for place, record in records]
+    if any(record.keys() & {"annotations", "completions"} and "data" in record for _, record in records):
+        return [_whole_task(place, record, chosen) for place, record in records]
+    return _flat_tasks(records, files.where(name), chosen)
 
 
 def _entry(task: _Task, name: str, findings: Findings) -> Entry:
@@ -115,15 +145,29 @@ def _image_in(data: _Record) -> str:
     return next(iter(paths.values()), fallback if isinstance(fallback, str) else "")
 
 
-def _whole_task(place: str, task: _Record) -> _Task:
+def _task_in_annotation(place: str, annotation: _Record, chosen: str) -> _Task:
+    task = fields(annotation.get("task"))
+    whole = _whole_task(place, task | {"annotations": [annotation]}, chosen)
+    return whole._replace(shared_id=repr([task.get("id"), list(map(_path_in, whole.data.values()))]) if task else "")
+
+
+def _whole_task(place: str, task: _Record, chosen: str) -> _Task:
+    """`chosen` names the control whose choice is the class, where there are several."""
     annotations = []
     for annotation in map(fields, as_list(first_of(task, "annotations", "completions"))):
         if is_set(annotation.get("wascancelled")) or is_set(annotation.get("skipped")):
             continue
-        results = map(fields, as_list(annotation.get("result")))
+        results = list(map(fields, as_list(annotation.get("result"))))
+        if chosen:
+            results = [result for result in results if not _is_other_choice(result, chosen)]
         values = [_with_size(fields(result["value"]), result) for result in results if "value" in result]
         annotations.append(_Annotation(_rank(annotation), values))
     return _Task(place, fields(task.get("data")), annotations)
+
+
+def _is_other_choice(result: _Record, chosen: str) -> bool:
+    is_choice = fields(result.get("value")).keys() & {"choices", "taxonomy"}
+    return bool(is_choice) and plain_key(str(result.get("fromname"))) != chosen
 
 
 def _with_size(value: _Record, result: _Record) -> _Record:
@@ -134,8 +178,9 @@ def _rank(annotation: _Record) -> tuple[bool, str]:
     return is_set(annotation.get("groundtruth")), str(first_of(annotation, "updatedat", "createdat") or "")
 
 
-def _flat_tasks(records: list[tuple[str, _Record]], where: str) -> list[_Task]:
-    choice_key = _choice_key([record for _, record in records], where)
+def _flat_tasks(records: list[tuple[str, _Record]], where: str, chosen: str) -> list[_Task]:
+    has_chosen = chosen and any(chosen in record for _, record in records)
+    choice_key = chosen if has_chosen else _choice_key([record for _, record in records], where)
     tasks: dict[str, _Task] = {}
     for place, record in records:
         images = sorted(filter(None, map(_path_in, record.values())))
@@ -162,7 +207,7 @@ def _choice_key(records: list[_Record], where: str) -> str:
     has_regions = any(fields(item) for record in records for value in record.values() for item in as_list(value))
     if keys and not has_regions:
         cause = f"either {quoted(keys[0])} or {quoted(keys[1])} could be the chosen class"
-        raise bad_input(where, cause, "Export the project as JSON, which tells choices from data.")
+        raise bad_input(where, cause, "Name it in data.class_column, or export the project as JSON.")
     return ""
 
 

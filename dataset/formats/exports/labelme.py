@@ -3,6 +3,7 @@
 import math
 import posixpath
 import re
+from collections import defaultdict
 from typing import Any
 
 from shardline.core.text.display import quoted
@@ -12,7 +13,15 @@ from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
 from shardline.dataset.formats.exports.either_task import format_of_either_task
-from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, is_damaged, parse_json, points
+from shardline.dataset.formats.exports.json_files import (
+    as_list,
+    fields,
+    first_of,
+    is_damaged,
+    parse_json,
+    plain_key,
+    points,
+)
 from shardline.dataset.formats.exports.shapes import around_ellipse, join_groups
 
 # The image itself, or a long outline, may fill the start of the file, so one sign has to do.
@@ -20,7 +29,10 @@ _CONTENT = re.compile(r'(?i)"image_?Data"\s*:\s*(null|")|"shapes"\s*:\s*\[(?s:.*
 _OUTLINES = ("polygon", "mask")  # a mask's two points are its corners
 _RECTANGLES = ("rectangle", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
-_NOT_OBJECTS = ("__ignore__", "_background_")
+_BACKGROUND = "_background_"
+_NOT_CLASSES = ("__ignore__", _BACKGROUND)
+_NUMBERED = re.compile(r"(.*[^\W\d_])[-_ ]?([0-9]{1,3})")
+_MOST = 0.9
 
 
 def find(files: DataFiles) -> list[str]:
@@ -35,14 +47,53 @@ def find(files: DataFiles) -> list[str]:
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     entries = [entry for name in names for entry in read_entries(files, name, findings)]
+    _drop_object_numbers(files, entries, findings)
     return reading_of(files, entries, findings)
+
+
+def _drop_object_numbers(files: DataFiles, entries: list[Entry], findings: Findings) -> None:
+    """Before LabelMe had groups, two cats were `cat-1` and `cat-2`. Such numbers count up afresh in each image."""
+    labels = {box.label for entry in entries for box in entry.boxes or []}
+    numbered = {label: match for label in labels if (match := _NUMBERED.fullmatch(label))}
+    if not numbered or files.ending_in(".pbtxt") or files.settings.label_map:
+        return
+    if numbered.keys() & files.settings.classes.keys():
+        return
+    first = min(1, *(int(match[2]) for match in numbered.values()))
+    runs: list[list[int]] = []  # the numbers of one class in one image
+    for entry in entries:
+        by_class = defaultdict(list)
+        for match in filter(None, (numbered.get(box.label) for box in entry.boxes or [])):
+            by_class[match[1]].append(int(match[2]))
+        runs += map(sorted, by_class.values())
+    telling = [run for run in runs if set(run) != {first}]
+    counting = sum(run[-1] == first + len(set(run)) - 1 for run in telling)
+    if not telling or counting < _MOST * len(telling):
+        return
+    example = max(numbered, key=lambda label: (int(numbered[label][2]), label))
+    message = f"labels such as {quoted(example)} number the objects of {quoted(numbered[example][1])} in each image"
+    is_fixed_set = len(set(map(len, runs))) == 1 and "-" not in example  # as a hand has its fingers
+    if is_fixed_set or sum(len(set(run)) == len(run) for run in runs) < _MOST * len(runs):
+        findings.warn("numbered_objects", "", f"{message}, or are classes; kept apart, unless data.classes merges them")
+        return
+    findings.repaired("numbered_objects", "", f"{message}; read as one class, unless data.classes names one of them")
+    for entry in entries:
+        if entry.boxes:
+            entry.boxes = join_groups(
+                (box._replace(label=numbered[box.label][1]), box.label) if box.label in numbered else (box, None)
+                for box in entry.boxes
+            )
 
 
 def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
     entry = Entry("", name)
     stated = ""
+    embedded = None
     with entry.keeping_faults():
-        document = fields(parse_json(files.text(name, findings, limits.MAX_IMAGE_BYTES)))  # it may embed the image
+        parsed = parse_json(files.text(name, findings, limits.MAX_IMAGE_BYTES))
+        document = fields(parsed)
+        if document.get("imagedata") and isinstance(document["imagedata"], str):
+            embedded = next(key for key in reversed(parsed) if plain_key(key) == "imagedata")
         stated = str(document.get("imagepath") or "")
         _fill(entry, document)
     try:
@@ -53,6 +104,9 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
     is_stale = bool(stated) and stem_of(stated) != stem_of(without_suffix(name))
     if entry.image and is_stale:
         findings.repaired("stale_filename", name, f"names {quoted(stated)}; paired with {entry.image} by file name")
+    elif embedded and not entry.image and not (is_stale and files.index.has(stated)):
+        entry.image = without_suffix(name) + (".jpg" if stated.lower().endswith((".jpg", ".jpeg")) else ".png")
+        entry.source = files.source(name)._replace(feature=embedded)
     elif is_stale:
         entry.reference = stated
     elif not entry.image:
@@ -68,7 +122,7 @@ def _fill(entry: Entry, document: dict[str, Any]) -> None:
         entry.size = stated_size(document["imagewidth"], document.get("imageheight"))
     flags = document.get("flags")
     if isinstance(flags, dict):
-        entry.classes = [flag for flag, value in flags.items() if is_set(value) and flag not in _NOT_OBJECTS]
+        entry.classes = [flag for flag, value in flags.items() if is_set(value) and flag not in _NOT_CLASSES]
 
     boxes = []
     for position, value in enumerate(as_list(document["shapes"]), 1):
@@ -76,7 +130,7 @@ def _fill(entry: Entry, document: dict[str, Any]) -> None:
         what = f"shape {position}"
         label = class_name(shape.get("label"), what)
         kind = str(shape.get("shapetype") or "polygon").strip().lower()
-        if label in _NOT_OBJECTS:
+        if label == _BACKGROUND:
             entry.other_shapes.append(f"{label} region")
         elif kind in (*_OUTLINES, *_RECTANGLES, "circle"):
             is_part = kind in _OUTLINES and shape.get("groupid") is not None

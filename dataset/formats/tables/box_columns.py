@@ -9,7 +9,7 @@ from shardline.core.text.display import quoted
 from shardline.dataset.formats.common import box_layouts
 from shardline.dataset.formats.common.box_layouts import Convention
 from shardline.dataset.formats.tables.cells import Header, find_header, first_image_row, first_rows, is_image_name
-from shardline.dataset.formats.tables.columns import CORNERS, FOUR_POINTS, plain
+from shardline.dataset.formats.tables.columns import CORNERS, FOUR_POINTS, plain, position_of
 from shardline.dataset.formats.tables.writing import COLUMNS
 
 FIX = f"Its header should be {','.join(COLUMNS)}."
@@ -38,16 +38,19 @@ def is_headless_box_table(text: str) -> bool:
     return bool(start and re.fullmatch(r"T?I[NT]*NNNN[NT]*|TNNNNINN", _kinds_of_cells(text, start)))
 
 
-def box_columns(text: str, where: str) -> BoxColumns:
+def box_columns(text: str, where: str, class_column: str | None = None) -> BoxColumns:
     header = find_header(text)
     if not header:
         return _without_header(text, where)
     columns = dict(header.columns)
+    if (chosen := position_of(class_column, header.headings)) is not None:
+        columns["class"] = chosen
     box, convention = _box_in(columns, header)
     if missing := [column for column in ("filename", *box) if column not in columns]:
         raise bad_input(where, f"the table has no column {', '.join(missing)}", FIX)
     if "class" not in columns and box == CORNERS and (unread := unread_headings(header)):
-        raise bad_input(where, f"the table has no column class, unless that is {quoted(unread[0])}", FIX)
+        cause = f"the table has no column class, unless that is {quoted(unread[0])}"
+        raise bad_input(where, cause, "Name the column of the classes in data.class_column.")
 
     headings = [plain(heading) for heading in header.headings]
     for column, position in columns.items():

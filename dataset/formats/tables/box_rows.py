@@ -13,6 +13,7 @@ from shardline.dataset.formats.tables.cells import cell_at, is_image_name, neste
 from shardline.dataset.formats.tables.columns import FOUR_POINTS, is_heading_of
 
 ONLY_CLASS = "object"  # of a table that has no class column
+_NO_OBJECT = ("no finding", "none", "background", "negative", "normal", "0")  # as a class in a row without a box
 _INNERMOST_LIST = re.compile(r"[\[(]([^\[\]()]*)[\])]")
 
 
@@ -82,6 +83,8 @@ def boxes_in(row: Row, table: BoxColumns, mark: str) -> list[RawBox]:
     if not cells["class"]:
         if any(cells[column].strip("0.,[]() ") for column in table.box):  # without a box, it has no objects
             raise unreadable(f"line {row.line}: the class is missing")
+        return []
+    if cells["class"].lower() in _NO_OBJECT and not _has_numbers(cells, table):
         return []
     if cells.get("rotation", "").strip("-+0.,°"):
         cause = f"line {row.line}: the box has the rotation {quoted(cells['rotation'])}, with no unit or pivot"

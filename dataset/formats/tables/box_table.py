@@ -69,11 +69,11 @@ def _read_table(files: DataFiles, name: str, findings: Findings) -> tuple[Conven
 
 def _rows_by_reference(files: DataFiles, name: str, findings: Findings) -> tuple[BoxColumns, dict[str, list[Row]]]:
     text = files.whole_set_text(name, findings)
-    table = box_columns(text, files.where(name))
+    table = box_columns(text, files.where(name), files.settings.class_column)
     if "class" not in table.header.columns:
         message = f"has no class column, so every box is an {quoted(box_rows.ONLY_CLASS)}"
         if unread := unread_headings(table.header):
-            message += f"; if {quoted(unread[0])} holds the classes, call it class"
+            message += f"; if {quoted(unread[0])} holds the classes, name it in data.class_column"
         findings.warn("no_class_names", name, message)
     by_reference = defaultdict(list)
     for row in box_rows.box_rows(files, name, text, table):

@@ -85,6 +85,14 @@ def first_image_row(text: str) -> Header | None:
     return None
 
 
+def first_line_as_header(text: str) -> Header:
+    """For a table that has no usual heading, and names its images without their extensions."""
+    line = text.partition("\n")[0]
+    separator = max(_SEPARATORS.strip(" "), key=line.count)
+    headings = _split(line, separator)
+    return Header(0, separator, headings, known_columns(headings))
+
+
 def header_above(text: str, start: Header) -> Header:
     """The line above the first row as a header, whatever its headings are, if it has one for two columns or more."""
     lines = _first_lines(text)

@@ -67,3 +67,12 @@ def known_columns(headings: list[str]) -> dict[str, int]:
 def holds_boxes(columns: dict[str, int]) -> bool:
     has_size = "box_width" in columns or "width" in columns
     return bool(columns.keys() & BOX_COLUMNS) or ("x" in columns and "y" in columns and has_size)
+
+
+def position_of(heading: str | None, headings: list[str]) -> int | None:
+    """The column that a setting names: as it is spelled, or else apart from case and punctuation."""
+    if not heading:
+        return None
+    if heading in headings:
+        return headings.index(heading)
+    return next((position for position, other in enumerate(headings) if other and plain(other) == plain(heading)), None)

@@ -7,13 +7,14 @@ from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named
 from shardline.dataset.formats.tables import cells
 from shardline.dataset.formats.tables.cells import Header, cell_at, is_image_name
-from shardline.dataset.formats.tables.columns import holds_boxes, is_heading_of, plain
+from shardline.dataset.formats.tables.columns import holds_boxes, is_heading_of, plain, position_of
 from shardline.dataset.formats.tables.vertex_rows import is_vertex_table
 
 _FLAG_WORDS = {"": False, "false": False, "true": True}
 _BOOKKEEPING = {"id", "index", "unnamed0", "fold", "kfold"}
 _NOT_CLASSES = {"text", "caption", "prompt", "description", "group", "size", *_BOOKKEEPING}
 _LABEL_STUDIO_HEADINGS = {"annotator", "annotationid"}
+_MOST = 0.9
 
 
 class LabelColumns(NamedTuple):
@@ -27,6 +28,12 @@ class LabelColumns(NamedTuple):
         return len(self.classes) > 1
 
 
+class _ImageTable(NamedTuple):
+    header: Header
+    image: int
+    values: dict[int, list[str]]  # of each other column, in the first rows
+
+
 def names_an_image(files: DataFiles, cell: str) -> bool:
     return is_image_name(cell) or (bool(cell) and files.index.has(cell))
 
@@ -38,8 +45,48 @@ def is_label_studio_table(head: str) -> bool:
 
 def label_columns(files: DataFiles, head: str) -> LabelColumns | None:
     """None for a table of anything else."""
+    table = _image_table(files, head)
+    if not table:
+        return None
+    header, image, values = table
+    if (chosen := position_of(files.settings.class_column, header.headings)) in values:
+        return LabelColumns(header, image, [chosen], certain=True) if any(values[chosen]) else None
+    if files.settings.class_column and not files.settings.more:  # other DATA may have other headings
+        return None
+
+    named = [position for position in values if is_heading_of("class", header.headings[position])]
+    column = _best_class_column(header, named, values)
+    flags = [position for position in values if _holds_flags(header, position, values[position])]
+    flag_rows = zip(*(values[position] for position in flags), strict=True)
+    classes_per_row = [sum(flag(cell) is True for cell in row) for row in flag_rows]
+    is_one_hot = len(flags) > 1 and max(classes_per_row) == 1
+    # A column of 0 and 1 called target is the class, unless it is one of several that make a one-hot row.
+    if column is not None and not (is_one_hot and column in flags and min(classes_per_row) == 1):
+        return LabelColumns(header, image, [column], certain=plain(header.headings[column]) != "name")
+
+    others = [position for position in _possible_columns(table) if position not in named]
+    if len(flags) > 1 and any(classes_per_row):
+        # Beside a column of names, flags that do not give each image one class are facts such as `smoker`.
+        has_names = any(_repeat(values[position]) for position in others if position not in flags)
+        if has_names and not (is_one_hot and sum(classes_per_row) >= _MOST * len(classes_per_row)):
+            return None
+        return LabelColumns(header, image, flags, certain=is_one_hot)
+    if len(others) == 1 and (files.settings.format == "labels" or _repeat(values[others[0]])):
+        return LabelColumns(header, image, others, certain=False)
+    return None
+
+
+def possible_class_headings(files: DataFiles, head: str) -> list[str]:
+    """Of a table with a row for each image: the columns that the user may choose from."""
+    table = _image_table(files, head)
+    if not table or not any(table.header.headings):
+        return []
+    return [table.header.headings[position] for position in _possible_columns(table)]
+
+
+def _image_table(files: DataFiles, head: str) -> _ImageTable | None:
     header = _header(head)
-    if not header or holds_boxes(header.columns) or is_vertex_table(head) or is_label_studio_table(head):
+    if holds_boxes(header.columns) or is_vertex_table(head) or is_label_studio_table(head):
         return None
     rows = cells.first_rows(head, header)
     image = _image_column(files, header, rows)
@@ -48,23 +95,12 @@ def label_columns(files: DataFiles, head: str) -> LabelColumns | None:
     rows = [row for row in rows if names_an_image(files, cell_at(row, image))]
     values = {position: [cell_at(row, position) for row in rows] for position in range(len(header.headings))}
     del values[image]
+    return _ImageTable(header, image, values)
 
-    named = [position for position in values if is_heading_of("class", header.headings[position])]
-    column = _best_class_column(header, named, values)
-    flags = [position for position in values if _holds_flags(header, position, values[position])]
-    classes_per_row = [sum(flag(cell_at(row, position)) is True for position in flags) for row in rows]
-    is_one_hot = len(flags) > 1 and max(classes_per_row) == 1
-    # A column of 0 and 1 called target is the class, unless it is one of several that make a one-hot row.
-    if column is not None and not (is_one_hot and column in flags and min(classes_per_row) == 1):
-        return LabelColumns(header, image, [column], certain=plain(header.headings[column]) != "name")
-    if len(flags) > 1 and any(classes_per_row):
-        return LabelColumns(header, image, flags, certain=is_one_hot)
 
-    others = [position for position in values if position not in named and _may_hold_classes(header, position)]
-    others = [position for position in others if not _are_splits_or_empty(values[position])]
-    if len(others) == 1 and (files.settings.format == "labels" or _repeat(values[others[0]])):
-        return LabelColumns(header, image, others, certain=False)
-    return None
+def _possible_columns(table: _ImageTable) -> list[int]:
+    columns = [position for position in table.values if _may_hold_classes(table.header, position)]
+    return [position for position in columns if not _are_splits_or_empty(table.values[position])]
 
 
 def flag(cell: str) -> bool | None:
@@ -84,16 +120,16 @@ def _holds_flags(header: Header, position: int, values: list[str]) -> bool:
     return sum(flag(value) is not None for value in filled) >= 0.75 * len(filled)
 
 
-def _header(head: str) -> Header | None:
+def _header(head: str) -> Header:
     header = cells.find_header(head)
     if header and len(header.headings) > 1:
         return header
     start = cells.first_image_row(head)
-    return cells.header_above(head, start) if start else None
+    return cells.header_above(head, start) if start else cells.first_line_as_header(head)
 
 
 def _image_column(files: DataFiles, header: Header, rows: list[list[str]]) -> int | None:
-    """The column of file names, or else the one headed as such, if most of its values name images."""
+    """The column of which most values name images. Bare numbers do so only under a heading that says so."""
 
     def is_most(position: int, with_suffix: bool) -> bool:
         values = [cell_at(row, position) for row in rows]
@@ -104,7 +140,15 @@ def _image_column(files: DataFiles, header: Header, rows: list[list[str]]) -> in
     for position in [*headed, *range(len(header.headings))]:
         if is_most(position, with_suffix=True):
             return position
-    return next((position for position in headed if is_most(position, with_suffix=False)), None)
+    unheaded = [
+        position
+        for position, heading in enumerate(header.headings)
+        if not is_heading_of("class", heading)
+        and not files.index.has(heading)  # the first row of a table without a header
+        and (plain(heading).endswith("id") or not all(cell_at(row, position).isdecimal() for row in rows))
+        and not _repeat([cell_at(row, position) for row in rows])
+    ]
+    return next((position for position in [*headed, *unheaded] if is_most(position, with_suffix=False)), None)
 
 
 def _may_hold_classes(header: Header, position: int) -> bool:
@@ -135,4 +179,5 @@ def _are_splits_or_empty(values: list[str]) -> bool:
 
 def _repeat(values: list[str]) -> bool:
     """Classes recur, which captions and measurements hardly do."""
-    return len(set(values)) <= 0.75 * len(values)
+    filled = [value for value in values if value]
+    return len(set(filled)) <= 0.75 * len(filled)

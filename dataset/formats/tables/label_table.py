@@ -5,21 +5,31 @@ import re
 
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Annotated, Findings, Reading, unreadable
+from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, unreadable
 from shardline.dataset.files.data_files import DataFiles
-from shardline.dataset.files.split_names import splits_of_files, with_siblings
+from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
 from shardline.dataset.formats import folders
 from shardline.dataset.formats.common.entries import Entry, reading_of
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.tables import split_cells
-from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, cell_at, is_remark, nested_value, rows_below, unguard
+from shardline.dataset.formats.tables.cells import (
+    TABLE_SUFFIXES,
+    cell_at,
+    first_rows,
+    is_remark,
+    nested_value,
+    rows_below,
+    unguard,
+)
+from shardline.dataset.formats.tables.joined_classes import separate_joined_classes
 from shardline.dataset.formats.tables.label_columns import LabelColumns, flag, label_columns, names_an_image
 
 _HUGGING_FACE_TABLE = "metadata.csv"
 _FILE_NAME = re.compile(r"(?i)file[_ ]?name")
 _PREDICTIONS = re.compile(r"(?i)submission|predict")
-_NO_CLASS = ("", "Unlabeled", "#N/A", "NaN")  # as Roboflow, spreadsheets and pandas say it
-_BETWEEN_CLASSES = re.compile(r"\s*[,;|]\s*|\s+")
+_NO_CLASS = ("", "Unlabeled", "#N/A", "N/A", "NaN", "nan", "NULL")  # as Roboflow, spreadsheets and pandas say it
+_ALL_ZEROS = "none"  # what data.classes calls a row of a one-hot table that has no 1
+_CATALOGUE = re.compile(r"(?i)class|categor|species|taxonom|label.?(map|name)")
 
 
 def find(files: DataFiles) -> list[str]:
@@ -27,8 +37,19 @@ def find(files: DataFiles) -> list[str]:
     if files.settings.format != FORMAT.name:
         names = [name for name in names if not is_hugging_face_table(files, name)]
     found = [name for name in names if is_label_table(files, name)]
+    found = [name for name in found if not _is_catalogue(files, name)] or found
     # An empty test.csv is damaged, while one with only file names is a test set published without its labels.
     return [name for name in with_siblings(found, names) if name in found or not files.head(name).strip()]
+
+
+def _is_catalogue(files: DataFiles, name: str) -> bool:
+    """Whether it describes the classes, with one sample image of each."""
+    file_name = posixpath.basename(name)
+    head = files.head(name)
+    if not _CATALOGUE.search(file_name) or split_named(name) or not (table := label_columns(files, head)):
+        return False
+    labels = [cell_at(row, table.classes[0]) for row in first_rows(head, table.header)]
+    return not table.one_hot and len(set(labels)) == len(labels)
 
 
 def is_hugging_face_table(files: DataFiles, name: str) -> bool:
@@ -41,7 +62,8 @@ def is_label_table(files: DataFiles, name: str) -> bool:
         return False
     if name == files.annotation_scope:
         return True
-    if _PREDICTIONS.search(posixpath.basename(name)) or "score" in table.header.columns:
+    has_scores = "score" in table.header.columns and not files.settings.class_column
+    if has_scores or _PREDICTIONS.search(posixpath.basename(name)):
         return False
     # Beside class folders, a table of anything about the images must not pass for their classes.
     return table.certain or files.settings.format == FORMAT.name or not folders.find(files)
@@ -54,7 +76,7 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
         for entry in read_entries(files, name, findings):
             entry.split = entry.split or splits[name]
             entries.append(entry)
-    _separate_joined_classes(entries)
+    separate_joined_classes(files, entries)
     split_origin = ", ".join(name for name in names if splits[name]) or "the split column"
     reading = reading_of(files, entries, findings, split_origin, task="classification")
     complete_from_class_folders(files, reading, findings)
@@ -82,6 +104,8 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
         entry = Entry(reference, name, f"line {line}", split=split_cells.split_of_row(by_column), is_row=True)
         with entry.keeping_faults():
             entry.classes = _classes_in(cells, table)
+            if table.one_hot and all(cell and not flag(cell) for cell in _class_cells(cells, table)):
+                entry.classes = [_class_of_zeros(files)]
         entries.append(entry)
     split_cells.warn_of_unknown_splits(split_names, name, findings)
     return entries
@@ -99,6 +123,19 @@ def _classes_in(cells: list[str], table: LabelColumns) -> list[str]:
     return [label for label in labels if label not in _NO_CLASS]
 
 
+def _class_cells(cells: list[str], table: LabelColumns) -> list[str]:
+    return [cell_at(cells, position) for position in table.classes]
+
+
+def _class_of_zeros(files: DataFiles) -> str:
+    """Zeros may stand for a class without a column, such as healthy, or for an image that is not labelled yet."""
+    if _ALL_ZEROS not in files.settings.classes:
+        setting = f"data.classes.{_ALL_ZEROS}"
+        cause = f"every class is zero; {setting}=NAME learns such rows as a class, and {setting}=null leaves them out"
+        raise Unusable("no_class", cause)
+    return _ALL_ZEROS
+
+
 def _is_on(cell: str) -> bool:
     is_on = flag(cell)
     if is_on is None:
@@ -113,16 +150,6 @@ def _listed(cell: str) -> list[str]:
     if isinstance(value, list):
         return [str(item) for item in value]
     return [re.sub(r"^(\d+)[.,]0+$", r"\1", cell)]  # pandas writes 3.0 for 3 in a column that has gaps
-
-
-def _separate_joined_classes(entries: list[Entry]) -> None:
-    """`cat dog` is two classes if each of its words is also a class by itself."""
-    labels = {label for entry in entries for label in entry.classes}
-    words = {label: _BETWEEN_CLASSES.split(label) for label in labels}
-    joined = {label for label in labels if len(words[label]) > 1 and labels.issuperset(words[label])}
-    for entry in entries:
-        if joined.intersection(entry.classes):
-            entry.classes = [word for label in entry.classes for word in words[label]]
 
 
 def complete_from_class_folders(files: DataFiles, reading: Reading, findings: Findings) -> None:

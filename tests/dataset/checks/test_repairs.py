@@ -1,7 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 from labelled_data import (
     Sample,
+    coco_document,
+    csv_text,
     detection_features,
     encoded,
     exif,
@@ -120,6 +124,31 @@ def test_the_annotated_size_tells_in_which_frame_boxes_were_drawn(data, orientat
     dataset = read(data)
     assert len(found(dataset, "exif_rotation")) == len(frames)
     for example in dataset.examples[: len(frames)]:
+        assert_box_covers_the_mark(example)
+
+
+@pytest.mark.parametrize(("contributor", "lowest"), [("Label Studio", 40), ("", 60)])
+def test_boxes_on_the_upright_photo_beside_its_stored_size(tmp_path, contributor, lowest):
+    """The tool's name shows it, or one box that lies below the stored height."""
+    items = [Sample(f"img{seed}", seed, [("cat", 4, 20 + seed, 16, 40 if seed else lowest)]) for seed in range(6)]
+    for item in items:
+        stored = marked((48, 64), item.boxes[0]).transpose(Image.Transpose.ROTATE_90)
+        put(tmp_path / f"{item.stem}.jpg", encoded(stored, quality=95, exif=exif(6)))
+    put(tmp_path / "result.json", json.dumps(coco_document(items) | {"info": {"contributor": contributor}}))
+    examples = read(tmp_path).examples
+    assert len(examples) == len(items)
+    for example in examples:
+        assert_box_covers_the_mark(example)
+
+
+def test_without_sizes_one_box_shows_that_all_were_drawn_on_the_stored_pixels(tmp_path):
+    items = [Sample(f"img{seed}", seed, [("cat", 4 + seed, 6, 30 if seed else 60, 20)], ("", "")) for seed in range(6)]
+    for item in items:
+        put(tmp_path / f"{item.stem}.jpg", encoded(marked((64, 48), item.boxes[0]), quality=95, exif=exif(6)))
+    put(tmp_path / "labels.csv", csv_text(items))
+    examples = read(tmp_path).examples
+    assert len(examples) == len(items)
+    for example in examples:
         assert_box_covers_the_mark(example)
 
 

@@ -151,3 +151,43 @@ def test_paths_that_hold_nothing_out_are_reported(tmp_path, paths):
     write_yolo(tmp_path, samples(4))
     put(tmp_path / "data.yaml", f"{paths}\nnames: [cat, dog]")
     assert found(read(tmp_path), "split_not_followed") == ["data.yaml"]
+
+
+THREE_BOXES = [
+    item._replace(boxes=[*item.boxes, ("dog", 48, 24, 56, 36), ("cat", 36, 30, 44, 42)]) for item in samples()
+]
+
+
+def write_on_one_line(folder, items, between):
+    write_yolo(folder, items)
+    for path in (folder / "labels").iterdir():
+        path.write_text(between.join(path.read_text().splitlines()) + between)
+
+
+@pytest.mark.parametrize("between", [" ", " 0.9 "])
+def test_several_boxes_on_one_line_are_no_outline(tmp_path, between):
+    items = [item._replace(boxes=item.boxes[: 1 + item.seed % 3]) for item in THREE_BOXES]
+    write_on_one_line(tmp_path, items, between)
+    assert pixel_boxes(read(tmp_path)) == boxes_of(items)
+
+
+def test_boxes_that_run_into_each_other_are_refused(tmp_path):
+    write_on_one_line(tmp_path, THREE_BOXES, "")
+    with pytest.raises(InputError, match=r"img0\.txt: line 1 seems to hold several boxes"):
+        read(tmp_path)
+
+
+def test_an_outline_that_touches_the_edges_like_several_boxes_stays_one(tmp_path):
+    write_yolo(tmp_path, samples())
+    for item in samples():
+        edge = 0.9 if item.seed else 1
+        outline = f"0 0.25 0.25 0.5 0.25 {edge} 0.5 0.75 0.75 0.5 {edge} 0.3 0.75 0.25 0.5"
+        put(tmp_path / f"labels/{item.stem}.txt", outline)
+    assert pixel_boxes(read(tmp_path))["img0"] == [("cat", 16, 12, 64, 48)]
+
+
+@pytest.mark.parametrize(("prefix", "is_upload"), [("0a1b2c3d-", True), ("12345678__", True), ("20240131-", False)])
+def test_label_studios_uploads_find_the_original_photos(tmp_path, prefix, is_upload):
+    write_yolo(tmp_path, samples())
+    (tmp_path / "labels/img0.txt").rename(tmp_path / f"labels/{prefix}img0.txt")
+    assert ("img0" in pixel_boxes(read(tmp_path))) == is_upload

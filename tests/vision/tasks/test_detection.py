@@ -99,6 +99,13 @@ def test_a_difficult_box_neither_costs_nor_earns(extra):
     assert DETECTION.grade(examples, predictions, LABELS).review({1: 0.5}).mistakes == []
 
 
+@pytest.mark.parametrize(("is_region", "precision"), [(True, 1), (False, 0.5)])
+def test_an_ignored_region_takes_detections_of_any_class_and_a_crowd_only_its_own(is_region, precision):
+    examples = [image(Box(*LEFT, 5), Box(*RIGHT, 1, difficult=is_region, crowd=True))]
+    predictions = [found((Corners(0.6, 0.6, 0.7, 0.7), 5, 0.99), (LEFT, 5, 0.9))]
+    assert DETECTION.score(examples, predictions, LABELS).overall["AP"] == pytest.approx(precision)
+
+
 def test_thresholds_separate_right_from_wrong_and_rare_classes_share_one():
     examples = [image(Box(*LEFT, 1))] * 12 + [image(Box(*LEFT, 5))]
     predictions = [found((LEFT, 1, 0.4), (RIGHT, 1, 0.2))] * 12 + [found((LEFT, 5, 0.9))]

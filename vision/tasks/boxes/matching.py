@@ -93,7 +93,8 @@ def _match_batch(truths: Truths, detections: Detections, counts_under: np.ndarra
     `counts_under` has the conditions under which each true box counts.
     """
     overlaps = find_overlaps(truths, detections)
-    overlaps = overlaps.at(detections.classes[overlaps.detections] == truths.classes[overlaps.truths])
+    is_same_class = detections.classes[overlaps.detections] == truths.classes[overlaps.truths]
+    overlaps = overlaps.at(is_same_class | truths.is_region[overlaps.truths])
 
     # Each overlap is offered twice: where its box counts, and where it is ignored, which is the last resort.
     is_last_resort = np.repeat([False, True], len(overlaps.ious))

@@ -27,6 +27,7 @@ class Truths(NamedTuple):
     rectangles: np.ndarray  # left, top, width and height in pixels
     is_crowd: np.ndarray
     is_ignored: np.ndarray
+    is_region: np.ndarray  # to ignore, for every class
 
 
 class Detections(NamedTuple):
@@ -82,6 +83,7 @@ def _truths(examples: Sequence[Example], first_image: int, labels: LabelMap) -> 
         rectangles=_rectangles(table[:, :4], examples, images),
         is_crowd=is_crowd > 0,
         is_ignored=(is_difficult | is_crowd) > 0,
+        is_region=(is_difficult & is_crowd) > 0,
     )
 
 

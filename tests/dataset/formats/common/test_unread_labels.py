@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from labelled_data import encoded, put, read, samples, write_images
+from labelled_data import encoded, found, put, read, samples, write_images
 from PIL import Image
 
 from shardline.core.errors import InputError
@@ -31,7 +31,6 @@ def lines(line):
         for_each("{folder}/Label/{stem}.txt", "cat 1 2 30 40"),
         for_each("{folder}/{stem}.json", '{"regions": []}'),
         for_each("truth/gt_{stem}.txt", "1,2,30,2,30,40,1,40,STOP"),
-        for_each("{folder}/{stem}_mask.png", MASK),
         for_each("masks/{folder}/{stem}.png", MASK),
         {"boxes.txt": lines("{folder}/{stem}.jpg\n1\n1 2 30 40")},
         {"ages.txt": lines("{folder}/{stem}.jpg {number} 1.{number}")},
@@ -68,6 +67,33 @@ def test_files_that_say_no_more_than_the_folders_do_no_harm(data, files):
     for name, content in files.items():
         put(data / name, content)
     assert read(data).labels == {0: "day", 1: "night"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["{folder}/{stem}_mask.png", "{folder}/mask_{stem}.png", "{folder}/{stem}.png", "{folder}/masks/{stem}.png"],
+)
+def test_masks_inside_class_folders_are_passed_over(data, name):
+    masks = for_each(name, MASK)
+    for mask in masks:
+        put(data / mask, MASK)
+    dataset = read(data)
+    assert {example.name for example in dataset.examples} == set(for_each("{folder}/{stem}.jpg", ""))
+    assert dataset.labels == {0: "day", 1: "night"}
+    assert found(dataset, "mask") == sorted(masks)
+
+
+def test_numbered_folders_of_photos_and_masks_are_no_classes(tmp_path):
+    for item in samples():
+        write_images(tmp_path / f"patient{item.seed % 3}", [item])
+        put(tmp_path / f"patient{item.seed % 3}/{item.stem}_mask.png", MASK)
+    with pytest.raises(InputError, match="12 segmentation masks"):
+        read(tmp_path)
+
+
+def test_the_folder_of_images_without_a_class_is_none(data):
+    write_images(data / "no_label", samples(2, 20))
+    assert found(read(data), "unlabelled") == ["no_label/img20.jpg", "no_label/img21.jpg"]
 
 
 def test_other_versions_of_the_images_are_no_class(tmp_path):

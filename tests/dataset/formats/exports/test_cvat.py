@@ -77,3 +77,25 @@ def test_frames_are_never_guessed(tmp_path, images, cause):
     put(tmp_path / "annotations.xml", cvat_document([track((1, 10, 0), (2, 30, 0))], FIVE_FRAMES))
     with pytest.raises(InputError, match=cause):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "is_clear"),
+    [(map(str, range(12)), False), (["00", "01", "03", "04", "05"], False), (map("{:02}".format, range(12)), True)],
+)
+def test_tracks_over_pictures_are_read_only_if_their_order_is_clear(tmp_path, numbers, is_clear):
+    write_images(tmp_path, [item._replace(stem=stem) for item, stem in zip(samples(), numbers, strict=False)])
+    put(tmp_path / "annotations.xml", cvat_document([track((3, 10, 0), (4, 30, 0))], "<mode>annotation</mode>"))
+    if is_clear:
+        assert [stem for stem, boxes in pixel_boxes(read(tmp_path)).items() if boxes] == ["03", "04"]
+    else:
+        with pytest.raises(InputError, match="do not say which picture each is"):
+            read(tmp_path)
+
+
+def test_the_tracks_of_two_videos_never_share_frames(tmp_path):
+    write_images(tmp_path, FRAMES)
+    tracks = [track((0, 10, 0), (1, 30, 0)).replace("<track", f'<track task_id="{task}"') for task in (1, 2)]
+    put(tmp_path / "annotations.xml", cvat_document(tracks))
+    with pytest.raises(InputError, match="two of its tasks have a frame '0'"):
+        read(tmp_path)

@@ -1,4 +1,4 @@
-from exported_data import kitti_row, messages, write_kitti
+from exported_data import kitti_row, write_kitti
 from labelled_data import boxes_of, found, pixel_boxes, put, read, samples, write_images
 
 ITEMS = samples(6, stem="{:06d}")
@@ -11,11 +11,10 @@ def test_the_benchmarks_own_layout(tmp_path):
     write_images(tmp_path / "testing/image_2", others)
     put(tmp_path / "training/calib/000000.txt", "P0: " + "7.07e+02 " * 12)
     with_score = kitti_row(ITEMS[0].boxes[0]).replace("\n", " 0.9\n")
-    put(tmp_path / "training/label_2/000000.txt", with_score + kitti_row(("DontCare", 1, 1, 9, 9)))
+    put(tmp_path / "training/label_2/000000.txt", with_score)
     dataset = read(tmp_path)
     assert {example.name.rpartition("/")[0] for example in dataset.examples} == {"training/image_2"}
     assert pixel_boxes(dataset) == boxes_of(ITEMS)
-    assert messages(dataset, "unused_shapes") == ["1 DontCare region left out in all, since such a shape is no box"]
 
 
 def test_a_label_never_goes_to_the_other_camera_or_to_testing(tmp_path):

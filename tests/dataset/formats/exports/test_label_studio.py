@@ -1,8 +1,14 @@
 import json
 
 import pytest
-from exported_data import label_studio_annotation, label_studio_rectangles, label_studio_task
-from labelled_data import found, pixel_boxes, put, read, samples, write_images
+from exported_data import (
+    class_of,
+    classes_by_image,
+    label_studio_annotation,
+    label_studio_rectangles,
+    label_studio_task,
+)
+from labelled_data import boxes_of, found, pixel_boxes, put, read, samples, write_images
 
 from shardline.core.errors import InputError
 
@@ -84,3 +90,26 @@ def test_a_flat_export_does_not_guess_which_text_is_the_choice(tmp_path):
     put(tmp_path / "export.json", json.dumps(records))
     with pytest.raises(InputError, match="either 'camera' or 'pet' could be the chosen class"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("extension", ["", ".json"])
+def test_a_storage_has_a_file_for_each_annotation(tmp_path, extension):
+    write_images(tmp_path / "photos", OTHERS)
+    redone = OTHERS[0]._replace(boxes=[("cat", 8, 12, 16, 24)])
+    for number, item in enumerate([*OTHERS, redone, OTHERS[1]._replace(boxes=[])]):
+        fields = {"updated_at": f"202{number}", "was_cancelled": not item.boxes}
+        task = {"id": item.seed, "data": {"image": f"s3://bucket/{item.stem}.jpg"}}
+        saved = label_studio_annotation(item, label_studio_rectangles(item), task=task, **fields)
+        put(tmp_path / f"out/{500 + number}{extension}", json.dumps(saved))
+    assert pixel_boxes(read(tmp_path)) == boxes_of([*OTHERS, redone])
+
+
+def test_of_several_choices_the_user_names_the_class(tmp_path):
+    write_images(tmp_path, OTHERS)
+    tasks = []
+    for item in OTHERS:
+        saved = label_studio_annotation(item, [{"choices": ["sharp"]}, {"choices": [class_of(item)]}])
+        saved["result"][1]["from_name"] = "pet"
+        tasks.append(label_studio_task(item, [saved]))
+    put(tmp_path / "export.json", json.dumps(tasks))
+    assert classes_by_image(read(tmp_path, class_column="pet")) == {item.stem: class_of(item) for item in OTHERS}

@@ -1,8 +1,12 @@
+import base64
 import json
+import shutil
 
 import pytest
 from exported_data import labelme_document, messages, write_labelme
-from labelled_data import found, pixel_boxes, put, read, samples
+from labelled_data import boxes_of, encoded, found, pixel_boxes, put, read, sample_image, samples
+
+from shardline.core.data.sources import read_source
 
 ITEMS = samples()
 
@@ -60,3 +64,39 @@ def test_a_renamed_pair_stays_together_and_an_embedded_image_is_passed_over(tmp_
     dataset = read(tmp_path)
     assert pixel_boxes(dataset)["img0"] == ITEMS[0].boxes
     assert found(dataset, "stale_filename") == ["img0.json"]
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_file_that_embeds_its_image_needs_no_other(tmp_path, zipped):
+    contents = {item.stem: encoded(sample_image(item.seed)) for item in ITEMS}
+    for item in ITEMS:
+        embedded = base64.b64encode(contents[item.stem]).decode() if item.seed else "damaged"
+        document = json.loads(labelme_document(item)) | {"imageData": embedded}
+        put(tmp_path / f"data/{item.stem}.json", json.dumps(document))
+    data = shutil.make_archive(tmp_path / "data", "zip", tmp_path / "data") if zipped else tmp_path / "data"
+    dataset = read(data)
+    assert pixel_boxes(dataset) == boxes_of(ITEMS[1:])
+    assert read_source(dataset.examples[0].source) == contents["img1"]
+    assert found(dataset, "unreadable_image") == ["img0.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "classes"),
+    [
+        (["cat-1 cat-2", "dog-1 dog-2"], {}, "cat dog"),
+        (["cat1 cat2 cat3 dog1", "cat1", "dog"], {}, "cat dog"),
+        (["cat_0 cat_1", "cat_0"], {}, "cat"),
+        (["cat-1 cat-2"], {"classes": {"cat-1": "Tom"}}, "Tom cat-2"),
+        (["grade-1 grade-2", "grade-2", "grade-1"], {}, "grade-1 grade-2"),
+        (["type1 type1 type2", "type1"], {}, "type1 type2"),
+        (["finger1 finger2"], {}, "finger1 finger2"),
+    ],
+)
+def test_numbers_that_count_the_objects_of_an_image_are_no_classes(tmp_path, labels, settings, classes):
+    items = []
+    for item in ITEMS:
+        own = labels[item.seed % len(labels)].split()
+        items.append(item._replace(boxes=[(label, 10 * at, 4, 10 * at + 8, 20) for at, label in enumerate(own)]))
+    write_labelme(tmp_path, items)
+    summary = read(tmp_path, **settings).summary()
+    assert (summary.classes, summary.boxes) == (classes.split(), sum(len(item.boxes) for item in items))

@@ -1,5 +1,5 @@
 import pytest
-from labelled_data import Sample, boxes_of, csv_text, pixel_boxes, put, read, write_images
+from labelled_data import Sample, boxes_of, csv_text, pixel_boxes, put, read, samples, write_images
 
 from shardline.core.errors import InputError
 
@@ -63,3 +63,14 @@ def test_tables_that_disagree_are_refused(data):
     put(data / "second.csv", CLEAN.replace("4.5", "9"))
     with pytest.raises(InputError, match=r"first\.csv and second\.csv give it different boxes"):
         read(data)
+
+
+def test_the_user_names_the_class_column_and_no_finding_is_no_class(tmp_path):
+    items = samples()
+    write_images(tmp_path, items)
+    rows = [f"{item.stem},R7,{','.join(map(str, item.boxes[0]))}\n" for item in items[1:]]
+    header = "image_id,reader,finding,x_min,y_min,x_max,y_max\n"
+    put(tmp_path / "train.csv", header + "img0,R7,No finding,,,,\n" + "".join(rows))
+    with pytest.raises(InputError, match=r"data\.class_column"):
+        read(tmp_path)
+    assert pixel_boxes(read(tmp_path, class_column="finding")) == boxes_of(items) | {"img0": []}

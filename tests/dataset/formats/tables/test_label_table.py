@@ -126,3 +126,89 @@ def test_boxes_go_before_a_table_of_classes(tmp_path):
     put(tmp_path / "labels.csv", text("image,label", "{stem}.jpg,{label}"))
     assert read(tmp_path).task == "detection"
     assert classes_by_image(read(tmp_path, task="classification")) == CLASSES
+
+
+def test_a_table_without_a_usual_heading_or_extensions(data):
+    put(data / "train.csv", text("id_code,diagnosis", "{stem},{label}"))
+    assert classes_by_image(read(data)) == CLASSES
+
+
+@pytest.mark.parametrize("folders", [["images"], ["part_1", "part_2"]])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("case,image_id,Dx,sex", "c{stem},{stem},{label},m"), ("isic_id,Dx,smoker,male", "{stem},{label},{cat},0")],
+)
+def test_among_other_facts_the_user_names_the_class(tmp_path, folders, header, row):
+    for item in ITEMS:
+        write_images(tmp_path / folders[item.seed // 3 % len(folders)], [item])
+    put(tmp_path / "metadata.csv", text(header, row))
+    for chosen in (None, "diagnosis"):
+        with pytest.raises(InputError, match=r"metadata\.csv: .*'Dx'.* data\.class_column"):
+            read(tmp_path, class_column=chosen)
+    assert classes_by_image(read(tmp_path, class_column="dx")) == CLASSES
+
+
+def test_the_named_column_goes_before_a_usual_one_and_before_class_folders(class_folders):
+    put(class_folders / "metadata.csv", text("file_name,label,pose", "{label}/{stem}.jpg,{label},pose {dog}"))
+    assert list(read(class_folders, class_column="pose").labels.values()) == ["pose 0", "pose 1"]
+
+
+def test_a_class_column_needs_a_table(class_folders):
+    with pytest.raises(InputError, match="no table of images has classes in a column 'dx'"):
+        read(class_folders, class_column="dx")
+
+
+def write_cells(folder, cells):
+    rows = (f'{item.stem}.jpg,"{cells[item.seed % len(cells)]}"\n' for item in ITEMS)
+    put(folder / "labels.csv", "image,labels\n" + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["field sunny", "field foggy", "field lake sunny", "field foggy lake"],
+        ["16 0", "7 1", "0 7", "1 16"],
+        ["Drama|Film Noir", "Comedy|Drama", "Comedy|Film Noir"],
+    ],
+)
+def test_combinations_of_tags_are_no_classes(data, cells):
+    write_cells(data, cells)
+    with pytest.raises(InputError, match="line 2 has several tags"):
+        read(data)
+    assert len(read(data, classes={cells[0]: "first"}).labels) == len(cells)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["red apple", "green apple", "red pepper", "green pepper"],
+        ["tomato early blight", "tomato late blight", "potato early blight", "potato healthy"],
+        ["tench, Tinca tinca", "goldfish, Carassius auratus", "hen"],
+        ["limit 80", "end limit 80", "limit 50", "stop"],
+    ],
+)
+def test_names_of_several_words_are_classes(data, cells):
+    write_cells(data, cells)
+    assert sorted(read(data).labels.values()) == sorted(cells)
+
+
+def test_rows_of_zeros_are_a_class_or_unlabelled_as_the_user_says(data):
+    rows = [f"{item.stem},{float(item.seed % 3 == 0)},{float(item.seed % 3 == 1)}\n" for item in ITEMS]
+    put(data / "truth.csv", "image_id,rust,scab\n" + "".join(rows))
+    with pytest.raises(InputError, match=r"4 of 12 .* truth\.csv, line \d+: every class is zero"):
+        read(data)
+    expected = {item.stem: ("rust", "scab", "healthy")[item.seed % 3] for item in ITEMS}
+    assert classes_by_image(read(data, classes={"none": "healthy"})) == expected
+    assert len(read(data, classes={"none": None}).examples) == 8
+
+
+def test_empty_cells_of_a_one_hot_table_are_not_labelled_yet(data):
+    put(data / "labels.csv", text("image,cat,dog", "{stem},{cat},{dog}", ITEMS[:6]) + text("", "{stem},,", ITEMS[6:]))
+    assert len(found(read(data), "unlabelled")) == 6
+
+
+def test_run_lengths_are_no_classes_although_most_cells_are_empty(data):
+    rows = text("ImageId,EncodedPixels", "{stem}.jpg,", ITEMS[2:])
+    put(data / "train.csv", rows + "img0.jpg,264 17 265 33\nimg1.jpg,360 1 361 4\n")
+    with pytest.raises(InputError, match="no column is clearly the class"):
+        read(data)

@@ -57,7 +57,9 @@ def pycocotools_precision(examples, predictions):
     detections = []
     for image, (example, prediction) in enumerate(zip(examples, predictions, strict=True)):
         for box in example.boxes:
-            truths.append(annotation(image, box.label, box[:4]) | {"iscrowd": int(box.crowd)})
+            is_region = box.difficult and box.crowd  # which COCO can only say as a crowd of each class
+            for class_id in LABELS if is_region else [box.label]:
+                truths.append(annotation(image, class_id, box[:4]) | {"iscrowd": int(box.crowd)})
             if box.difficult:
                 truths[-1]["area"] = -1  # outside every size, so it is ignored
         for class_id, score, corners in prediction.detections():
