@@ -217,6 +217,14 @@ def test_a_token_is_asked_for_and_sent(server, submit, monkeypatch):
     assert submit().exit_code == 0
 
 
+@pytest.mark.parametrize(("status", "exit_status"), [(400, 2), (429, 1), (503, 1)])
+def test_a_busy_server_is_no_bad_input(server, submit, status, exit_status):
+    server.fault = lambda method, path: status
+    with pytest.raises(ShardlineError) as caught:
+        submit()
+    assert caught.value.exit_status == exit_status
+
+
 def test_a_faulty_host_is_explained(submit):
     with pytest.raises(ShardlineError, match="no KFP server answers") as caught:
         submit(f"--host=http://127.0.0.1:{free_port()}")

@@ -8,6 +8,7 @@ from shardline.core import storage
 from shardline.core.errors import InputError
 from shardline.core.progress import Progress
 from shardline.dataset.records import record_folders
+from shardline.dataset.records import shards as shard_writing
 from shardline.dataset.records.encoding import Encoder
 from shardline.dataset.records.record_folders import write_numbered, write_splits
 
@@ -144,3 +145,11 @@ def test_both_sets_are_still_known_after_an_interruption_among_the_moves(dataset
         patch.setattr(record_folders, "_move", move_and_stop)
         write(dataset, tmp_path / "out", 2)
     assert write(dataset, tmp_path / "out", 1) == write(dataset, tmp_path / "fresh", 1)
+
+
+def test_after_a_clusters_workers_only_their_unfinished_files_are_removed(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(shard_writing, "on_cluster", lambda: True)
+    workers = put(tmp_path / f"out/Split-train/.{'0' * 32}.partial", b"half")
+    users = put(tmp_path / "out/Split-train/download.partial", b"theirs")
+    write(dataset, tmp_path / "out")
+    assert (workers.exists(), users.exists()) == (False, True)

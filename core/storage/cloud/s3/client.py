@@ -19,7 +19,7 @@ from botocore.config import Config
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.storage.cloud.listing import bucket_and_name
 from shardline.core.storage.cloud.transfers import TRANSFERS_AT_ONCE
-from shardline.core.storage.retries import causes, is_passing_status, is_tls_misconfigured, retried
+from shardline.core.storage.retries import is_passing_status, is_tls_misconfigured, retried
 
 RETRY_SECONDS = 120
 FIRST_CONTACT_SECONDS = 10  # a server that has never answered is more likely mistyped than down
@@ -130,12 +130,11 @@ def is_passing(error: Exception) -> bool:
 
 def _is_tls_misconfigured(error: Exception) -> bool:
     """The library reports an unreadable AWS_CA_BUNDLE as a TLS error too."""
-    return isinstance(error, boto.SSLError) and (
-        is_tls_misconfigured(error)
-        or any(
-            isinstance(cause, FileNotFoundError) or getattr(cause, "library", "") == "X509" for cause in causes(error)
-        )
-    )
+    if not isinstance(error, boto.SSLError):
+        return False
+    cause = error.kwargs["error"].args[0]
+    is_bundle_unreadable = isinstance(cause, FileNotFoundError) or getattr(cause, "library", "") == "X509"
+    return is_bundle_unreadable or is_tls_misconfigured(error)
 
 
 def _explained(error: Exception, location: str, action: Action, endpoint: str) -> Exception:
