@@ -36,6 +36,11 @@ class Box(NamedTuple):
         """Whether scoring leaves it out: it counts neither as a hit nor as a miss."""
         return self.difficult or self.crowd
 
+    @property
+    def is_region(self) -> bool:
+        """Whether it is no object, but a place that scoring ignores for every class. Its own label has no bearing."""
+        return self.difficult and self.crowd
+
 
 class Example(NamedTuple):
     """One image with its labels: boxes for detection, or one class for classification."""
@@ -52,6 +57,10 @@ class Example(NamedTuple):
     scene: int = 0  # shared by the images of one scene or group; 0 for an image that is a scene of its own
     look: str = ""  # recognises the image after it has been saved again: see `looks`
     unchecked: bool = False  # its labels are a model's guesses that nobody has checked, so it is never held out
+
+    @property
+    def objects(self) -> list[Box]:
+        return [box for box in self.boxes if not box.is_region]
 
     @property
     def class_ids(self) -> list[int]:
@@ -143,7 +152,8 @@ class Dataset:
         counts: dict[str, Counter[int]] = {}
         for name in SPLITS:
             if examples := self.split(name):
-                counts[name] = Counter(class_id for example in examples for class_id in example.class_ids)
+                counts[name] = Counter(example.label for example in examples if example.label is not None)
+                counts[name].update(box.label for example in examples for box in example.objects)
         return counts
 
     def summary(self) -> DataSummary:
@@ -153,7 +163,7 @@ class Dataset:
             format=self.format,
             classes=list(self.labels.values()),
             images=len(self.examples),
-            boxes=sum(len(example.boxes) for example in self.examples),
+            boxes=sum(len(example.objects) for example in self.examples),
             splits={name: counts[name] for name in SPLITS if counts[name]},
             split_origin=self.split_origin,
             leaked=self.leaked,

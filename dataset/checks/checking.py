@@ -22,6 +22,7 @@ from shardline.dataset.checks.inspection import ImageFacts, inspect_images, with
 from shardline.dataset.checks.repairs import note_conversions, upright_boxes
 from shardline.dataset.checks.thumbnails import Thumbnails, look_of_thumbnail
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats.common.ignored_regions import mark_ignored_regions
 from shardline.dataset.formats.common.left_out import note_images_left_out, note_unread_files
 from shardline.dataset.formats.common.mixing import read_labels
 from shardline.dataset.formats.common.own_splits import find_own_splits
@@ -68,6 +69,7 @@ def check_files(
     total = len(reading.images) + len(findings.unusable)
     refuse_if_many_skipped(files, findings, total)
     user_map = changes.apply(reading, user_map, findings)
+    mark_ignored_regions(reading, findings)
     if user_map:
         assign_ids(reading, user_map, known, Findings())
     own_splits = {image.split for image in reading.images if image.split}

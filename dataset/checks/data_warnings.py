@@ -108,7 +108,7 @@ def warn_of_classes(dataset: Dataset, findings: Findings) -> None:
         findings.warn("unused_class", "", message)
     _warn_of_similar_names(list(dataset.labels.values()), findings)
 
-    commonest = max(counts["train"].values())
+    commonest = max(counts["train"].values(), default=0)
     rare_below = max(min(_RARE_COUNT, commonest / 2), _RARE_SHARE * commonest)
     for class_id, name in dataset.labels.items():
         if name in unused:

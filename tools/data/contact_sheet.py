@@ -82,11 +82,12 @@ def _tags(example: Example, labels: LabelMap) -> list[_Tag]:
     width = 100
     height = width * example.height / example.width
     boxes = [
-        Rectangle(box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height) for box in example.boxes
+        Rectangle(box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height) for box in example.objects
     ]
     layout = TagLayout(width, height, boxes)
     tags = []
-    for class_id, box in zip(example.class_ids[:_MOST_TAGS], boxes, strict=False):
+    class_ids = [box.label for box in example.objects[:_MOST_TAGS]]
+    for class_id, box in zip(class_ids, boxes, strict=False):
         letters = cell_len(labels[class_id]) + 1  # one for the margins
         if spot := layout.place(box, letters * _LETTER_WIDTH, _TAG_HEIGHT):
             tags.append(_Tag(class_id, spot))

@@ -24,6 +24,7 @@ from shardline.tools.data.convert_targets import (
     Loss,
     Target,
     classes_from_boxes,
+    drop_regions,
     fit_boxes,
     fit_class_names,
 )
@@ -72,6 +73,7 @@ def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progres
 
     examples = {example.name: example for example in dataset.examples}
     images, losses = _fitted_images(dataset, data, target)
+    boxes = sum(len(examples[image.name].objects) for image in images if image.boxes)
     with _removed_after_failure(folder), full_disk_explained(folder):
         images = _write_images(images, examples, target, folder, progress)
         label_files = _label_map(dataset, images)
@@ -83,15 +85,16 @@ def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progres
             label_files[f"{SPLIT_FOLDERS['train']}/unchecked{SUFFIX}"] = marks  # no other split has pre-labels
         for name, content in label_files.items():
             _create(folder, name, content)
-    return Converted(len(images), sum(len(image.boxes) for image in images), losses)
+    return Converted(len(images), boxes, losses)
 
 
 def _fitted_images(dataset: Dataset, data: str, target: Target) -> tuple[list[Annotated], list[Loss]]:
     images = [_in_pixels(example, dataset) for example in dataset.examples]
-    losses: list[Loss] = []
+    losses = drop_regions(images) if target.has_class_folders or not target.holds_difficult else []
     if target.has_class_folders:
         if dataset.task == "detection":
-            images, losses = classes_from_boxes(images, data)
+            images, lost = classes_from_boxes(images, data)
+            losses += lost
         losses += fit_class_names(images, data)
     losses += fit_boxes(images, target)
     if deep := sum(bool(example.white_level) for example in dataset.examples):

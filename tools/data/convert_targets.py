@@ -49,6 +49,16 @@ class Loss(NamedTuple):
     message: str
 
 
+def drop_regions(images: list[Annotated]) -> list[Loss]:
+    """Without its marks, a region to ignore would pass for an object."""
+    count = 0
+    for image in images:
+        objects = [box for box in image.boxes if not (box.difficult and box.crowd)]
+        count += len(image.boxes) - len(objects)
+        image.boxes = objects
+    return [Loss("ignored_regions", f"{counted(count, 'region')} to ignore; left out")] if count else []
+
+
 def fit_boxes(images: list[Annotated], target: Target) -> list[Loss]:
     """Change the boxes to what the target can hold."""
     boxes = [box for image in images for box in image.boxes]

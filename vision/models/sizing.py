@@ -63,13 +63,13 @@ def _box_sizes(examples: Sequence[Example], size: Size, tiling: Tiling | None) -
             width = example.width * tiling.scale(size)
         else:
             height, width = resize.of(example.height, example.width)
-        for box in example.boxes:
+        for box in example.objects:
             yield (box.ymax - box.ymin) * height, (box.xmax - box.xmin) * width
 
 
 def box_classes(examples: Sequence[Example]) -> np.ndarray:
     """The class id of every box, in the order of `box_sizes`."""
-    return np.fromiter((box.label for example in examples for box in example.boxes), np.int64)
+    return np.fromiter((box.label for example in examples for box in example.objects), np.int64)
 
 
 def wanted_zoom(sizes: np.ndarray, classes: np.ndarray, preset: str) -> float:

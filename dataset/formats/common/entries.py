@@ -11,7 +11,6 @@ from shardline.core.data.sources import Source
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, unreadable
 from shardline.dataset.files.data_files import DataFiles
-from shardline.dataset.formats.common.ignored_regions import mark_ignored_regions
 from shardline.dataset.formats.tables.split_cells import split_of_image
 
 
@@ -77,9 +76,7 @@ def reading_of(
             images.append(annotated)
     if task == "detection":
         _warn_of_unused_labels(entries, findings)
-    reading = Reading(task, images, split_origin)
-    mark_ignored_regions(reading, files.settings.classes.keys(), findings)
-    return reading
+    return Reading(task, images, split_origin)
 
 
 def _by_image(files: DataFiles, entries: list[Entry], findings: Findings) -> Iterator[tuple[str, list[Entry]]]:

@@ -6,7 +6,6 @@ class counts for nothing. Every box needs a class, so it borrows one, which has 
 
 import re
 from collections import Counter
-from collections.abc import Collection
 
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Findings, Reading
@@ -15,10 +14,9 @@ from shardline.dataset.annotations import Findings, Reading
 _NAME = re.compile(r"(?i)[\s_]*(don'?t[ _-]?care|ignored?([ _-]?(regions?|areas?))?)[\s_]*")
 
 
-def mark_ignored_regions(reading: Reading, classes: Collection[str], findings: Findings) -> None:
-    """A name among `classes`, which the user has listed, stays a class."""
+def mark_ignored_regions(reading: Reading, findings: Findings) -> None:
     counts = Counter(box.label for image in reading.images for box in image.boxes)
-    names = {label for label in counts if _NAME.fullmatch(label) and label not in classes}
+    names = {label for label in counts if _NAME.fullmatch(label)}
     if not names:
         return
     commonest = next((label for label, _ in counts.most_common() if label not in names), None)

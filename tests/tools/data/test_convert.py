@@ -141,6 +141,17 @@ def test_it_says_what_the_target_cannot_hold_and_keeps_the_rest(marked, tmp_path
         assert contents(dataset) == contents(read(marked))
 
 
+@pytest.mark.parametrize(("to", "ignored"), [("coco", 1), ("csv", 1), ("voc", 1), ("yolo", 0)])
+def test_a_region_to_ignore_never_becomes_an_object(tmp_path, to, ignored):
+    first, *others = samples()
+    items = [first._replace(boxes=[*first.boxes, ("DontCare", 48, 12, 64, 24)]), *others]
+    write_images(tmp_path / "data", items)
+    put(tmp_path / "data/labels.json", json.dumps(coco_document(items)))
+    assert convert(tmp_path / "data", to, tmp_path / "out")["boxes"] == 12
+    boxes = [box for example in read(tmp_path / "out").examples for box in example.boxes]
+    assert (len(boxes), sum(box.ignored for box in boxes)) == (12 + ignored, ignored)
+
+
 def test_boxes_become_class_folders_where_an_image_has_one_class(marked, tmp_path):
     text = shardline("convert", marked, "--to", "folders", "--out", tmp_path)
     assert "cannot hold 12 boxes" in text

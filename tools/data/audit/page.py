@@ -37,7 +37,7 @@ def _entry(audit: Audit, suspect: Suspect) -> Entry:
     """It is found under the class that it has, and under the one that it should have."""
     classes = [name for name in (suspect.label, suspect.suggested) if name is not None]
     marks = []
-    for box in suspect.example.boxes:
+    for box in suspect.example.objects:
         name = audit.dataset.labels[box.label]
         is_suspect = Corners.of(box) == suspect.box and name == suspect.label
         marks.append(Mark(Corners.of(box), name, name, "wrong" if is_suspect else "true"))

@@ -1,6 +1,8 @@
 import pytest
 from exported_data import write_cvat, write_kitti, write_labelme
-from labelled_data import read, samples
+from labelled_data import read, samples, write_coco, write_voc, write_yolo
+
+from shardline.vision.models.sizing import box_sizes
 
 FIRST, SECOND, *OTHERS = samples()
 
@@ -11,7 +13,15 @@ def with_regions(name):
 
 
 @pytest.mark.parametrize(
-    ("write", "name"), [(write_kitti, "DontCare"), (write_labelme, "__ignore__"), (write_cvat, "ignored regions")]
+    ("write", "name"),
+    [
+        (write_kitti, "DontCare"),
+        (write_labelme, "__ignore__"),
+        (write_cvat, "ignored regions"),
+        (write_voc, "dontcare"),
+        (write_coco, "ignore"),
+        (write_yolo, "DontCare"),
+    ],
 )
 def test_a_region_to_ignore_is_kept_and_is_no_class(tmp_path, write, name):
     write(tmp_path, with_regions(name))
@@ -20,6 +30,8 @@ def test_a_region_to_ignore_is_kept_and_is_no_class(tmp_path, write, name):
     regions = [box[:4] for example in dataset.examples for box in example.boxes if box.difficult and box.crowd]
     assert regions == [(0.25, 0.75, 0.5, 1)] * 2
     assert [example.scored_class_ids for example in dataset.examples[:2]] == [[1], []]
+    assert dataset.summary().boxes == sum(counts.total() for counts in dataset.class_counts().values()) == 11
+    assert len(box_sizes(dataset.examples, (64, 64))) == 11
 
 
 @pytest.mark.parametrize(("new_name", "classes"), [("other", ["cat", "dog", "other"]), (None, ["cat", "dog"])])
