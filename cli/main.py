@@ -5,9 +5,10 @@ import gc
 import io
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from shardline.cli.commands import cluster as cluster_commands
 from shardline.cli.commands import data as data_commands
@@ -16,11 +17,24 @@ from shardline.cli.commands import root as root_commands
 from shardline.cli.commands import run as run_commands
 from shardline.cli.commands import sweep as sweep_commands
 from shardline.cli.common import err, out, print_json
-from shardline.core.errors import ShardlineError, full_disk_explained
+from shardline.core.errors import ShardlineError, full_disk_explained, without_credentials
 from shardline.core.parallel.signals import unwind_on_sigterm
 from shardline.core.text.display import printable
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Typer prints a usage error itself, and quotes the argument in it."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "format_message") and hasattr(error, "message"):  # its type differs among versions
+                error.message = without_credentials(error.message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="From a folder of labelled images to a published TensorFlow model.",
     no_args_is_help=True,
     add_completion=False,
@@ -66,7 +80,8 @@ def main() -> None:
         with full_disk_explained("this machine", "Free some space, and run the same command again."):
             app()
     except (ShardlineError, OSError) as error:
-        err.print(f"Error: {printable(str(error))}", style="red")
+        message = without_credentials(str(error))
+        err.print(f"Error: {printable(message)}", style="red")
         if "--json" in sys.argv:
-            print_json({"error": str(error)})
+            print_json({"error": message})
         sys.exit(getattr(error, "exit_status", 1))

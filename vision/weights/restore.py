@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from shardline.core import storage
-from shardline.core.errors import bad_input
+from shardline.core.errors import bad_input, without_credentials
 from shardline.vision.backbones.backbone import Assignments
 from shardline.vision.models.card import read_card
 from shardline.vision.models.recorded import way_forward
@@ -42,7 +42,7 @@ def restore(network: Network, weights: Weights) -> str:
         cause = f"only {in_backbone} of the {len(backbone)} variables of the {network.spec.backbone} backbone match"
         raise bad_input(weights.origin, cause, "Set model.name to the network that these weights belong to.")
     counts = f"all {in_backbone} of the backbone, {in_top} of {len(top)} above it"
-    return f"restored {in_backbone + in_top} variables from {weights.origin}: {counts}"
+    return f"restored {in_backbone + in_top} variables from {without_credentials(weights.origin)}: {counts}"
 
 
 def restores_top(spec: NetworkSpec, weights: Weights) -> bool:
