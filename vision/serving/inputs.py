@@ -1,5 +1,6 @@
 """The kinds of image that `Model.predict` takes, and how each becomes upright 8-bit RGB."""
 
+import io
 import os
 import threading
 
@@ -7,13 +8,16 @@ import numpy as np
 from PIL import Image
 
 from shardline.core import storage
-from shardline.core.errors import bad_input
+from shardline.core.errors import InputError, bad_input
 from shardline.vision.images import MAX_PIXELS, UnreadableImage, decode_pixels, pixels_of
 from shardline.vision.images.depth import scaled_to_eight_bits, white_level_for
+from shardline.vision.video.animation import open_animation
+from shardline.vision.video.kinds import VIDEO_SUFFIXES, refuse_stream
 
 ImageInput = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
 
 _KINDS = "Give a path, an image file's bytes, a PIL image or an RGB array, or a list of them."
+_OR_STREAM = "A video file or a camera goes to `model.stream`."
 _pil_lock = threading.Lock()  # a PIL image loads its file on first use, and a list may hold one image twice
 
 
@@ -24,19 +28,29 @@ def read_pixels(image: ImageInput, white_level: float | None, name: str = "the i
         image = _read_file(name)
     try:
         if isinstance(image, bytes | bytearray | memoryview):
+            if open_animation(io.BytesIO(image)):
+                raise _video_error(name)
             return decode_pixels(bytes(image), white_level)
         if isinstance(image, Image.Image):
             _check_size(image.height, image.width, name)
             with _pil_lock:
                 return pixels_of(image, white_level)
     except UnreadableImage as error:
-        raise bad_input(name, str(error), "Give a whole image in a format that Shardline reads.") from None
+        fix = f"Give a whole image in a format that Shardline reads. {_OR_STREAM}"
+        raise bad_input(name, str(error), fix) from None
     if isinstance(image, np.ndarray):
         return _from_array(image, white_level, name)
-    raise bad_input(name, f"it is of type {type(image).__name__}", _KINDS)
+    raise bad_input(name, f"it is of type {type(image).__name__}", f"{_KINDS} {_OR_STREAM}")
+
+
+def _video_error(name: str) -> InputError:
+    return bad_input(name, "this is a video", "Give its path to `model.stream`, which has a result for each frame.")
 
 
 def _read_file(path: str) -> bytes:
+    refuse_stream(path)
+    if path.lower().endswith(VIDEO_SUFFIXES):
+        raise _video_error(path)
     location = storage.absolute(path)
     try:
         return storage.read_bytes(location)

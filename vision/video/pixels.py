@@ -4,10 +4,11 @@ from fractions import Fraction
 
 import av
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, VideoReformatter
 
 _HDR_CURVES = (ColorTrc.ARIB_STD_B67, ColorTrc.SMPTE2084)  # HLG, which phones record, and PQ
 _MOST_STRETCH = 4  # no real format's pixels are further from square
+_UNTAGGED = 2  # as a frame's colour space
 
 
 class Display:
@@ -28,6 +29,7 @@ class Display:
             frame,
             width=max(1, round(frame.width * self._stretch)),
             format="rgb24",
+            src_colorspace=Colorspace.ITU709 if frame.colorspace == _UNTAGGED and _is_hd(frame) else None,
             dst_color_trc=ColorTrc.BT709 if is_hdr else None,
             dst_color_primaries=ColorPrimaries.BT709 if is_hdr else None,
         )
@@ -48,3 +50,9 @@ class Display:
         if y_direction < 0:
             pixels = pixels[::-1]
         return pixels
+
+
+def _is_hd(frame: av.VideoFrame) -> bool:
+    """Players take untagged video for BT.709 if it is larger than PAL's, whereas FFmpeg always takes it for BT.601."""
+    shorter, longer = sorted((frame.width, frame.height))
+    return longer >= 1280 or shorter > 576

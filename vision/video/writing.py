@@ -16,20 +16,23 @@ from shardline.core.parallel.signals import stop_deferred
 
 TICK = Fraction(1, 90_000)  # seconds; the usual frame rates all take a whole number of these
 KEY_FRAME_INTERVAL = 60
+LONGEST_SIDE = 16_384  # that x264 takes
 # The file is written in fragments, so it plays even after a crash. Closing it makes it an ordinary MP4.
 _MP4_OPTIONS = {"movflags": "hybrid_fragmented", "flush_packets": "1"}
 _H264_OPTIONS = {"preset": "veryfast", "crf": "21", "bf": "0"}
 
 
 @contextmanager
-def write_video(location: str, rate: Fraction) -> Iterator["VideoWriter"]:
+def write_video(location: str, rate: Fraction, comment: str = "") -> Iterator["VideoWriter"]:
     """However the context ends, the file has the frames that were written. Without any frames there is no file."""
     with ExitStack() as cleanup:
         path = location
         if storage.is_remote(location):
             path = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory()), "video.mp4")
         os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
-        writer = VideoWriter(av.open(f"file:{path}", "w", format="mp4", options=_MP4_OPTIONS), rate)
+        container = av.open(f"file:{path}", "w", format="mp4", options=_MP4_OPTIONS)
+        container.metadata["comment"] = comment
+        writer = VideoWriter(container, rate)
         try:
             yield writer
         finally:
@@ -83,8 +86,8 @@ class VideoWriter:
     def _add_stream(self, first: av.VideoFrame) -> av.VideoStream:
         stream = self._container.add_stream("libx264", rate=self._rate.limit_denominator(1001), options=_H264_OPTIONS)
         assert isinstance(stream, av.VideoStream)
-        stream.width = first.width
-        stream.height = first.height
+        scale = min(1, LONGEST_SIDE / max(first.width, first.height))
+        stream.width, stream.height = (2 * max(1, round(side * scale / 2)) for side in (first.width, first.height))
         stream.pix_fmt = "yuv420p"
         stream.time_base = TICK
         stream.codec_context.time_base = TICK

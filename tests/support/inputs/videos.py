@@ -4,16 +4,19 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from PIL import Image
 
 from shardline.vision.video.frames import open_frames
 
 MILLISECOND = Fraction(1, 1000)
 
 
-def save_video(path, frames, times=None, codec="libx264", rotation=0, mirrored=False, options=None, **stream_fields):
-    """`frames` are RGB arrays as stored, and `times` are in seconds: by default, ten frames a second."""
+def save_video(
+    path, frames, times=None, codec="libx264", rotation=0, mirrored=False, options=None, rate=10, **stream_fields
+):
+    """`frames` are RGB arrays as stored, and `times` are in seconds: by default, `rate` frames a second."""
     with av.open(f"file:{path}", "w", options=options or {}) as container:
-        stream = container.add_stream(codec, rate=10)
+        stream = container.add_stream(codec, rate=rate)
         stream.height, stream.width, _ = frames[0].shape
         stream.pix_fmt = "yuv420p"
         if times:
@@ -29,6 +32,12 @@ def save_video(path, frames, times=None, codec="libx264", rotation=0, mirrored=F
                 frame.time_base = MILLISECOND
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
+    return path
+
+
+def save_animation(path, frames, **options):
+    first, *others = map(Image.fromarray, frames)
+    first.save(path, save_all=True, append_images=others, **options)
     return path
 
 

@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from square_finder import SquareFinder, square
-from videos import save_video
+from videos import save_animation, save_video
 
 import shardline
 
@@ -17,3 +19,25 @@ def test_stream_gives_each_frame_its_result_in_pixels(tmp_path):
     assert next(model.stream(clip, min_score=0.9)).labels == []
     with pytest.raises(shardline.InputError, match=r"other\.mp4: there is no such file"):
         next(model.stream(tmp_path / "other.mp4"))
+
+
+def test_predict_leads_from_a_video_to_stream(tmp_path):
+    frames = [square("red"), square("blue")]
+    clip = save_video(tmp_path / "clip.mp4", frames)
+    gif = save_animation(tmp_path / "clip.gif", frames)
+    mjpeg = save_video(tmp_path / "clip.mjpeg", frames, codec="mjpeg", pix_fmt="yuvj420p")
+    model = shardline.Model(SquareFinder())
+    for video in (clip, gif, mjpeg, clip.read_bytes(), gif.read_bytes(), [clip], 0):
+        with pytest.raises(shardline.InputError, match=r"model\.stream"):
+            model.predict(video)
+    for video in (clip, gif, mjpeg):
+        assert [found.label for found in model.stream(video)] == ["red", "blue"]
+    assert model.predict(save_animation(tmp_path / "still.gif", frames[:1])).label == "red"
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_a_network_stream_is_refused_without_its_address(kind):
+    model = shardline.Model(SquareFinder())
+    for call in (model.predict, lambda address: next(model.stream(address))):
+        with pytest.raises(shardline.InputError, match=r"^rtsp://…: this is a network stream"):
+            call(kind("rtsp://viewer:made/up@1@127.0.0.1:9/secret-key"))

@@ -45,3 +45,10 @@ def test_no_frames_leave_no_file(tmp_path):
     with write_video(str(tmp_path / "a.mp4"), Fraction(25)):
         pass
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("size", "written"), [((20, 20_000), (16, 16_384)), ((40_000, 1), (16_384, 2))])
+def test_frames_that_are_too_long_for_the_codec_are_scaled_down(tmp_path, size, written):
+    with write_video(str(tmp_path / "a.mp4"), Fraction(25)) as writer:
+        writer.write(np.zeros((*size, 3), np.uint8), 0)
+    assert read_frames(tmp_path / "a.mp4")[0].pixels.shape[:2] == written

@@ -2,16 +2,17 @@
 
 import os
 from dataclasses import dataclass, field
+from itertools import compress
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.core.parallel.overlap import map_ahead
 from shardline.vision.images import IMAGE_SUFFIXES, Size
 from shardline.vision.tasks.prediction import Answer
+from shardline.vision.video.animation import ANIMATION_SUFFIXES
+from shardline.vision.video.kinds import VIDEO_SUFFIXES, is_video, refuse_stream
 
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv"),
-    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf"),
-)
+HEADERS_AT_ONCE = 16  # in a bucket, each takes a request
 
 
 @dataclass
@@ -45,11 +46,12 @@ def find_inputs(locations: list[str], exclude: list[str]) -> Inputs:
     """The given files and cameras, and what is anywhere below the given folders, except in the folders to `exclude`."""
     inputs = Inputs()
     for typed in locations:
+        refuse_stream(typed)
         location = storage.absolute(typed)
         name = os.path.basename(location)
         if storage.is_folder(location):
             _add_folder(inputs, typed, exclude)
-        elif storage.is_file(location) and name.lower().endswith(VIDEO_SUFFIXES):
+        elif storage.is_file(location) and is_video(location):
             inputs.videos.append(Video(typed, name))
         elif storage.is_file(location):
             inputs.images.append(ImageFile(typed, name))
@@ -63,9 +65,12 @@ def find_inputs(locations: list[str], exclude: list[str]) -> Inputs:
 
 def _add_folder(inputs: Inputs, typed: str, exclude: list[str]) -> None:
     """Videos count only in a folder without images: a phone keeps a short one beside each of its photos."""
-    names = [file.name for file in storage.list_files(storage.absolute(typed), exclude) if not _is_hidden(file.name)]
-    images = [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
-    videos = [name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
+    folder = storage.absolute(typed)
+    names = [file.name for file in storage.list_files(folder, exclude) if not _is_hidden(file.name)]
+    candidates = [name for name in names if name.lower().endswith(VIDEO_SUFFIXES + ANIMATION_SUFFIXES)]
+    paths = [storage.join(folder, name) for name in candidates]
+    videos = list(compress(candidates, map_ahead(is_video, paths, threads=HEADERS_AT_ONCE, ahead=HEADERS_AT_ONCE)))
+    images = sorted({name for name in names if name.lower().endswith(IMAGE_SUFFIXES)}.difference(videos))
     if images:
         inputs.images += [ImageFile(storage.join(typed, name), name) for name in images]
         inputs.videos_left_out += len(videos)
