@@ -1,15 +1,15 @@
 """Draw a model's answers on an image."""
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from shardline.vision.serving.fonts import Run, load_font, runs_of
 from shardline.vision.serving.tags import Rectangle, TagLayout
 from shardline.vision.tasks.prediction import Answer, Corners
 
 COLOURS = ("#4269d0", "#e8590c", "#2b8a3e", "#d6336c", "#8e44d9", "#0c8599", "#9c6b4e", "#b08800", "#c92a2a", "#495057")
 SMALLEST_FONT = 10
 LINES_ACROSS_A_BOX = 8  # a small box gets a thinner line
-
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+LONGEST_SHAPE = 4  # a strip that is longer than this for its breadth gets no larger letters and lines
 
 
 def draw_answers(image: Image.Image, answers: list[Answer]) -> None:
@@ -33,6 +33,14 @@ def _colour(answer: Answer) -> str:
     return COLOURS[answer.class_id % len(COLOURS)]
 
 
+def _name(answer: Answer) -> list[Run]:
+    return list(runs_of(answer.label, answer.class_id))
+
+
+def _caption(answer: Answer) -> list[Run]:
+    return [*_name(answer), (answer.caption.removeprefix(answer.label), None)]
+
+
 def _span(start: float, end: float, size: int) -> list[int]:
     """In pixels, inside the image and in order, whatever a model has said."""
     return sorted(min(max(round(edge * size), 0), size) for edge in (start, end))
@@ -53,12 +61,12 @@ class _Painter:
     """Draws with lines and letters that suit the image's size."""
 
     def __init__(self, image: Image.Image) -> None:
-        longer_side = max(image.size)
+        longer_side = min(max(image.size), LONGEST_SHAPE * min(image.size))
         self.image = image
         self.canvas = ImageDraw.Draw(image)
         self.line_width = max(2, round(longer_side / 400))
-        self.font = ImageFont.load_default(max(11, round(longer_side / 50)))
-        self.small_font = ImageFont.load_default(max(SMALLEST_FONT, round(longer_side / 120)))
+        self.font_size = max(11, round(longer_side / 50))
+        self.small_font_size = max(SMALLEST_FONT, round(longer_side / 120))
 
     def outline_of(self, box: Corners) -> _Outline:
         width, height = self.image.size
@@ -73,23 +81,31 @@ class _Painter:
         self.canvas.rectangle(pixels, outline=colour, width=outline.width)
 
     def tag_box(self, answer: Answer, box: Rectangle, layout: TagLayout) -> None:
-        choices = [(answer.caption, self.small_font), (answer.label, self.small_font)]
-        _, usual_height = self._tag_size(answer.caption, self.font)
+        caption = _caption(answer)
+        choices = [(caption, self.small_font_size), (_name(answer), self.small_font_size)]
+        _, usual_height = self._tag_size(caption, self.font_size)
         if box.bottom - box.top >= usual_height:  # a tag that dwarfs its box covers what lies around it
-            choices.insert(0, (answer.caption, self.font))
-        for text, font in choices:
-            if spot := layout.place(box, *self._tag_size(text, font)):
-                self._draw_tag(text, font, _colour(answer), spot)
+            choices.insert(0, (caption, self.font_size))
+        for runs, font_size in choices:
+            if spot := layout.place(box, *self._tag_size(runs, font_size)):
+                self._draw_tag(runs, font_size, _colour(answer), spot)
                 return
 
     def tag_image(self, answer: Answer) -> None:
-        width, height = self._tag_size(answer.caption, self.font)
-        self._draw_tag(answer.caption, self.font, _colour(answer), Rectangle(0, 0, width, height))
+        caption = _caption(answer)
+        width, height = self._tag_size(caption, self.font_size)
+        self._draw_tag(caption, self.font_size, _colour(answer), Rectangle(0, 0, width, height))
 
-    def _tag_size(self, text: str, font: Font) -> tuple[float, float]:
-        _, _, width, height = self.canvas.textbbox((0, 0), text, font)
-        return width + 2 * self.line_width, height + self.line_width
+    def _tag_size(self, runs: list[Run], font_size: int) -> tuple[float, float]:
+        """The runs share a baseline, `font_size` below the tag's top."""
+        width = sum(load_font(file, font_size).getlength(text) for text, file in runs)
+        descent = max(load_font(file, font_size).getbbox(text, anchor="ls")[3] for text, file in runs)
+        return width + 2 * self.line_width, font_size + max(descent, 0) + self.line_width
 
-    def _draw_tag(self, text: str, font: Font, colour: str, spot: Rectangle) -> None:
+    def _draw_tag(self, runs: list[Run], font_size: int, colour: str, spot: Rectangle) -> None:
         self.canvas.rectangle((spot.left, spot.top, spot.right - 1, spot.bottom - 1), colour)
-        self.canvas.text((spot.left + self.line_width, spot.top), text, "white", font)
+        left = spot.left + self.line_width
+        for text, file in runs:
+            font = load_font(file, font_size)
+            self.canvas.text((left, spot.top + font_size), text, "white", font, anchor="ls")
+            left += font.getlength(text)
