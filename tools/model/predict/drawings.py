@@ -1,5 +1,6 @@
 """Copies of the inputs with the answers drawn on them."""
 
+import io
 import os
 
 import numpy as np
@@ -8,16 +9,17 @@ from PIL import Image
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.tools.model.predict.inputs import ImageFile, Inputs, Video
-from shardline.vision.images import encode_jpeg
 from shardline.vision.serving.drawing import draw_answers
 from shardline.vision.tasks.prediction import Answer
 
 DRAWING_QUALITY = 90
 LONGEST_JPEG_SIDE = 65_500
+MARK = "Drawn by Shardline, which may replace this file"  # a drawing's comment
+HEADER_BYTES = 4096  # the comment is among these, in a JPEG and in an MP4
 
 
 def drawing_paths(inputs: Inputs, folder: str) -> dict[str, str]:
-    """Where each input's drawing goes, by the input's path. It is a file of its own, and never one of the inputs."""
+    """Where each input's drawing goes, by the input's path. It replaces no file but an earlier drawing."""
     sources: list[ImageFile | Video] = [*inputs.images, *inputs.videos]
     originals = {os.path.realpath(storage.absolute(source.path)) for source in sources}
     paths: dict[str, str] = {}
@@ -30,7 +32,7 @@ def drawing_paths(inputs: Inputs, folder: str) -> dict[str, str]:
         suffixes = (".mp4",) if isinstance(source, Video) else (".jpg", ".jpeg")
         path = same_name if suffix.lower() in suffixes else stem + suffixes[0]
         number = 1
-        while path.lower() in taken or _is_a_recording(source, path):
+        while path.lower() in taken or not _may_write(path):
             number += 1
             path = f"{stem}-{number}{suffixes[0]}"
         if os.path.realpath(same_name) in originals or os.path.realpath(path) in originals:
@@ -40,9 +42,14 @@ def drawing_paths(inputs: Inputs, folder: str) -> dict[str, str]:
     return paths
 
 
-def _is_a_recording(source: ImageFile | Video, path: str) -> bool:
-    """What a camera saw earlier cannot be drawn again, so it is never replaced."""
-    return isinstance(source, Video) and source.camera is not None and storage.is_file(path)
+def _may_write(path: str) -> bool:
+    if not storage.is_file(path):
+        return not os.path.lexists(path)  # a folder, or a link to a disk that is not there
+    try:
+        with storage.open_read(path) as file:
+            return MARK.encode() in file.read(HEADER_BYTES)
+    except PermissionError:
+        return False
 
 
 def with_answers(pixels: np.ndarray, answers: list[Answer]) -> Image.Image:
@@ -54,4 +61,6 @@ def with_answers(pixels: np.ndarray, answers: list[Answer]) -> Image.Image:
 def write_drawing(pixels: np.ndarray, answers: list[Answer], path: str) -> None:
     drawing = with_answers(pixels, answers)
     drawing.thumbnail((LONGEST_JPEG_SIDE, LONGEST_JPEG_SIDE))
-    storage.write_bytes(path, encode_jpeg(drawing, quality=DRAWING_QUALITY))
+    jpeg = io.BytesIO()
+    drawing.save(jpeg, "JPEG", quality=DRAWING_QUALITY, subsampling=0, comment=MARK)
+    storage.write_bytes(path, jpeg.getvalue())

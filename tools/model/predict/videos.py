@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from shardline.core.progress import Progress
-from shardline.tools.model.predict.drawings import with_answers
+from shardline.tools.model.predict.drawings import MARK, with_answers
 from shardline.tools.model.predict.inputs import Video
 from shardline.vision.serving.batches import BATCH_SIZE
 from shardline.vision.serving.model import pick_answers
@@ -30,7 +30,8 @@ def predict_video(
         if drawing_path:
             from shardline.vision.video.writing import write_video
 
-            writer = stack.enter_context(write_video(drawing_path, source.rate))
+            mark = MARK if video.camera is None else ""  # what a camera saw cannot be drawn again
+            writer = stack.enter_context(write_video(drawing_path, source.rate, mark))
         progress.start(video.name, source.frame_count, "frames")
         for batch in source.batches(BATCH_SIZE):
             predictions = runtime.predict([frame.pixels for frame in batch])
