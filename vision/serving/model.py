@@ -32,12 +32,15 @@ def load(model: str | os.PathLike[str]) -> "Model":
 
 
 class Model:
-    """A trained model, as `shardline.load` returns it. Threads may share it."""
+    """A trained model, as `shardline.load` returns it. Threads may share it.
+
+    A forked process opens an .onnx or .tflite file again by itself. Other models raise `ShardlineError` there.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._card = runtime.card
-        self._lock = threading.Lock()
+        self._by_process = {os.getpid(): (runtime, threading.Lock())}
 
     @property
     def path(self) -> str:
@@ -68,7 +71,8 @@ class Model:
     def predict(self, images: Any, *, min_score: float | None = None) -> Result | list[Result]:
         """Predict on a path, an image file's bytes, a PIL image or an RGB array. A list gives a list.
 
-        `min_score` replaces the model's thresholds. Raises `InputError` for an image that cannot be read.
+        `min_score` replaces the model's thresholds. Raises `InputError` for an image that cannot be read, and for a
+        video or an animation, which `stream` takes.
         """
         check_min_score(min_score)
         if not _is_several(images):
@@ -99,14 +103,22 @@ class Model:
     def _read(self, image: ImageInput, name: str = "the image") -> np.ndarray:
         return read_pixels(image, self._card.spec.white_level, name)
 
+    def _own_runtime(self) -> "tuple[Runtime, threading.Lock]":
+        """A fork copies no threads, so the runtime that it inherits may hang, and the lock may stay taken."""
+        process = os.getpid()
+        if process not in self._by_process:
+            self._by_process[process] = (open_runtime(self.path), threading.Lock())
+        return self._by_process[process]
+
     def _results(self, images: list[ImageInput], batch: list[np.ndarray], min_score: float | None) -> list[Result]:
         """`batch` holds the pixels of `images`."""
-        with self._lock:
-            predictions = self._runtime.predict(batch)
+        runtime, lock = self._own_runtime()
+        with lock:
+            predictions = runtime.predict(batch)
         results = []
         for image, pixels, prediction in zip(images, batch, predictions, strict=True):
             height, width, _ = pixels.shape
-            answers = pick_answers(self._runtime, prediction, min_score)
+            answers = pick_answers(runtime, prediction, min_score)
             read_again = partial(read_pixels, _lasting(image, pixels), self._card.spec.white_level)
             results.append(Result(height, width, answers, read_again))
         return results
