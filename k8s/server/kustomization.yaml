@@ -4,6 +4,7 @@ kind: Kustomization
 namespace: kubeflow
 resources:
   - ../shared-volume # with the root in a bucket: ../gke
+  - network-policy.yaml
 patches:
   - path: serve.yaml
 images:

@@ -178,3 +178,14 @@ def test_the_server_overlay_runs_serve_on_the_port_that_is_probed_and_offered():
     _, pause = container["lifecycle"]["preStop"]["exec"]["command"]
     assert pod["terminationGracePeriodSeconds"] > int(pause) + FINISH_SECONDS
     assert container["image"] == image_name("registry.example.com/shardline")
+
+
+def test_the_servers_policy_admits_only_its_own_and_labelled_namespaces():
+    parts = {part["kind"]: part for part in yaml.safe_load_all(built("server"))}
+    policy = parts["NetworkPolicy"]["spec"]
+    pod = parts["Deployment"]["spec"]["template"]
+    assert parts["NetworkPolicy"]["metadata"]["namespace"] == parts["Deployment"]["metadata"]["namespace"]
+    assert policy["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    [rule] = policy["ingress"]
+    assert rule["ports"] == [{"port": port["name"]} for port in pod["spec"]["containers"][0]["ports"]]
+    assert rule["from"] == [{"podSelector": {}}, {"namespaceSelector": {"matchLabels": {"shardline-client": "true"}}}]
