@@ -10,13 +10,23 @@ from PIL import Image
 
 from shardline.vision.images.depth import is_deep_colour, is_deep_grey, to_eight_bits
 from shardline.vision.images.gamut import to_srgb
-from shardline.vision.images.opening import MAX_PIXELS, UnreadableImage, damage_explained, load_pixels, open_image
+from shardline.vision.images.opening import (
+    MAX_PIXELS,
+    MAX_SIDE,
+    UnreadableImage,
+    check_size,
+    damage_explained,
+    load_pixels,
+    open_image,
+)
 
-__all__ = ["MAX_PIXELS", "UnreadableImage", "open_image"]
+__all__ = ["MAX_PIXELS", "MAX_SIDE", "UnreadableImage", "check_size", "open_image"]
 
 Size = tuple[int, int]  # height, width
 GREY = 118  # fills the canvas around an image; it is close to zero once scaled for the network
 JPEG_QUALITY = 95
+ORIENTATION_TAG = 0x0112
+FIRST_SIDEWAYS = 5  # from this orientation on, height and width change places
 IMAGE_SUFFIXES = (
     ".jpg",
     ".jpeg",
@@ -41,9 +51,7 @@ _LONGEST_JPEG_SIDE = 65_500
 _JPEG_SCAN = b"\xff\xda"
 _JPEG_END = b"\xff\xd9"
 _PNG_END = b"IEND\xaeB`\x82"
-_ORIENTATION_TAG = 0x0112
 _UPRIGHT = 1
-_FIRST_SIDEWAYS = 5  # from this orientation on, height and width change places
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -60,7 +68,7 @@ def orientation_of(image: Image.Image) -> int:
     if image.format == "TIFF":  # Pillow turns these itself
         return _UPRIGHT
     try:
-        orientation = image.getexif().get(_ORIENTATION_TAG)
+        orientation = image.getexif().get(ORIENTATION_TAG)
     except MemoryError:
         raise
     except Exception:  # viewers ignore damaged EXIF too
@@ -91,6 +99,7 @@ def load_upright(image: Image.Image, at_least: Size | None = None, white_level: 
 
 def pixels_of(image: Image.Image, white_level: float | None) -> np.ndarray:
     """`decode_pixels` for someone else's image, which keeps its metadata."""
+    check_size(image.height, image.width)
     return np.asarray(_upright_rgb(image, None, white_level))
 
 
@@ -110,7 +119,7 @@ def _upright_rgb(image: Image.Image, at_least: Size | None, white_level: float |
 def _allow_smaller_decoding(jpeg: Image.Image, at_least: Size) -> None:
     """`at_least` is upright, while Pillow wants the width and height of the image as it is stored."""
     height, width = at_least
-    if orientation_of(jpeg) >= _FIRST_SIDEWAYS:
+    if orientation_of(jpeg) >= FIRST_SIDEWAYS:
         height, width = width, height
     jpeg.draft("RGB", (width, height))
 

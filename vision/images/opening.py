@@ -1,28 +1,32 @@
 """Read an image's header. Pillow's settings belong to the host program, so the limits here are Shardline's own."""
 
 import io
+import math
 import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from shardline.vision.images.heif import parse_heif_header
 
 MAX_PIXELS = 256_000_000  # phones take photos of 200 million
+MAX_SIDE = 100_000  # resizing takes memory by the longer side, however thin the image is
 
 # Only these decoders and HEIF's run, whatever a file is called: some of Pillow's others start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
 _SIGNATURE_BYTES = 16
+_LARGEST_USUAL_TIFF_TILE = 4096 * 4096
 NO_MEMORY = "there was not enough memory to decode it"
+_TOO_MANY_PIXELS = f"it has more than the limit of {MAX_PIXELS:,} pixels"
 _DECODER_FAILED = "it is cut off or damaged"
 _NOT_THIS_FORMAT = (SyntaxError, IndexError, TypeError, struct.error)  # as Pillow's parsers say it
 _limit_lock = threading.RLock()
 
 
 class UnreadableImage(ValueError):
-    """The bytes are not a whole image.
+    """The bytes are not a whole image, or the image is past a limit.
 
     The message gives the cause. It becomes part of a finding, and so of artifact keys: do not reword it.
     """
@@ -32,18 +36,33 @@ def open_image(encoded: bytes) -> Image.Image:
     """The image, with only its header read."""
     if not encoded:
         raise UnreadableImage("the file is empty")
-    too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
     try:
         image = _parse_header_of_any_size(encoded)
     except Image.DecompressionBombError:
-        raise UnreadableImage(too_large) from None
+        raise UnreadableImage(_TOO_MANY_PIXELS) from None
     except Exception as error:  # Pillow's parsers raise many types on damaged files
         raise _unreadable(error) from None
     if image is None:
         raise UnreadableImage("it is not a JPEG, PNG, BMP, GIF, WebP, TIFF or PPM picture")
-    if image.width * image.height > MAX_PIXELS:
-        raise UnreadableImage(too_large)
+    check_size(image.height, image.width)
+    if _tiff_tile_pixels(image) > max(_LARGEST_USUAL_TIFF_TILE, 2 * image.width * image.height):
+        raise UnreadableImage("its TIFF tiles are far larger than the image")
     return image
+
+
+def _tiff_tile_pixels(image: Image.Image) -> int:
+    """The decoder fills a whole tile, whatever the size of the image."""
+    tags = getattr(image, "tag_v2", {})
+    sides = [tags.get(tag) for tag in (ExifTags.Base.TileWidth, ExifTags.Base.TileLength)]
+    return math.prod(side if isinstance(side, int) else 0 for side in sides)
+
+
+def check_size(height: int, width: int) -> None:
+    """The limits of any image, whether it comes as a file or as pixels."""
+    if height * width > MAX_PIXELS:
+        raise UnreadableImage(_TOO_MANY_PIXELS)
+    if max(height, width) > MAX_SIDE:
+        raise UnreadableImage(f"it has {width:,}×{height:,} pixels, and the limit for a side is {MAX_SIDE:,}")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from labelled_data import encoded, exif, sample_image
 from odd_images import deep_png, forgivable_faults
 from PIL import Image
 
-from shardline.vision.images import UnreadableImage, decode_upright, for_tensorflow
+from shardline.vision.images import MAX_SIDE, UnreadableImage, decode_upright, for_tensorflow, pixels_of
 
 COLOUR = sample_image(0)
 GREY = COLOUR.convert("L")
@@ -82,11 +82,29 @@ def test_a_draft_is_at_least_as_large_as_asked_once_upright():
     assert decode_upright(sideways, at_least=(200, 100)).size == (100, 200)
 
 
-@pytest.mark.parametrize("side", [17_000, 100_000])
-def test_too_many_pixels_are_refused_from_the_header(side):
+@pytest.mark.parametrize("size", [(17_000, 17_000), (100_000, 100_000), (60_000_000, 1), (1, MAX_SIDE + 1)], ids=str)
+def test_too_many_pixels_or_too_long_a_side_are_refused_from_the_header(size):
     content = encoded(GREY, "PNG")
     # The header chunk is bytes 12 to 29 of a PNG, and its checksum follows.
-    header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
+    header = b"IHDR" + struct.pack(">II", *size) + content[24:29]
     checksum = struct.pack(">I", zlib.crc32(header))
     with pytest.raises(UnreadableImage, match="limit"):
         decode_upright(content[:12] + header + checksum + content[33:])
+
+
+def test_an_open_image_has_the_same_limit():
+    assert pixels_of(Image.new("L", (MAX_SIDE, 1)), None).shape == (1, MAX_SIDE, 3)
+    with pytest.raises(UnreadableImage, match="limit for a side"):
+        pixels_of(Image.new("L", (MAX_SIDE + 1, 1)), None)
+
+
+def test_a_small_tiff_may_not_ask_for_the_memory_of_a_huge_tile():
+    def tiff(tile_side):
+        tile = zlib.compress(bytes(256 * 256))
+        tags = {256: 16, 257: 16, 258: 8, 259: 8, 262: 1, 322: tile_side, 323: tile_side, 324: 8, 325: len(tile)}
+        directory = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+        return b"II*\0" + struct.pack("<I", 8 + len(tile)) + tile + struct.pack("<H", len(tags)) + directory + bytes(4)
+
+    assert decode_upright(tiff(256)).size == (16, 16)
+    with pytest.raises(UnreadableImage, match="tiles are far larger"):
+        decode_upright(tiff(46_000))

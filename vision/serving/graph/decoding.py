@@ -1,10 +1,19 @@
-"""`images.decode_upright` in TensorFlow's ops, as far as they go. docs/using-a-model.md lists the differences."""
+"""`images.decode_upright` in TensorFlow's ops, as far as they go. docs/images.md lists the differences."""
 
 from shardline.vision.images.depth import SENSOR_WHITE_LEVELS
 from shardline.vision.runtime import tf
+from shardline.vision.serving.graph.orientation import (
+    Metadata,
+    jpeg_metadata,
+    png_metadata,
+    starts_with,
+    upright,
+    webp_metadata,
+)
 
 JPEG_START = b"\xff\xd8\xff"
 PNG_START = b"\x89PNG"
+WEBP_START = b"RIFF"
 # Places in a PNG's header.
 PNG_DEPTH = 24
 PNG_COLOUR_TYPE = 25
@@ -12,24 +21,25 @@ FIRST_COLOUR_TYPE_WITH_ALPHA = 4
 
 
 def decode(encoded: tf.Tensor, white_level: float | None) -> tf.Tensor:
-    """One image file as uint8 RGB."""
+    """One image file as upright uint8 RGB."""
 
-    def decode_jpeg() -> tf.Tensor:
-        return tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE")  # as Pillow; the default is not
+    def decode_jpeg() -> tuple[tf.Tensor, Metadata]:
+        image = tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE")  # as Pillow; the default is not
+        return image, jpeg_metadata(encoded)
 
-    def decode_other() -> tf.Tensor:
-        return tf.cond(
-            _starts_with(encoded, PNG_START),
-            lambda: _decode_png(encoded, white_level),
-            lambda: tf.io.decode_image(encoded, channels=3, expand_animations=False),
-        )
+    def decode_png() -> tuple[tf.Tensor, Metadata]:
+        return _decode_png(encoded, white_level), png_metadata(encoded)
 
-    image = tf.cond(_starts_with(encoded, JPEG_START), decode_jpeg, decode_other)
-    return tf.ensure_shape(image, [None, None, 3])
+    def decode_other() -> tuple[tf.Tensor, Metadata]:
+        webp = tf.where(starts_with(encoded, WEBP_START), encoded, b"")
+        return tf.io.decode_image(encoded, channels=3, expand_animations=False), webp_metadata(webp)
 
-
-def _starts_with(encoded: tf.Tensor, start: bytes) -> tf.Tensor:
-    return tf.equal(tf.strings.substr(encoded, 0, len(start)), start)
+    image, metadata = tf.cond(
+        starts_with(encoded, JPEG_START),
+        decode_jpeg,
+        lambda: tf.cond(starts_with(encoded, PNG_START), decode_png, decode_other),
+    )
+    return tf.ensure_shape(upright(image, metadata), [None, None, 3])
 
 
 def _decode_png(encoded: tf.Tensor, white_level: float | None) -> tf.Tensor:
