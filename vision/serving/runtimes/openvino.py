@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from shardline.vision.serving.runtimes.runtime import Runtime, by_image
 from shardline.vision.tasks.prediction import Prediction
 
 ONE_IMAGE = [1, -1, -1, 3]  # the network's shapes are then fixed, and its kernels are made for them
+LONGEST_SIDE_BY_SIDE = 4096  # pixels. Each stream keeps the memory that its largest image took
 
 _core_lock = threading.Lock()
 
@@ -74,22 +75,28 @@ class OpenVinoRuntime(Runtime):
         self._names = [port.any_name for port in model.outputs]  # compiling gives a port further names
         model.reshape(ONE_IMAGE)
         self._model = model
-        self._request = self._compile(streams=1).create_infer_request()
+        self._by_streams = {1: self._compile(streams=1)}
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
         """A full batch is a sign of a long job, which repays compiling the model a second time."""
-        if len(images) >= BATCH_SIZE and usable_cores() > 1:
-            return self._side_by_side(images)
-        return [self._prediction(self._request.infer(image[np.newaxis]).to_tuple()) for image in images]
+        are_small = all(max(image.shape) <= LONGEST_SIDE_BY_SIDE for image in images)
+        streams = min(usable_cores(), BATCH_SIZE) if len(images) >= BATCH_SIZE and are_small else 1
+        if streams not in self._by_streams:
+            self._by_streams[streams] = self._compile(streams)
+        try:
+            return self._run(self._by_streams[streams], images)
+        except Exception:
+            self._by_streams.clear()  # once it has run out of memory, a compiled model may fail on every image
+            raise
 
-    def _side_by_side(self, images: Sequence[np.ndarray]) -> list[Prediction]:
-        """Cores that each have an image of their own never wait for one another."""
-        results = run_queued(self._queue, [image[np.newaxis] for image in images], np.copy)
-        return [self._prediction(outputs) for outputs in results]
-
-    @cached_property
-    def _queue(self) -> Any:
-        return import_openvino().AsyncInferQueue(self._compile(streams=min(usable_cores(), BATCH_SIZE)))
+    def _run(self, compiled: Any, images: Sequence[np.ndarray]) -> list[Prediction]:
+        """Each stream takes an image of its own. In an `AsyncInferQueue`, a failed request would stay busy for good."""
+        requests = [compiled.create_infer_request() for _ in images]
+        for request, image in zip(requests, images, strict=True):
+            request.start_async([image[np.newaxis]])
+        for request in requests:
+            request.wait()
+        return [self._prediction([output.data for output in request.output_tensors]) for request in requests]
 
     def _compile(self, streams: int) -> Any:
         settings = {

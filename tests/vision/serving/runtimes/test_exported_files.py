@@ -77,6 +77,21 @@ def test_full_batches_of_several_sizes_keep_their_order(folder, name):
     assert [result.label for result in found] == [LABELS[colour] for colour in colours]
 
 
+@pytest.mark.parametrize("count", [1, BATCH_SIZE])
+@pytest.mark.parametrize(("name", "write"), [("model.onnx", write_onnx), ("model.xml", write_openvino)])
+def test_a_model_goes_on_after_a_run_that_failed(tmp_path, name, write, count):
+    graph = strongest_colour()
+    graph.node[0].input[0] = "rows_of_7"
+    graph.node.insert(0, helper.make_node("Reshape", ["image", "shape"], ["rows_of_7"]))
+    graph.node.insert(0, helper.make_node("Constant", [], ["shape"], value_ints=[1, -1, 7, 3]))
+    write(graph, CARD, str(tmp_path / name))
+    model = shardline.load(tmp_path / name)
+    for _ in range(2):
+        with pytest.raises(Exception, match=r"(?i)reshape"):
+            model.predict([GREEN[:, :6], *(count - 1) * [GREEN]])
+        assert [result.label for result in model.predict(count * [GREEN])] == count * [LABELS[1]]
+
+
 def test_loading_imports_no_tensorflow_and_leaves_no_trace_of_telemetry(folder, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
