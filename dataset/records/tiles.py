@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from shardline.core.data.dataset import Box, Example
+from shardline.core.errors import bad_input
 from shardline.dataset.records.shards import shuffle_key
+from shardline.vision.images import UnreadableImage
 from shardline.vision.models.tiling import Tiling, Window
 
 LEAST_VISIBLE = 0.5  # a box of which a tile shows less is ignored there
@@ -22,6 +24,10 @@ def cut_tiles(examples: Iterable[Example], tiling: Tiling) -> list[Tile]:
     """The tiles of one split, shuffled by their content alone. Most empty training tiles are left out."""
     tiles = []
     for example in examples:
+        try:
+            tiling.check_size(example.height, example.width)
+        except UnreadableImage as error:  # the model could not be scored on it
+            raise bad_input(example.name, str(error), "Cut it into smaller images, or raise model.tiles.") from None
         tiles += [_tile(example, window, tiling) for window in tiling.windows(example.height, example.width)]
     tiles.sort(key=lambda tile: shuffle_key(tile.example))
 

@@ -5,6 +5,13 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from shardline.vision.images import UnreadableImage
+
+# Each tile costs a pass of the network.
+MAX_TILES = 4096  # of one image. With `model.tiles=auto`, a square of `MAX_PIXELS` has fewer
+MAX_SLIVER_TILES = 32  # of an image so thin that its tiles are nearly all padding
+SLIVER_SHARE = 1 / 16  # of a tile's side
+
 # How the tiles' detections are merged, in the SavedModel and around a TFLite file alike.
 CORE_SLACK = 0.1  # of the overlap. Two tiles place a centre slightly differently, and must not both give it up
 EDGE_MARGIN = 0.02  # of a tile's side: a box that ends this close to an inner edge counts as cut
@@ -48,6 +55,15 @@ class Tiling(BaseModel, frozen=True):
         if self.whole_image and len(windows) > 1:
             windows.append(Window(0, 0, height, width))
         return windows
+
+    def check_size(self, height: int, width: int) -> None:
+        """Refuses an image that has too many tiles."""
+        count = len(self.starts(height)) * len(self.starts(width))
+        is_sliver = min(height, width) < SLIVER_SHARE * self.side
+        most = MAX_SLIVER_TILES if is_sliver else MAX_TILES
+        if count > most:
+            cause = f"its {width:,}×{height:,} pixels make {count:,} tiles of {self.side} px"
+            raise UnreadableImage(f"{cause}, and the limit{' for so thin an image' if is_sliver else ''} is {most:,}")
 
     def scale(self, input_size: tuple[int, int]) -> float:
         """Input pixels for each pixel of a tile."""

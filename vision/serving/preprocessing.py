@@ -8,15 +8,27 @@ Training reads records, whose images Transform has resized with Pillow. It share
 `on_canvas`.
 """
 
-from shardline.vision.images import GREY, Size
+from shardline.vision.images import GREY, MAX_SIDE, Size
 from shardline.vision.models.sizing import Resize
 from shardline.vision.runtime import tf
 
 
 def prepare(image: tf.Tensor, resize: Resize) -> tuple[tf.Tensor, tf.Tensor]:
     """The network's input, and the image's extent: the height and width that it covers there. Both are float32."""
-    extent = extent_of(tf.shape(image)[:2], resize)
+    extent = extent_of(checked_shape(image), resize)
     return on_canvas(resized(image, extent), resize.size), tf.cast(extent, tf.float32)
+
+
+def checked_shape(image: tf.Tensor) -> tf.Tensor:
+    """Its height and width. The graph has the limit too, since TensorFlow Serving hands it whatever a client sends."""
+    shape = tf.shape(image)[:2]
+    return refused_unless(tf.reduce_max(shape) <= MAX_SIDE, shape, f"The limit for a side is {MAX_SIDE:,} pixels.")
+
+
+def refused_unless(condition: tf.Tensor, shape: tf.Tensor, limit: str) -> tf.Tensor:
+    """The image's shape. Nothing that is computed from it runs before the check."""
+    with tf.control_dependencies([tf.Assert(condition, ["The image's height and width are", shape, limit])]):
+        return tf.identity(shape)
 
 
 def resized(image: tf.Tensor, extent: tf.Tensor) -> tf.Tensor:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from shardline.vision.images import Size
 from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.models.tiling import CORE_SLACK, Tiling
+from shardline.vision.models.tiling import CORE_SLACK, MAX_SLIVER_TILES, MAX_TILES, SLIVER_SHARE, Tiling
 from shardline.vision.networks.network import Tensors
 from shardline.vision.runtime import tf
 from shardline.vision.serving.merging import Detections, merge
-from shardline.vision.serving.preprocessing import on_canvas, resized
+from shardline.vision.serving.preprocessing import checked_shape, on_canvas, refused_unless, resized
 
 TILES_AT_ONCE = 4  # bounds the memory, whatever the size of the image
 
@@ -23,7 +23,7 @@ def detect_in_tiles(image: tf.Tensor, spec: NetworkSpec, detect: Detect) -> Tens
     """One image's share of the serving signature's outputs."""
     tiling = spec.tiling
     assert tiling and spec.max_merged_detections
-    shape = tf.shape(image)[:2]
+    shape = _within_tile_limit(checked_shape(image), tiling)
     windows, cores = windows_and_cores(shape, tiling)
 
     def detect_batch(start: tf.Tensor) -> Detections:
@@ -38,6 +38,13 @@ def detect_in_tiles(image: tf.Tensor, spec: NetworkSpec, detect: Detect) -> Tens
 
     found = _collect(detect_batch, tf.shape(windows)[0])
     return merge(found, tf.cast(shape, tf.float32), tiling, spec.max_merged_detections)
+
+
+def _within_tile_limit(shape: tf.Tensor, tiling: Tiling) -> tf.Tensor:
+    """`Tiling.check_size` in TensorFlow's ops."""
+    is_sliver = tf.cast(tf.reduce_min(shape), tf.float32) < SLIVER_SHARE * tiling.side
+    fits = tf.reduce_prod(_gaps(shape, tiling) + 1) <= tf.where(is_sliver, MAX_SLIVER_TILES, MAX_TILES)
+    return refused_unless(fits, shape, f"The limit is {MAX_TILES:,} tiles, or {MAX_SLIVER_TILES} if it is very thin.")
 
 
 def windows_and_cores(shape: tf.Tensor, tiling: Tiling) -> tuple[tf.Tensor, tf.Tensor]:
@@ -56,8 +63,7 @@ def windows_and_cores(shape: tf.Tensor, tiling: Tiling) -> tuple[tf.Tensor, tf.T
 def _spans(length: tf.Tensor, tiling: Tiling) -> tuple[tf.Tensor, tf.Tensor]:
     """Start and end of each tile along one axis, and of each core. Cores meet in the middle of the overlap."""
     side = tf.minimum(length, tiling.side)
-    stride = tiling.side - tiling.overlap
-    gaps = (length - side + stride - 1) // stride
+    gaps = _gaps(length, tiling)
     starts = tf.range(gaps + 1) * (length - side) // tf.maximum(gaps, 1)
     ends = starts + side
     middles = tf.cast(starts[1:] + ends[:-1], tf.float32) / 2
@@ -65,6 +71,11 @@ def _spans(length: tf.Tensor, tiling: Tiling) -> tuple[tf.Tensor, tf.Tensor]:
     core_starts = tf.concat([[0.0], middles - slack], axis=0)
     core_ends = tf.concat([middles + slack, [tf.cast(length, tf.float32)]], axis=0)
     return tf.stack([starts, ends], axis=1), tf.stack([core_starts, core_ends], axis=1)
+
+
+def _gaps(length: tf.Tensor, tiling: Tiling) -> tf.Tensor:
+    stride = tiling.side - tiling.overlap
+    return (tf.maximum(length - tiling.side, 0) + stride - 1) // stride
 
 
 def _grid(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from shardline.core.data.dataset import Box, Example
 from shardline.core.data.sources import Source
+from shardline.core.errors import InputError
 from shardline.dataset.records.tiles import cut_tiles
 from shardline.vision.models.tiling import Tiling
 
@@ -50,3 +51,8 @@ def test_the_whole_image_teaches_only_large_objects():
     tiles = cut_tiles([image(500, 500, (0, 0, 10, 10), (100, 100, 400, 400))], tiling)
     [whole] = [tile.example for tile in tiles if tile.window.height == 500]
     assert [box.ignored for box in whole.boxes] == [True, False]
+
+
+def test_an_image_that_the_model_could_not_be_scored_on_is_refused():
+    with pytest.raises(InputError, match=r"a\.jpg: .* 15,625 tiles .* model\.tiles"):
+        cut_tiles([image(10_000, 10_000)], TILING)

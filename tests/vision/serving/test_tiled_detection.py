@@ -1,12 +1,18 @@
 """Cutting and merging, around a detector that boxes the pixels of each pure colour."""
 
+import math
+
 import cv2
 import numpy as np
 import pytest
 from networks import spec_of
 
+from shardline.vision.images import MAX_PIXELS, MAX_SIDE, UnreadableImage
+from shardline.vision.models.sizing import resize_for
+from shardline.vision.models.tile_choice import OVERLAP_SHARES, TILE_INPUT_SIDES
 from shardline.vision.models.tiling import Tiling
 from shardline.vision.runtime import tf
+from shardline.vision.serving.preprocessing import prepare
 from shardline.vision.serving.tiles import TILES_AT_ONCE, detect_in_tiles, windows_and_cores
 
 TILING = Tiling(side=128, overlap=32)
@@ -82,3 +88,35 @@ def test_the_whole_image_adds_no_duplicates():
 def test_an_image_smaller_than_a_tile_and_an_empty_one():
     assert_found_once((50, 70), [(2, 10, 40, 30, 70)])
     assert_found_once((300, 300), [])
+
+
+@pytest.mark.parametrize(("allowed", "refused"), [((7, 3104), (7, 3105)), ((6176, 6176), (6176, 6177))], ids=str)
+def test_an_image_with_too_many_tiles_is_refused_before_the_network_runs(allowed, refused):
+    class Reached(Exception):
+        pass
+
+    def network(images, extents):
+        raise Reached
+
+    spec = spec_of(size=(64, 64), tiling=TILING, max_merged_detections=MOST)
+    TILING.check_size(*allowed)
+    with pytest.raises(Reached):
+        detect_in_tiles(tf.zeros([*allowed, 3], tf.uint8), spec, network)
+    with pytest.raises(UnreadableImage, match="tiles of 128 px"):
+        TILING.check_size(*refused)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="tiles"):
+        detect_in_tiles(tf.zeros([*refused, 3], tf.uint8), spec, network)
+
+
+def test_the_smallest_automatic_tiles_cover_the_largest_square_and_a_line_scan():
+    side = TILE_INPUT_SIDES["fast"][1]
+    tiling = Tiling(side=side, overlap=round(max(OVERLAP_SHARES) * side))
+    for shape in (2 * [math.isqrt(MAX_PIXELS)], (2048, MAX_SIDE)):
+        tiling.check_size(*shape)
+
+
+def test_the_graph_of_a_model_without_tiles_limits_the_sides():
+    fit = tf.function(lambda image: prepare(image, resize_for("detection", (64, 64)))[1], autograph=False)
+    assert fit(tf.zeros([1, MAX_SIDE, 3], tf.uint8)).numpy().tolist() == [1, 64]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="limit for a side"):
+        fit(tf.zeros([1, MAX_SIDE + 1, 3], tf.uint8))

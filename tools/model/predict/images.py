@@ -21,7 +21,7 @@ def predict_images(
     """Fill in each image's answers or its fault. Yields the readable ones, each with its upright pixels."""
     progress.start("predicting", len(images))
     remaining = iter(images)
-    for batch in decoded_batches(partial(_decode, white_level=runtime.card.spec.white_level), images):
+    for batch in decoded_batches(partial(_decode, runtime=runtime), images):
         decoded = zip(islice(remaining, len(batch)), batch, strict=True)
         readable = [(image, pixels) for image, pixels in decoded if not image.fault]
         predictions = runtime.predict([pixels for _, pixels in readable]) if readable else []
@@ -32,10 +32,12 @@ def predict_images(
         progress.advance(len(batch))
 
 
-def _decode(image: ImageFile, white_level: float | None) -> np.ndarray:
+def _decode(image: ImageFile, runtime: Runtime) -> np.ndarray:
     """After a fault, a single pixel keeps the image's place in its batch."""
     try:
-        return decode_pixels(storage.read_bytes(storage.absolute(image.path)), white_level)
+        pixels = decode_pixels(storage.read_bytes(storage.absolute(image.path)), runtime.card.spec.white_level)
+        runtime.check_size(*pixels.shape[:2])
+        return pixels
     except (UnreadableImage, OSError) as error:
         image.fault = str(error)
         return np.zeros((1, 1, 3), np.uint8)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shardline.vision.images import check_size
 from shardline.vision.models.card import ModelCard
 from shardline.vision.tasks.prediction import Prediction
 
@@ -19,11 +20,18 @@ class Runtime(ABC):
         self.location = location  # of the SavedModel's folder, or of the exported file
         self.card = card
 
+    def check_size(self, height: int, width: int) -> None:
+        """Raises `UnreadableImage` for an image that `predict` must not be given."""
+        check_size(height, width)
+        if tiling := self.card.spec.tiling:
+            tiling.check_size(height, width)
+
     @abstractmethod
     def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
         """A prediction for each image, before any threshold.
 
         There is at least one image. Each is upright uint8 RGB of shape H×W×3, may be read-only, and has its own size.
+        After an error, the runtime still works.
         """
 
 

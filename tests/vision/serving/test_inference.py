@@ -1,0 +1,35 @@
+"""What runs a tiled model on files keeps images with too many tiles away from it."""
+
+import pytest
+from networks import spec_of
+from square_finder import SquareFinder, save, square
+
+from shardline.core.data.dataset import Example
+from shardline.core.data.sources import Source
+from shardline.core.errors import InputError
+from shardline.core.progress import Progress
+from shardline.tools.model.predict.images import predict_images
+from shardline.tools.model.predict.inputs import ImageFile
+from shardline.vision.models.tiling import Tiling
+from shardline.vision.serving.inference import predict_examples
+
+
+@pytest.fixture
+def runtime():
+    runtime = SquareFinder()
+    runtime.card = runtime.card.model_copy(update={"spec": spec_of(tiling=Tiling(side=128, overlap=32))})
+    return runtime
+
+
+def test_scoring_names_the_image(runtime):
+    sliver = Example("sliver.png", Source("sliver.png"), "0" * 32, 4, 5000, "eval", ())
+    with pytest.raises(InputError, match=r"sliver\.png: .* 52 tiles"):
+        predict_examples(runtime, [sliver], Progress())
+
+
+def test_predict_skips_it_and_goes_on(runtime, tmp_path):
+    save(tmp_path / "sliver.png", square("red", 4, 5000))
+    save(tmp_path / "photo.png", square())
+    sliver, photo = (ImageFile(str(tmp_path / name), name) for name in ("sliver.png", "photo.png"))
+    assert [image for image, _ in predict_images(runtime, [sliver, photo], None, Progress())] == [photo]
+    assert "52 tiles" in sliver.fault
