@@ -18,6 +18,7 @@ from shardline.core.text.display import quoted
 from shardline.tools.model.predict.answers import image_json, predictions_json
 from shardline.tools.model.server import tf_serving
 from shardline.tools.model.server.bodies import Bodies, Refusal
+from shardline.tools.model.server.forms import read_upload
 from shardline.tools.model.server.inference import Inference
 from shardline.tools.model.server.limits import Limits
 from shardline.tools.model.server.metrics import Metrics
@@ -61,14 +62,16 @@ class _Endpoints:
         self._parser = ThreadPoolExecutor(1, "parse")  # one at a time, since parsed JSON is many times its size
 
     async def predict(self, request: Request) -> Response:
-        min_score = _min_score(request)
-        if request.headers.get("content-type", "").lower().startswith("multipart/"):
-            raise HTTPException(415, "Send the image file itself as the body, as `curl --data-binary @FILE` does.")
         async with self._bodies.read(request) as body:
+            upload = await read_upload(request.headers, body)
+            min_score = _min_score(request.query_params.get("min_score", upload.fields.get("min_score")))
             model = self._versions.current
-            [(size, prediction)] = await self._inference.predict(model, [body])
-        image = image_json("", size, pick_answers(model.runtime, prediction, min_score))
-        return _json(predictions_json(model.spec.task, [image], skipped=[]), model)
+            predicted = await self._inference.predict(model, upload.files)
+        images = [
+            image_json(name, size, pick_answers(model.runtime, prediction, min_score))
+            for name, (size, prediction) in zip(upload.names, predicted, strict=True)
+        ]
+        return _json(predictions_json(model.spec.task, images, skipped=[]), model)
 
     async def model_predict(self, request: Request) -> Response:
         model = self._requested_model(request)
@@ -95,6 +98,7 @@ class _Endpoints:
 
     async def health(self, request: Request) -> Response:
         model = self._versions.current
+        await self._inference.require_health(model)
         return _json({"status": "ok", "name": self._name, "version": model.version, "task": model.spec.task}, model)
 
     async def metrics(self, request: Request) -> Response:
@@ -116,8 +120,7 @@ class _Endpoints:
         raise HTTPException(404, f"Servable not found for request: {servable}")
 
 
-def _min_score(request: Request) -> float | None:
-    text = request.query_params.get("min_score")
+def _min_score(text: str | None) -> float | None:
     if text is None:
         return None
     try:

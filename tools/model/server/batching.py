@@ -1,6 +1,7 @@
 """Run the images of concurrent requests together."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,7 @@ class Batcher(Generic[Item, Result]):
         self._waiting: deque[_Job[Item, Result]] = deque()
         self._worker: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "model")  # one batch already uses every core
+        self.running_since: float | None = None  # of the batch in progress
 
     async def submit(self, run: Callable[[list[Item]], Sequence[Result]], item: Item) -> Result:
         """The item's result. Only items with the same `run` share a batch."""
@@ -43,8 +45,10 @@ class Batcher(Generic[Item, Result]):
                 batch.append(self._waiting.popleft())
             self._on_batch(len(batch))
             await self._run(batch)
+        self.running_since = None
 
     async def _run(self, batch: list[_Job[Item, Result]]) -> None:
+        self.running_since = time.monotonic()
         items = [job.item for job in batch]
         try:
             results = await asyncio.get_running_loop().run_in_executor(self._thread, batch[0].run, items)

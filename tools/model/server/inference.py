@@ -1,9 +1,11 @@
 """From a request's images to their predictions, within the limit on decoded pixels."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from shardline.core.parallel.resources import usable_cores
 from shardline.tools.model.server.batching import Batcher
-from shardline.tools.model.server.limits import HELD_IMAGES, Limits
+from shardline.tools.model.server.limits import HELD_IMAGES, STUCK_SECONDS, Limits
 from shardline.tools.model.server.metrics import Metrics
 from shardline.tools.model.server.served import ServedModel
 from shardline.vision.images import Size, UnreadableImage, decode_pixels, open_image
@@ -37,15 +39,26 @@ class Inference:
 
     async def predict(self, model: ServedModel, images: Sequence[bytes | np.ndarray]) -> list[Predicted]:
         """`images` are files or RGB pixels. Their headers are checked before anything is decoded."""
-        pixels = await asyncio.to_thread(self._count_pixels, images)
+        pixels = await asyncio.to_thread(self._count_pixels, model, images)
         async with self._holding(pixels):
             decoded = await asyncio.get_running_loop().run_in_executor(self._decoders, _decode_all, model, images)
             predictions = await asyncio.gather(*(self._batcher.submit(model.predict, image) for image in decoded))
         sizes = [(image.shape[0], image.shape[1]) for image in decoded]
         return list(map(Predicted, sizes, predictions))
 
-    def _count_pixels(self, images: Sequence[bytes | np.ndarray]) -> int:
-        pixels = sum(_for_each(images, _pixel_count))
+    async def require_health(self, model: ServedModel) -> None:
+        """A failed run may have been the image's fault, so the model then gets an image that it has managed before."""
+        since = self._batcher.running_since
+        if since is not None and time.monotonic() - since > STUCK_SECONDS:
+            raise HTTPException(503, f"The model has not answered for {STUCK_SECONDS} s. Restart the server.")
+        if model.last_run_failed:
+            try:
+                await self._batcher.submit(model.predict, model.grey_image)
+            except Exception:
+                raise HTTPException(503, "The model fails even on a plain image. The log has the cause.") from None
+
+    def _count_pixels(self, model: ServedModel, images: Sequence[bytes | np.ndarray]) -> int:
+        pixels = sum(_for_each(images, partial(_pixel_count, model)))
         if pixels > self._limits.pixels:
             cause = f"The request has {pixels:,} pixels, and the limit is {self._limits.pixels:,}"
             raise HTTPException(413, f"{cause}. Send fewer, or start the server with a higher --max-megapixels.")
@@ -65,9 +78,15 @@ class Inference:
             self._freed.set()
 
 
-def _pixel_count(image: bytes | np.ndarray) -> int:
-    first_side, second_side = open_image(image).size if isinstance(image, bytes) else image.shape[:2]
-    return int(first_side * second_side)
+def _pixel_count(model: ServedModel, image: bytes | np.ndarray) -> int:
+    """A strip of tiles counts with its padding, which costs the model as much as any other pixel."""
+    height, width = open_image(image).size[::-1] if isinstance(image, bytes) else image.shape[:2]
+    model.runtime.check_size(height, width)
+    shorter, longer = sorted((height, width))
+    tiling = model.spec.tiling
+    if tiling and longer > tiling.side:
+        shorter = max(shorter, tiling.side)
+    return int(shorter * longer)
 
 
 def _decode_all(model: ServedModel, images: Sequence[bytes | np.ndarray]) -> list[np.ndarray]:
@@ -85,5 +104,5 @@ def _for_each(images: Sequence[bytes | np.ndarray], read: Callable[[bytes | np.n
             results.append(read(image))
         except UnreadableImage as error:
             which = f"Image {number} of {len(images)}" if len(images) > 1 else "The image"
-            raise HTTPException(400, f"{which} cannot be read: {error}. Send a whole image file.") from None
+            raise HTTPException(400, f"{which} is refused: {error}. Send a whole image within the limits.") from None
     return results

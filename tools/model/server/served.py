@@ -17,13 +17,21 @@ class ServedModel:
         self.runtime = runtime
         self.spec = runtime.card.spec
         self.version = version
-        [prediction] = runtime.predict([np.full((*self.spec.image_size, 3), GREY, np.uint8)])
-        if not np.isfinite(prediction.scores).all():
-            raise bad_input(runtime.location, "its scores are not numbers", "Train it again.")
+        self.last_run_failed = False
+        self.grey_image = np.full((*self.spec.image_size, 3), GREY, np.uint8)
+        [prediction] = self.predict([self.grey_image])
         self.example_outputs = self.signature_outputs(prediction)
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
-        return self.runtime.predict(images)
+        try:
+            predictions = self.runtime.predict(images)
+            if not all(np.isfinite(prediction.scores).all() for prediction in predictions):
+                raise bad_input(self.runtime.location, "its scores are not numbers", "Train it again.")
+        except Exception:
+            self.last_run_failed = True
+            raise
+        self.last_run_failed = False
+        return predictions
 
     def signature_outputs(self, prediction: Prediction) -> dict[str, np.ndarray]:
         """One image's share of the SavedModel's outputs, whichever runtime made the prediction."""

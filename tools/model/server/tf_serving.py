@@ -31,11 +31,11 @@ def parse_request(body: bytes) -> PredictRequest:
     request = _parse_json(body)
     if ("instances" in request) == ("inputs" in request):
         raise _invalid("The request must have either 'instances' or 'inputs', and not both.")
-    signature = request.get("signature_name") or BYTES_SIGNATURE
+    columnar = "inputs" in request
+    signature = request.get("signature_name") or _signature_for(request["inputs" if columnar else "instances"])
     if not isinstance(signature, str) or signature not in INPUT_NAMES:
         raise _invalid(f"Serving signature name: {quoted(signature)} not found. Use {' or '.join(INPUT_NAMES)}.")
     input_name = INPUT_NAMES[signature]
-    columnar = "inputs" in request
     values = _named(request["inputs"], input_name) if columnar else request["instances"]
     if not isinstance(values, list) or not values:
         raise _invalid(f"'{'inputs' if columnar else 'instances'}' must hold a list with an entry for each image.")
@@ -46,6 +46,13 @@ def parse_request(body: bytes) -> PredictRequest:
     if signature == PIXELS_SIGNATURE:
         return PredictRequest([_pixels(value) for value in values], columnar)
     return PredictRequest([_file(value) for value in values], columnar)
+
+
+def _signature_for(values: Any) -> str:
+    """Clients seldom name a signature, so the first image decides."""
+    first = values[0] if isinstance(values, list) and values else values
+    is_pixels = isinstance(first, list) or (isinstance(first, dict) and INPUT_NAMES[PIXELS_SIGNATURE] in first)
+    return PIXELS_SIGNATURE if is_pixels else BYTES_SIGNATURE
 
 
 def _parse_json(body: bytes) -> dict[str, Any]:
@@ -71,6 +78,8 @@ def _named(value: Any, input_name: str) -> Any:
 
 
 def _file(value: Any) -> bytes:
+    if isinstance(value, list):
+        raise _invalid(f'{BYTES_SIGNATURE} takes files. For pixels, set "signature_name": "{PIXELS_SIGNATURE}".')
     if not isinstance(value, dict) or not isinstance(value.get("b64"), str):
         raise _invalid('Each image must be {"b64": "..."}, with its file in Base64. The server opens no path or URL.')
     text = value["b64"].translate(_FROM_URL_SAFE).rstrip("=")
@@ -81,7 +90,7 @@ def _file(value: Any) -> bytes:
 
 
 def _pixels(value: Any) -> np.ndarray:
-    expected = "Each image must be nested lists of height × width × 3 whole numbers from 0 to 255."
+    expected = f"For {PIXELS_SIGNATURE}, each image must be lists of height × width × 3 whole numbers from 0 to 255."
     try:
         cells = np.array(value, dtype=object)  # left to choose, NumPy would make every cell as long as one long string
     except ValueError:

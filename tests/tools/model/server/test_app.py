@@ -8,10 +8,23 @@ from PIL import ExifTags, Image
 from processes import eventually
 from square_finder import BOX, SCORE, encoded, square
 
-from shardline.tools.model.server import bodies
+from shardline.tools.model.server import bodies, inference
 from shardline.tools.model.server.batching import Batcher
+from shardline.vision.models.tiling import Tiling
 
 RED = encoded(square("red"))
+FORM = {"Content-Type": "multipart/form-data; boundary=edge"}
+
+
+def form(*parts, field="image"):
+    """Each part is a file's name, or None, and the content."""
+    body = b""
+    for name, content in parts:
+        filename = "" if name is None else f'; filename="{name}"'
+        body += (
+            f'--edge\r\nContent-Disposition: form-data; name="{field}"{filename}\r\n\r\n'.encode() + content + b"\r\n"
+        )
+    return body + b"--edge--\r\n"
 
 
 def labels(reply):
@@ -48,6 +61,57 @@ def test_predict_answers_as_the_command_does_for_the_upright_image(start):
     assert labels(client.post("/predict?min_score=0.9", RED)) == []
 
 
+def test_each_file_of_a_form_is_answered(start):
+    client = start(body_bytes=5_000_000).client
+    large = encoded(square("blue", 800, 800), "BMP")
+    images = client.post("/predict", form(("é.png", RED), ("", b""), ("b.bmp", large)), FORM).json()["images"]
+    assert [(image["file"], image["predictions"][0]["label"]) for image in images] == [
+        ("é.png", "red"),
+        ("b.bmp", "blue"),
+    ]
+    assert labels(client.post("/predict", form(("a.png", RED), (None, b"0.9"), field="min_score"), FORM)) == []
+
+
+def test_a_tiled_model_refuses_slivers_and_counts_a_strips_padding(start):
+    server = start()
+    model = server.versions.current
+    model.spec = model.spec.model_copy(update={"tiling": Tiling(side=128, overlap=32)})
+    model.runtime.card = model.runtime.card.model_copy(update={"spec": model.spec})
+    replies = [
+        server.client.post("/predict", encoded(square("red", *size))) for size in ((4, 5000), (16, 8000), (16, 5000))
+    ]
+    assert [reply.status for reply in replies] == [400, 413, 200]
+    assert "52 tiles" in replies[0].json()["error"]
+
+
+def test_health_fails_for_as_long_as_the_model_does(start):
+    server = start()
+    release, _ = hold_the_model(server)
+    release.set()
+    assert server.client.post("/predict", encoded(square(height=13))).status == 500
+    assert server.client.get("/health").status == 200
+
+    runtime = server.versions.current.runtime
+    working, runtime.predict = runtime.predict, lambda images: 1 / 0
+    assert server.client.post("/predict", RED).status == 500
+    assert [server.client.get("/health").status for _ in range(2)] == [503, 503]
+    runtime.predict = working
+    assert server.client.get("/health").status == 200
+
+
+def test_health_fails_while_the_model_is_stuck_but_not_while_it_is_busy(start, monkeypatch):
+    server = start()
+    release, batches = hold_the_model(server)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(server.client.post, "/predict", RED)
+        eventually(lambda: batches)
+        busy = server.client.get("/health").status
+        monkeypatch.setattr(inference, "STUCK_SECONDS", 0)
+        stuck = server.client.get("/health").status
+        release.set()
+    assert (busy, stuck, server.client.get("/health").status) == (200, 503, 200)
+
+
 def test_health_and_metrics(start):
     client = start().client
     assert client.get("/health").json() == {"status": "ok", "name": "pets", "version": 1, "task": "detection"}
@@ -70,7 +134,15 @@ def test_bad_requests_get_a_4xx_that_says_why(start, tmp_path):
         ("/predict", bomb, {}, 413, "2,250,000 pixels"),
         ("/predict", bytes(8_000_000), {}, 413, "limit of 1 MB"),
         ("/predict", RED, {"Content-Encoding": "gzip"}, 415, "compressed"),
-        ("/predict", RED, {"Content-Type": "multipart/form-data; boundary=x"}, 415, "--data-binary"),
+        ("/predict", RED, {"Content-Type": "multipart/form-data; boundary=x"}, 400, "form cannot be read"),
+        ("/predict", RED, {"Content-Type": "multipart/form-data"}, 400, "boundary"),
+        ("/predict", form((None, b"a.png")), FORM, 400, "image=@FILE"),
+        ("/predict", form(("a.png", RED))[:-30], FORM, 400, "no whole file"),
+        ("/predict", form(("a.png", RED), ("b.png", b"text")), FORM, 400, "Image 2 of 2"),
+        ("/predict", form(("a.png", bomb)), FORM, 413, "2,250,000 pixels"),
+        ("/predict", form(("a.png", bytes(2_000_000))), FORM, 413, "limit of 1 MB"),
+        ("/predict", form(*257 * [("a.png", RED)]), FORM, 413, "256 images"),
+        ("/predict", encoded(np.zeros((1, 100_001), np.uint8)), {}, 400, "limit for a side"),
         ("/predict?min_score=nan", RED, {}, 400, "from 0 to 1"),
         ("/health", RED, {}, 405, "Not Allowed"),
         ("/other", RED, {}, 404, "Not Found"),

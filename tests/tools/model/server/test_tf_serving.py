@@ -35,8 +35,11 @@ def test_rows_and_columns_with_and_without_the_inputs_name(start):
     pixels = {"signature_name": "serving_pixels", "instances": [square("red").tolist()]}
     url_safe = {"instances": [{"b64": base64.urlsafe_b64encode(encoded(square("red"))).decode().rstrip("=")}]}
     wrapped = {"instances": [{"b64": base64.encodebytes(encoded(square("red"))).decode()}]}
-    for request in (pixels, url_safe, wrapped):
+    without_signature = [{"instances": [image]} for image in (square().tolist(), {"image": square().tolist()})]
+    for request in (pixels, url_safe, wrapped, *without_signature):
         assert client.post(PREDICT, request).json() == {"predictions": rows[:1]}
+    for inputs in ([square().tolist()], {"image": [square().tolist()]}):
+        assert client.post(PREDICT, {"inputs": inputs}).json()["outputs"]["detection_boxes"][0][0] == BOX
 
 
 def test_a_single_output_has_no_name(start):
@@ -91,6 +94,8 @@ def test_malformed_requests_get_a_4xx_that_says_why(start):
         ({"instances": [RED, b64(b"text")]}, 400, "Image 2 of 2"),
         *((pixels(value), 400, "0 to 255") for value in ([[[0, 0, 256]]], [[[0, 0, -1]]], [[[0, 0, 0.5]]], [[]], RED)),
         *((pixels(value), 400, "0 to 255") for value in ([[[0, 0, 0], [0]]], [[[0, 0, "0"]]], [[[0, 0, 10**30]]])),
+        ({"signature_name": "serving_default", "instances": [[[[0, 0, 0]]]]}, 400, "serving_pixels"),
+        (pixels([100_001 * [[0, 0, 0]]]), 400, "limit for a side"),
         ({"instances": 4 * [RED]}, 413, "12,288 pixels"),
         ({"instances": 257 * [RED]}, 413, "256 images"),
         (b"[" + 2_300_000 * b"[],", 413, "lists"),
