@@ -23,8 +23,8 @@ from shardline.vision.images.opening import NO_MEMORY, is_fault_of_the_file
 FIRST_TRANSPOSED_ORIENTATION = 5
 _BUNDLE = 1000
 _HASH_BATCH = 32  # small files hash faster than a thread can be handed one
-_PACK_PREFIX = "checks-v3-"  # a new version of the checks starts a new cache
-_OUTDATED_PREFIXES = ("checks-v1-", "checks-v2-")
+_PACK_PREFIX = "checks-v4-"  # a new version of the checks starts a new cache
+_OUTDATED_PREFIXES = ("checks-v1-", "checks-v2-", "checks-v3-")
 _CLOSED_SUFFIX = ".closed"  # of a pack that ends in _LAST_LINE, so that a cut between two lines shows
 _LAST_LINE = b"end\n"
 _MOST_PACKS = 16  # at this many, they are merged into one
