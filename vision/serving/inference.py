@@ -6,10 +6,9 @@ import numpy as np
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.originals import read_verified
-from shardline.core.errors import bad_input
 from shardline.core.parallel.overlap import CALLS_AT_ONCE, two_at_a_time
 from shardline.core.progress import Progress
-from shardline.vision.images import UnreadableImage, decode_pixels
+from shardline.vision.images import decode_pixels
 from shardline.vision.serving.batches import decoded_batches
 from shardline.vision.serving.runtimes.runtime import Runtime
 from shardline.vision.tasks.prediction import Prediction
@@ -20,10 +19,7 @@ def predict_examples(runtime: Runtime, examples: Sequence[Example], progress: Pr
     white_level = runtime.card.spec.white_level
 
     def decode(example: Example) -> np.ndarray:
-        try:
-            runtime.check_size(example.height, example.width)
-        except UnreadableImage as error:
-            raise bad_input(example.name, str(error), "Cut it into smaller images, or remove it.") from None
+        runtime.require_size(example.name, example.height, example.width)
         return decode_pixels(read_verified(example), white_level)
 
     if runtime.is_thread_safe:

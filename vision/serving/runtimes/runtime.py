@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from shardline.vision.images import check_size
+from shardline.core.errors import bad_input
+from shardline.vision.images import UnreadableImage, check_size
 from shardline.vision.models.card import ModelCard
 from shardline.vision.tasks.prediction import Prediction
 
@@ -25,6 +26,13 @@ class Runtime(ABC):
         check_size(height, width)
         if tiling := self.card.spec.tiling:
             tiling.check_size(height, width)
+
+    def require_size(self, name: str, height: int, width: int) -> None:
+        """`check_size` for an image that cannot be skipped."""
+        try:
+            self.check_size(height, width)
+        except UnreadableImage as error:
+            raise bad_input(name, str(error), "Cut it into smaller images.") from None
 
     @abstractmethod
     def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
