@@ -13,6 +13,7 @@ import numpy as np
 from shardline.core import storage
 from shardline.core.data.dataset import TaskName
 from shardline.core.errors import bad_input
+from shardline.vision.images import UnreadableImage
 from shardline.vision.serving.batches import BATCH_SIZE, decoded_batches
 from shardline.vision.serving.inputs import ImageInput, read_pixels
 from shardline.vision.serving.result import Result
@@ -20,7 +21,7 @@ from shardline.vision.serving.runtimes import open_runtime
 from shardline.vision.serving.runtimes.runtime import Runtime
 from shardline.vision.tasks import TASKS
 from shardline.vision.tasks.prediction import Answer, Prediction
-from shardline.vision.video.frames import open_frames
+from shardline.vision.video.frames import Frame, FrameSource, UnreadableVideo, open_frames
 
 
 def load(model: str | os.PathLike[str]) -> "Model":
@@ -92,7 +93,7 @@ class Model:
         """
         check_min_score(min_score)
         with open_frames(source if isinstance(source, int) else os.fspath(source)) as video:
-            for frames in video.batches(BATCH_SIZE):
+            for frames in frame_batches(self._runtime, video, str(source)):
                 batch = [frame.pixels for frame in frames]
                 for frame, result in zip(frames, self._results(list(batch), batch, min_score), strict=True):
                     yield replace(result, frame=frame.index, seconds=frame.time)
@@ -101,7 +102,9 @@ class Model:
         return f"<Model for {self.task} of {len(self.labels)} classes, from {self.path}>"
 
     def _read(self, image: ImageInput, name: str = "the image") -> np.ndarray:
-        return read_pixels(image, self._card.spec.white_level, name)
+        pixels = read_pixels(image, self._card.spec.white_level, name)
+        self._runtime.require_size(str(image) if isinstance(image, str | os.PathLike) else name, *pixels.shape[:2])
+        return pixels
 
     def _own_runtime(self) -> "tuple[Runtime, threading.Lock]":
         """A fork copies no threads, so the runtime that it inherits may hang, and the lock may stay taken."""
@@ -122,6 +125,17 @@ class Model:
             read_again = partial(read_pixels, _lasting(image, pixels), self._card.spec.white_level)
             results.append(Result(height, width, answers, read_again))
         return results
+
+
+def frame_batches(runtime: Runtime, video: FrameSource, name: str) -> Iterator[list[Frame]]:
+    """Frames are held to the same limits as images."""
+    for frames in video.batches(BATCH_SIZE):
+        try:
+            for frame in frames:
+                runtime.check_size(*frame.pixels.shape[:2])
+        except UnreadableImage as error:
+            raise UnreadableVideo(name, str(error), "Scale it down, or crop it.") from None
+        yield frames
 
 
 def pick_answers(runtime: Runtime, prediction: Prediction, min_score: float | None) -> list[Answer]:

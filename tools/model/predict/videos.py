@@ -8,8 +8,7 @@ import numpy as np
 from shardline.core.progress import Progress
 from shardline.tools.model.predict.drawings import MARK, with_answers
 from shardline.tools.model.predict.inputs import Video
-from shardline.vision.serving.batches import BATCH_SIZE
-from shardline.vision.serving.model import pick_answers
+from shardline.vision.serving.model import frame_batches, pick_answers
 from shardline.vision.serving.runtimes.runtime import Runtime
 from shardline.vision.tasks.prediction import Answer
 from shardline.vision.video.frames import Frame, open_frames
@@ -33,7 +32,7 @@ def predict_video(
             mark = MARK if video.camera is None else ""  # what a camera saw cannot be drawn again
             writer = stack.enter_context(write_video(drawing_path, source.rate, mark))
         progress.start(video.name, source.frame_count, "frames")
-        for batch in source.batches(BATCH_SIZE):
+        for batch in frame_batches(runtime, source, video.path):
             predictions = runtime.predict([frame.pixels for frame in batch])
             for frame, prediction in zip(batch, predictions, strict=True):
                 answers = pick_answers(runtime, prediction, min_score)
