@@ -9,7 +9,7 @@ from PIL import Image
 
 from shardline.core import storage
 from shardline.core.errors import InputError, bad_input
-from shardline.vision.images import MAX_PIXELS, UnreadableImage, decode_pixels, pixels_of
+from shardline.vision.images import MAX_PIXELS, MAX_SIDE, UnreadableImage, decode_pixels, pixels_of
 from shardline.vision.images.depth import scaled_to_eight_bits, white_level_for
 from shardline.vision.video.animation import open_animation
 from shardline.vision.video.kinds import VIDEO_SUFFIXES, refuse_stream
@@ -86,5 +86,6 @@ def _deep_array_in_eight_bits(array: np.ndarray, white_level: float | None, name
 
 
 def _check_size(height: int, width: int, name: str) -> None:
-    if not 0 < height * width <= MAX_PIXELS:
-        raise bad_input(name, f"it has {width}×{height} pixels", f"Give an image of 1 to {MAX_PIXELS:,} pixels.")
+    if not 0 < height * width <= MAX_PIXELS or max(height, width) > MAX_SIDE:
+        fix = f"Give an image of 1 to {MAX_PIXELS:,} pixels, with no side over {MAX_SIDE:,}."
+        raise bad_input(name, f"it has {width}×{height} pixels", fix)

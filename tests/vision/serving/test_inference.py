@@ -1,5 +1,6 @@
-"""What runs a tiled model on files keeps images with too many tiles away from it."""
+"""What runs a tiled model keeps images with too many tiles away from it."""
 
+import numpy as np
 import pytest
 from networks import spec_of
 from square_finder import SquareFinder, save, square
@@ -12,6 +13,7 @@ from shardline.tools.model.predict.images import predict_images
 from shardline.tools.model.predict.inputs import ImageFile
 from shardline.vision.models.tiling import Tiling
 from shardline.vision.serving.inference import predict_examples
+from shardline.vision.serving.model import Model
 
 
 @pytest.fixture
@@ -33,3 +35,12 @@ def test_predict_skips_it_and_goes_on(runtime, tmp_path):
     sliver, photo = (ImageFile(str(tmp_path / name), name) for name in ("sliver.png", "photo.png"))
     assert [image for image, _ in predict_images(runtime, [sliver, photo], None, Progress())] == [photo]
     assert "52 tiles" in sliver.fault
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"), [((4, 5000, 3), "52 tiles"), ((1, 100_001, 3), "no side"), ((100_001, 1), "no side")]
+)
+def test_python_names_the_array(runtime, shape, cause):
+    with pytest.raises(InputError, match=rf"images\[1\]: .*{cause}"):
+        Model(runtime).predict([square(), np.zeros(shape, np.uint8)])
+    assert runtime.batch_sizes == []
