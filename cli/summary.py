@@ -52,7 +52,10 @@ def print_advice(advice: list[Advice]) -> None:
 
 def print_summary(result: RunResult, data: list[str], seconds: float) -> None:
     style = "bold green" if result.blessed else "bold yellow"
-    out.print(f"\n{printable(_verdict(result))} ({duration(seconds)})", style=style)
+    out.print()
+    if result.cut_short and result.blessed:  # a refusal begins with it
+        out.print(result.cut_short, style="bold yellow")
+    out.print(f"{printable(_verdict(result))} ({duration(seconds)})", style=style)
     for reason in result.refusals[1:MAX_REFUSALS_SHOWN]:  # the verdict holds the first
         print_row("Also", reason)
     _print_data(result)
@@ -91,19 +94,19 @@ def _print_data(result: RunResult) -> None:
 
 
 def _print_comparison(comparison: Comparison, metric: str) -> None:
-    overall = comparison.overall
-    if not overall.interval:
-        return
-    low, high = overall.interval
-    parts = [
-        f"{metric} {figure(overall.candidate)} against {figure(overall.published)} for version {comparison.version}",
-        f"95% interval of the change {low:+.3f} to {high:+.3f}",
-    ]
-    for name, pair in overall.other_metrics.items():
-        parts.append(f"{name} {figure(pair.candidate)} against {figure(pair.published)}")
-    if overall.outcome == "chance":
-        parts.append("the drop is past gate.tolerance, but may be chance")
-    print_row(comparison.role.capitalize(), "; ".join(parts))
+    title = comparison.role.capitalize()
+    for name, change in comparison.overall.by_metric(metric).items():
+        if not change.interval:
+            continue
+        low, high = change.interval
+        parts = [
+            f"{name} {figure(change.candidate)} against {figure(change.published)} for version {comparison.version}",
+            f"95% interval of the change {low:+.3f} to {high:+.3f}",
+        ]
+        if change.outcome == "chance":
+            parts.append("the drop is past gate.tolerance, but may be chance")
+        print_row(title, "; ".join(parts))
+        title = ""
 
 
 def _next_command(result: RunResult, data: list[str]) -> list[str]:

@@ -107,11 +107,14 @@ def assess(
 
 def score_on_training_images(predictor: Predictor, dataset: Dataset) -> float | None:
     """The task's metric on a random sample of the train split."""
-    task = TASKS[dataset.task]
     sample = heapq.nsmallest(TRAINING_SAMPLE, dataset.split_view("train"), key=lambda example: example.md5)
+    return grade_training_images(predictor, dataset, sample).scores.overall[TASKS[dataset.task].metric]
+
+
+def grade_training_images(predictor: Predictor, dataset: Dataset, sample: Sequence[Example]) -> Grades:
     with beam.running_with(flags=(), scratch=""):  # a job on a cluster takes longer to start than these few take
         predictions = predictor.predict(sample, "scoring training images")
-    return task.score(sample, predictions, dataset.labels).overall[task.metric]
+    return TASKS[dataset.task].grade(sample, predictions, dataset.labels)
 
 
 def _intervals(grades: Grades) -> Intervals:

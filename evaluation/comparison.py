@@ -10,7 +10,7 @@ from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.intervals import change_intervals
 from shardline.evaluation.losses import REFUSED, outcomes
 from shardline.evaluation.paired import pair
-from shardline.store.manifests import Difference, ScorePair
+from shardline.store.manifests import Change, Difference
 from shardline.vision.tasks.credits import Credits
 from shardline.vision.tasks.task import Task
 
@@ -27,40 +27,38 @@ def differences(
 
     Both models' credits are for these examples and labels.
     """
-    if not candidate[task.metric].class_counts.any():
+    class_counts = candidate[task.metric].class_counts
+    counts = [class_counts.sum(), *class_counts]
+    if not counts[0]:
         return [_nothing_to_compare(gate)]
 
-    paired = pair(candidate[task.metric], published[task.metric], np.array(scene_numbers(examples)))
-    intervals = change_intervals(paired)
-    row_outcomes = outcomes(paired, gate)
-    other_metrics = {
-        name: _score_pairs(candidate[name], published[name]) for name in task.shown_metrics if name != task.metric
-    }
+    scenes = np.array(scene_numbers(examples))
+    by_metric = {name: _changes(name, candidate[name], published[name], scenes, gate) for name in task.shown_metrics}
 
     def difference(row: int, label: str | None) -> Difference:
-        outcome = row_outcomes[row]
-        tolerance = gate.tolerance if label is None else gate.class_tolerance
+        changes = {name: by_row[row] for name, by_row in by_metric.items()}
         return Difference(
+            passed=all(change.outcome not in REFUSED for change in changes.values()),
+            **dict(changes.pop(task.metric)),
+            other_metrics=changes,
             label=label,
-            count=paired.counts[row],
-            candidate=paired.candidate[row],
-            published=paired.published[row],
-            interval=intervals[row],
-            tolerance=None if outcome == "not_gated" else tolerance,
-            passed=outcome not in REFUSED,
-            outcome=outcome,
-            other_metrics={name: pairs[row] for name, pairs in other_metrics.items()},
+            count=counts[row],
+            tolerance=gate.tolerance if label is None else gate.class_tolerance,
         )
 
-    return [difference(row, label) for row, label in enumerate([None, *labels.values()]) if paired.counts[row]]
+    return [difference(row, label) for row, label in enumerate([None, *labels.values()]) if counts[row]]
 
 
-def _score_pairs(candidate: Credits, published: Credits) -> list[ScorePair]:
-    """The overall scores, followed by each class's."""
-    pairs = [ScorePair(candidate=candidate.overall, published=published.overall)]
-    for candidate_score, published_score in zip(candidate.class_scores, published.class_scores, strict=True):
-        pairs.append(ScorePair(candidate=candidate_score, published=published_score))
-    return pairs
+def _changes(
+    metric: str, candidate: Credits, published: Credits, scenes: np.ndarray, gate: GateSettings
+) -> list[Change]:
+    """The overall change, followed by each class's."""
+    paired = pair(candidate, published, scenes)
+    intervals = change_intervals(paired)
+    rows = zip(paired.candidate, paired.published, intervals, outcomes(metric, paired, intervals, gate), strict=True)
+    return [
+        Change(candidate=new, published=old, interval=interval, outcome=outcome) for new, old, interval, outcome in rows
+    ]
 
 
 def _nothing_to_compare(gate: GateSettings) -> Difference:

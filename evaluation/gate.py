@@ -10,6 +10,8 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import GateSettings
 from shardline.core.text.display import figure, quoted
 from shardline.evaluation.comparison import differences
+from shardline.evaluation.losses import REFUSED
+from shardline.evaluation.new_classes import unlearned_classes
 from shardline.evaluation.predicting import Predictor
 from shardline.store.manifests import Comparison, Difference, Verdict
 from shardline.store.versions import Versions
@@ -24,15 +26,17 @@ class Candidate:
     """A newly trained model, with its grades and its score on the eval split."""
 
     model: str  # the SavedModel's folder
+    predictor: Predictor
     dataset: Dataset
     grades: Grades
     score: float | None
+    cut_short: str  # what a time limit left of its training, if it left steps out
 
 
 def judge(
     candidate: Candidate, gate: GateSettings, min_score: float, versions: Versions | None, progress: Progress
 ) -> Verdict:
-    """Bless the candidate if it reaches `min_score` and has no loss against a baseline that `losses` refuses.
+    """Bless the candidate if it reaches `min_score`, has learned its new classes, and has no loss that is refused.
 
     Without `versions`, only `min_score` counts.
     """
@@ -42,16 +46,20 @@ def judge(
         refusals.append(f"eval {task.metric} {figure(candidate.score)} is below gate.min_score {min_score:g}")
 
     comparisons = []
-    if versions:
+    if versions and versions.serving:
         if conflict := versions.label_conflict(candidate.dataset.labels):  # another run has published a new class
             refusals.append(f"{conflict}; run again to number the classes anew")
         else:
+            served = versions.retained[versions.serving]
+            refusals += unlearned_classes(candidate.dataset, candidate.grades, candidate.predictor, served, min_score)
             comparisons = [_compare(candidate, gate, versions, number, progress) for number in versions.baselines]
 
     for comparison in comparisons:
         for difference in (comparison.overall, *comparison.classes):
             if not difference.passed:
                 refusals.append(_refusal(task, comparison, difference))
+    if refusals and candidate.cut_short:  # the likeliest cause
+        refusals[0] = f"{candidate.cut_short}, and {refusals[0]}"
     return Verdict(blessed=not refusals, refusals=refusals, comparisons=comparisons)
 
 
@@ -77,7 +85,7 @@ def _compare(
     overall, *classes = differences(task, examples, candidate_credits, baseline_credits, shared_labels, gate)
     return Comparison(
         version=number,
-        role="serving" if number == versions.serving else "best",
+        role="serving" if number == versions.serving else "best" if number == versions.best else "earlier",
         images=len(examples),
         left_out=len(dataset.split("eval")) - len(examples),
         overall=overall,
@@ -90,14 +98,14 @@ def _refusal(task: Task, comparison: Comparison, difference: Difference) -> str:
     baseline = f"the {comparison.role} version {comparison.version}"
     if not difference.count:
         return f"no eval image is new to both it and {baseline}; label more images, or set gate.tolerance=1"
+    changes = difference.by_metric(task.class_metric if difference.label else task.metric)
+    metric, change = next((name, change) for name, change in changes.items() if change.outcome in REFUSED)
+    setting = "gate.tolerance"
     if difference.label:
-        metric = f"{task.class_metric} of {quoted(difference.label)}"
+        metric = f"{metric} of {quoted(difference.label)}"
         setting = "gate.class_tolerance"
-    else:
-        metric = task.metric
-        setting = "gate.tolerance"
-    figures = f"{figure(difference.candidate)} against {figure(difference.published)} for {baseline}"
+    figures = f"{figure(change.candidate)} against {figure(change.published)} for {baseline}"
     refusal = f"{metric} is {figures}, a drop of more than {setting} {difference.tolerance:g}"
-    if difference.outcome == "large_loss":
+    if change.outcome == "large_loss":
         return f"{refusal}; the eval split is too small to rule out chance, but the drop is too large to risk"
     return f"{refusal} that chance does not explain"

@@ -16,16 +16,7 @@ class Paired:
     published: np.ndarray
     counts: np.ndarray  # true boxes or images
     gains: sparse.csr_array  # a column for each scene, with what it adds to candidate minus published
-    shares: sparse.csr_array  # a column for each scene, with its share of the row's true boxes or images
-
-    @property
-    def scene_count(self) -> int:
-        return int(self.shares.shape[1])
-
-    @property
-    def scenes(self) -> np.ndarray:
-        """How many scenes hold a row's true boxes or images."""
-        return np.asarray((self.shares > 0).sum(axis=1))
+    scenes: np.ndarray  # how many hold the row's true boxes or images
 
 
 def pair(candidate: Credits, published: Credits, scenes: np.ndarray) -> Paired:
@@ -38,7 +29,7 @@ def pair(candidate: Credits, published: Credits, scenes: np.ndarray) -> Paired:
         published=np.append(published.overall, published.class_scores),
         counts=np.append(class_counts.sum(), class_counts),
         gains=candidate_earned - published_earned,
-        shares=_by_row_and_scene(candidate, candidate.counts, scenes),
+        scenes=(_by_row_and_scene(candidate, candidate.counts, scenes) > 0).sum(axis=1),
     )
 
 

@@ -39,13 +39,13 @@ class RunResult(DataSummary):
     name: str
     run_id: str
     stages: dict[str, StageResult]
-    metric: str  # the figure that the gate reads
+    metric: str  # the name of the main score
     metrics: dict[str, Figures]  # by split
     per_class: dict[str, dict[str, Figures]]  # by split and class
     min_score: float
     blessed: bool
     refusals: list[str]  # why it was not blessed
-    comparisons: list[Comparison]  # with the serving and the best version
+    comparisons: list[Comparison]  # with each baseline, the serving version first
     published: bool  # by this run
     version: int | None  # this model's serving version
     serving_version: int | None  # the version that is being served
@@ -53,6 +53,7 @@ class RunResult(DataSummary):
     report: str
     intervals: dict[str, Intervals] = {}  # noqa: RUF012  # by split: the 95% interval of each of `metrics`
     advice: list[Advice] = []  # noqa: RUF012  # what to try next
+    cut_short: str = ""  # what `train.max_minutes` left of the training, if it left steps out
 
 
 def read_result(request: Request) -> RunResult:
@@ -87,6 +88,7 @@ def read_result(request: Request) -> RunResult:
         report=final_report(request.root, evaluation, push),
         intervals=evaluation.intervals,
         advice=evaluation.advice,
+        cut_short=evaluation.cut_short,
     )
 
 

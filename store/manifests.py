@@ -26,7 +26,7 @@ Figures = dict[str, float | None]
 Intervals = dict[str, tuple[float, float]]  # the 95% interval of each figure that could be measured
 
 # What the gate makes of a difference. The last two are refused: a loss that chance does not explain, and one that
-# the images are too few to prove but that is too large to risk.
+# the images are too few to prove but that is too large to risk. Only earlier releases wrote the first.
 Outcome = Literal["not_gated", "within_tolerance", "chance", "loss", "large_loss"]
 
 
@@ -124,6 +124,7 @@ class TrainingPoint(BaseModel):
     images_per_second: float
     input_wait: float  # share of the time
     score: float | None = None  # the task's main metric on eval, where it was measured
+    steps_cut: int = 0  # that a time limit left out since the last point
 
 
 class Model(Manifest):
@@ -137,31 +138,55 @@ class Model(Manifest):
     best_step: int
     history: list[TrainingPoint]
 
+    @property
+    def steps(self) -> int:
+        return self.history[-1].step
 
-class ScorePair(BaseModel):
-    candidate: float
-    published: float
+    @property
+    def planned_steps(self) -> int:
+        """The steps that it would have taken without a time limit."""
+        return self.steps + sum(point.steps_cut for point in self.history)
+
+    @property
+    def cut_short(self) -> str:
+        """For people: what a time limit left of the training. It is empty if nothing was left out."""
+        if self.steps == self.planned_steps:
+            return ""
+        return f"train.max_minutes cut training short, to {self.steps:,} of {self.planned_steps:,} steps"
 
 
-class Difference(BaseModel):
+class Change(BaseModel):
     """One figure of the candidate and of a published version. It is None where there was nothing to measure."""
+
+    candidate: float | None
+    published: float | None
+    interval: tuple[float, float] | None = None  # of candidate minus published
+    outcome: Outcome | None = None
+
+    @property
+    def drop(self) -> float:
+        return (self.published or 0) - (self.candidate or 0)
+
+
+class Difference(Change):
+    """The change of the task's metric, for all classes or for one."""
 
     label: str | None  # None for all classes together
     count: int  # of boxes or images
-    candidate: float | None
-    published: float | None
-    interval: tuple[float, float] | None  # holds candidate minus published in 95% of the resamples
-    tolerance: float | None  # None where the count is too small to be gated
-    passed: bool
-    outcome: Outcome | None = None
-    other_metrics: dict[str, ScorePair] = {}  # shown beside it, such as AP beside AP50; the gate does not read them
+    tolerance: float | None
+    passed: bool  # by every metric
+    other_metrics: dict[str, Change] = {}  # such as AP beside AP50
+
+    def by_metric(self, metric: str) -> dict[str, Change]:
+        """Each figure that is gated. `metric` is the name of its own."""
+        return {metric: self, **self.other_metrics}
 
 
 class Comparison(BaseModel):
     """The candidate and one baseline, scored on the same images."""
 
     version: int
-    role: Literal["serving", "best"]
+    role: Literal["serving", "best", "earlier"]  # an earlier one still leads in some figure
     images: int
     left_out: int  # eval images that one of the two, or an ancestor, trained on
     overall: Difference
@@ -197,6 +222,7 @@ class Evaluation(Manifest, Verdict):
     min_score: float
     intervals: dict[str, Intervals] = {}  # by split
     advice: list[Advice] = []
+    cut_short: str = ""  # as the Trainer's manifest says it
 
 
 class Push(Manifest, Verdict):

@@ -26,6 +26,7 @@ class Version(Stored):
     artifacts: list[str]  # the folders below the root that it came from
     rivals: list[str]  # the Trainer's keys of its baselines; stored files fix this field's name
     best: str  # the model with the highest score so far, perhaps this one
+    leaders: list[str] = []  # noqa: RUF012  # earlier models that beat this one in some figure, such as a class's
     run_id: str
     labels: dict[int, str]
     images: int
@@ -132,16 +133,17 @@ class Versions:
         return models
 
     @property
+    def best(self) -> int | None:
+        """The version with the highest score so far, or the serving one if that has gone or was rolled back."""
+        return self.serving and (self._standing(self.retained[self.serving].best) or self.serving)
+
+    @property
     def baselines(self) -> list[int]:
-        """What a candidate is compared with: the serving version, then the best one if that is another."""
-        serving = self.serving
-        if not serving:
+        """What a candidate is compared with, each once: the serving version, the best one, and the other leaders."""
+        if not self.serving:
             return []
-        best_model = self.retained[serving].best
-        best = self.number_of(best_model)
-        if best and best != serving and best in self.retained and best_model not in self.withdrawn:
-            return [serving, best]
-        return [serving]
+        leaders = map(self._standing, self.retained[self.serving].leaders)
+        return list(dict.fromkeys(filter(None, [self.serving, self.best, *leaders])))
 
     @property
     def baseline_models(self) -> list[str]:
@@ -205,6 +207,11 @@ class Versions:
     def rewrite_reservation(self, number: int) -> None:
         """Write the reservation and its copy again, from whichever is intact."""
         self._write_reservation(number, self._read_reservation(number))
+
+    def _standing(self, model: str) -> int | None:
+        """The model's version, unless it has been removed or rolled back."""
+        number = self.number_of(model)
+        return number if number in self.retained and model not in self.withdrawn else None
 
     def _read_reservation(self, number: int) -> Version:
         try:

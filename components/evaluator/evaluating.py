@@ -42,7 +42,8 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
         train_score = score_on_training_images(predictor, dataset)
 
     min_score = task.least_score(splits["eval"]) if gate.min_score is None else gate.min_score
-    candidate = Candidate(saved_model, dataset, assessment.splits[0].grades, score)  # eval comes first
+    grades = assessment.splits[0].grades  # eval comes first
+    candidate = Candidate(saved_model, predictor, dataset, grades, score, model.cut_short)
     verdict = judge(candidate, gate, min_score, versions, stage.progress)
     applied_gate = gate.model_copy(update={"min_score": min_score})
 
@@ -65,6 +66,7 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
         min_score=min_score,
         intervals=assessment.intervals,
         advice=advice,
+        cut_short=model.cut_short,
     )
 
 

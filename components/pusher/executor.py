@@ -3,6 +3,7 @@
 from shardline.components.base.stage import Stage
 from shardline.core.errors import ShardlineError
 from shardline.core.storage.checksums import damage
+from shardline.evaluation.leaders import leading_versions
 from shardline.evaluation.unseen import unseen_splits
 from shardline.store.cleaning import clean
 from shardline.store.integrity.reading import reading
@@ -106,10 +107,10 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
     dataset = examples.load(root)
     splits, _ = unseen_splits(dataset, saved_model)
     held_out = splits["eval"]
-    predictions = Predictor(root, evaluation.model, saved_model, stage.progress).predict(held_out, "scoring")
-    grades = TASKS[dataset.task].grade(held_out, predictions, dataset.labels)
+    predictor = Predictor(root, evaluation.model, saved_model, stage.progress)
+    grades = TASKS[dataset.task].grade(held_out, predictor.predict(held_out, "scoring"), dataset.labels)
     score = evaluation.metrics["eval"][evaluation.metric]
-    candidate = Candidate(saved_model, dataset, grades, score)
+    candidate = Candidate(saved_model, predictor, dataset, grades, score, evaluation.cut_short)
     return judge(candidate, stage.request.settings.gate, evaluation.min_score, versions, stage.progress)
 
 
@@ -142,6 +143,7 @@ def _reservation(stage: Stage, examples: Examples, verdict: Verdict, versions: V
         artifacts=[root.below(artifact) for artifact in artifacts],
         rivals=evaluation.rivals,
         best=_best_model(evaluation.model, verdict, versions),
+        leaders=[versions.retained[number].model for number in leading_versions(verdict.comparisons)],
         run_id=stage.request.run_id,
         labels=examples.labels,
         images=examples.summary.images,
@@ -151,11 +153,9 @@ def _reservation(stage: Stage, examples: Examples, verdict: Verdict, versions: V
 
 def _best_model(candidate: str, verdict: Verdict, versions: Versions) -> str:
     """The Trainer's key of the model with the highest score so far. The candidate wins a tie."""
-    if not verdict.comparisons:
-        return candidate
-    with_best = verdict.comparisons[-1]  # the last baseline is the best version so far
-    if (with_best.overall.published or 0) > (with_best.overall.candidate or 0):
-        return versions.retained[with_best.version].model
+    for comparison in verdict.comparisons:
+        if comparison.version == versions.best and comparison.overall.drop > 0:
+            return versions.retained[comparison.version].model
     return candidate
 
 

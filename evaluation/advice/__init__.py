@@ -12,8 +12,9 @@ def advise(assessment: Assessment, spec: NetworkSpec, trained: Training | None =
     split = assessment.splits[0]
     task = assessment.task
     score = split.scores.overall[task.metric]
+    first = [training.cut_short(trained)] if trained and trained.model.cut_short else []
     if score is None:
-        return [mistakes.nothing_to_score(task)]
+        return [*first, mistakes.nothing_to_score(task)]
 
     has_learned = score >= task.least_score(split.examples)
     advice: list[Advice | None] = []
@@ -28,4 +29,4 @@ def advise(assessment: Assessment, spec: NetworkSpec, trained: Training | None =
         advice.append(mistakes.confused_classes(split, task))
         advice.append(mistakes.suspect_labels(split))
         advice.append(mistakes.few_eval_images(split, task))
-    return [piece for piece in advice if piece]
+    return first + [piece for piece in advice if piece]

@@ -1,5 +1,6 @@
 """Advice from how training went."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,12 +26,13 @@ class Training:
     train_score: float | None  # on a sample of the training images; it is measured only after a poor eval score
 
     @property
-    def steps(self) -> int:
-        return self.model.history[-1].step
-
-    @property
     def evaluations(self) -> list[TrainingPoint]:
         return [point for point in self.model.history if point.score is not None]
+
+
+def cut_short(trained: Training) -> Advice:
+    message = f"{trained.model.cut_short}. For the whole schedule, {_train_longer(trained)}, or set no limit."
+    return Advice(kind="cut_short", message=message)
 
 
 def learned_little(metric: str, score: float, trained: Training | None) -> Advice:
@@ -40,28 +42,30 @@ def learned_little(metric: str, score: float, trained: Training | None) -> Advic
     elif _fits_only_its_training_images(score, trained):
         then = "If they were, compare the eval images with the training images there: it does well only on those."
     else:
-        then = f"If they were, {trained.steps:,} steps may be too few: {_train_longer(trained)}."
+        then = f"If they were, {trained.model.steps:,} steps may be too few: {_train_longer(trained)}."
     message = f"An {metric} of {score:.2f} is too low to be of use. {check} {then}"
     return Advice(kind="learned_little", message=message)
 
 
 def from_the_curves(metric: str, score: float, images: int, trained: Training) -> list[Advice | None]:
     one_image = LEAST_CHANGE_IN_IMAGES / images
-    improving = _still_improving(metric, trained, max(LEAST_GAIN, one_image))
     overfitting = _overfitting(metric, score, trained, max(LEAST_FALL, one_image))
+    if trained.model.cut_short:  # where its curve ends says nothing about the whole schedule
+        return [overfitting]
+    improving = _still_improving(metric, trained, max(LEAST_GAIN, one_image))
     frozen = None if improving else _frozen_backbone(metric, score, trained)
     return [improving, overfitting, frozen]
 
 
 def _still_improving(metric: str, trained: Training, least_gain: float) -> Advice | None:
-    early = [point for point in trained.evaluations if point.step <= EARLY_SHARE * trained.steps]
+    early = [point for point in trained.evaluations if point.step <= EARLY_SHARE * trained.model.steps]
     if not early or trained.model.best_step <= early[-1].step:
         return None
     before = max(_score(point) for point in early)
     last = _score(trained.evaluations[-1])
     if last - before < least_gain:
         return None
-    rise = f"from {before:.2f} to {last:.2f} after step {early[-1].step:,} of {trained.steps:,}"
+    rise = f"from {before:.2f} to {last:.2f} after step {early[-1].step:,} of {trained.model.steps:,}"
     message = f"The eval {metric} was still rising, {rise}. Train for longer: {_train_longer(trained)}."
     return Advice(kind="still_improving", message=message)
 
@@ -100,11 +104,14 @@ def _fits_only_its_training_images(score: float, trained: Training) -> bool:
 
 
 def _train_longer(trained: Training) -> str:
-    """Twice as long, by the settings that limited this run."""
+    """The whole schedule if it was cut short. Otherwise twice as long, by the settings that limited this run."""
     train = trained.settings["train"]
+    if trained.model.cut_short:
+        minutes = math.ceil(train["max_minutes"] * trained.model.planned_steps / trained.model.steps)
+        return f"use `--set train.max_minutes={minutes}`"
     limits = [name for name in ("steps", "epochs", "max_minutes") if train.get(name)]
     if not limits:
-        return f"raise `train.epochs`, or use `--set train.steps={2 * trained.steps}`"
+        return f"raise `train.epochs`, or use `--set train.steps={2 * trained.model.steps}`"
     assignments = " ".join(f"--set train.{name}={2 * train[name]:.10g}" for name in limits)
     return f"use `{assignments}`"
 

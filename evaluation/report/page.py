@@ -10,6 +10,7 @@ from shardline.core import storage
 from shardline.core.data.dataset import DataSummary, Finding
 from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.assessment import Assessment
+from shardline.evaluation.losses import REFUSED
 from shardline.evaluation.report import sections
 from shardline.evaluation.report.gallery import content_security_policy, gallery
 from shardline.evaluation.report.rendering import render
@@ -100,10 +101,12 @@ def copy_with_verdict(report: str, location: str, gating: Gating) -> bool:
 
 def _gate_parts(gating: Gating, again: bool) -> dict[str, Markup]:
     """The parts of the page that depend on the gate, each between two markers."""
-    rows = {comparison.version: sections.gate_rows(comparison) for comparison in gating.verdict.comparisons}
+    rows = {each.version: sections.gate_rows(each, gating.task) for each in gating.verdict.comparisons}
     parts = {}
     for name in ("verdict", "gate"):
-        part = render(f"{name}.html", **vars(gating), again=again, most_refusals=MOST_REFUSALS, rows=rows)
+        part = render(
+            f"{name}.html", **vars(gating), again=again, most_refusals=MOST_REFUSALS, rows=rows, refused=REFUSED
+        )
         parts[name] = _marker(name) + part + _marker(name)
     return parts
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from shardline.core.data.label_map import LabelMap
 from shardline.evaluation.assessment import Assessment, SplitAssessment
 from shardline.evaluation.report.charts import Chart, Line, line_chart
 from shardline.evaluation.report.gallery import MOST_IMAGES, Entry, Topic
-from shardline.store.manifests import Comparison, Difference, Model
+from shardline.store.manifests import Change, Comparison, Model
 from shardline.vision.tasks.review import Fault, Review
 from shardline.vision.tasks.scores import Figures, Scores
+from shardline.vision.tasks.task import Task
 
 MOST_CURVES = 10
 MOST_CONFUSED_CLASSES = 24
@@ -33,6 +35,13 @@ class ClassRow:
     count: int
     score: float | None  # the task's class metric, which is drawn as a bar
     figures: Figures  # the table's columns
+
+
+class GateRow(NamedTuple):
+    label: str | None  # None for all classes together
+    items: int  # boxes or images
+    metric: str
+    change: Change
 
 
 @dataclass(frozen=True)
@@ -70,12 +79,16 @@ def class_rows(assessment: Assessment, shown: SplitAssessment) -> list[ClassRow]
     return rows
 
 
-def gate_rows(comparison: Comparison) -> list[Difference]:
-    """The overall difference, the classes that were refused, and then the others."""
+def gate_rows(comparison: Comparison, task: Task) -> list[GateRow]:
+    """A row for each metric of the overall difference, the classes that were refused, and then the others."""
     classes = comparison.classes
     if len(classes) > MOST_CLASSES_IN_ORDER:
-        classes = sorted(classes, key=lambda row: (row.candidate or 0) - (row.published or 0))
-    return [comparison.overall, *sorted(classes, key=lambda row: row.passed)]
+        classes = sorted(classes, key=lambda row: -row.drop)
+    return [
+        GateRow(row.label, row.count, metric, change)
+        for row in (comparison.overall, *sorted(classes, key=lambda row: row.passed))
+        for metric, change in row.by_metric(task.class_metric if row.label else task.metric).items()
+    ]
 
 
 def precision_recall_chart(labels: LabelMap, scores: Scores) -> Chart | None:

@@ -10,6 +10,7 @@ import pytest
 from command import as_json, shardline
 from networks import notes, run_stages, write_squares
 
+from shardline.cli.summary import print_summary
 from shardline.components.base.execution import execute
 from shardline.pipelines.result import read_result
 from shardline.store.predictions import read_file
@@ -45,9 +46,19 @@ def test_starting_from_the_serving_model_causes_no_second_training(home):
     first = run(home)
     again = run(home)
     assert (first.version, first.comparisons, first.metrics["eval"]["accuracy"]) == (1, [], 1)
+    assert not first.cut_short
     assert reused(again)
     assert (again.version, again.serving_version) == (1, 1)
     home.runs["first"] = first.run_id
+
+
+def test_a_new_class_that_was_not_learned_is_refused_even_without_eval_images(home, tmp_path):
+    data = shutil.copytree(home.data, tmp_path / "colours")
+    write_squares(data / "train", "classification", 20, names=("navy",), seed=2)  # it is drawn as blue is
+    request, _ = run_stages(data, home.root.location, WEEKLY | {"train.steps": 2, "train.learning_rate": 1e-9})
+    result = read_result(request)
+    assert (result.blessed, result.serving_version) == (False, 1)
+    assert result.refusals[0].startswith("the new class 'navy' was not learned")
 
 
 def test_a_new_class_moves_no_id_and_images_that_an_ancestor_saw_are_left_out(home):
@@ -89,6 +100,25 @@ def test_a_worse_model_is_refused_and_the_best_version_stops_a_slow_decline(home
     verdicts = [(baseline.role, baseline.version, baseline.overall.passed) for baseline in as_poor.comparisons]
     assert verdicts == [("serving", 3, True), ("best", 2, False)]
     assert not as_poor.blessed
+    versions = Versions(home.root, "colours")
+    assert versions.retained[3].leaders == [versions.retained[2].model]
+
+
+def test_a_run_that_a_time_limit_cut_short_says_so_first(home, capsys):
+    limited = {
+        "model.weights": "imagenet",
+        "train.steps": 10**6,
+        "train.max_minutes": 1e-4,
+        "train.learning_rate": 1e-9,
+    }
+    result = run(home, limited)
+    assert re.fullmatch(r"train\.max_minutes cut training short, to \d+ of 1,000,000 steps", result.cut_short)
+    assert result.refusals[0].startswith(f"{result.cut_short}, and ")
+    assert result.advice[0].kind == "cut_short"
+    assert result.cut_short in Path(result.report).read_text().partition("Not blessed.")[0]
+    for shown in (result, result.model_copy(update={"blessed": True, "refusals": []})):
+        print_summary(shown, ["colours"], 1)
+        assert result.cut_short in capsys.readouterr().out.strip().splitlines()[0]
 
 
 def test_an_unchanged_run_does_not_undo_a_rollback(home):

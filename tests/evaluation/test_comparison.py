@@ -37,12 +37,16 @@ def compare(counts, candidate_misses, published_misses, labels=LABELS, frames=1,
     return {row.label: row for row in rows}
 
 
-def test_a_class_that_collapses_is_caught_behind_a_better_total_unless_it_is_rare():
-    rows = compare({1: 100, 2: 20, 3: 19}, {2: 8, 3: 8}, {1: 60})
-    assert {label: row.passed for label, row in rows.items()} == {None: True, "cat": True, "dog": False, "owl": True}
-    assert rows["dog"].candidate == 0.6
-    assert rows["dog"].published == 1
-    assert (rows["owl"].tolerance, rows["owl"].outcome) == (None, "not_gated")
+def test_a_class_that_collapses_is_caught_behind_a_better_total_even_if_it_is_rare():
+    rows = compare({1: 100, 2: 20, 3: 12}, {2: 12, 3: 12}, {1: 60})
+    assert {label: row.passed for label, row in rows.items()} == {None: True, "cat": True, "dog": False, "owl": False}
+    assert (rows["dog"].candidate, rows["dog"].published) == (0.4, 1)
+    assert rows["owl"].interval[1] < 0
+
+
+def test_a_class_of_a_few_images_proves_no_loss():
+    owl = compare({1: 300, 3: 4}, {3: 4}, {})["owl"]
+    assert (owl.interval, owl.outcome, owl.passed) == ((-1, 0), "chance", True)
 
 
 @pytest.mark.parametrize(("misses", "outcome"), [(20, "within_tolerance"), (21, "loss")])
@@ -50,11 +54,14 @@ def test_a_drop_of_just_the_tolerance_passes(misses, outcome):
     assert compare({1: 1000}, {1: misses}, {}, tolerance=0.02)[None].outcome == outcome
 
 
-@pytest.mark.parametrize(("misses", "outcome"), [(3, "chance"), (5, "chance"), (8, "loss")])
-def test_a_drop_past_the_tolerance_passes_while_a_coin_could_give_it(misses, outcome):
-    """A coin falls the same way five times in 3% of the tries, and eight times in 0.4%."""
+@pytest.mark.parametrize(
+    ("misses", "overall", "of_the_class"), [(3, "chance", "chance"), (5, "loss", "chance"), (9, "loss", "loss")]
+)
+def test_a_drop_past_the_tolerance_passes_while_its_interval_holds_zero(misses, overall, of_the_class):
     rows = compare({1: 60, 2: 40}, {1: misses}, {}, class_tolerance=0.02)
-    assert rows[None].outcome == rows["cat"].outcome == outcome
+    for row, outcome in [(rows[None], overall), (rows["cat"], of_the_class)]:
+        assert row.outcome == outcome
+        assert row.passed == (row.interval[1] >= 0)
 
 
 def test_the_frames_of_one_scene_are_one_piece_of_evidence():
@@ -62,7 +69,7 @@ def test_the_frames_of_one_scene_are_one_piece_of_evidence():
     assert compare({1: 1000}, {1: 40}, {}, frames=20)[None].outcome == "chance"
 
 
-@pytest.mark.parametrize(("images", "misses", "frames"), [(5, 2, 1), (10, 2, 1), (20, 3, 1), (50, 5, 1), (90, 20, 90)])
+@pytest.mark.parametrize(("images", "misses", "frames"), [(5, 2, 1), (10, 2, 1), (20, 3, 1), (30, 3, 1), (90, 20, 90)])
 def test_a_small_split_does_not_let_a_plainly_worse_model_through(images, misses, frames):
     overall = compare({1: images}, {1: misses}, {}, frames=frames)[None]
     assert (overall.outcome, overall.passed) == ("large_loss", False)
@@ -73,6 +80,7 @@ def test_a_class_with_one_scene_cannot_vanish_unnoticed():
     rows = compare({1: 960, 2: 40}, {2: 40}, {}, frames=40)
     assert (rows[None].outcome, rows["dog"].outcome) == ("chance", "large_loss")
     assert rows["dog"].interval == (-1, 0)
+    assert compare({1: 960, 2: 40}, {2: 40}, {}, frames=40, min_count=41)["dog"].passed
 
 
 def compare_detectors(candidate, published):
@@ -91,10 +99,11 @@ def compare_detectors(candidate, published):
     return compared(task, examples, predictions(candidate), predictions(published), {1: "cat"}, GateSettings())
 
 
-def test_detectors_are_gated_by_ap50_with_ap_beside_it():
+def test_detectors_are_gated_by_ap50_and_by_ap():
     for row in compare_detectors(lambda _: [0.09], lambda _: [0]):  # an IoU of 0.63 passes three thresholds of ten
         assert (row.candidate, row.published, row.outcome) == (1, 1, "within_tolerance")
-        assert row.other_metrics["AP"].model_dump() == pytest.approx({"candidate": 0.3, "published": 1})
+        ap = row.other_metrics["AP"]
+        assert (ap.candidate, ap.published, ap.outcome, row.passed) == (pytest.approx(0.3), 1, "loss", False)
     overall, _ = compare_detectors(lambda number: [0] if number >= 10 else [], lambda _: [0])
     assert overall.outcome == "loss"
 

@@ -32,13 +32,13 @@ def test_more_frames_of_the_same_scenes_make_no_score_surer():
 
 
 def test_the_interval_of_ap50_holds_the_true_value_and_is_not_much_wider_than_it_must_be():
-    true_value = Trial("detection", 3, seed=0, per_class=20_000).published.overall
+    true_value = Trial("detection", 3, seed=0, items=60_000).published["AP50"].overall
     scores = []
     intervals = []
     for seed in range(100):
         trial = Trial("detection", 3, seed)
-        scores.append(trial.published.overall)
-        intervals.append(score_interval(scores[-1], trial.published, np.arange(trial.image_count)))
+        scores.append(trial.published["AP50"].overall)
+        intervals.append(score_interval(scores[-1], trial.published["AP50"], np.arange(trial.image_count)))
     lows, highs = np.transpose(intervals)
     assert np.mean((lows <= true_value) & (true_value <= highs)) >= 0.93
     assert np.mean(highs - lows) < 1.6 * 2 * 1.96 * np.std(scores)

@@ -102,6 +102,19 @@ def test_clean_keeps_the_newest_the_best_and_the_one_to_roll_back_to(root):
     assert len(versions.labels) == 5
 
 
+def test_the_leader_of_a_class_is_a_baseline_and_is_kept_until_it_is_rolled_back(root):
+    for model in "abcd":
+        publish(root, model)
+    publish(root, "e", best="c", leaders=["a", "c"])
+    clean(root, "pets", runs=1, versions=1)
+    assert served(root) == {1: "a", 3: "c", 4: "d", 5: "e"}
+    assert Versions(root, "pets").baselines == [5, 3, 1]
+
+    roll_back(root, name="pets", to=1)
+    roll_back(root, name="pets", to=5)
+    assert Versions(root, "pets").baselines == [7, 3]
+
+
 def test_clean_spares_an_unfinished_run_until_it_is_abandoned(tmp_path, monkeypatch):
     data = tmp_path / "data"
     write_voc(data, samples(12))

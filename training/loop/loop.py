@@ -44,6 +44,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self._saved_at = time.monotonic()
+        self._steps_cut = 0  # since the last log point
         with tf.device(self.hardware.io_device):
             self._tensorboard = tf.summary.create_file_writer(self.log_folder)
 
@@ -136,6 +137,7 @@ class Loop:
         position = self.state.phase
         position.batches += steps
         position.done += places
+        self._steps_cut += max(pace.steps_for(places) - steps, 0)
         if places != steps:
             step.move_to(position.done)
 
@@ -201,7 +203,9 @@ class Loop:
             images_per_second=round(tally.steps * phase.batch_size * self.hardware.replicas / tally.seconds, 1),
             input_wait=round(tally.waited / tally.seconds, 4),
             score=scored.headline if scored else None,
+            steps_cut=self._steps_cut,
         )
+        self._steps_cut = 0
         self.state.history.append(point)
         scalars = point.model_dump(include={"loss", "images_per_second", "input_wait"})
         detail = f"loss {point.loss:.3f}  {rate(point.images_per_second)} images/s  input wait {point.input_wait:.0%}"

@@ -11,8 +11,8 @@ from shardline.vision.tasks.scores import Scores
 
 
 class Task(ABC):
-    metric: str  # the name of the main score, which the gate reads
-    shown_metrics: tuple[str, ...]  # wherever there is room for only a few: that one first
+    metric: str  # the name of the main score
+    shown_metrics: tuple[str, ...]  # that one first; the gate reads these, and they are shown where room is short
     class_metric: str  # the name of that score for one class
     counted: str  # what a class's size is counted in: "boxes" or "images"
     has_boxes: bool  # whether annotations and answers come with boxes

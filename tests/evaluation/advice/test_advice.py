@@ -55,6 +55,18 @@ def test_a_rising_curve_asks_for_more_of_whatever_limited_the_run():
     assert "still_improving" not in advice_on(answers(0.95, images=20), [*LEVEL[:-1], 1.0])  # one image
 
 
+def test_a_time_limit_that_cut_training_short_is_named_first_with_one_that_would_do():
+    model = trained_model([0.1, 0.2, 0.3, 0.4])
+    model.history[1].steps_cut = 2000
+    trained = Training(model, {"train": {"max_minutes": 0.5, "steps": 2400}}, None)
+    advice = advise(assessed(answers(0.4)), spec_of(), trained)
+    assert [piece.kind for piece in advice] == ["cut_short", "learned_little"]
+    assert "to 400 of 2,400 steps" in advice[0].message
+    for piece in advice:
+        train = settings_in(piece.message).train
+        assert (train.max_minutes, train.steps) == (3, None)
+
+
 def test_overfitting_shows_in_a_falling_curve_or_in_a_gap_to_the_training_images():
     falling = [0.5, 0.95, 0.9, 0.85]
     assert "from 0.95 at step 200 to 0.85" in advice_on(answers(0.95), falling)["overfitting"]

@@ -41,6 +41,15 @@ def test_warnings_come_before_the_scores_with_their_intervals_and_advice_comes_l
     assert text.endswith("Advice Raise data.eval_share")
 
 
+def test_a_time_limit_that_cut_training_short_comes_before_all_else(perfect, tmp_path):
+    warning = Finding(kind="similar_scenes", file="", action="warning", message="All frames look alike.")
+    run = run_facts(perfect)
+    assert "Time limit" not in text_of(report_of(perfect, tmp_path / "r.html", run=run))
+    run.model.history[0].steps_cut = 1000
+    text = text_of(report_of(perfect, tmp_path / "r.html", run=run, findings=[warning]))
+    assert re.search(r"classes Time limit\. .* to 200 of 1,200 steps\. Warning\. .* Blessed", text)
+
+
 def test_the_only_gate_settings_shown_are_those_that_were_applied(perfect, tmp_path):
     text = text_of(report_of(perfect, tmp_path / "r.html", run=run_facts(perfect, class_tolerance=0.25)))
     assert re.findall(r"class_tolerance\W+([\d.]+)", text) == ["0.25"]
@@ -62,7 +71,7 @@ def test_a_later_verdict_replaces_the_first_one_and_nothing_else(perfect, tmp_pa
     assert "Not blessed. <!-- gate --> is worse" in text
     assert "Blessed." not in text
     assert re.findall(r"gate\.tolerance=([\d.]+)", text) == ["0.07"]
-    assert re.search(r"AP AP of version 7 gate AP50 12 0\.000 1\.000 -1\.000 .* 0\.000 1\.000 refused", text)
+    assert re.search(r"gate AP50 12 0\.000 1\.000 -1\.000 -1\.000 to -0\.\d+ refused AP 12 .* cat AP 12", text)
     assert text.partition("Classes On")[2] == text_of(report).partition("Classes On")[2] != ""
 
     report.write_text("<p>A report of format 1</p>")
@@ -97,7 +106,11 @@ def test_of_1000_classes_those_that_need_attention_come_first():
 
     overall, *classes = compared(assessment.task, examples, answered, right, labels, GateSettings())
     comparison = Comparison(version=1, role="serving", images=3000, left_out=0, overall=overall, classes=classes)
-    assert [row.label for row in sections.gate_rows(comparison)[:3]] == [None, "species 900", "species 700"]
+    assert [row.label for row in sections.gate_rows(comparison, assessment.task)[:3]] == [
+        None,
+        "species 900",
+        "species 700",
+    ]
 
 
 def test_a_gallery_that_would_grow_too_large_lists_the_worst_and_says_so(tmp_path, monkeypatch):
