@@ -15,7 +15,7 @@ from shardline.evaluation.new_classes import unlearned_classes
 from shardline.evaluation.predicting import Predictor
 from shardline.store.manifests import Comparison, Difference, Verdict
 from shardline.store.versions import Versions
-from shardline.vision.models.lineage import trained_on
+from shardline.vision.models.lineage import seen_among, trained_on
 from shardline.vision.tasks import TASKS
 from shardline.vision.tasks.grades import Grades
 from shardline.vision.tasks.task import Task
@@ -69,7 +69,7 @@ def _compare(
     """Score the candidate and version `number` on the eval images that neither has trained on."""
     baseline = versions.folder(number)
     dataset = candidate.dataset
-    seen = trained_on(candidate.model) | trained_on(baseline)
+    seen = seen_among(candidate.grades.examples, trained_on(baseline) | trained_on(candidate.model))
     unseen = [index for index, example in enumerate(candidate.grades.examples) if example.md5 not in seen]
     examples = [candidate.grades.examples[index] for index in unseen]
 

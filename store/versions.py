@@ -168,12 +168,15 @@ class Versions:
     def label_conflict(self, labels: LabelMap) -> str:
         """Describe the first class whose id contradicts what clients have seen. It is empty if there is none."""
         served_names = self.labels
-        served_ids = {name.casefold(): class_id for class_id, name in served_names.items()}
+        served_ids = {name: class_id for class_id, name in served_names.items()}
+        # A name in another case is the same class, unless both are in use or it is a letter: `a` is not `A`.
+        respelled = {name.casefold(): served_ids[name] for name in served_ids.keys() - labels.values() if len(name) > 1}
         for class_id, name in labels.items():
-            if class_id in served_names and served_names[class_id].casefold() == name.casefold():
+            served_id = served_ids.get(name, respelled.get(name.casefold()))
+            if served_id == class_id:
                 continue
-            if name.casefold() in served_ids:
-                return f"{quoted(name)} has id {class_id}, but has been served as {served_ids[name.casefold()]}"
+            if served_id is not None:
+                return f"{quoted(name)} has id {class_id}, but has been served as {served_id}"
             if class_id in served_names:
                 return f"{quoted(name)} has id {class_id}, which has been served for {quoted(served_names[class_id])}"
         return ""

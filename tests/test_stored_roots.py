@@ -16,7 +16,7 @@ from shardline.components.trainer import order
 from shardline.core.storage.stored import FORMAT_VERSION
 from shardline.pipelines.result import read_result
 from shardline.store.cleaning import clean
-from shardline.store.manifests import Model
+from shardline.store.manifests import Model, TrainingPoint
 from shardline.store.names import KeptSplits
 from shardline.store.root import Root
 from shardline.store.versions import Versions
@@ -155,7 +155,7 @@ def test_its_interrupted_training_resumes(home, training, monkeypatch):
     model = Model.read(str(folder / "manifest.json"))
     kept = model.history[: len(stored["history"])]
     added = model.history[len(stored["history"]) :]
-    assert [point.model_dump(exclude_unset=True) for point in kept] == stored["history"]
+    assert kept == [TrainingPoint(**point) for point in stored["history"]]
     assert stored["step"] < added[0].step < added[-1].step == STEPS
     # The made-up weights give nearly identical features, on which SGD bounces until its rate has decayed.
     losses = [point.loss for point in added]

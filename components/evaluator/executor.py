@@ -16,14 +16,16 @@ def execute(stage: Stage) -> Evaluation:
 
     Reads:
         The Trainer's SavedModel, the eval and test images that ExampleGen lists, Transform's findings, and the
-        baselines: the name's serving version and its best one. Of each model, the predictions that the root keeps.
+        baselines: the name's serving version, its best one, and those that lead in a class. Of each model, the
+        predictions that the root keeps.
     Writes:
         `evaluator/<key>/` with `report.html`, a copy of the model with its thresholds, and an empty file named
         `BLESSED` or `NOT_BLESSED`. New predictions go to `cache/predictions/`.
     Decides:
-        The thresholds, on the eval split, and whether the model is blessed: it has to reach `gate.min_score`, and
-        show no loss against a baseline that is past a tolerance and beyond chance. A model that is not blessed is no
-        failure of the stage. If a model or an image is not as it was recorded, the stage fails and keeps no verdict.
+        The thresholds, on the eval split, and whether the model is blessed: it has to reach `gate.min_score`, have
+        learned its new classes, and show no loss against a baseline that is past a tolerance and beyond chance. A
+        model that is not blessed is no failure of the stage. If a model or an image is not as it was recorded, the
+        stage fails and keeps no verdict.
     """
     request = stage.request
     examples = stage.input(Examples)

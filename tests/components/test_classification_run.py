@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from command import as_json, assignments
 from networks import run_stages, write_squares
+from PIL import Image
 
 from shardline.core.progress import Progress
 from shardline.store.root import Root
-from shardline.tools.model.export import export_tflite, samples_from_root
+from shardline.tools.model.export import export_tflite, samples_from_data, samples_from_root
 from shardline.vision.images import decode_pixels
 from shardline.vision.models.card import read_card
 from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
@@ -27,6 +28,7 @@ def run(tmp_path_factory):
         "train.steps": 75,
         "train.batch_size": 8,
         "data.label_map": str(home / "map.pbtxt"),
+        "cluster.env": "TOKEN=made-up",
     }
     result = as_json("run", data, "--root", home / "root", *assignments(settings))
     return SimpleNamespace(data=data, root=Root(str(home / "root")), result=result)
@@ -45,6 +47,28 @@ def test_a_classifier_learns_and_serves_a_column_for_each_id(run):
     assert probabilities.argmax(axis=1).tolist() == [1, 4]
     assert not probabilities[:, [0, 2, 3]].any()
     assert "Confusion" in Path(run.result["report"]).read_text()
+
+
+def test_the_published_model_names_no_path_and_no_token(run):
+    files = [file for file in Path(run.root.serving("colours")).rglob("*") if file.is_file()]
+    for private in (run.data.parent.name, "made-up"):
+        assert not [file for file in files if private.encode() in file.read_bytes()]
+
+
+def test_an_export_is_scored_on_unseen_images_or_says_that_it_has_none(run, tmp_path):
+    for image in run.data.glob("*/*"):
+        (tmp_path / image.parent.name).mkdir(exist_ok=True)
+        Image.open(image).save(tmp_path / image.parent.name / f"{image.stem}.bmp")
+    model = run.root.serving("colours", 1)
+    card = read_card(model)
+    samples = samples_from_data(str(tmp_path), model, card, Progress())
+    in_eval = [Path(example.name).with_suffix(".bmp") for example in samples_from_root(model, card).scored]
+    assert ([Path(example.name) for example in samples.scored], samples.held_out) == (in_eval, True)
+
+    for name in in_eval:
+        (tmp_path / name).unlink()
+    samples = samples_from_data(str(tmp_path), model, card, Progress())
+    assert (len(samples.scored), samples.held_out) == (48, False)
 
 
 @pytest.mark.heavy

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from command import as_json, shardline
 from networks import notes, run_stages, write_squares
+from PIL import Image
 
 from shardline.cli.summary import print_summary
 from shardline.components.base.execution import execute
@@ -64,8 +65,11 @@ def test_a_new_class_that_was_not_learned_is_refused_even_without_eval_images(ho
 def test_a_new_class_moves_no_id_and_images_that_an_ancestor_saw_are_left_out(home):
     for split, count, seed in [("train", 20, 2), ("val", 10, 3)]:
         write_squares(home.data / split, "classification", count, names=("green",), seed=seed)
-    for image in sorted((home.data / "train/red").iterdir())[:3]:
-        shutil.move(image, home.data / "val/red")
+    moved, *converted = sorted((home.data / "train/red").iterdir())[:3]
+    shutil.move(moved, home.data / "val/red")
+    for image in converted:
+        Image.open(image).save(home.data / f"val/red/converted-{image.stem}.bmp")
+        image.unlink()
     result = run(home)
     assert (result.version, read_card(result.model).spec.labels) == (2, {0: "blue", 1: "red", 2: "green"})
     assert len(trained_on(result.model)) == 60 > result.splits["train"]

@@ -148,3 +148,18 @@ def test_a_stage_waits_for_a_cleaning_that_has_not_seen_it(tmp_path):
         storage.remove(artifact)
     second_run.join()
     assert storage.is_file(f"{artifact}/manifest.json")
+
+
+@pytest.mark.parametrize(
+    ("labels", "conflict"),
+    [
+        ({1: "A", 2: "a", 3: "CAT", 4: "B"}, ""),
+        ({2: "a", 3: "cat", 4: "Cat"}, ""),
+        ({1: "a", 2: "A"}, "'a' has id 1, but has been served as 2"),
+        ({4: "CAT"}, "'CAT' has id 4, but has been served as 3"),
+    ],
+)
+def test_case_tells_served_classes_apart_only_where_it_has_to(tmp_path, labels, conflict):
+    root = Root(str(tmp_path))
+    publish(root, "model", labels={1: "A", 2: "a", 3: "cat"})
+    assert Versions(root, "pets").label_conflict(labels) == conflict
