@@ -46,7 +46,7 @@ def test_a_network_stream_is_refused_without_its_address(kind):
 def test_arrays_and_frames_have_the_limits_of_image_files(tmp_path):
     sliver = np.zeros((2, 100_002, 3), np.uint8)
     model = shardline.Model(SquareFinder())
-    with pytest.raises(shardline.InputError, match=r"images\[0\]: .* the limit for a side"):
+    with pytest.raises(shardline.InputError, match=r"images\[0\]: .* no side over 100,000"):
         model.predict([sliver])
     with pytest.raises(shardline.InputError, match=r"belt\.mkv: .* the limit for a side"):
         next(model.stream(save_video(tmp_path / "belt.mkv", [sliver], codec="ffv1")))
