@@ -21,7 +21,7 @@ from shardline.vision.weights.source import Weights
 COARSEST_LEVEL = 5
 HEAD_LAYERS_FOR_LARGE_OBJECTS = 3  # they need a wider view, and without the finest level a layer costs a quarter
 SPARE_PROPOSALS = 3
-MOST_PROPOSALS = 32  # each costs a pass of the second stage
+MOST_PROPOSALS = 32  # that every image pays for, each with a pass of the second stage
 GARDEN_SHAPES = (0.5, 1.0, 2.0)
 LEAST_MERGED_DETECTIONS = 300
 MERGED_DETECTIONS_PER_BOX = 4  # every tile adds doubtful detections, which must not crowd out faint objects
@@ -38,7 +38,7 @@ def design_network(records: Records, weights: Weights) -> NetworkSpec:
         image_size=records.image_size,
         white_level=records.white_level,
         pyramid=model.pyramid,
-        max_detections=max(100, round(records.statistics.most_boxes * 1.5)),
+        max_detections=_room_for_detections(records.statistics.most_boxes),
     )
     if records.tiling:
         most = max(LEAST_MERGED_DETECTIONS, MERGED_DETECTIONS_PER_BOX * records.statistics.most_boxes_before_tiling)
@@ -53,6 +53,11 @@ def design_network(records: Records, weights: Weights) -> NetworkSpec:
     if weights.kind == "garden":
         return _fit_to_garden_checkpoint(spec, weights, records.statistics)
     return spec
+
+
+def _room_for_detections(most_boxes: int) -> int:
+    """For thrice the crowd that the data has. Hundreds of boxes get less to spare, since each row takes memory."""
+    return max(100, min(3 * most_boxes, 300), round(1.5 * most_boxes))
 
 
 def _fit_to_boxes(spec: NetworkSpec, statistics: Statistics) -> NetworkSpec:

@@ -153,7 +153,7 @@ def prediction_step(network: Network, hardware: Hardware) -> Callable[[Batch], T
     strategy = hardware.strategy
 
     def predict(batch: Batch) -> Tensors:
-        outputs = strategy.run(lambda inputs: network.outputs(_features(network, inputs)), [batch])
+        outputs = strategy.run(lambda inputs: network.static_outputs(_features(network, inputs)), [batch])
         return network.predictions(strategy.experimental_local_results(outputs)[0], batch["extents"])
 
     step: Callable[[Batch], Tensors] = tf.function(predict, autograph=False)

@@ -7,12 +7,17 @@ from shardline.vision.models.statistics import Statistics
 from shardline.vision.weights.source import Weights
 
 
-def design(weights, sides=(48, 200), shapes=(0.9, 1, 1.1)):
-    statistics = Statistics(most_boxes=1, box_sides=sides, box_shapes=shapes)
+def design(weights, sides=(48, 200), shapes=(0.9, 1, 1.1), most_boxes=1):
+    statistics = Statistics(most_boxes=most_boxes, box_sides=sides, box_shapes=shapes)
     records = Records(
         task="detection", labels={1: "a"}, image_size=(64, 96), statistics=statistics, splits={}, resized=0, findings=[]
     )
     return design_network(records, weights)
+
+
+@pytest.mark.parametrize(("most_boxes", "room"), [(1, 100), (60, 180), (150, 300), (1000, 1500)])
+def test_a_detector_has_room_for_more_objects_than_it_has_seen(most_boxes, room):
+    assert design(Weights("none", "two-stage-resnet18", "", ""), most_boxes=most_boxes).max_detections == room
 
 
 @pytest.mark.parametrize(

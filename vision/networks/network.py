@@ -164,6 +164,10 @@ class Network(ABC):
     @abstractmethod
     def outputs(self, features: Tensors, training: bool = False) -> Tensors: ...
 
+    def static_outputs(self, features: Tensors) -> Tensors:
+        """What `outputs` gives outside training, with no shape that depends on the image: for XLA and LiteRT."""
+        return self.outputs(features)
+
     @abstractmethod
     def targets(self, record: Tensors, extent: tf.Tensor) -> Tensors:
         """One record's annotation. `extent` is the image's height and width on the canvas."""

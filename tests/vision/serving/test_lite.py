@@ -29,6 +29,17 @@ def test_every_class_is_found_on_any_number_of_threads(tmp_path):
 
 
 @pytest.mark.heavy
+def test_a_two_stage_detector_finds_far_more_objects_than_its_usual_proposals(tmp_path):
+    network = build_network(spec_of(name="two-stage-resnet18", size=(128, 128), labels={1: "a"}, proposals=4))
+    network._classifier.bias.assign([2.0])  # every cell is then an object
+    save_model(network, str(tmp_path))
+    ModelCard(spec=network.spec, settings={}).attach(str(tmp_path))
+    run = Interpreter(model_content=convert(str(tmp_path), None, [])).get_signature_runner()
+    [prediction] = by_image(run(image=np.zeros([1, 128, 128, 3], np.uint8)))
+    assert (prediction.scores > 0.5).sum() > 30
+
+
+@pytest.mark.heavy
 def test_a_transformer_survives_int8(tmp_path):
     network = build_network(spec_of("classification", "dinov2-small", (64, 64), {i: str(i) for i in range(8)}))
     restore(network, find_weights(ModelSettings(name="dinov2-small"), Progress()))

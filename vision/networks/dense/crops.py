@@ -9,10 +9,10 @@ def cut_crops(images: tf.Tensor, boxes: tf.Tensor, side: int, reach: float = 1.0
     The square is `reach` times the box's longer side. Beyond the image, the edge is repeated.
     """
     _, height, width, channels = images.shape
-    count = boxes.shape[1]
     top, left, bottom, right = tf.split(boxes, 4, axis=-1)
     length = reach * tf.maximum(bottom - top, right - left)
-    rows = tf.reshape(_resampling((top + bottom) / 2, length, side, height), [-1, count * side, height])
+    rows_of_all = (boxes.shape[1] or tf.shape(boxes)[1]) * side
+    rows = tf.reshape(_resampling((top + bottom) / 2, length, side, height), [-1, rows_of_all, height])
     columns = tf.reshape(_resampling((left + right) / 2, length, side, width), [-1, side, width])
 
     strips = rows @ tf.reshape(tf.cast(images, tf.float32), [-1, height, width * channels])

@@ -4,10 +4,15 @@ Frozen features find objects well, but do not tell fine-grained classes apart. A
 the crop, which is a tenth of an image's work and shows every object at one size.
 """
 
+from collections.abc import Callable
+
+import numpy as np
+
 from shardline.vision.backbones.backbone import Assignments
 from shardline.vision.networks import boxes as box_ops
 from shardline.vision.networks.dense.crops import cut_crops
 from shardline.vision.networks.dense.detector import LEAST_SIDE, DenseDetector
+from shardline.vision.networks.detector import LEAST_SCORE
 from shardline.vision.networks.network import NORM_MOMENTUM, Tensors, adapt_to_short_runs
 from shardline.vision.runtime import keras, tf
 
@@ -17,6 +22,11 @@ CROP_LEVEL = "4"  # on so small an input, the last level would triple the weight
 CROP_RATE = 0.4  # the classifier's learning rate, as a share of the first stage's
 LABEL_SMOOTHING = 0.1
 LEAST_PROBABILITY = 1e-6
+LIKELY_OBJECT = 0.1  # the objectness from which a box is worth a crop, past the usual number of proposals
+
+# From [batch, cell, 4] boxes, their [batch, cell, 1] scores, the score that each row of the result needs, and an IoU,
+# to the boxes that remain and their [batch, row] scores, the best first.
+Suppression = Callable[[tf.Tensor, tf.Tensor, np.ndarray, float], tuple[tf.Tensor, tf.Tensor]]
 
 
 class TwoStageDetector(DenseDetector):
@@ -57,19 +67,50 @@ class TwoStageDetector(DenseDetector):
         return super().feature_shapes() | {IMAGE: [*self.spec.image_size, 3]}
 
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:
-        """In training, those of the first stage. Otherwise the "boxes" and "logits" of its best proposals."""
-        cells = super().outputs({name: values for name, values in features.items() if name != IMAGE}, training)
+        """In training, those of the first stage. Otherwise the "boxes" and "logits" of its proposals.
+
+        There are rows for a crowd, but only those that are filled cost a crop.
+        """
+        cells = self._cells(features, training)
         if training:
             return cells
+        boxes, objectness, filled = self._proposals(cells, _suppress)
+        return _scored(boxes, objectness * self._name(features[IMAGE], boxes, tf.range(filled)))
+
+    def static_outputs(self, features: Tensors) -> Tensors:
+        """Loops take the place of shapes that vary. An ONNX export could not quantise the weights inside one."""
+        boxes, objectness, filled = self._proposals(self._cells(features, training=False), _suppress_in_a_loop)
+        count = self.spec.proposals
+
+        def name_more(done: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return done + count, scores + objectness * self._name(features[IMAGE], boxes, done + tf.range(count))
+
+        unnamed = objectness * tf.zeros([len(self.class_ids)])
+        _, scores = tf.while_loop(lambda done, _: done < filled, name_more, (0, unnamed))
+        return _scored(boxes, scores)
+
+    def _cells(self, features: Tensors, training: bool) -> Tensors:
+        return super().outputs({name: values for name, values in features.items() if name != IMAGE}, training)
+
+    def _proposals(self, cells: Tensors, suppress: Suppression) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """[batch, row, 4] boxes, their [batch, row, 1] objectness, and the rows that the most crowded image fills."""
         assert self.spec.proposals
-        boxes, objectness = propose(
-            super().boxes(cells), tf.sigmoid(cells["logits"]), self.spec.proposals, self.nms_iou
-        )
-        boxes = self._on_edges(boxes, cells)
-        probabilities = tf.nn.softmax(self._crop_logits(cut_crops(features[IMAGE], boxes, CROP_SIDE), training=False))
-        scores = objectness * tf.reshape(probabilities, [-1, self.spec.proposals, len(self.class_ids)])
-        scores = tf.clip_by_value(scores, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-        return {"boxes": boxes, "logits": tf.math.log(scores / (1 - scores))}
+        candidates = super().boxes(cells)
+        scores = tf.sigmoid(cells["logits"])
+        is_usual = np.arange(self.spec.max_detections) < self.spec.proposals
+        least_scores = np.where(is_usual, LEAST_SCORE, LIKELY_OBJECT).astype(np.float32)
+        boxes, objectness = suppress(candidates, scores, least_scores, self.nms_iou)
+        is_filled = objectness > least_scores
+        boxes = box_ops.vote(boxes, tf.zeros_like(objectness, tf.int32), candidates, scores)
+        filled = tf.maximum(tf.reduce_max(tf.reduce_sum(tf.cast(is_filled, tf.int32), axis=1)), 1)
+        return self._on_edges(boxes, cells), tf.where(is_filled, objectness, 0.0)[..., None], filled
+
+    def _name(self, images: tf.Tensor, boxes: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        """The [batch, box, class] probabilities of these rows of the boxes, and 0 for the others."""
+        choice = tf.one_hot(rows, boxes.shape[1])
+        logits = self._crop_logits(cut_crops(images, choice @ boxes, CROP_SIDE), training=False)
+        probabilities = tf.reshape(tf.nn.softmax(logits), [-1, tf.shape(rows)[0], len(self.class_ids)])
+        return tf.transpose(choice) @ probabilities
 
     def _crop_logits(self, crops: tf.Tensor, training: bool) -> tf.Tensor:
         mean, deviation = self.family.scaling
@@ -99,21 +140,35 @@ class TwoStageDetector(DenseDetector):
         return total + crop_loss * tf.maximum(count, 1.0), count  # the step divides by the count
 
 
-def propose(boxes: tf.Tensor, scores: tf.Tensor, count: int, nms_iou: float) -> tuple[tf.Tensor, tf.Tensor]:
-    """Suppression and box voting with static shapes: the best `count` of [batch, cell, 4], scored by [batch, cell, 1].
+def _scored(boxes: tf.Tensor, scores: tf.Tensor) -> Tensors:
+    scores = tf.clip_by_value(scores, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    return {"boxes": boxes, "logits": tf.math.log(scores / (1 - scores))}
 
-    Where fewer boxes remain, the rest have a score of 0.
-    """
+
+def _suppress(boxes: tf.Tensor, scores: tf.Tensor, least_scores: np.ndarray, iou: float) -> tuple[tf.Tensor, tf.Tensor]:
+    rows = len(least_scores)
+    kept, kept_scores, _, _ = tf.image.combined_non_max_suppression(
+        boxes[:, :, None], scores, rows, rows, iou, float(least_scores.min()), clip_boxes=False
+    )
+    return kept, kept_scores
+
+
+def _suppress_in_a_loop(
+    boxes: tf.Tensor, scores: tf.Tensor, least_scores: np.ndarray, iou: float
+) -> tuple[tf.Tensor, tf.Tensor]:
+    rows = len(least_scores)
     corners = box_ops.corners_first(boxes)
-    scores = scores[..., 0]
-    left = scores
-    kept_boxes = []
-    kept_scores = []
-    for _ in range(count):
+
+    def goes_on(row: tf.Tensor, left: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_max(left) > tf.gather(np.append(least_scores, np.float32(1)), row)
+
+    def keep_best(row: tf.Tensor, left: tf.Tensor, kept: tf.Tensor) -> tuple[tf.Tensor, ...]:
         best = tf.one_hot(tf.argmax(left, axis=1, output_type=tf.int32), boxes.shape[1])
-        ious, _ = box_ops.iou_and_giou(corners, box_ops.corners_first(best[:, None] @ boxes))
-        votes = tf.square(scores) * tf.cast(ious > box_ops.VOTING_IOU, tf.float32) + LEAST_PROBABILITY * best
-        kept_boxes.append((votes / tf.reduce_sum(votes, axis=1, keepdims=True))[:, None] @ boxes)
-        kept_scores.append(tf.reduce_max(left, axis=1, keepdims=True))
-        left *= tf.cast(ious <= nms_iou, tf.float32) * (1 - best)
-    return tf.concat(kept_boxes, axis=1), tf.stack(kept_scores, axis=1)
+        box = best[:, None] @ boxes
+        ious, _ = box_ops.iou_and_giou(corners, box_ops.corners_first(box))
+        kept += tf.one_hot(row, rows)[:, None] * tf.concat([box, best[:, None] @ left[..., None]], axis=-1)
+        return row + 1, left * tf.cast(ious <= iou, tf.float32) * (1 - best), kept
+
+    nothing = tf.zeros([tf.shape(boxes)[0], rows, 5])
+    _, _, kept = tf.while_loop(goes_on, keep_best, (0, scores[..., 0], nothing))
+    return kept[..., :4], kept[..., 4]

@@ -1,11 +1,15 @@
+import copy
+
 import numpy as np
 import pytest
+from networks import spec_of
 from replicas import train
 
 from shardline.core.settings.schema import AugmentSettings
 from shardline.training.augmentation.object_crops import object_crops
+from shardline.vision.networks.build import build_network
 from shardline.vision.networks.dense.crops import cut_crops
-from shardline.vision.networks.dense.two_stage import CROP_SIDE, TwoStageDetector, propose
+from shardline.vision.networks.dense.two_stage import CROP_SIDE, IMAGE, TwoStageDetector
 from shardline.vision.networks.matching import IGNORED, PADDING
 from shardline.vision.runtime import tf
 
@@ -24,11 +28,59 @@ def test_a_shrunk_crop_is_antialiased_as_tensorflow_does_it():
     np.testing.assert_allclose(crops[:, 1:-1, 1:-1], expected[:, 1:-1, 1:-1], atol=0.01)
 
 
-def test_proposals_are_distinct_objects_placed_by_their_votes():
-    boxes = tf.constant([[[0.0, 0, 20, 20], [50, 50, 70, 70], [0, 2, 20, 22]]])
-    kept, scores = propose(boxes, tf.constant([[[0.8], [0.3], [0.4]]]), count=3, nms_iou=0.5)
-    np.testing.assert_allclose(kept[0, :2], [[0, 0.4, 20, 20.4], [50, 50, 70, 70]], atol=1e-3)
-    np.testing.assert_allclose(scores[0, :, 0], [0.8, 0.3, 0])
+@pytest.fixture(scope="module")
+def network():
+    """Its first stage is given: each cell's box is the square of 12 pixels around it, which no other overlaps much."""
+    network = build_network(spec_of(name="two-stage-resnet18", size=(64, 96), proposals=4, max_detections=50))
+    for variable in network.class_variables:
+        variable.assign(np.random.default_rng(0).normal(0, 0.05, variable.shape))
+    network._cells = lambda features, training: features
+    return network
+
+
+def cells_with(*objectness_by_image):
+    scores = np.full([len(objectness_by_image), 126, 1], 1e-4, np.float32)
+    for image, objectness in enumerate(objectness_by_image):
+        scores[image, : len(objectness), 0] = objectness
+    cells = {
+        "logits": np.log(scores / (1 - scores)),
+        "distances": np.full([len(scores), 126, 4], np.log(0.5)),
+        "edges": np.zeros([len(scores), 8, 12, 8]),
+        IMAGE: NOISE[: len(scores), :64],
+    }
+    return {name: tf.constant(values, tf.float32) for name, values in cells.items()}
+
+
+@pytest.mark.parametrize(("objects", "found"), [(0, 4), (2, 4), (23, 23), (70, 50)])
+def test_every_likely_object_is_named_and_doubtful_ones_only_fill_the_usual_proposals(network, objects, found):
+    cells = cells_with([*np.linspace(0.9, 0.5, objects), *np.linspace(0.08, 0.05, 10)], np.linspace(0.9, 0.5, 7))
+    outputs = network.outputs(cells)
+    objectness = tf.sigmoid(outputs["logits"]).numpy().sum(axis=-1)
+    assert (objectness > 0.01).sum(axis=1).tolist() == [found, 7]
+    np.testing.assert_allclose(objectness[1, :7], np.linspace(0.9, 0.5, 7), atol=1e-4)
+
+    static = network.static_outputs(cells)
+    for name, values in outputs.items():
+        np.testing.assert_allclose(static[name][objectness > 0.01], values[objectness > 0.01], atol=1e-3)
+    np.testing.assert_allclose(tf.sigmoid(static["logits"]), tf.sigmoid(outputs["logits"]), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", ["outputs", "static_outputs"])
+def test_proposals_are_distinct_objects_placed_by_their_votes(network, form):
+    cells = cells_with([0.8, 0.4, *[1e-4] * 80, 0.3])
+    cells["distances"] = tf.fill([1, 126, 4], np.float32(np.log(5.5 / 2.5)))  # 80 pixels wide, and 8 from the next
+    network_without_edges = copy.copy(network)
+    network_without_edges._on_edges = lambda boxes, cells: boxes
+    outputs = getattr(network_without_edges, form)(cells)
+    np.testing.assert_allclose(outputs["boxes"][0, :2], [[-36, -34.4, 44, 45.6], [12, 44, 92, 124]], atol=0.01)
+    np.testing.assert_allclose(tf.sigmoid(outputs["logits"][0, :3]).numpy().sum(axis=-1), [0.8, 0.3, 0], atol=1e-4)
+
+
+@pytest.mark.heavy
+def test_it_names_a_crowd_under_xla(network):
+    cells = cells_with(np.linspace(0.9, 0.5, 23))
+    outputs = tf.function(network.static_outputs, jit_compile=True, autograph=False)(cells)
+    np.testing.assert_allclose(outputs["logits"], network.outputs(cells)["logits"], atol=1e-2)
 
 
 @pytest.mark.parametrize("on_host", [True, False])

@@ -31,6 +31,7 @@ SPECS = {
     "room for a crowd": {"name": "dense-resnet18", "max_detections": 3000},
     "tiled": {"name": "dense-resnet18", "size": (64, 64), "max_detections": 10, **TILED},
     "two-stage": {"name": "two-stage-resnet18"},
+    "tiled two-stage": {"name": "two-stage-resnet18", "size": (64, 64), "max_detections": 10, **TILED},
     "detr": {"name": "detr-resnet-50"},
 }
 BEST_ROWS = 5
