@@ -2,24 +2,21 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from shardline.core import storage
-from shardline.core.data.tfrecord import parse_example, read_records
 from shardline.core.parallel.overlap import two_at_a_time
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.store.manifests import Records
 from shardline.store.root import Root
+from shardline.training.inputs.objects import labelled_images
 from shardline.vision.models.catalog import find_model
 from shardline.vision.models.spec import NetworkSpec
 from shardline.vision.networks.build import build_network
-from shardline.vision.networks.detector import CLASS, CORNERS
 from shardline.vision.runtime import tf
 from shardline.vision.weights.restore import restore
 from shardline.vision.weights.source import find_weights
@@ -72,19 +69,10 @@ def probe_accuracy(backbone: str, sample: Sample, progress: Progress) -> float:
 
 def _objects_by_class(records: Records, root: Root, split: str) -> dict[int, list[_Object]]:
     objects = defaultdict(list)
-    for record in islice(_parsed_records(records.shards(root, split)), MOST_RECORDS):
-        [encoded] = record["image/encoded"]
-        for label in record.get("image/class/label", []):
-            objects[label].append(_Object(encoded, None))
-        for label, *corners in zip(*(record.get(key, []) for key in (CLASS, *CORNERS)), strict=True):
-            objects[label].append(_Object(encoded, tuple(corners)))
+    for encoded, classes, boxes in islice(labelled_images(records.shards(root, split)), MOST_RECORDS):
+        for number, label in enumerate(classes.tolist()):
+            objects[label].append(_Object(encoded, None if boxes is None else tuple(boxes[number])))
     return objects
-
-
-def _parsed_records(shards: list[str]) -> Iterator[dict[str, list[Any]]]:
-    for shard in shards:
-        with storage.open_read(shard) as file:
-            yield from map(parse_example, read_records(file))
 
 
 def _pixels(found: _Object) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -10,6 +11,7 @@ from shardline.core.data.dataset import read_examples
 from shardline.core.errors import ShardlineError
 from shardline.store.keys import plan_key
 from shardline.store.manifests import EXAMPLES_FILE, MOST_EVAL_IMAGES, SERVING_FOLDER, Model
+from shardline.training.augmentation.mirroring import mirrored_classes, with_flip_decided
 from shardline.training.checkpoints import Checkpoints, PhaseState, TrainingState
 from shardline.training.design import design_network
 from shardline.training.devices.hardware import Hardware, find_hardware
@@ -66,7 +68,7 @@ def trial(job: Job, folder: str, referee: Referee, handover: Handover) -> Traini
 
 class _Training:
     def __init__(self, job: Job, folder: str, sync: Callable[[], None], handover: Handover | None = None) -> None:
-        self._job = job
+        self._job = job = replace(job, settings=with_flip_decided(job.settings, job.records, job.root, job.progress))
         self._folder = folder
         self._clock = Clock()
         self.hardware = hardware = find_hardware(job.settings.train, job.tpu)
@@ -84,7 +86,7 @@ class _Training:
         if hardware.warning:
             job.progress.note(f"warning: {hardware.warning}")
         job.progress.note(self.restored)
-        _warn_of_crowds(job, self.network)
+        _warn_of_limits(job, self.network)
         job.progress.note("; ".join(describe_phase(phase, self._size) for phase in self._phases))
         self.checkpoints = Checkpoints(storage.join(folder, CHECKPOINTS), self.network, hardware.io_device, sync)
         self._feeds = Feeds(self.network, hardware, job.records, job.root, job.settings, job.progress)
@@ -202,13 +204,15 @@ def _run_size(job: Job, spec: NetworkSpec, hardware: Hardware) -> RunSize:
     )
 
 
-def _warn_of_crowds(job: Job, network: Network) -> None:
+def _warn_of_limits(job: Job, network: Network) -> None:
     most_boxes = job.records.statistics.most_boxes
-    most_objects = QUERIES if isinstance(network, Detr) else network.spec.proposals
-    if most_objects and most_boxes > most_objects:
-        limit = f"{network.spec.name} finds at most {most_objects} objects in an image"
-        fix = "model.name=dense-resnet18 or dinov2-small has no such limit"
+    fix = "model.name=dense-resnet18 or dinov2-small has no such limit"
+    if isinstance(network, Detr) and most_boxes > QUERIES:
+        limit = f"{network.spec.name} finds at most {QUERIES} objects in an image"
         job.progress.note(f"warning: {limit}, and the most crowded one has {most_boxes:,}; {fix}")
+    if network.spec.proposals and mirrored_classes(job.records, job.root).by_place:
+        limit = f"{network.spec.name} names an object by its crop alone"
+        job.progress.note(f"warning: {limit}, and some classes differ by their place in the image; {fix}")
 
 
 def _note_kept_checkpoint(job: Job, state: TrainingState) -> None:

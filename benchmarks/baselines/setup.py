@@ -4,7 +4,7 @@ from benchmarks.environments import PRECISION
 from shardline.core.settings.schema import AugmentSettings
 from shardline.vision.runtime import keras, tf
 
-AUGMENT = AugmentSettings()
+AUGMENT = AugmentSettings(flip=True)
 
 
 def use_shardlines_precision() -> None:

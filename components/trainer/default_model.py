@@ -7,7 +7,7 @@ from shardline.store.names import ChosenModel, NameRecord
 from shardline.store.request import Request
 from shardline.training.devices.accelerator import find_tpu
 from shardline.vision.models.catalog import DEFAULT_MODEL, find_model
-from shardline.vision.models.choice import Choice, after_trial, choose_model, possible_choices, serving_cost
+from shardline.vision.models.choice import TWO_STAGE, Choice, after_trial, choose_model, possible_choices, serving_cost
 
 
 def with_model_chosen(model: ModelSettings, request: Request, records: Records, progress: Progress) -> ModelSettings:
@@ -34,6 +34,11 @@ def _tried(choice: Choice, request: Request, records: Records, progress: Progres
     """The winner of the short trial, where the choice calls for one."""
     if not choice.challenger:
         return choice
+    from shardline.training.augmentation.mirroring import mirrored_classes
+
+    records.require_intact(request.root)  # the name keeps the choice
+    if choice.challenger == TWO_STAGE and mirrored_classes(records, request.root).by_place:
+        return Choice(choice.name, "some classes differ by their place, which a second stage's crops do not show")
     train = request.settings.train
     tpu = find_tpu(train)  # sets what TensorFlow reads as it loads
     progress.start("loading TensorFlow", 0)
@@ -42,7 +47,6 @@ def _tried(choice: Choice, request: Request, records: Records, progress: Progres
     from shardline.training.plan import backbone_mode
     from shardline.training.probe import draw_sample, probe_accuracy
 
-    records.require_intact(request.root)  # the name keeps the choice
     sample = draw_sample(records, request.root)
     if sample is None:
         return choice._replace(challenger=None)

@@ -93,8 +93,8 @@ class TrainSettings(Section):
 
 
 class AugmentSettings(Section):
-    flip: bool = True
-    """Mirror half of the images. Turn it off where left and right differ, as in text and some signs."""
+    flip: bool | None = None
+    """Mirror half of the images. By default they are, unless that would turn one class into another."""
     zoom: float = Field(0.2, ge=0, le=0.9)
     """Scale by up to this share either way; 0 turns it off."""
     shift: float = Field(0.1, ge=0, le=0.5)

@@ -34,7 +34,7 @@ def warp(network: Network, settings: AugmentSettings, batch: Batch, on_host: boo
 def draw_warps(settings: AugmentSettings, extents: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """A matrix [2, 3] and a contrast factor for each image of a batch. The same seed gives the same ones."""
     flip, zoom, turn, across, down, contrast = tf.unstack(draw(6, tf.shape(extents)[0], seed), num=6)
-    mirror = tf.where(is_mirrored(flip, seed) & settings.flip, -1.0, 1.0)
+    mirror = tf.where(is_mirrored(flip, seed) & (settings.flip is not False), -1.0, 1.0)
     scale = 1 + zoom * settings.zoom
     angle = turn * math.radians(settings.rotation)
     cosine = scale * tf.cos(angle)
