@@ -93,18 +93,6 @@ def plan_phases(
     return phases
 
 
-def has_long_schedule(recipe: Recipe, settings: Settings, images: int, pretrained: bool) -> bool:
-    """Whether the data is so large that a phase passes the recipe's ample steps, on one replica."""
-    train = settings.train
-    if train.steps or train.epochs:
-        return False
-    parts = _phase_recipes(recipe, settings, pretrained)
-    return any(
-        _steps(name, part, images, train.batch_size or part.batch_size) > part.ample_steps
-        for name, part in parts.items()
-    )
-
-
 def ends_in_seconds(settings: TrainSettings, phases: int) -> list[float]:
     """The training time by which each phase has to end."""
     limit = 60 * (settings.max_minutes or math.inf)

@@ -111,13 +111,13 @@ class AugmentSettings(Section):
 
 class GateSettings(Section):
     min_score: float | None = Field(None, ge=0, le=1)
-    """The eval AP50 or accuracy that a model needs to be published. The default refuses one that learned nothing."""
+    """The eval AP50 or accuracy to reach, by default well above chance. A new class needs it too, or 0.5 if that is less."""
     tolerance: float = Field(0.02, ge=0, le=1)
-    """How far that score may fall below the serving or best version's, unless chance explains it. 1 allows anything."""
+    """How far that score, or a detector's AP, may fall below a baseline's unless chance explains it. 1 allows any."""
     class_tolerance: float = Field(0.05, ge=0, le=1)
-    """The same for each class's AP50 or recall."""
+    """The same for each class's recall, or its AP50 and AP."""
     min_count: int = Field(20, ge=1)
-    """The boxes or images that a class needs to be gated by itself."""
+    """The boxes or images that a class needs for `max_shrink`, and for a large drop to be refused without proof."""
     max_shrink: float = Field(0.25, ge=0, le=1)
     """Refuse data that has lost more than this share of its images, or of a class, since the serving version."""
 

@@ -8,8 +8,7 @@ from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import TrainSettings
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.memory import GB, Capacity
-from shardline.training.plan import has_long_schedule, plan_phases
-from shardline.vision.models.architectures import ARCHITECTURES
+from shardline.training.plan import plan_phases
 from shardline.vision.models.catalog import MODELS
 from shardline.vision.models.spec import choose_anchors
 from shardline.vision.models.statistics import Statistics
@@ -58,7 +57,6 @@ def test_on_a_cpu_small_data_gets_the_recipe_as_it_is(images):
     settings = load_settings(None, {"preset": "accurate"})
     for task, name in EVERY_MODEL:
         recipe = MODELS[task][name].recipe
-        assert not has_long_schedule(recipe, settings, images, pretrained=True)
         phases = plan_phases(spec_of(task, name), settings, images, pretrained=True)
         for phase, part in zip(phases, (recipe.heads, recipe.fine_tuning), strict=True):
             steps = min(max(round(part.epochs * images / part.batch_size), part.least_steps), part.ample_steps)
@@ -76,12 +74,6 @@ def test_the_batch_grows_with_the_data_as_far_as_the_hardware_allows():
     assert batch_size(GPU) == 128
     assert batch_size(GPU, settings={"train.batch_size": 4}) == 4
     assert batch_size(GPU, settings={"train.steps": 10**6}) == batch_size(GPU, settings={"train.max_minutes": 5}) == 8
-
-
-def test_only_a_schedule_that_was_left_to_large_data_counts_as_long():
-    recipe = ARCHITECTURES["retinanet"].recipe
-    assert has_long_schedule(recipe, load_settings(None, None), 118_000, pretrained=True)
-    assert not has_long_schedule(recipe, load_settings(None, {"train.steps": 10**6}), 118_000, pretrained=True)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7, 1000])
