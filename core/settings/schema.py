@@ -111,7 +111,7 @@ class AugmentSettings(Section):
 
 class GateSettings(Section):
     min_score: float | None = Field(None, ge=0, le=1)
-    """The eval AP50 or accuracy to reach, by default well above chance. A new class needs it too, or 0.5 if that is less."""
+    """The eval AP50 or accuracy to reach, by default well above chance. A new class needs it too, up to 0.5."""
     tolerance: float = Field(0.02, ge=0, le=1)
     """How far that score, or a detector's AP, may fall below a baseline's unless chance explains it. 1 allows any."""
     class_tolerance: float = Field(0.05, ge=0, le=1)
