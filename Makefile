@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := api cli tools pipelines components training evaluation dataset store vision core
+SOURCE := api cli tools pipelines components training evaluation dataset store inference models tasks core
 TFX := pipelines/tfx
 TFX_BIN := .venv-tfx/bin
 SOURCE_FILES := $(shell find $(SOURCE) -type f -not -path '*/__pycache__/*' -not -path '$(TFX)/*' | sort | cksum | cut -d' ' -f1)

@@ -2,7 +2,20 @@
 
 from setuptools import find_packages, setup
 
-FOLDERS = ["cli", "tools", "pipelines", "components", "training", "evaluation", "dataset", "store", "vision", "core"]
+FOLDERS = [
+    "cli",
+    "tools",
+    "pipelines",
+    "components",
+    "training",
+    "evaluation",
+    "dataset",
+    "store",
+    "inference",
+    "models",
+    "tasks",
+    "core",
+]
 DATA_FILES = ["py.typed", "*.html", "templates/*"]
 
 

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shardline.core.errors import InputError, ShardlineError
+    from shardline.inference.model import Model, load
+    from shardline.inference.result import Result
     from shardline.pipelines.local.runner import run
     from shardline.pipelines.result import RunResult
-    from shardline.vision.serving.model import Model, load
-    from shardline.vision.serving.result import Result
 
 __all__ = ["InputError", "Model", "Result", "RunResult", "ShardlineError", "load", "run"]
 
 _MODULES = {
     "InputError": "shardline.core.errors",
-    "Model": "shardline.vision.serving.model",
-    "Result": "shardline.vision.serving.result",
+    "Model": "shardline.inference.model",
+    "Result": "shardline.inference.result",
     "RunResult": "shardline.pipelines.result",
     "ShardlineError": "shardline.core.errors",
-    "load": "shardline.vision.serving.model",
+    "load": "shardline.inference.model",
     "run": "shardline.pipelines.local.runner",
 }
 

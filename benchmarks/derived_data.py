@@ -13,11 +13,11 @@ from benchmarks.data import SOURCE, voc_folder
 from shardline.core.data.dataset import SPLITS, Example
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.sources import read_source
+from shardline.core.images import IMAGE_SUFFIXES, decode_upright, encode_jpeg
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.formats.voc import labelimg_xml
 from shardline.dataset.reading import read_dataset
-from shardline.vision.images import IMAGE_SUFFIXES, decode_upright, encode_jpeg
 
 SEED = 0
 SPLIT_FOLDERS = {"train": "train", "eval": "val", "test": "test"}

@@ -11,9 +11,9 @@ from benchmarks.schedules import Search, Trial, shortest_schedule, steadied
 from benchmarks.shared_split import measured, require_same_split, shared_set
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
-from shardline.store.manifests import Model, Records
-from shardline.vision.models.choice import possible_choices
-from shardline.vision.weights.source import find_weights
+from shardline.models.choice import possible_choices
+from shardline.models.weights.source import find_weights
+from shardline.store.manifests import Records, TrainerManifest
 
 ROOTS = WORK / "roots"
 BASELINE_MODEL = "resnet18"  # the network that Model Garden and Keras train
@@ -102,7 +102,7 @@ def quickest_run(name: str, metric: str, goal: float, expected_seconds: float) -
 
 def training_speed(run: Finished) -> dict[str, float]:
     """Rate and input wait of the training steps, without the first interval, which traces the graph."""
-    history = Model.read(f"{run.output['stages']['trainer']['path']}/manifest.json").history
+    history = TrainerManifest.read(f"{run.output['stages']['trainer']['path']}/manifest.json").history
     points = history[1:] or history
     seconds = sum(1 / point.images_per_second for point in points)
     seconds_waiting = sum(point.input_wait / point.images_per_second for point in points)

@@ -14,8 +14,8 @@ from shardline.core.data.dataset import Dataset
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.reading import read_dataset
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks import TASKS
+from shardline.tasks.prediction import Prediction
 
 LAYOUTS = {"bccd": "yolo", "raccoon": "yolo", "trashnet": "folders"}  # which the release and the peers read too
 YXYX_FROM_XYXY = [1, 0, 3, 2]

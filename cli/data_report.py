@@ -6,10 +6,10 @@ from rich.text import Text
 
 from shardline.cli.common import out
 from shardline.core.data.dataset import Dataset, Finding, group_findings
+from shardline.core.images import Size
 from shardline.core.text.display import counted
-from shardline.vision.images import Size
-from shardline.vision.models.sizing import box_classes, box_sizes
-from shardline.vision.models.tiling import Tiling
+from shardline.models.sizing import box_classes, box_sizes
+from shardline.models.tiling import Tiling
 
 _SHOWN_OF_A_KIND = 5
 _STYLES = {"skipped": "red", "warning": "yellow", "repaired": "green"}

@@ -4,10 +4,10 @@ import json
 
 from shardline.cli.common import err, out, print_json
 from shardline.core.text.display import printable
+from shardline.inference.video.frames import Frame, UnreadableVideo
+from shardline.tasks.prediction import Answer
 from shardline.tools.model.predict.answers import frame_json, image_json, predictions_json, skipped_json, summarise
 from shardline.tools.model.predict.inputs import ImageFile, Video
-from shardline.vision.tasks.prediction import Answer
-from shardline.vision.video.frames import Frame, UnreadableVideo
 
 
 def print_images(task: str, images: list[ImageFile], as_json: bool, in_lines: bool) -> None:

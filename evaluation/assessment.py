@@ -13,12 +13,12 @@ from shardline.core.parallel import beam
 from shardline.evaluation.intervals import score_interval
 from shardline.evaluation.predicting import Predictor
 from shardline.store.manifests import Intervals
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.grades import Grades
-from shardline.vision.tasks.prediction import Prediction
-from shardline.vision.tasks.review import Review
-from shardline.vision.tasks.scores import Figures, Scores
-from shardline.vision.tasks.task import Task
+from shardline.tasks import TASKS
+from shardline.tasks.grades import Grades
+from shardline.tasks.prediction import Prediction
+from shardline.tasks.review import Review
+from shardline.tasks.scores import Figures, Scores
+from shardline.tasks.task import Task
 
 TRAINING_SAMPLE = 32  # images: enough to show a wide gap to the eval score
 

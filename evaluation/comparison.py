@@ -8,11 +8,11 @@ from shardline.core.data.dataset import Example, scene_numbers
 from shardline.core.data.label_map import LabelMap
 from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.intervals import change_intervals
-from shardline.evaluation.losses import REFUSED, outcomes
 from shardline.evaluation.paired import pair
+from shardline.evaluation.regressions import REFUSED, outcomes
 from shardline.store.manifests import Change, Difference
-from shardline.vision.tasks.credits import Credits
-from shardline.vision.tasks.task import Task
+from shardline.tasks.credits import Credits
+from shardline.tasks.task import Task
 
 
 def differences(

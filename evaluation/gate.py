@@ -10,15 +10,15 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import GateSettings
 from shardline.core.text.display import figure, quoted
 from shardline.evaluation.comparison import differences
-from shardline.evaluation.losses import REFUSED
 from shardline.evaluation.new_classes import unlearned_classes
 from shardline.evaluation.predicting import Predictor
+from shardline.evaluation.regressions import REFUSED
+from shardline.models.lineage import seen_among, trained_on
 from shardline.store.manifests import Comparison, Difference, Verdict
 from shardline.store.versions import Versions
-from shardline.vision.models.lineage import seen_among, trained_on
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.grades import Grades
-from shardline.vision.tasks.task import Task
+from shardline.tasks import TASKS
+from shardline.tasks.grades import Grades
+from shardline.tasks.task import Task
 
 
 @dataclass(frozen=True)

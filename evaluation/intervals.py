@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from shardline.evaluation.paired import Paired
-from shardline.vision.tasks.credits import Credits
+from shardline.tasks.credits import Credits
 
 LEAST_RESAMPLES = 1000
 MOST_RESAMPLES = 10_000  # few scenes give a wide interval, whose ends take more to settle, and cost little

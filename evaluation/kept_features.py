@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shardline.inference.runtimes.runtime import Runtime
+from shardline.inference.runtimes.tensorflow import Halves, SavedModelRuntime
 from shardline.store.feature_files import HEADER_BYTES, Arrays, FeatureFiles
 from shardline.store.keys import content_key
-from shardline.vision.serving.runtimes.runtime import Runtime
-from shardline.vision.serving.runtimes.tensorflow import Halves, SavedModelRuntime
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks.prediction import Prediction
 
 MOST_SHARE_OF_CACHE = 0.25  # the Trainer's features are read many times, and matter more
 

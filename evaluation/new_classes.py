@@ -7,8 +7,8 @@ from shardline.core.text.display import figure, quoted
 from shardline.evaluation.assessment import grade_training_images
 from shardline.evaluation.predicting import Predictor
 from shardline.store.versions import Version
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.grades import Grades
+from shardline.tasks import TASKS
+from shardline.tasks.grades import Grades
 
 LEARNED = 0.5  # is enough even where `min_score` is higher, as it is for unbalanced data
 ENOUGH_ITEMS = 10  # of a class, to judge it by; fewer eval boxes or images can be right by luck

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from shardline.vision.tasks.credits import Credits
+from shardline.tasks.credits import Credits
 
 
 @dataclass(frozen=True, eq=False)

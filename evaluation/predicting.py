@@ -12,14 +12,14 @@ from shardline.core.parallel import beam
 from shardline.core.progress import Progress
 from shardline.evaluation.kept_features import keeping_features
 from shardline.evaluation.spool import PredictionSpool
+from shardline.inference.examples import predict_examples
+from shardline.inference.runtimes.runtime import Runtime
+from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 from shardline.store.feature_files import FeatureFiles
 from shardline.store.predictions import DamagedPredictions, KeptPredictions, model_digest, read_file
 from shardline.store.root import Root
-from shardline.vision.serving.inference import predict_examples
-from shardline.vision.serving.runtimes.runtime import Runtime
-from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks import TASKS
+from shardline.tasks.prediction import Prediction
 
 IMAGES_IN_A_BUNDLE = 500
 

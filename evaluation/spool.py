@@ -6,7 +6,7 @@ from typing import Any, overload
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.spool import Spool
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks.prediction import Prediction
 
 
 class PredictionSpool:

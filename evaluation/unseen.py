@@ -3,7 +3,7 @@
 from shardline.core.data.dataset import Dataset, Example, Finding
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted
-from shardline.vision.models.lineage import seen_among, trained_on
+from shardline.models.lineage import seen_among, trained_on
 
 
 def unseen_splits(dataset: Dataset, model: str) -> tuple[dict[str, list[Example]], list[Finding]]:

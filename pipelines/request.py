@@ -10,11 +10,11 @@ from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.settings.loading import with_more_data
 from shardline.core.settings.schema import Settings
-from shardline.store.manifests import Model
+from shardline.models.catalog import find_model
+from shardline.models.weights.source import with_absolute_weights
+from shardline.store.manifests import TrainerManifest
 from shardline.store.request import Request
 from shardline.store.root import Root, default_name, require_plain_name
-from shardline.vision.models.catalog import find_model
-from shardline.vision.weights.source import with_absolute_weights
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]
@@ -65,7 +65,7 @@ def require_consistent(request: Request) -> Request:
 def image_target(stage: str, settings: Settings) -> str:
     """Which container image a stage runs in: cpu, gpu or tpu. Only the Trainer uses an accelerator."""
     accelerator = settings.train.accelerator
-    if stage == Model.stage and accelerator != "auto":
+    if stage == TrainerManifest.stage and accelerator != "auto":
         return accelerator
     return "cpu"
 

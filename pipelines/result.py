@@ -15,9 +15,9 @@ from shardline.store.manifests import (
     Figures,
     Intervals,
     Manifest,
-    Model,
     Push,
     Records,
+    TrainerManifest,
     final_report,
 )
 from shardline.store.request import Request
@@ -60,7 +60,7 @@ def read_result(request: Request) -> RunResult:
     """Collect the result of a finished run from the files in its folder."""
     examples = _read_output(request, Examples)
     records = _read_output(request, Records)
-    model = _read_output(request, Model)
+    model = _read_output(request, TrainerManifest)
     evaluation = _read_output(request, Evaluation)
     push = _read_output(request, Push)
 

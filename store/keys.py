@@ -13,9 +13,9 @@ from pydantic_core import to_jsonable_python
 
 from shardline.core.data.dataset import Dataset, DataSummary, Example
 from shardline.core.settings.schema import Settings
+from shardline.models.architectures import Recipe
+from shardline.models.tiling import Tiling
 from shardline.store.manifests import Examples
-from shardline.vision.models.architectures import Recipe
-from shardline.vision.models.tiling import Tiling
 
 KEY_DIGITS = 16
 # Raise a stage's revision when the same inputs come to give another result, as after a scorer is corrected.

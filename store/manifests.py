@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from shardline.core import storage
 from shardline.core.data.dataset import Dataset, DataSummary, Example, Finding, TaskName, read_examples
@@ -11,9 +11,9 @@ from shardline.core.data.spooled import spooled
 from shardline.core.errors import ShardlineError
 from shardline.core.storage.checksums import faults_in
 from shardline.core.storage.stored import Stored
+from shardline.models.statistics import Statistics
+from shardline.models.tiling import Tiling
 from shardline.store.root import Root
-from shardline.vision.models.statistics import Statistics
-from shardline.vision.models.tiling import Tiling
 
 MANIFEST = "manifest.json"
 EXAMPLES_FILE = "examples.jsonl"
@@ -127,7 +127,7 @@ class TrainingPoint(BaseModel):
     steps_cut: int = 0  # that a time limit left out since the last point
 
 
-class Model(Manifest):
+class TrainerManifest(Manifest):
     """The Trainer's artifact: a SavedModel, with its checkpoint and its TensorBoard log."""
 
     stage = "trainer"
@@ -215,7 +215,7 @@ class Evaluation(Manifest, Verdict):
     examples: str  # ExampleGen's key
     records: str  # Transform's key
     model: str  # the Trainer's key
-    rivals: list[str]  # the Trainer's keys of its baselines; stored files fix this field's name
+    baselines: list[str] = Field(validation_alias=AliasChoices("baselines", "rivals"))  # as the Trainer's keys
     metric: str
     metrics: dict[str, Figures]  # by split
     per_class: dict[str, dict[str, Figures]]  # by split and class name
@@ -250,5 +250,7 @@ def final_report(root: Root, evaluation: Evaluation, push: Push | None) -> str:
     return evaluation.path(root, REPORT)
 
 
-MANIFESTS: dict[str, type[Manifest]] = {kind.stage: kind for kind in (Examples, Records, Model, Evaluation, Push)}
+MANIFESTS: dict[str, type[Manifest]] = {
+    kind.stage: kind for kind in (Examples, Records, TrainerManifest, Evaluation, Push)
+}
 STAGES = tuple(MANIFESTS)  # in the order in which they run

@@ -2,7 +2,7 @@
 
 from shardline.core.data.dataset import TaskName
 from shardline.core.storage.stored import Stored
-from shardline.vision.models.tiling import Tiling
+from shardline.models.tiling import Tiling
 
 
 class NameRecord(Stored):

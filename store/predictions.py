@@ -14,10 +14,10 @@ from typing import Self
 
 from shardline.core import storage
 from shardline.core.storage.checksums import checksums
+from shardline.models.card import read_card
 from shardline.store.keys import content_key
-from shardline.store.manifests import Model
+from shardline.store.manifests import TrainerManifest
 from shardline.store.root import Root
-from shardline.vision.models.card import read_card
 
 CACHE = "predictions"
 SUFFIX = ".predictions"
@@ -87,7 +87,7 @@ def unneeded_folders(root: Root, needed_artifacts: Set[str]) -> list[str]:
     unneeded = []
     for folder in _folders(root):
         model = os.path.basename(folder).partition("-")[0]
-        if f"{Model.stage}/{model}" not in needed_artifacts:
+        if f"{TrainerManifest.stage}/{model}" not in needed_artifacts:
             unneeded.append(folder)
     return unneeded
 

@@ -4,13 +4,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 
+from pydantic import AliasChoices, Field
+
 from shardline.core import storage
 from shardline.core.data.label_map import LabelMap
 from shardline.core.storage.checksums import Checksums, Fault, checksums, faults_in
 from shardline.core.storage.stored import DamagedFile, Stored
 from shardline.core.text.display import quoted
+from shardline.models.recorded import recorded_checksums
 from shardline.store.root import Root
-from shardline.vision.models.recorded import recorded_checksums
 
 LAST_FILE = "saved_model.pb"  # a version is published once this is there
 COPIES = "copies"  # the folder beside the reservations
@@ -24,7 +26,7 @@ class Version(Stored):
 
     model: str  # the Trainer's key
     artifacts: list[str]  # the folders below the root that it came from
-    rivals: list[str]  # the Trainer's keys of its baselines; stored files fix this field's name
+    baselines: list[str] = Field(validation_alias=AliasChoices("baselines", "rivals"))  # as the Trainer's keys
     best: str  # the model with the highest score so far, perhaps this one
     leaders: list[str] = []  # noqa: RUF012  # earlier models that beat this one in some figure, such as a class's
     run_id: str

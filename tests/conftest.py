@@ -20,7 +20,7 @@ collect_ignore = ["tpu"]  # it needs an environment of its own: `make test-tpu-c
 TESTS = Path(__file__).parent
 # Each file runs in one process. A slow one that started last would leave the other processes idle.
 SLOWEST_FIRST = [
-    "vision/models/test_catalog.py",
+    "models/test_catalog.py",
     "integration/test_containers.py",
     "integration/test_faults.py",
     "test_tutorial.py",
@@ -32,16 +32,16 @@ SLOWEST_FIRST = [
     "training/test_training.py",
     "integration/test_bucket_run.py",
     "integration/test_s3_run.py",
-    "vision/serving/exports/test_conversion.py",
+    "inference/exports/test_conversion.py",
     "test_packaging.py",
     "cli/test_export_command.py",
     "test_notebook.py",
     "components/test_classification_run.py",
-    "vision/weights/test_restore.py",
+    "models/weights/test_restore.py",
     "integration/test_pods.py",
     "integration/test_beam_runner.py",
     "components/test_tiled_run.py",
-    "vision/networks/test_detr.py",
+    "models/networks/test_detr.py",
     "cli/test_serve_command.py",
     "test_stored_roots.py",
 ]

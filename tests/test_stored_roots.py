@@ -14,16 +14,16 @@ from networks import notes, run_stages
 
 from shardline.components.trainer import order
 from shardline.core.storage.stored import FORMAT_VERSION
+from shardline.models.runtime import tf
 from shardline.pipelines.result import read_result
 from shardline.store.cleaning import clean
-from shardline.store.manifests import Model, TrainingPoint
+from shardline.store.manifests import TrainerManifest, TrainingPoint
 from shardline.store.names import KeptSplits
 from shardline.store.root import Root
 from shardline.store.versions import Versions
 from shardline.tools.root.history import list_runs
 from shardline.training import trainer
 from shardline.training.step import TrainStep
-from shardline.vision.runtime import tf
 
 LATER = range(2, FORMAT_VERSION + 1)
 RETRAINED = {"model.weights": "serving", "train.steps": 1, "train.learning_rate": 1e-9}
@@ -152,7 +152,7 @@ def test_its_interrupted_training_resumes(home, training, monkeypatch):
     np.testing.assert_equal(training.first_values, left_out | stored_values)
     assert training.steps == STEPS - stored["step"]
 
-    model = Model.read(str(folder / "manifest.json"))
+    model = TrainerManifest.read(str(folder / "manifest.json"))
     kept = model.history[: len(stored["history"])]
     added = model.history[len(stored["history"]) :]
     assert kept == [TrainingPoint(**point) for point in stored["history"]]

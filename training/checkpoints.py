@@ -12,9 +12,9 @@ from shardline.core import storage
 from shardline.core.progress import Progress
 from shardline.core.storage.checksums import checksums, damage
 from shardline.core.storage.stored import DamagedFile, Stored
+from shardline.models.networks.network import Network
+from shardline.models.runtime import keras, tf
 from shardline.store.manifests import TrainingPoint
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import keras, tf
 
 
 class Tally(BaseModel):

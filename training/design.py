@@ -1,12 +1,11 @@
 """Which network to build, from the model's name, the data's statistics and the weights it starts from."""
 
 from shardline.core.errors import bad_input
-from shardline.store.manifests import Records
-from shardline.vision.backbones import BACKBONES
-from shardline.vision.models.architectures import ARCHITECTURES
-from shardline.vision.models.card import read_card
-from shardline.vision.models.catalog import find_model
-from shardline.vision.models.spec import (
+from shardline.models.architectures import ARCHITECTURES
+from shardline.models.backbones import BACKBONES
+from shardline.models.card import read_card
+from shardline.models.catalog import find_model
+from shardline.models.spec import (
     FINEST_LEVEL,
     NetworkSpec,
     anchors_cover,
@@ -14,9 +13,10 @@ from shardline.vision.models.spec import (
     finest_level,
     levels_cover,
 )
-from shardline.vision.models.statistics import Statistics
-from shardline.vision.weights.garden import GardenCheckpoint
-from shardline.vision.weights.source import Weights
+from shardline.models.statistics import Statistics
+from shardline.models.weights.garden import GardenCheckpoint
+from shardline.models.weights.source import Weights
+from shardline.store.manifests import Records
 
 COARSEST_LEVEL = 5
 HEAD_LAYERS_FOR_LARGE_OBJECTS = 3  # they need a wider view, and without the finest level a layer costs a quarter

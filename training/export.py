@@ -7,17 +7,17 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from shardline import vision
+from shardline import models
 from shardline.core import storage
+from shardline.models.card import ModelCard
+from shardline.models.graph.saved_model import GRAPH_FILE, save_model, save_model_with_graph
+from shardline.models.lineage import TRAINED_ON, read_hashes, trained_on, write_hashes
+from shardline.models.networks.network import Network
+from shardline.models.runtime import keras, tf
 from shardline.store.graphs import KeptGraphs
 from shardline.store.keys import content_key
 from shardline.store.manifests import TRAIN_HASHES
 from shardline.training.job import Job
-from shardline.vision.models.card import ModelCard
-from shardline.vision.models.lineage import TRAINED_ON, read_hashes, trained_on, write_hashes
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import keras, tf
-from shardline.vision.serving.saved_model import GRAPH_FILE, save_model, save_model_with_graph
 
 
 class Exporter:
@@ -71,6 +71,6 @@ class Exporter:
 def _code_digest() -> str:
     """Of the code that makes a graph. A release number would miss the changes in a checkout."""
     digest = hashlib.sha256(f"{tf.__version__} {keras.__version__}".encode())
-    for file in sorted(Path(vision.__file__).parent.rglob("*.py")):
+    for file in sorted(Path(models.__file__).parent.rglob("*.py")):
         digest.update(file.read_bytes())
     return digest.hexdigest()

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
+from shardline.models.weights.source import Weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
-from shardline.vision.weights.source import Weights
 
 if TYPE_CHECKING:
     from shardline.training.rig import SharedRig

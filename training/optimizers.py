@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from shardline.vision.runtime import keras, tf
+from shardline.models.runtime import keras, tf
 
 # isort: split
 # The same for a mirrored variable and its copy on each replica.
@@ -21,14 +21,14 @@ ADAM_STEP_SIZE = 0.2  # the usual root mean square of Adam's update, in learning
 class _Extras(keras.optimizers.legacy.Optimizer):
     """They run inside the optimiser's own update, where every distribution strategy allows a variable to change."""
 
-    def configure(self, weight_decay: float, averaged_share: float, rate_factors: dict[str, float]) -> None:
+    def configure(self, weight_decay: float, ema_window: float, rate_factors: dict[str, float]) -> None:
         self._weight_decay = weight_decay
-        self._averaged_share = averaged_share
+        self._ema_window = ema_window
         self._rate_factors = rate_factors
 
     def _create_slots(self, variables: list[tf.Variable]) -> None:
         super()._create_slots(variables)
-        if self._averaged_share:
+        if self._ema_window:
             for variable in variables:
                 self.add_slot(variable, AVERAGE)
 
@@ -45,11 +45,11 @@ class _Extras(keras.optimizers.legacy.Optimizer):
             earlier = [var.assign(var * (1 - coefficients["lr_t"] * self._weight_decay), read_value=False)]
         with tf.control_dependencies(earlier):
             update = self._update(grad, var, {place: coefficients})
-        if not self._averaged_share:
+        if not self._ema_window:
             return update
         with tf.control_dependencies([update]):
             # The window grows with the steps taken, so the average never lags far, however long the phase turns out.
-            share = 1 / (1 + self._averaged_share * tf.cast(self.iterations, var.dtype))
+            share = 1 / (1 + self._ema_window * tf.cast(self.iterations, var.dtype))
             average = self.get_slot(var, AVERAGE)
             return average.assign_add((var - average) * share, read_value=False)
 

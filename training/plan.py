@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import Settings, TrainSettings
+from shardline.models.architectures import ARCHITECTURES, PhaseRecipe, Recipe
+from shardline.models.backbones import BACKBONES
+from shardline.models.spec import NetworkSpec
 from shardline.training.devices.memory import Capacity, Workload
-from shardline.vision.backbones import BACKBONES
-from shardline.vision.models.architectures import ARCHITECTURES, PhaseRecipe, Recipe
-from shardline.vision.models.spec import NetworkSpec
 
 SCRATCH_LEARNING_RATE = 2e-3
 SGD_OVER_ADAM = 10  # the recipes' learning rates are Adam's
@@ -24,7 +24,7 @@ class BatchGrowth(NamedTuple):
     """A long schedule doubles its batch. It keeps thousands of steps, so the recipe's learning rate stays right."""
 
     most: int  # times the recipe's batch
-    least_steps: float  # that have to remain, as a share of the recipe's `ample_steps`
+    least_steps: float  # that have to remain, as a share of the recipe's `max_steps`
 
 
 GROWTH_ON_CPU = BatchGrowth(most=4, least_steps=1)  # it only averages out noise and spares updates
@@ -146,7 +146,7 @@ def _steps(name: str, part: PhaseRecipe, images: int, global_batch_size: int) ->
     """The recipe's epochs, or fewer where those would take more than ample steps, but always several."""
     steps = round(part.epochs * images / global_batch_size)
     for_least_epochs = round(_least_epochs(name, part) * images / global_batch_size)
-    return max(min(steps, part.ample_steps), for_least_epochs, part.least_steps)
+    return max(min(steps, part.max_steps), for_least_epochs, part.least_steps)
 
 
 def _least_epochs(name: str, part: PhaseRecipe) -> float:
@@ -161,7 +161,7 @@ def _batch_may_grow(train: TrainSettings) -> bool:
 def _batch_factor(steps: int, part: PhaseRecipe, workload: Workload, capacity: Capacity) -> int:
     growth = GROWTH_ON_ACCELERATOR if capacity.accelerated else GROWTH_ON_CPU
     factor = 1
-    while factor < growth.most and steps / (2 * factor) >= growth.least_steps * part.ample_steps:
+    while factor < growth.most and steps / (2 * factor) >= growth.least_steps * part.max_steps:
         if not replace(workload, batch_size=2 * factor * workload.batch_size).fits_comfortably(capacity):
             break
         factor *= 2

@@ -11,15 +11,15 @@ from PIL import Image
 from shardline.core.parallel.overlap import two_at_a_time
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
+from shardline.models.catalog import find_model
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import tf
+from shardline.models.spec import NetworkSpec
+from shardline.models.weights.restore import restore
+from shardline.models.weights.source import find_weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
 from shardline.training.inputs.objects import labelled_images
-from shardline.vision.models.catalog import find_model
-from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import tf
-from shardline.vision.weights.restore import restore
-from shardline.vision.weights.source import find_weights
 
 SIDE = 128
 MOST_RECORDS = 1000  # of each split are looked through

@@ -10,6 +10,9 @@ from pydantic import BaseModel
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
+from shardline.models.networks.build import build_network
+from shardline.models.weights.restore import restore
+from shardline.models.weights.source import find_weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
 from shardline.training.augmentation.operations import augmented_on_host, with_seeds
@@ -21,9 +24,6 @@ from shardline.training.inputs.feeds import MB, Feeds
 from shardline.training.inputs.padding import in_batches
 from shardline.training.plan import plan_phases
 from shardline.training.step import TrainStep
-from shardline.vision.networks.build import build_network
-from shardline.vision.weights.restore import restore
-from shardline.vision.weights.source import find_weights
 
 SECONDS_EACH = 2.0
 SAMPLE = 256  # images held in memory, where a part is timed without the parts before it

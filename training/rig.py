@@ -6,15 +6,15 @@ Building and tracing take seconds, so a sweep's trial takes over the last one's 
 from dataclasses import replace
 
 from shardline.core.settings.schema import Settings
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import keras, tf
+from shardline.models.spec import NetworkSpec
+from shardline.models.weights.restore import restore
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feed import Feed
 from shardline.training.job import Handover, Job
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep, prediction_step
-from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import keras, tf
-from shardline.vision.weights.restore import restore
 
 
 class Rig:

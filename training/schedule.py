@@ -2,8 +2,8 @@
 
 import math
 
+from shardline.models.runtime import keras, tf
 from shardline.training.plan import Phase
-from shardline.vision.runtime import keras, tf
 
 WARM_UP_SHARE = 0.08
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from shardline.core.settings.schema import Settings
+from shardline.models.networks.network import Network, Tensors
+from shardline.models.runtime import keras, tf
 from shardline.training import optimizers
 from shardline.training.augmentation.operations import augment
 from shardline.training.batch import Batch
 from shardline.training.devices.hardware import Hardware
 from shardline.training.plan import SGD_OVER_ADAM, Phase
 from shardline.training.schedule import Schedule
-from shardline.vision.networks.network import Network, Tensors
-from shardline.vision.runtime import keras, tf
 
 MAX_GRADIENT_NORM = 10.0
 # Keras' defaults suit a mean loss and a long run. This loss is a sum, and each halving of the scale costs a step.
@@ -55,7 +55,7 @@ class TrainStep:
             backbone_rates = optimizers.rate_factors(network.backbone.trainable_weights, phase.backbone_rate)
             self.optimizer.configure(
                 weight_decay,
-                averaged_share=network.recipe.averaged_share,
+                ema_window=network.recipe.ema_window,
                 rate_factors=backbone_rates | optimizers.rate_factors(*network.slower_variables),
             )
             self.optimizer._create_all_weights(self._variables)  # made during tracing, they would force a second trace

@@ -9,8 +9,17 @@ from itertools import islice
 from shardline.core import storage
 from shardline.core.data.dataset import read_examples
 from shardline.core.errors import ShardlineError
+from shardline.models.backbones import BACKBONES
+from shardline.models.backbones.detr import QUERIES
+from shardline.models.networks.build import build_network
+from shardline.models.networks.detr import Detr
+from shardline.models.networks.network import Network
+from shardline.models.runtime import tf
+from shardline.models.spec import NetworkSpec
+from shardline.models.weights.restore import restores_top
 from shardline.store.keys import plan_key
-from shardline.store.manifests import EXAMPLES_FILE, MOST_EVAL_IMAGES, SERVING_FOLDER, Model
+from shardline.store.manifests import EXAMPLES_FILE, MOST_EVAL_IMAGES, SERVING_FOLDER, TrainerManifest
+from shardline.tasks import TASKS
 from shardline.training.augmentation.mirroring import mirrored_classes, with_flip_decided
 from shardline.training.checkpoints import Checkpoints, PhaseState, TrainingState
 from shardline.training.design import design_network
@@ -27,21 +36,12 @@ from shardline.training.loop.pace import Clock, Pace
 from shardline.training.loop.scoring import Score, Scorer
 from shardline.training.plan import Phase, backbone_mode, ends_in_seconds, plan_phases
 from shardline.training.rig import rig_for
-from shardline.vision.backbones import BACKBONES
-from shardline.vision.backbones.detr import QUERIES
-from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.networks.build import build_network
-from shardline.vision.networks.detr import Detr
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import tf
-from shardline.vision.tasks import TASKS
-from shardline.vision.weights.restore import restores_top
 
 FIRST_EVALUATION_SHARE = 0.06  # of a phase's time, where that is limited
 
 
 @tf.autograph.experimental.do_not_convert  # nothing here branches on a tensor, and converting takes seconds
-def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
+def train(job: Job, folder: str, sync: Callable[[], None]) -> TrainerManifest:
     """`folder` is on this machine's disk, and may hold the checkpoints of an interrupted attempt or of a trial.
 
     `sync` copies it to where it belongs, if that is a bucket.
@@ -51,7 +51,7 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> Model:
     _note_kept_checkpoint(job, state)
     training.export()
     training.checkpoints.keep_only({state.best_step})
-    return Model(
+    return TrainerManifest(
         records=job.records.key,
         name=training.network.spec.name,
         weights=training.restored,

@@ -13,12 +13,12 @@ from benchmarks.environments import PRECISION
 from benchmarks.measure import rates
 from shardline.core.data.dataset import Box, Example
 from shardline.core.data.sources import Source
+from shardline.models.catalog import Pyramid
+from shardline.models.networks.retinanet import garden_config
+from shardline.models.runtime import tf
+from shardline.models.spec import choose_anchors
 from shardline.store.manifests import Records
-from shardline.vision.models.catalog import Pyramid
-from shardline.vision.models.spec import choose_anchors
-from shardline.vision.networks.retinanet import garden_config
-from shardline.vision.runtime import tf
-from shardline.vision.tasks import TASKS
+from shardline.tasks import TASKS
 
 BATCH = 8
 CORNERS = ("ymin", "xmin", "ymax", "xmax")
@@ -147,7 +147,7 @@ def _detect(model: Any, images: tf.Tensor, labels: dict[str, Any]) -> dict[str, 
 
 def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) -> dict[str, float | None]:
     """The scores on the eval split. It neither scores while it trains nor exports, which Shardline's time includes."""
-    from shardline.vision.serving.runtimes.runtime import by_image
+    from shardline.inference.runtimes.runtime import by_image
 
     with _task(voc, shardline_records, frozen) as (task, records, eval_examples):
         learning_rate = 1e-2 if frozen else 1e-3

@@ -10,7 +10,7 @@ from benchmarks.baselines.setup import AUGMENT, adam, load_imagenet_weights
 from benchmarks.environments import PRECISION
 from benchmarks.measure import rates
 from shardline.core.parallel.resources import usable_cores
-from shardline.vision.runtime import keras, tf
+from shardline.models.runtime import keras, tf
 
 
 def _random_contrast(image: np.ndarray) -> np.ndarray:
@@ -87,8 +87,8 @@ def tfdata_rate(folder: str, side: int, batch_size: int, images: int, cache: boo
 
 def fit(folder: str, side: int, batch_size: int, epochs: int) -> dict[str, float]:
     """Shardline's own classifier under `Model.fit`, on the folder `train`. It is scored once on `valid`, and saved."""
-    from shardline.vision.models.spec import NetworkSpec
-    from shardline.vision.networks.build import build_network
+    from shardline.models.networks.build import build_network
+    from shardline.models.spec import NetworkSpec
 
     train = _flow(f"{folder}/train", side, batch_size)
     labels = dict(enumerate(train.class_indices))

@@ -2,7 +2,7 @@
 
 from benchmarks.environments import PRECISION
 from shardline.core.settings.schema import AugmentSettings
-from shardline.vision.runtime import keras, tf
+from shardline.models.runtime import keras, tf
 
 AUGMENT = AugmentSettings(flip=True)
 
@@ -14,9 +14,9 @@ def use_shardlines_precision() -> None:
 def load_imagenet_weights(resnet: keras.Model) -> None:
     from shardline.core.progress import Progress
     from shardline.core.settings.schema import ModelSettings
-    from shardline.vision.backbones.resnet import pad_like_pytorch, timm_values
-    from shardline.vision.backbones.safetensors_file import read_tensors
-    from shardline.vision.weights.source import find_weights
+    from shardline.models.backbones.resnet import pad_like_pytorch, timm_values
+    from shardline.models.backbones.safetensors_file import read_tensors
+    from shardline.models.weights.source import find_weights
 
     pad_like_pytorch(resnet)
     weights = find_weights(ModelSettings(name="resnet18"), Progress())

@@ -17,7 +17,7 @@ from benchmarks.measure import call, median_seconds, shardline, timed
 from benchmarks.registry import Result, case
 from benchmarks.runs import ROOTS, default_run, empty_root
 from shardline import load
-from shardline.vision.video.writing import write_video
+from shardline.inference.video.writing import write_video
 
 FOLDER = ROOTS / "exports"
 RELEASE_STEPS = 75  # enough to find objects; more would not change the time of a prediction

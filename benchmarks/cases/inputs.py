@@ -9,8 +9,8 @@ from benchmarks.data import photos, voc_folder
 from benchmarks.measure import Finished, call, median_seconds, shardline
 from benchmarks.registry import Result, case
 from benchmarks.runs import BASELINE_MODEL, empty_root, records
+from shardline.core.images import JPEG_QUALITY
 from shardline.core.parallel.resources import usable_cores
-from shardline.vision.images import JPEG_QUALITY
 
 INPUT_PHOTOS = 800
 INPUT_SIDE = 331

@@ -12,7 +12,7 @@ from benchmarks.runs import default_trial, empty_root, quickest_run
 from benchmarks.schedules import Search, Trial, shortest_schedule
 from benchmarks.shared_split import score_predictions, shared_set
 from shardline.core.parallel.resources import usable_cores
-from shardline.vision.backbones import BACKBONES
+from shardline.models.backbones import BACKBONES
 
 MARGIN = 0.02  # under the default run's score
 EXPECTED_TRAINING_SHARE = 0.4  # of the default run's time: where the search for Shardline's schedule starts

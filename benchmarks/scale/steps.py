@@ -9,6 +9,9 @@ from pathlib import Path
 from benchmarks.measure import REPEATS
 from shardline.core.progress import Progress
 from shardline.core.settings.loading import load_settings
+from shardline.models.networks.build import build_network
+from shardline.models.weights.restore import restore
+from shardline.models.weights.source import find_weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
 from shardline.training.design import design_network
@@ -16,9 +19,6 @@ from shardline.training.devices.hardware import find_hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import plan_phases
 from shardline.training.step import TrainStep
-from shardline.vision.networks.build import build_network
-from shardline.vision.weights.restore import restore
-from shardline.vision.weights.source import find_weights
 
 
 def milliseconds(model: str, usual: str, crowded: str) -> list[float]:

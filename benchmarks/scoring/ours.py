@@ -11,8 +11,8 @@ from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.assessment import assess
 from shardline.evaluation.comparison import differences
 from shardline.evaluation.report.sections import gallery_entries
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks import TASKS
+from shardline.tasks.prediction import Prediction
 
 
 def main(images: int) -> None:

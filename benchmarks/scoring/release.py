@@ -12,7 +12,7 @@ def main(images: int) -> None:
     dataset = import_module("shardline.core.dataset")
     differences = import_module("shardline.components.comparison").differences
     gate = import_module("shardline.core.settings").GateSettings()
-    task = import_module("shardline.vision.tasks").TASKS["detection"]
+    task = import_module("shardline.tasks").TASKS["detection"]
     boxes = [tuple(dataset.Box(*row) for row in box_rows(image)) for image in range(images)]
     examples = [dataset.Example("", None, "", HEIGHT, WIDTH, "eval", image_boxes) for image_boxes in boxes]
     candidate = [detections(image, model=1) for image in range(images)]

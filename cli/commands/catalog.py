@@ -11,8 +11,8 @@ from shardline.cli.common import Json, out, print_json
 
 def models(as_json: Json = False) -> None:
     """List the models that model.name can choose."""
-    from shardline.vision.backbones import BACKBONES
-    from shardline.vision.models.catalog import MODELS
+    from shardline.models.backbones import BACKBONES
+    from shardline.models.catalog import MODELS
 
     rows = [
         {

@@ -34,10 +34,10 @@ def export(
 ) -> None:
     """Export a model to ONNX, OpenVINO or TFLite, and compare it with the SavedModel."""
     from shardline.cli.commands.classic import output_file
+    from shardline.inference.runtimes.extras import require_extra
+    from shardline.models.card import find_saved_model, locate_model, read_card
+    from shardline.tasks import TASKS
     from shardline.tools.model.export import FORMATS, samples_from_data, samples_from_root
-    from shardline.vision.models.card import find_saved_model, locate_model, read_card
-    from shardline.vision.serving.runtimes.extras import require_extra
-    from shardline.vision.tasks import TASKS
 
     format_name = kind or _format_of(target or "") or DEFAULT_FORMAT
     chosen = FORMATS[format_name]
@@ -86,7 +86,7 @@ def _print_measured(title: str, measured: "Measured") -> None:
 
 def _what_was_written(format_name: str, target: str) -> str:
     from shardline.cli.summary import nearby
-    from shardline.vision.serving.runtimes.openvino import weights_beside
+    from shardline.inference.runtimes.openvino import weights_beside
 
     if format_name == "tflite":
         return f"Wrote {nearby(target)}; its labels and thresholds are in {nearby(target)}.json"

@@ -39,10 +39,10 @@ def evaluate(
     from shardline.cli.commands.classic import output_file
     from shardline.cli.summary import nearby, print_advice, print_row, print_scores
     from shardline.evaluation.score_warnings import score_warnings
+    from shardline.models.card import find_saved_model, read_card
+    from shardline.models.lineage import trained_on
+    from shardline.tasks import TASKS
     from shardline.tools.model.evaluate import read_unseen, splits_to_score
-    from shardline.vision.models.card import find_saved_model, read_card
-    from shardline.vision.models.lineage import trained_on
-    from shardline.vision.tasks import TASKS
 
     folder = find_saved_model(model)
     settings = settings_from(config, assignments)
@@ -61,7 +61,7 @@ def evaluate(
         from shardline.evaluation.assessment import all_examples, assess
         from shardline.evaluation.predicting import predict_without_keeping
         from shardline.evaluation.report.page import write_report
-        from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
+        from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 
         splits = splits_to_score(dataset)
         predictions = predict_without_keeping(SavedModelRuntime(folder), all_examples(splits), progress)

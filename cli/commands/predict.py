@@ -13,9 +13,9 @@ from shardline.core.progress import Progress
 from shardline.core.text.display import counted, printable
 
 if TYPE_CHECKING:
+    from shardline.inference.runtimes.runtime import Runtime
     from shardline.tools.model.predict.inputs import ImageFile, Video
     from shardline.tools.model.predict.prelabels import Prelabels
-    from shardline.vision.serving.runtimes.runtime import Runtime
 
 
 def predict(
@@ -36,10 +36,10 @@ def predict(
 ) -> None:
     """Run a model on images, videos or a camera."""
     from shardline.cli.prediction_output import print_fault, print_images
+    from shardline.inference.model import check_min_score
+    from shardline.inference.runtimes import open_runtime
     from shardline.tools.model.predict.drawings import drawing_paths
     from shardline.tools.model.predict.inputs import find_inputs
-    from shardline.vision.serving.model import check_min_score
-    from shardline.vision.serving.runtimes import open_runtime
 
     check_min_score(min_score)
     label_folder, format_name = _prelabel_options(prelabel, to, xml)
@@ -132,8 +132,8 @@ def _run_on_video(
 ) -> bool:
     """Returns whether all of it could be read."""
     from shardline.cli.prediction_output import FramePrinter
+    from shardline.inference.video.frames import UnreadableVideo
     from shardline.tools.model.predict.videos import predict_video
-    from shardline.vision.video.frames import UnreadableVideo
 
     if video.camera is not None:
         err.print(f"Reading {video.path} until Ctrl-C")

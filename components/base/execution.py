@@ -13,7 +13,7 @@ from shardline.core.bars import Bars
 from shardline.core.errors import ShardlineError, full_disk_explained
 from shardline.core.parallel.workers import worker_index
 from shardline.core.progress import Progress
-from shardline.store.manifests import Manifest, Model
+from shardline.store.manifests import Manifest, TrainerManifest
 from shardline.store.request import Request
 from shardline.store.runs import output_file, record_start, status_file
 from shardline.store.status import StatusFile
@@ -23,7 +23,7 @@ Executor = Callable[[Stage], Manifest]
 
 def keeps_records(name: str) -> bool:
     """Whether this process writes to the run's folder. Of the hosts that train together, only the first does."""
-    return name != Model.stage or worker_index() == 0
+    return name != TrainerManifest.stage or worker_index() == 0
 
 
 def title_of(name: str) -> str:
@@ -82,6 +82,6 @@ def call_executor(name: str, stage: Stage) -> Manifest:
 
 
 def _beam_runner(name: str, request: Request) -> AbstractContextManager[None]:
-    if name == Model.stage:  # it has no Beam step, and its hosts may have other versions than the workers
+    if name == TrainerManifest.stage:  # it has no Beam step, and its hosts may have other versions than the workers
         return nullcontext()
     return beam_runner(request.settings, request.data, request.root.run(request.run_id, "beam"))

@@ -12,10 +12,10 @@ from shardline.evaluation.gate import Candidate, judge
 from shardline.evaluation.predicting import Predictor
 from shardline.evaluation.report.page import Gating, RunFacts, write_report
 from shardline.evaluation.unseen import unseen_splits
-from shardline.store.manifests import REPORT, SERVING_FOLDER, Evaluation, Examples, Model, Records
+from shardline.models.card import ModelCard, read_card
+from shardline.store.manifests import REPORT, SERVING_FOLDER, Evaluation, Examples, Records, TrainerManifest
 from shardline.store.versions import Versions
-from shardline.vision.models.card import ModelCard, read_card
-from shardline.vision.tasks import TASKS
+from shardline.tasks import TASKS
 
 
 def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_models: list[str]) -> Evaluation:
@@ -23,7 +23,7 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
     request = stage.request
     gate = request.settings.gate
     examples = stage.input(Examples)
-    model = stage.input(Model)
+    model = stage.input(TrainerManifest)
     dataset = examples.load(request.root)
     saved_model = model.path(request.root, SERVING_FOLDER)
     task = TASKS[dataset.task]
@@ -59,7 +59,7 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
         examples=examples.key,
         records=stage.input(Records).key,
         model=model.key,
-        rivals=baseline_models,
+        baselines=baseline_models,
         metric=task.metric,
         metrics=assessment.metrics,
         per_class=assessment.per_class,
@@ -92,6 +92,6 @@ def _seconds_by_stage(stage: Stage) -> dict[str, float]:
     return {
         "ExampleGen": stage.input(Examples).seconds,
         "Transform": stage.input(Records).seconds,
-        "Trainer": stage.input(Model).seconds,
+        "Trainer": stage.input(TrainerManifest).seconds,
         "Evaluator": stage.seconds,
     }

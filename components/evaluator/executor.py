@@ -7,7 +7,7 @@ from shardline.core import storage
 from shardline.store.integrity.reading import reading
 from shardline.store.integrity.versions import open_versions
 from shardline.store.keys import evaluation_key
-from shardline.store.manifests import REPORT, Evaluation, Examples, Model
+from shardline.store.manifests import REPORT, Evaluation, Examples, TrainerManifest
 from shardline.store.root import Root
 
 
@@ -29,12 +29,12 @@ def execute(stage: Stage) -> Evaluation:
     """
     request = stage.request
     examples = stage.input(Examples)
-    model = stage.input(Model)
+    model = stage.input(TrainerManifest)
     versions = open_versions(request.root, request.name, stage.progress)
 
     if published_as := versions.number_of(model.key):
         # A model that has been published keeps its verdict, whatever has been published or rolled back since.
-        baseline_models = versions.published[published_as].rivals
+        baseline_models = versions.published[published_as].baselines
         compare_with = None
     else:
         baseline_models = versions.baseline_models

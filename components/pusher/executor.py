@@ -14,9 +14,9 @@ from shardline.store.manifests import (
     SERVING_FOLDER,
     Evaluation,
     Examples,
-    Model,
     Push,
     Records,
+    TrainerManifest,
     Verdict,
 )
 from shardline.store.versions import Version, Versions
@@ -91,7 +91,7 @@ def hold_back(stage: Stage) -> Push:
 
 def _is_outdated(evaluation: Evaluation, examples: Examples, versions: Versions) -> bool:
     """Whether another run or a rollback has changed what the gate has to compare with."""
-    return versions.baseline_models != evaluation.rivals or bool(versions.label_conflict(examples.labels))
+    return versions.baseline_models != evaluation.baselines or bool(versions.label_conflict(examples.labels))
 
 
 def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict:
@@ -99,7 +99,7 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
     # These are slow to import, and a push otherwise does without them.
     from shardline.evaluation.gate import Candidate, judge
     from shardline.evaluation.predicting import Predictor
-    from shardline.vision.tasks import TASKS
+    from shardline.tasks import TASKS
 
     root = stage.request.root
     evaluation = stage.input(Evaluation)
@@ -117,7 +117,7 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
 def _report_again(stage: Stage, examples: Examples, verdict: Verdict) -> str | None:
     """The Evaluator's artifact never changes, so the run gets a report of its own. Returns its path below the root."""
     from shardline.evaluation.report.page import Gating, copy_with_verdict
-    from shardline.vision.tasks import TASKS
+    from shardline.tasks import TASKS
 
     request = stage.request
     evaluation = stage.input(Evaluation)
@@ -135,13 +135,13 @@ def _reservation(stage: Stage, examples: Examples, verdict: Verdict, versions: V
     artifacts = [
         root.artifact(Examples.stage, examples.key),
         root.artifact(Records.stage, evaluation.records),
-        root.artifact(Model.stage, evaluation.model),
+        root.artifact(TrainerManifest.stage, evaluation.model),
         root.artifact(Evaluation.stage, evaluation.key),
     ]
     return Version(
         model=evaluation.model,
         artifacts=[root.below(artifact) for artifact in artifacts],
-        rivals=evaluation.rivals,
+        baselines=evaluation.baselines,
         best=_best_model(evaluation.model, verdict, versions),
         leaders=[versions.retained[number].model for number in leading_versions(verdict.comparisons)],
         run_id=stage.request.run_id,

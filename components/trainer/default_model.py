@@ -2,12 +2,12 @@
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
+from shardline.models.catalog import DEFAULT_MODEL, find_model
+from shardline.models.choice import TWO_STAGE, Choice, after_trial, choose_model, possible_choices, serving_cost
 from shardline.store.manifests import Records
 from shardline.store.names import ChosenModel, NameRecord
 from shardline.store.request import Request
 from shardline.training.devices.accelerator import find_tpu
-from shardline.vision.models.catalog import DEFAULT_MODEL, find_model
-from shardline.vision.models.choice import TWO_STAGE, Choice, after_trial, choose_model, possible_choices, serving_cost
 
 
 def with_model_chosen(model: ModelSettings, request: Request, records: Records, progress: Progress) -> ModelSettings:

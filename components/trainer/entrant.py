@@ -12,7 +12,7 @@ from shardline.core.errors import ShardlineError
 from shardline.core.progress import Progress
 from shardline.core.storage.stored import DamagedFile
 from shardline.store.keys import content_key
-from shardline.store.manifests import MANIFEST, Model, TrainingPoint
+from shardline.store.manifests import MANIFEST, TrainerManifest, TrainingPoint
 from shardline.store.sweeps import Curve, Trial
 from shardline.training.job import Handover, Job
 
@@ -52,7 +52,7 @@ class Entrant:
         stage = replace(self._stage, progress=progress, started=time.monotonic())
         try:
             order = order_of(stage)
-            folder = stage.use(stage.request.root.artifact(Model.stage, order.key))
+            folder = stage.use(stage.request.root.artifact(TrainerManifest.stage, order.key))
             with storage.lock(folder, stage.note_waiting):
                 if not storage.is_folder(folder):
                     self._own_folder = folder
@@ -78,7 +78,7 @@ class Entrant:
         earlier = _read_memo(memo)
         if earlier and earlier.state == "finished":
             return earlier
-        model, _ = finished(Model, folder)
+        model, _ = finished(TrainerManifest, folder)
         if model:
             return _trial_of(model)
         if earlier and referee.stops(earlier.curve):
@@ -105,7 +105,7 @@ def _train(stage: Stage, job: Job, folder: str, referee: _Referee, handover: Han
     return Trial(score=score, seconds=stage.seconds, state="finished", curve=curve)
 
 
-def _trial_of(model: Model) -> Trial:
+def _trial_of(model: TrainerManifest) -> Trial:
     """An earlier run with the same settings stands for the trial."""
     last_step = model.history[-1].step
     curve = [(point.step / last_step, point.score) for point in model.history if point.score is not None]

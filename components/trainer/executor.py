@@ -6,11 +6,11 @@ from shardline.components.base.stage import Stage, finished
 from shardline.components.trainer.order import order_of, training_in
 from shardline.core import storage
 from shardline.core.parallel.workers import worker_index
-from shardline.store.manifests import Model
+from shardline.store.manifests import TrainerManifest
 from shardline.training.job import CHECKPOINTS
 
 
-def execute(stage: Stage) -> Model:
+def execute(stage: Stage) -> TrainerManifest:
     """Train a network on the records, and export it.
 
     Reads: Transform's records, the initial weights, the checkpoints of an interrupted attempt, and for the preset
@@ -20,7 +20,7 @@ def execute(stage: Stage) -> Model:
     """
     order = order_of(stage)
 
-    def build(folder: str) -> Model:
+    def build(folder: str) -> TrainerManifest:
         job = order.job(stage)
         with training_in(job, folder) as (local_folder, sync):
             from shardline.training.trainer import train
@@ -29,10 +29,10 @@ def execute(stage: Stage) -> Model:
         return trained.model_copy(update={"serving_version": order.start.serving_version})
 
     if worker_index() == 0:
-        return stage.produce(Model, order.key, build, resumes=True)
+        return stage.produce(TrainerManifest, order.key, build, resumes=True)
 
-    folder = stage.request.root.artifact(Model.stage, order.key)
-    model, _ = finished(Model, folder)
+    folder = stage.request.root.artifact(TrainerManifest.stage, order.key)
+    model, _ = finished(TrainerManifest, folder)
     if model:
         return model
     # The other hosts go through every step too, since each may involve them all, but keep nothing.

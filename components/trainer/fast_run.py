@@ -7,9 +7,9 @@ from shardline.components.trainer.key import trainer_key
 from shardline.core import storage
 from shardline.core.settings.schema import Settings
 from shardline.core.storage.stored import DamagedFile
-from shardline.store.manifests import MANIFEST, SERVING_FOLDER, Model, Records
+from shardline.models.weights.source import Weights
+from shardline.store.manifests import MANIFEST, SERVING_FOLDER, Records, TrainerManifest
 from shardline.store.root import Root
-from shardline.vision.weights.source import Weights
 
 
 def weights_of_fast_run(stage: Stage, weights: Weights) -> Weights | None:
@@ -23,7 +23,7 @@ def weights_of_fast_run(stage: Stage, weights: Weights) -> Weights | None:
     for earlier in _records_of_the_same_data(root, records):
         for fast in _fast_settings(settings):
             key = trainer_key(earlier, weights, weights.identity, fast)
-            model, _ = finished(Model, root.artifact(Model.stage, key))
+            model, _ = finished(TrainerManifest, root.artifact(TrainerManifest.stage, key))
             if model:
                 stage.use(model.path(root))
                 location = storage.local_copy(model.path(root, SERVING_FOLDER))

@@ -1,10 +1,10 @@
 """The key of the Trainer's artifact."""
 
 from shardline.core.settings.schema import Settings
+from shardline.models.catalog import find_model
+from shardline.models.weights.source import Weights
 from shardline.store.keys import model_key
 from shardline.store.manifests import Records
-from shardline.vision.models.catalog import find_model
-from shardline.vision.weights.source import Weights
 
 
 def trainer_key(records: Records, weights: Weights, identity: str, settings: Settings) -> str:

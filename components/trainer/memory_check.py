@@ -6,14 +6,14 @@ from shardline.core.data.dataset import TaskName
 from shardline.core.parallel.resources import cpu_has_bfloat16
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
+from shardline.models.catalog import MODELS
+from shardline.models.spec import NetworkSpec
+from shardline.models.weights.source import Weights, find_weights
 from shardline.store.request import Request
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.gpu import gpu_memories
 from shardline.training.devices.memory import Capacity, Workload, capacity_of, require_memory
 from shardline.training.plan import plan_phases
-from shardline.vision.models.catalog import MODELS
-from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.weights.source import Weights, find_weights
 
 
 def refuse_what_cannot_fit(request: Request) -> None:

@@ -12,11 +12,11 @@ from shardline.components.trainer.key import trainer_key
 from shardline.components.trainer.start import Start, starting_point
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
+from shardline.models.catalog import find_model
+from shardline.models.recorded import require_intact
 from shardline.store.manifests import DamagedArtifact, Records
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.job import Job
-from shardline.vision.models.catalog import find_model
-from shardline.vision.models.recorded import require_intact
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def order_of(stage: Stage) -> Order:
 
 def _is_lack_of_memory(error: Exception) -> bool:
     """TensorFlow raises the same error for a full disk."""
-    from shardline.vision.runtime import tf
+    from shardline.models.runtime import tf
 
     if isinstance(error, tf.errors.ResourceExhaustedError):
         return bool(re.search(r"\bOOM\b|[Oo]ut of memory|failed to allocate", error.message))
@@ -59,7 +59,7 @@ def training_in(job: Job, folder: str) -> Iterator[tuple[str, Callable[[], None]
     """Load TensorFlow, and give what `storage.staged` gives. The records are checked before and after."""
     job.records.require_intact(job.root)
     job.progress.start("loading TensorFlow", 0)
-    importlib.import_module("shardline.vision.runtime")
+    importlib.import_module("shardline.models.runtime")
     try:
         with storage.staged(folder) as staged:
             job.progress.start("building the network", 0)

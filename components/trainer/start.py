@@ -6,10 +6,10 @@ from shardline.components.base.stage import Stage
 from shardline.components.trainer.default_model import possible_models, with_model_chosen
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
+from shardline.models.weights.source import Weights, find_weights
 from shardline.store.integrity.versions import ensure_intact, open_versions
 from shardline.store.manifests import Records
 from shardline.store.request import Request
-from shardline.vision.weights.source import Weights, find_weights
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from shardline.components.base.stage import Stage
 from shardline.core.data.dataset import Dataset
+from shardline.models.tile_choice import choose_input, describe_tiling
 from shardline.store.keys import records_key
 from shardline.store.manifests import Examples, Records
 from shardline.store.names import ChosenSize
 from shardline.store.request import Request
-from shardline.vision.models.tile_choice import choose_input, describe_tiling
 
 
 def execute(stage: Stage) -> Records:

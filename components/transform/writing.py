@@ -8,17 +8,17 @@ from shardline.components.base.stage import Stage
 from shardline.core import storage
 from shardline.core.data.dataset import Dataset, Example, write_examples
 from shardline.core.data.label_map import format_label_map
+from shardline.core.images import Size
 from shardline.dataset.checks.small_boxes import small_box_findings
 from shardline.dataset.records.encoding import Encoder
 from shardline.dataset.records.shards import Shard, Written, plan_splits, write_shards
 from shardline.dataset.records.tile_shards import TileEncoder, plan_tile_shards, write_tile_shards
 from shardline.dataset.records.tiles import cut_tiles
+from shardline.models.lineage import write_hashes
+from shardline.models.sizing import resize_for
+from shardline.models.statistics import statistics_of, statistics_of_tiles
+from shardline.models.tiling import Tiling
 from shardline.store.manifests import EXAMPLES_FILE, MOST_EVAL_IMAGES, TRAIN_HASHES, Examples, Records, Split
-from shardline.vision.images import Size
-from shardline.vision.models.lineage import write_hashes
-from shardline.vision.models.sizing import resize_for
-from shardline.vision.models.statistics import statistics_of, statistics_of_tiles
-from shardline.vision.models.tiling import Tiling
 
 
 def write_records(stage: Stage, dataset: Dataset, image_size: Size, tiling: Tiling | None, folder: str) -> Records:

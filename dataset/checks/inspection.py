@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, Source, read_source
+from shardline.core.images import UnreadableImage, load_upright, open_image, orientation_of
+from shardline.core.images.depth import own_white_level
+from shardline.core.images.opening import NO_MEMORY, is_fault_of_the_file
 from shardline.core.parallel.beam import in_threads, map_bundles, on_cluster
 from shardline.core.progress import Progress
 from shardline.dataset.checks.thumbnails import DECODED_SIDE, Thumbnails, make_thumbnail
-from shardline.vision.images import UnreadableImage, load_upright, open_image, orientation_of
-from shardline.vision.images.depth import own_white_level
-from shardline.vision.images.opening import NO_MEMORY, is_fault_of_the_file
 
 FIRST_TRANSPOSED_ORIENTATION = 5
 _BUNDLE = 1000

@@ -3,10 +3,10 @@
 import numpy as np
 
 from shardline.core.data.dataset import Dataset, Finding
+from shardline.core.images import Size
 from shardline.core.text.display import quoted
-from shardline.vision.images import Size
-from shardline.vision.models.sizing import box_classes, box_sizes
-from shardline.vision.models.tiling import Tiling
+from shardline.models.sizing import box_classes, box_sizes
+from shardline.models.tiling import Tiling
 
 SMALLEST_SIDE = 8  # one cell of the finest feature map
 NOTABLE_SHARE = 0.05

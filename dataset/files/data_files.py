@@ -11,6 +11,7 @@ from typing import IO
 from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, Source, open_source
 from shardline.core.errors import bad_input
+from shardline.core.images import IMAGE_SUFFIXES
 from shardline.core.settings.data import DataSettings, is_anchored
 from shardline.core.text.decoding import declared_encoding, decode, shared_encoding, whole_characters
 from shardline.core.text.display import printable
@@ -20,7 +21,6 @@ from shardline.dataset.files.image_index import ImageIndex, stem_of
 from shardline.dataset.files.masks import find_masks
 from shardline.dataset.files.zips import list_zip
 from shardline.store.root import MARKER
-from shardline.vision.images import IMAGE_SUFFIXES
 
 RECORD_NAME = re.compile(r"(?i)(\.(tf)?rec(ords?)?(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz)?$")
 _OTHER_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr")

@@ -9,11 +9,11 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from shardline.core.images import IMAGE_SUFFIXES
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Unusable
 from shardline.dataset.files.image_folders import IMAGE_FOLDER, Clues, Folder, ImageFolders, lies_within, place_of
 from shardline.dataset.files.split_names import deepest_split, split_named
-from shardline.vision.images import IMAGE_SUFFIXES
 
 _ANCHORED = re.compile(r"[/\\~.]|\w+:")  # a path that starts elsewhere, or a URL
 _UPLOAD_PREFIX = re.compile(r"(?!(19|20)\d{6})[0-9a-f]{8}(-|__)")  # Label Studio's, which is no date

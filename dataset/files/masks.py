@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from shardline.core.images import UnreadableImage, load_upright, open_image
 from shardline.dataset.files.image_folders import IMAGE_FOLDER
-from shardline.vision.images import UnreadableImage, load_upright, open_image
 
 _MASK_WORDS = r"masks?|seg|segs|segmentation\w*|panoptic|trimaps?|gt|gtfine|ground_?truth|labels?|annotations?|mattes?"
 _MASK_FOLDER = re.compile(rf"(?<![a-z])({_MASK_WORDS}|semantic|stuffthingmaps)(?![a-z])")

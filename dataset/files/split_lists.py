@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 
 from shardline.core.data.dataset import SPLITS
 from shardline.core.errors import bad_input
+from shardline.core.images import IMAGE_SUFFIXES
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import without_suffix
 from shardline.dataset.files.split_names import split_named
-from shardline.vision.images import IMAGE_SUFFIXES
 
 _IN_IMAGE_SETS = re.compile(r"(?i)(^|/)imagesets/(main/)?[^/]+$")
 _TRAINVAL = re.compile(r"(?i)trainval[^/_]*$")

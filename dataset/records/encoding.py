@@ -15,9 +15,9 @@ from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.data.tfrecord import Feature, bytes_feature, float_feature, int_feature, serialize_example
 from shardline.core.errors import ShardlineError
+from shardline.core.images import Size, UnreadableImage, decode_upright, encode_jpeg, for_tensorflow
 from shardline.core.parallel.beam import in_threads
-from shardline.vision.images import Size, UnreadableImage, decode_upright, encode_jpeg, for_tensorflow
-from shardline.vision.models.sizing import Resize
+from shardline.models.sizing import Resize
 
 _CHECKSUM_BYTES = 4
 

@@ -11,6 +11,7 @@ from shardline.core import storage
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.data.tfrecord import frame
+from shardline.core.images import Size, decode_upright, encode_jpeg
 from shardline.core.parallel.beam import in_threads
 from shardline.core.progress import Progress
 from shardline.dataset.records.encoding import cached_or_made, serialize_record
@@ -24,8 +25,7 @@ from shardline.dataset.records.shards import (
     shuffle_key,
 )
 from shardline.dataset.records.tiles import Tile
-from shardline.vision.images import Size, decode_upright, encode_jpeg
-from shardline.vision.models.tiling import Tiling
+from shardline.models.tiling import Tiling
 
 
 @dataclass(frozen=True)

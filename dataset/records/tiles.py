@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from shardline.core.data.dataset import Box, Example
 from shardline.core.errors import bad_input
+from shardline.core.images import UnreadableImage
 from shardline.dataset.records.shards import shuffle_key
-from shardline.vision.images import UnreadableImage
-from shardline.vision.models.tiling import Tiling, Window
+from shardline.models.tiling import Tiling, Window
 
 LEAST_VISIBLE = 0.5  # a box of which a tile shows less is ignored there
 EMPTY_PER_FILLED = 0.25  # training tiles. Some teach what background is; more would only take time

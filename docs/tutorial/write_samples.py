@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from shardline.dataset.annotations import RawBox
+from shardline.inference.video.writing import write_video
 from shardline.tools.data.demo import background, draw_shape
-from shardline.vision.video.writing import write_video
 
 HERE = Path(__file__).parent
 RATE = 10

@@ -3,8 +3,8 @@
 from shardline.evaluation.advice import mistakes, training
 from shardline.evaluation.advice.training import Training
 from shardline.evaluation.assessment import Assessment
+from shardline.models.spec import NetworkSpec
 from shardline.store.manifests import Advice
-from shardline.vision.models.spec import NetworkSpec
 
 
 def advise(assessment: Assessment, spec: NetworkSpec, trained: Training | None = None) -> list[Advice]:

@@ -10,11 +10,11 @@ from shardline.core.data.dataset import Example
 from shardline.core.settings.schema import MAX_IMAGE_SIDE, MIN_TILE_SIDE
 from shardline.core.text.display import counted, quoted
 from shardline.evaluation.assessment import SplitAssessment
+from shardline.models.backbones.detr import QUERIES
+from shardline.models.sizing import SIZE_STEP, box_sizes, round_up
+from shardline.models.spec import NetworkSpec
 from shardline.store.manifests import Advice
-from shardline.vision.backbones.detr import QUERIES
-from shardline.vision.models.sizing import SIZE_STEP, box_sizes, round_up
-from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.tasks.task import Task
+from shardline.tasks.task import Task
 
 SMALL_BOX = 16  # the root of its area, in pixels of the network's input
 WANTED_BOX = 24

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from shardline.store.manifests import Advice, Model, TrainingPoint
+from shardline.store.manifests import Advice, TrainerManifest, TrainingPoint
 
 POOR_SCORE = 0.8
 FROZEN_PHASE = "heads"
@@ -21,7 +21,7 @@ LEAST_EVALUATIONS_FOR_A_TREND = 3
 class Training:
     """The evidence that only a run has."""
 
-    model: Model
+    model: TrainerManifest
     settings: dict[str, Any]  # that it was trained with
     train_score: float | None  # on a sample of the training images; it is measured only after a poor eval score
 

@@ -15,12 +15,12 @@ from markupsafe import Markup
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.originals import read_verified
+from shardline.core.images import decode_upright
 from shardline.core.parallel.beam import in_threads
 from shardline.core.text.display import printable
 from shardline.evaluation.report.rendering import render
-from shardline.vision.images import decode_upright
-from shardline.vision.models.sizing import Resize
-from shardline.vision.tasks.review import Mark
+from shardline.models.sizing import Resize
+from shardline.tasks.review import Mark
 
 # The images are inside the page, so the more there are, the smaller they get. Sides are in pixels.
 LARGE_IMAGES = 24  # the first ones

@@ -10,15 +10,15 @@ from shardline.core import storage
 from shardline.core.data.dataset import DataSummary, Finding
 from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.assessment import Assessment
-from shardline.evaluation.losses import REFUSED
+from shardline.evaluation.regressions import REFUSED
 from shardline.evaluation.report import sections
 from shardline.evaluation.report.gallery import content_security_policy, gallery
 from shardline.evaluation.report.rendering import render
 from shardline.evaluation.score_warnings import score_warnings
-from shardline.store.manifests import Advice, Model, Verdict
-from shardline.vision.models.architectures import ARCHITECTURES
-from shardline.vision.models.card import ModelCard
-from shardline.vision.tasks.task import Task
+from shardline.models.architectures import ARCHITECTURES
+from shardline.models.card import ModelCard
+from shardline.store.manifests import Advice, TrainerManifest, Verdict
+from shardline.tasks.task import Task
 
 MOST_FINDINGS_OF_A_KIND = 50
 MOST_REFUSALS = 8
@@ -41,7 +41,7 @@ class RunFacts:
     """What the report says only about a model that has just been trained."""
 
     gating: Gating
-    model: Model
+    model: TrainerManifest
     seconds: dict[str, float]  # by stage
 
 

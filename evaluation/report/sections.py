@@ -11,10 +11,10 @@ from shardline.core.data.label_map import LabelMap
 from shardline.evaluation.assessment import Assessment, SplitAssessment
 from shardline.evaluation.report.charts import Chart, Line, line_chart
 from shardline.evaluation.report.gallery import MOST_IMAGES, Entry, Topic
-from shardline.store.manifests import Change, Comparison, Model
-from shardline.vision.tasks.review import Fault, Review
-from shardline.vision.tasks.scores import Figures, Scores
-from shardline.vision.tasks.task import Task
+from shardline.store.manifests import Change, Comparison, TrainerManifest
+from shardline.tasks.review import Fault, Review
+from shardline.tasks.scores import Figures, Scores
+from shardline.tasks.task import Task
 
 MOST_CURVES = 10
 MOST_CONFUSED_CLASSES = 24
@@ -115,7 +115,7 @@ def confusion_table(review: Review) -> ConfusionTable:
     return ConfusionTable(rows, left_out=len(occurring) - len(kept))
 
 
-def training_charts(model: Model) -> TrainingCharts:
+def training_charts(model: TrainerManifest) -> TrainingCharts:
     """The loss and the eval score against the step, with a line for each phase."""
     phases = dict.fromkeys(point.phase for point in model.history)
     losses = []

@@ -17,14 +17,14 @@ from shardline.components.trainer.component import trainer
 from shardline.core import storage
 from shardline.core.settings.cluster import Release, release_of
 from shardline.core.settings.schema import Settings
+from shardline.models.catalog import find_model
 from shardline.pipelines import dag
 from shardline.pipelines.cluster.kubeflow import pods
 from shardline.pipelines.cluster.needs import RETRY_DELAY_SECONDS, needs_of
 from shardline.pipelines.cluster.server import Target
 from shardline.pipelines.cluster.vertex import machines
 from shardline.pipelines.request import image_target
-from shardline.store.manifests import Model
-from shardline.vision.models.catalog import find_model
+from shardline.store.manifests import TrainerManifest
 
 # The server's own id names the run's folder, so that every run of a schedule gets a new one. What Vertex shows as a
 # run's id is its "name".
@@ -59,7 +59,7 @@ def _define_pipeline(compile_settings: Settings, target: Target, release: Releas
     default_settings = settings_parameter(compile_settings)
     compiled = compiled_parameter(compile_settings)
 
-    trainer_needs = needs_of(Model.stage, compile_settings)
+    trainer_needs = needs_of(TrainerManifest.stage, compile_settings)
     trains_in_custom_job = target == "vertex" and trainer_needs.tpu_chips > 0
     trainer_component = trainer
     if trains_in_custom_job:
@@ -83,7 +83,7 @@ def _define_pipeline(compile_settings: Settings, target: Target, release: Releas
         for task in tasks.values():
             task.set_retry(cluster.retries, backoff_duration=f"{RETRY_DELAY_SECONDS}s", backoff_factor=1)
         if trains_in_custom_job:  # its task only starts the job and waits, in an image of Google's
-            del tasks[Model.stage]
+            del tasks[TrainerManifest.stage]
         for stage, task in tasks.items():
             _configure_task(stage, task, compile_settings, target, release)
 

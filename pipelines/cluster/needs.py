@@ -6,7 +6,7 @@ from typing import NamedTuple
 from shardline.components.base.container_image import NO_LOCAL_TPU
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import Settings
-from shardline.store.manifests import Model, Push
+from shardline.store.manifests import Push, TrainerManifest
 
 RETRY_DELAY_SECONDS = 30
 
@@ -32,7 +32,7 @@ class Needs(NamedTuple):
 
 def needs_of(stage: str, settings: Settings) -> Needs:
     cluster = settings.cluster
-    if stage == Model.stage:
+    if stage == TrainerManifest.stage:
         return _trainer_needs(settings)
     if stage == Push.stage:
         return Needs(PUSHER_CPUS, PUSHER_MEMORY_GB, PUSHER_HOURS, dict(cluster.env))

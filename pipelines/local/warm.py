@@ -16,7 +16,7 @@ from shardline.pipelines.local.children import Child, Children, children_of, sen
 from shardline.pipelines.local.single_stage import run_stages
 from shardline.pipelines.local.worker import Work
 from shardline.pipelines.watch import Watcher
-from shardline.store.manifests import Evaluation, Examples, Model, Push, Records
+from shardline.store.manifests import Evaluation, Examples, Push, Records, TrainerManifest
 from shardline.store.request import Request
 from shardline.store.runs import runs_in
 from shardline.training.devices.accelerator import find_tpu
@@ -26,7 +26,7 @@ OPTIONAL_FOR_TENSORFLOW = ("googleapiclient", "oauth2client", "pandas", "scipy")
 
 
 def run_warm(request: Request, watcher: Watcher) -> None:
-    train = partial(run_stages, request, [Model.stage])
+    train = partial(run_stages, request, [TrainerManifest.stage])
     score = partial(run_stages, request, [Evaluation.stage, Push.stage])
     run_in_warm_process(request, watcher, train, score, needs_tensorflow=not has_run_before(request))
 
@@ -77,7 +77,7 @@ def _import_tensorflow(settings: TrainSettings) -> None:
         find_tpu(settings)  # sets what TensorFlow reads as it loads
     gc.disable()
     with _hidden(OPTIONAL_FOR_TENSORFLOW):
-        importlib.import_module("shardline.vision.runtime")
+        importlib.import_module("shardline.models.runtime")
     importlib.import_module("shardline.training.trainer")
     gc.freeze()  # what has been loaded stays to the end, so no collection need look at it
     gc.enable()

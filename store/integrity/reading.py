@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from shardline.core.progress import Progress
+from shardline.models.recorded import require_intact
 from shardline.store.integrity.versions import ensure_intact
 from shardline.store.manifests import Manifest
 from shardline.store.versions import Versions
-from shardline.vision.models.recorded import require_intact
 
 
 @contextmanager

@@ -7,13 +7,13 @@ from shardline.core import storage
 from shardline.core.progress import Progress
 from shardline.core.storage.checksums import Checksums, Fault, faults_in
 from shardline.core.storage.stored import DamagedFile
+from shardline.models.card import CARD
+from shardline.models.recorded import recorded_checksums, require_intact, way_forward
 from shardline.store.manifests import SERVING_FOLDER, Push
 from shardline.store.root import Root
 from shardline.store.runs import read_if_intact, status_file
 from shardline.store.status import StageStatus
 from shardline.store.versions import LAST_FILE, Version, Versions
-from shardline.vision.models.card import CARD
-from shardline.vision.models.recorded import recorded_checksums, require_intact, way_forward
 
 
 def mend_versions(root: Root, name: str, progress: Progress) -> None:

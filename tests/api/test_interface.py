@@ -11,10 +11,10 @@ import pytest
 import shardline
 from shardline import pipelines
 from shardline.core.errors import InputError, ShardlineError
+from shardline.inference.model import Model, load
+from shardline.inference.result import Result
 from shardline.pipelines.local.runner import run
 from shardline.pipelines.result import RunResult
-from shardline.vision.serving.model import Model, load
-from shardline.vision.serving.result import Result
 
 CHECKOUT = Path(__file__).parents[2]
 FOR_RUNS = {"InputError": InputError, "RunResult": RunResult, "ShardlineError": ShardlineError, "run": run}

@@ -13,7 +13,7 @@ from shardline.core import storage
 from shardline.core.data.dataset import Dataset
 from shardline.core.errors import InputError, ShardlineError
 from shardline.pipelines.cluster.address import Address
-from shardline.store.manifests import Evaluation, Examples, Model, Push, Records
+from shardline.store.manifests import Evaluation, Examples, Push, Records, TrainerManifest
 from shardline.store.status import StageStatus
 
 IMAGE = "--set=cluster.image=registry.example.com/shardline"
@@ -149,8 +149,8 @@ def write_finished_run(folder, blessed):
     for manifest in (
         Examples(fingerprint="", labels={}, summary=summary, counts={}),
         Records(**records, resized=0, findings=[]),
-        Model(records="", name="", weights="", best_step=1, history=[]),
-        Evaluation(examples="", records="", model="", rivals=[], **scores, **verdict),
+        TrainerManifest(records="", name="", weights="", best_step=1, history=[]),
+        Evaluation(examples="", records="", model="", baselines=[], **scores, **verdict),
         Push(version=1 if blessed else None, published=blessed, serving_version=1, name="cats", **verdict),
     ):
         manifest.write(f"{folder}/{manifest.stage}.manifest.json")

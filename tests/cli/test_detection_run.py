@@ -17,8 +17,8 @@ from PIL import ExifTags, Image
 
 from shardline import pipelines
 from shardline.core.data.dataset import read_examples
-from shardline.vision.serving.runtimes.runtime import by_image
-from shardline.vision.tasks import TASKS
+from shardline.inference.runtimes.runtime import by_image
+from shardline.tasks import TASKS
 
 ODD_NAME = "<script>alert(1)</script> [bold]&"
 SETTINGS = ["--set", "train.steps=100", "--set", "model.image_size=96"]

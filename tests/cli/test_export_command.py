@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import shardline
 from shardline.cli.commands.export import export
-from shardline.vision.serving.runtimes.extras import NO_TELEMETRY
+from shardline.inference.runtimes.extras import NO_TELEMETRY
 
 CHECKOUT = Path(__file__).parents[2]
 MODEL = "root/serving/squares"

@@ -19,7 +19,7 @@ from shardline.core.settings.data import DataSettings
 from shardline.dataset.annotations import Findings
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats import FORMATS
-from shardline.vision.serving import runtimes
+from shardline.inference import runtimes
 
 
 @pytest.fixture(autouse=True)

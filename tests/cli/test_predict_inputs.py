@@ -12,7 +12,7 @@ from videos import read_frames, save_animation, save_video
 
 from shardline.cli.main import app
 from shardline.core.errors import InputError
-from shardline.vision.serving import runtimes
+from shardline.inference import runtimes
 
 RED_THEN_BLUE = [square("red"), square("blue")]
 

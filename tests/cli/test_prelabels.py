@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 from shardline.cli.main import app
 from shardline.core.errors import InputError
-from shardline.vision.serving import runtimes
-from shardline.vision.tasks.prediction import Prediction
+from shardline.inference import runtimes
+from shardline.tasks.prediction import Prediction
 
 FORMATS = ["voc", "coco", "yolo", "csv"]
 GUESS = [("red", 8.0, 12.0, 32.0, 36.0)]

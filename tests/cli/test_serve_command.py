@@ -17,11 +17,11 @@ from model_server import as_command, read_reply
 from processes import eventually, listens
 from square_finder import encoded, square
 
+from shardline.core.plain_tensorflow import import_tensorflow
+from shardline.models.card import read_card
 from shardline.store.root import Root
 from shardline.store.versions import Versions
 from shardline.tools.root.rollback import roll_back
-from shardline.vision.models.card import read_card
-from shardline.vision.plain_tensorflow import import_tensorflow
 
 ARCHIVE = Path(__file__).parents[1] / "stored_roots/format-1.tar.xz"
 CLIENTS = 16

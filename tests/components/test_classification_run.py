@@ -9,12 +9,12 @@ from command import as_json, assignments
 from networks import run_stages, write_squares
 from PIL import Image
 
+from shardline.core.images import decode_pixels
 from shardline.core.progress import Progress
+from shardline.inference.runtimes.tensorflow import SavedModelRuntime
+from shardline.models.card import read_card
 from shardline.store.root import Root
 from shardline.tools.model.export import export_tflite, samples_from_data, samples_from_root
-from shardline.vision.images import decode_pixels
-from shardline.vision.models.card import read_card
-from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from networks import run_stages, write_squares
 
 from shardline.components.trainer.default_model import possible_models, with_model_chosen
 from shardline.core.progress import Progress
-from shardline.vision.models.choice import after_trial, choose_model
+from shardline.models.choice import after_trial, choose_model
 
 
 class Notes(Progress):

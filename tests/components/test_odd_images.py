@@ -11,7 +11,7 @@ from PIL import Image
 
 import shardline
 from shardline.core.data.tfrecord import parse_example, read_records
-from shardline.vision.models.card import read_card
+from shardline.models.card import read_card
 
 SETTINGS = {"model.name": "resnet18", "model.image_size": 32, "train.steps": 2, "gate.min_score": 0}
 

@@ -13,13 +13,13 @@ from PIL import Image
 
 from shardline.cli.summary import print_summary
 from shardline.components.base.execution import execute
+from shardline.models.card import read_card
+from shardline.models.lineage import trained_on
 from shardline.pipelines.result import read_result
 from shardline.store.predictions import read_file
 from shardline.store.root import Root
 from shardline.store.runs import runs_in
 from shardline.store.versions import Versions
-from shardline.vision.models.card import read_card
-from shardline.vision.models.lineage import trained_on
 
 WEEKLY = {"model.weights": "serving", "train.steps": 50, "train.batch_size": 16, "gate.min_count": 5}
 

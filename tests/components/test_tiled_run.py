@@ -13,9 +13,9 @@ from PIL import Image, ImageDraw
 from shardline.core.data.dataset import read_examples
 from shardline.core.progress import Progress
 from shardline.dataset.formats.voc import labelimg_xml
+from shardline.models.card import read_card
+from shardline.models.lineage import read_hashes, trained_on
 from shardline.tools.model.export import export_tflite, samples_from_data
-from shardline.vision.models.card import read_card
-from shardline.vision.models.lineage import read_hashes, trained_on
 
 AUTO = {"model": {}}
 

@@ -5,8 +5,8 @@ from assessed import compared
 from shardline.core.data.dataset import Box, Example
 from shardline.core.data.sources import Source
 from shardline.core.settings.schema import GateSettings
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks import TASKS
+from shardline.tasks.prediction import Prediction
 
 LABELS = {1: "cat", 2: "dog", 3: "owl"}
 

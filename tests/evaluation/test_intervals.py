@@ -4,7 +4,7 @@ from scipy import stats
 from simulated_models import Trial
 
 from shardline.evaluation.intervals import score_interval
-from shardline.vision.tasks.credits import TrueItems, accuracy_credits
+from shardline.tasks.credits import TrueItems, accuracy_credits
 
 
 def accuracy_interval(right, images, frames=1):

@@ -6,12 +6,12 @@ from networks import spec_of
 
 from shardline.core.progress import Progress
 from shardline.evaluation.kept_features import keeping_features
+from shardline.inference.runtimes.tensorflow import SavedModelRuntime
+from shardline.models.card import ModelCard
+from shardline.models.graph.saved_model import save_model
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import keras
 from shardline.store.feature_files import FeatureFiles
-from shardline.vision.models.card import ModelCard
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import keras
-from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
-from shardline.vision.serving.saved_model import save_model
 
 AMPLE = 10**9
 SIZES = [(50, 70), (90, 40), (70, 50)]

@@ -9,8 +9,8 @@ from shardline.evaluation.leaders import MOST_LEADERS, leading_versions
 from shardline.store.manifests import Comparison
 from shardline.store.root import Root
 from shardline.store.versions import Versions
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks import TASKS
+from shardline.tasks.prediction import Prediction
 
 IMAGES = 200  # of each class
 

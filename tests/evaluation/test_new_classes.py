@@ -8,7 +8,7 @@ from assessed import LABELS, classified, detected
 from shardline.core.data.dataset import Dataset
 from shardline.evaluation.new_classes import unlearned_classes
 from shardline.store.versions import Version
-from shardline.vision.tasks import TASKS
+from shardline.tasks import TASKS
 
 BOX = (0.1, 0.1, 0.6, 0.6)
 ELSEWHERE = (0.7, 0.7, 0.9, 0.9)
@@ -36,7 +36,7 @@ def refusals(task, eval_answers, train_answers, min_score=0.3, owl_score=0.9, se
         counts={"cat": 40, "dog": 40} | ({"owl": served_owls} if served_owls else {}),
         model="",
         artifacts=[],
-        rivals=[],
+        baselines=[],
         best="",
         run_id="",
         images=80,

@@ -15,12 +15,12 @@ from shardline.core.progress import Progress
 from shardline.evaluation import predicting
 from shardline.evaluation.predicting import Predictor
 from shardline.evaluation.spool import PredictionSpool
+from shardline.models.card import ModelCard, read_card
+from shardline.models.runtime import tf
 from shardline.store.cleaning import clean
 from shardline.store.predictions import damaged_files
 from shardline.store.root import Root
-from shardline.vision.models.card import ModelCard, read_card
-from shardline.vision.runtime import tf
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks.prediction import Prediction
 
 KEY = "a" * 16
 

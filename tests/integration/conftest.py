@@ -12,8 +12,8 @@ from strict_bucket import strict_bucket
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
+from shardline.models.weights.source import find_weights
 from shardline.tools.data.demo import write_demo_data
-from shardline.vision.weights.source import find_weights
 
 
 @pytest.fixture(scope="session")

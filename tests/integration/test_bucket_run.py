@@ -13,7 +13,7 @@ from labelled_data import encoded, sample_image
 from shardline.core import storage
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
-from shardline.vision.weights.source import find_weights
+from shardline.models.weights.source import find_weights
 
 # Four steps learn nothing, so the gate is opened. The run in containers passes the default one.
 QUICK = {"model.image_size": 64, "train.steps": 4, "gate.min_score": 0}

@@ -15,10 +15,10 @@ from networks import run_stages, write_squares
 from processes import wait_until
 
 from shardline.core import storage
-from shardline.store.manifests import Model
+from shardline.models.runtime import tf
+from shardline.store.manifests import TrainerManifest
 from shardline.store.root import Root
 from shardline.store.runs import runs_in
-from shardline.vision.runtime import tf
 
 # Two phases: heads on cached features until step 80, then everything on images. Scored and saved at 50, 80, 131…
 TWO_PHASES = {"preset": "accurate", "train.steps": 200, "train.batch_size": 4, "model.image_size": 64}
@@ -117,7 +117,7 @@ def test_a_run_interrupted_in_every_way_ends_with_the_same_model(data, tmp_path)
     states = [run["state"] for run in as_json("runs", "--root", root.location)["runs"]]
     assert states == ["stopped", "stopped", "unfinished", "done"]
 
-    resumed = Model.read(f"{json.loads(done.stdout)['stages']['trainer']['path']}/manifest.json")
+    resumed = TrainerManifest.read(f"{json.loads(done.stdout)['stages']['trainer']['path']}/manifest.json")
     request, straight = run_stages(data, tmp_path / "straight", TWO_PHASES, until="trainer")
     assert losses(resumed) == losses(straight["trainer"])
     actual = exported_variables(resumed, root)

@@ -8,13 +8,13 @@ from networks import run_stages, write_squares
 
 from shardline.core import storage
 from shardline.core.progress import Progress
+from shardline.models.card import read_card
 from shardline.pipelines.cluster.uploading import upload_folder
 from shardline.pipelines.result import read_result
 from shardline.store.cleaning import clean
 from shardline.store.root import Root
 from shardline.store.versions import Versions
 from shardline.tools.root.rollback import roll_back
-from shardline.vision.models.card import read_card
 
 WEEKLY = {"model.name": "resnet18", "model.image_size": 64, "model.weights": "serving", "train.steps": 50}
 WEEKLY |= {"train.batch_size": 16, "gate.min_count": 5}

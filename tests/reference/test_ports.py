@@ -13,12 +13,12 @@ from PIL import Image, ImageDraw
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
-from shardline.vision.backbones import BACKBONES
-from shardline.vision.backbones.dinov2 import CLASSIFIER_STRIDE
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import tf
-from shardline.vision.weights.restore import restore
-from shardline.vision.weights.source import find_weights, is_address
+from shardline.models.backbones import BACKBONES
+from shardline.models.backbones.dinov2 import CLASSIFIER_STRIDE
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import tf
+from shardline.models.weights.restore import restore
+from shardline.models.weights.source import find_weights, is_address
 
 HERE = Path(__file__).parent
 PYTHON = HERE.parents[1] / ".venv-reference/bin/python"

@@ -8,11 +8,11 @@ from pydantic import create_model
 from shardline.core.data.dataset import Box, Dataset, Example, Finding
 from shardline.core.data.sources import Source
 from shardline.core.settings.schema import Settings
+from shardline.models.architectures import ARCHITECTURES
+from shardline.models.tiling import Tiling
 from shardline.store import keys
 from shardline.store.manifests import Examples
 from shardline.training.plan import Phase
-from shardline.vision.models.architectures import ARCHITECTURES
-from shardline.vision.models.tiling import Tiling
 
 EXAMPLE = Example("a.jpg", Source("/data/a.jpg"), "a" * 32, 480, 640, "train", (Box(0.1, 0.2, 0.5, 0.75, label=1),))
 FINDING = Finding(kind="box_outside", file="a.xml", action="repaired", message="a box was clipped")

@@ -17,9 +17,9 @@ from safetensors.numpy import load_file, save_file
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.core.storage.stored import FORMAT_VERSION
+from shardline.models.weights.source import find_weights
 from shardline.store.root import Root
 from shardline.store.runs import runs_in
-from shardline.vision.weights.source import find_weights
 
 HOME = Path(f"/tmp/format-{FORMAT_VERSION}")  # roots record absolute paths, and this one says nothing about anyone
 ARCHIVE = Path(__file__).absolute().with_name(f"{HOME.name}.tar.xz")

@@ -9,10 +9,10 @@ from shardline.core.settings.schema import Settings
 from shardline.evaluation.assessment import assess
 from shardline.evaluation.comparison import differences
 from shardline.evaluation.report.page import write_report
-from shardline.store.manifests import Model, TrainingPoint
-from shardline.vision.models.card import ModelCard
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.prediction import Prediction
+from shardline.models.card import ModelCard
+from shardline.store.manifests import TrainerManifest, TrainingPoint
+from shardline.tasks import TASKS
+from shardline.tasks.prediction import Prediction
 
 LABELS = {1: "cat", 2: "dog", 3: "owl"}
 
@@ -60,7 +60,7 @@ def trained_model(scores, phase="heads"):
         for number, score in enumerate(scores, start=1)
     ]
     best = max(reversed(history), key=lambda point: point.score)
-    return Model(records="", name="resnet18", weights="imagenet", best_step=best.step, history=history)
+    return TrainerManifest(records="", name="resnet18", weights="imagenet", best_step=best.step, history=history)
 
 
 def report_of(assessment, file, advice=(), run=None, findings=(), model="resnet18"):

@@ -7,13 +7,13 @@ from PIL import Image, ImageDraw
 from shardline.components.base.execution import execute
 from shardline.core.settings.loading import load_settings
 from shardline.dataset.formats.voc import labelimg_xml
+from shardline.models.architectures import ARCHITECTURES
+from shardline.models.catalog import find_model
+from shardline.models.spec import Anchors, NetworkSpec
 from shardline.pipelines.request import make_request
 from shardline.store.manifests import STAGES
 from shardline.store.runs import status_file
 from shardline.store.status import StageStatus
-from shardline.vision.models.architectures import ARCHITECTURES
-from shardline.vision.models.catalog import find_model
-from shardline.vision.models.spec import Anchors, NetworkSpec
 
 ANCHORS = Anchors(min_level=3, max_level=5, size=2.0, scales=3, shapes=(0.5, 1.0, 2.0))
 COLOURS = {"blue": (30, 60, 230), "green": (20, 200, 60), "red": (230, 30, 30)}

@@ -11,12 +11,12 @@ import numpy as np
 from networks import run_stages, spec_of, write_squares
 
 from shardline.core.progress import Progress
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import keras, tf
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep, prediction_step
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import keras, tf
 
 PHASE = Phase("heads", steps=20, batch_size=4, learning_rate=0.01)  # eight epochs, and so two views
 

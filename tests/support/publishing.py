@@ -14,7 +14,7 @@ from shardline.store.versions import Version, Versions
 def publish(root, model, name="pets", **fields):
     """Return the new version's number. `fields` go into its reservation."""
     root.create()
-    defaults = {"artifacts": [], "rivals": [], "best": model, "run_id": "", "labels": {}, "images": 0, "counts": {}}
+    defaults = {"artifacts": [], "baselines": [], "best": model, "run_id": "", "labels": {}, "images": 0, "counts": {}}
     reservation = Version(model=model, **(defaults | fields))
     versions = Versions(root, name)
     with tempfile.TemporaryDirectory() as folder, versions.locked():

@@ -8,11 +8,11 @@ import numpy as np
 from networks import spec_of
 
 from shardline.core.settings.loading import load_settings
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import keras, tf
 from shardline.training.devices.hardware import Hardware
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep, prediction_step
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import keras, tf
 
 OFF = {
     "augment": {"flip": False, "zoom": 0, "shift": 0, "rotation": 0, "contrast": 0, "colour": 0, "mosaic": 0},

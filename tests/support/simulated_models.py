@@ -15,10 +15,10 @@ from shardline.core.data.dataset import Example
 from shardline.core.data.sources import Source
 from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.comparison import differences
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.boxes.grades import METRICS
-from shardline.vision.tasks.boxes.precision import Ranking, precision_credits
-from shardline.vision.tasks.credits import TrueItems, accuracy_credits
+from shardline.tasks import TASKS
+from shardline.tasks.credits import TrueItems, accuracy_credits
+from shardline.tasks.detection.grades import METRICS
+from shardline.tasks.detection.precision import Ranking, precision_credits
 
 QUALITY = 0.9
 FALSE_ALARMS_PER_BOX = 0.1  # of a detector; half of them are the same in both models

@@ -7,9 +7,9 @@ import numpy as np
 from networks import COLOURS, spec_of
 from PIL import Image
 
-from shardline.vision.models.card import ModelCard
-from shardline.vision.serving.runtimes.runtime import Runtime
-from shardline.vision.tasks.prediction import Prediction
+from shardline.inference.runtimes.runtime import Runtime
+from shardline.models.card import ModelCard
+from shardline.tasks.prediction import Prediction
 
 LABELS = {1: "blue", 2: "red"}
 SCORE = 0.75

@@ -11,14 +11,14 @@ from networks import run_stages, spec_of, write_squares
 
 from shardline.core.progress import Progress
 from shardline.dataset.formats.voc import labelimg_xml
+from shardline.models.architectures import ARCHITECTURES
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import tf
 from shardline.training.augmentation.operations import augment, mix_views
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import plan_phases
 from shardline.training.step import TrainStep
-from shardline.vision.models.architectures import ARCHITECTURES
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import tf
 
 HERE = Path(__file__).parent
 COMPILER_PYTHON = HERE.parents[1] / ".venv-tpu/bin/python"

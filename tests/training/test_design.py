@@ -1,10 +1,10 @@
 import pytest
 
+from shardline.models.card import ModelCard
+from shardline.models.statistics import Statistics
+from shardline.models.weights.source import Weights
 from shardline.store.manifests import Records
 from shardline.training.design import design_network
-from shardline.vision.models.card import ModelCard
-from shardline.vision.models.statistics import Statistics
-from shardline.vision.weights.source import Weights
 
 
 def design(weights, sides=(48, 200), shapes=(0.9, 1, 1.1), most_boxes=1):

@@ -7,6 +7,12 @@ import pytest
 from networks import run_stages, spec_of, write_squares
 
 from shardline.core.progress import Progress
+from shardline.inference.runtimes.tensorflow import SavedModelRuntime
+from shardline.models.card import PIXELS_SIGNATURE, ModelCard
+from shardline.models.graph.saved_model import GRAPH_FILE, VARIABLES_PREFIX, save_model, save_model_with_graph
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import keras, tf
+from shardline.models.tiling import Tiling
 from shardline.store import graphs
 from shardline.store.graphs import KeptGraphs
 from shardline.store.manifests import SERVING_FOLDER
@@ -14,12 +20,6 @@ from shardline.store.root import Root
 from shardline.tools.root.verify import caches
 from shardline.training import export
 from shardline.training.job import Job
-from shardline.vision.models.card import ModelCard
-from shardline.vision.models.tiling import Tiling
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import keras, tf
-from shardline.vision.serving.runtimes.tensorflow import PIXELS_SIGNATURE, SavedModelRuntime
-from shardline.vision.serving.saved_model import GRAPH_FILE, VARIABLES_PREFIX, save_model, save_model_with_graph
 
 # isort: split
 from tensorflow.core.protobuf import saved_model_pb2

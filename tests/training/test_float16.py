@@ -7,13 +7,13 @@ from replicas import examples
 
 from shardline.core.errors import ShardlineError
 from shardline.core.settings.schema import Settings
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import tf
 from shardline.training import step as step_module
 from shardline.training.devices.hardware import Hardware
 from shardline.training.loop.loop import Loop
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import tf
 
 pytestmark = pytest.mark.heavy
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from shardline.models.runtime import tf
 from shardline.training import optimizers
-from shardline.vision.runtime import tf
 
 
-def sgd(weight_decay=0, averaged_share=0, rate_factors=None):
+def sgd(weight_decay=0, ema_window=0, rate_factors=None):
     optimizer = optimizers.SGD(0.1)
-    optimizer.configure(weight_decay, averaged_share, rate_factors or {})
+    optimizer.configure(weight_decay, ema_window, rate_factors or {})
     return optimizer
 
 
@@ -30,7 +30,7 @@ def test_the_backbone_learns_at_its_share_of_the_rate(kind):
 
 def test_the_average_takes_the_variables_place_only_for_a_while():
     variable = tf.Variable(0.0)
-    optimizer = sgd(averaged_share=1)
+    optimizer = sgd(ema_window=1)
     for _ in range(3):
         optimizer.apply_gradients([(tf.constant(-10.0), variable)])
     with optimizers.averaged(optimizer, [variable]):

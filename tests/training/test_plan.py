@@ -6,12 +6,12 @@ from networks import spec_of
 from shardline.core.errors import InputError
 from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import TrainSettings
+from shardline.models.catalog import MODELS
+from shardline.models.spec import choose_anchors
+from shardline.models.statistics import Statistics
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.memory import GB, Capacity
 from shardline.training.plan import plan_phases
-from shardline.vision.models.catalog import MODELS
-from shardline.vision.models.spec import choose_anchors
-from shardline.vision.models.statistics import Statistics
 
 
 def plan(settings=None, images=500, pretrained=True, replicas=1, name="resnet18"):
@@ -59,7 +59,7 @@ def test_on_a_cpu_small_data_gets_the_recipe_as_it_is(images):
         recipe = MODELS[task][name].recipe
         phases = plan_phases(spec_of(task, name), settings, images, pretrained=True)
         for phase, part in zip(phases, (recipe.heads, recipe.fine_tuning), strict=True):
-            steps = min(max(round(part.epochs * images / part.batch_size), part.least_steps), part.ample_steps)
+            steps = min(max(round(part.epochs * images / part.batch_size), part.least_steps), part.max_steps)
             assert (phase.steps, phase.batch_size, phase.learning_rate) == (steps, part.batch_size, part.learning_rate)
 
 

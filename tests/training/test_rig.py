@@ -9,9 +9,9 @@ from networks import run_stages, write_squares
 from shardline.core.errors import ShardlineError
 from shardline.core.progress import Progress
 from shardline.core.settings.loading import load_settings
+from shardline.models.weights.source import find_weights
 from shardline.training.job import Handover, Job
 from shardline.training.trainer import trial
-from shardline.vision.weights.source import find_weights
 
 pytestmark = pytest.mark.heavy
 

@@ -6,10 +6,10 @@ import pytest
 from networks import notes, run_stages, write_squares
 
 from shardline.core.errors import ShardlineError
+from shardline.models.runtime import tf
+from shardline.tasks import TASKS
 from shardline.training.inputs import frozen_pass
 from shardline.training.inputs.frozen_pass import FrozenPass
-from shardline.vision.runtime import tf
-from shardline.vision.tasks import TASKS
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ from rich.cells import cell_len
 from shardline.core.data.dataset import SPLITS, Dataset, Example, group_findings
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
+from shardline.core.images import decode_upright, encode_jpeg
 from shardline.core.parallel.beam import in_threads
 from shardline.core.text.display import counted, printable
-from shardline.vision.images import decode_upright, encode_jpeg
-from shardline.vision.serving.tags import Rectangle, TagLayout
+from shardline.inference.tags import Rectangle, TagLayout
 
 MOST_IMAGES = 300
 _SIDE = 320

@@ -6,9 +6,9 @@ from collections import Counter
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.originals import read_verified
+from shardline.core.images import IMAGE_SUFFIXES, decode_upright, for_tensorflow, open_image
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.folders import folder_name
-from shardline.vision.images import IMAGE_SUFFIXES, decode_upright, for_tensorflow, open_image
 
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "HEIF", "AVIF")
 _SUFFIXES = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",)}

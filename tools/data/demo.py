@@ -7,9 +7,9 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from shardline.core import storage
 from shardline.core.data.sources import Source
+from shardline.core.images import encode_jpeg
 from shardline.dataset.annotations import Annotated, RawBox
 from shardline.dataset.formats import voc
-from shardline.vision.images import encode_jpeg
 
 HEIGHT = 240
 WIDTH = 320

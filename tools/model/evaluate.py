@@ -18,9 +18,9 @@ from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.common.prelabel_marks import HOW_TO_CHECK
 from shardline.dataset.splits.scene_search import find_scenes
 from shardline.dataset.splits.split_warnings import warn_of_scenes
-from shardline.vision.models.card import ModelCard
-from shardline.vision.models.lineage import Looks, seen_among
-from shardline.vision.tasks import TASKS
+from shardline.models.card import ModelCard
+from shardline.models.lineage import Looks, seen_among
+from shardline.tasks import TASKS
 
 ALL = "all"  # the split of images that the data itself puts in none
 MOST_CLASSES_NAMED = 10

@@ -15,25 +15,25 @@ from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.data.tfrecord import parse_example, read_records
 from shardline.core.errors import bad_input
+from shardline.core.images import decode_pixels
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.records.tile_shards import TileEncoder, by_original
 from shardline.dataset.records.tiles import cut_tiles
 from shardline.evaluation.unseen import unseen_splits
+from shardline.inference.examples import predict_examples
+from shardline.inference.runtimes.onnx import OnnxRuntime
+from shardline.inference.runtimes.openvino import OpenVinoRuntime, weights_beside
+from shardline.inference.runtimes.runtime import Runtime
+from shardline.inference.runtimes.tensorflow import SavedModelRuntime
+from shardline.models.card import ModelCard
+from shardline.models.lineage import seen_among, trained_on
+from shardline.models.spec import NetworkSpec
 from shardline.store.manifests import MANIFEST, Examples, Records
 from shardline.store.root import Root, root_around
+from shardline.tasks import TASKS
+from shardline.tasks.scores import Figures
 from shardline.tools.model.evaluate import read_for_model, splits_to_score
-from shardline.vision.images import decode_pixels
-from shardline.vision.models.card import ModelCard
-from shardline.vision.models.lineage import seen_among, trained_on
-from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.serving.inference import predict_examples
-from shardline.vision.serving.runtimes.onnx import OnnxRuntime
-from shardline.vision.serving.runtimes.openvino import OpenVinoRuntime, weights_beside
-from shardline.vision.serving.runtimes.runtime import Runtime
-from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.scores import Figures
 
 CALIBRATION_IMAGES = 100
 LATENCY_IMAGES = 20
@@ -116,8 +116,8 @@ def export_tflite(
 ) -> Measurements:
     """Write the .tflite file and its card, and measure both the SavedModel and the export."""
     progress.start("converting", 0)
-    from shardline.vision.serving.lite import convert
-    from shardline.vision.serving.runtimes.tflite import LiteRuntime, card_beside
+    from shardline.inference.exports.lite import convert
+    from shardline.inference.runtimes.tflite import LiteRuntime, card_beside
 
     storage.write_bytes(target, convert(model, quantize, samples.calibration))
     card.write(card_beside(target))
@@ -129,9 +129,9 @@ def export_onnx(
 ) -> Measurements:
     """Write the .onnx file, and measure both the SavedModel and the export."""
     progress.start("converting", 0)
-    from shardline.vision.serving.exports.conversion import convert
-    from shardline.vision.serving.exports.files import write_onnx
-    from shardline.vision.serving.exports.source import published_network
+    from shardline.inference.exports.conversion import convert
+    from shardline.inference.exports.files import write_onnx
+    from shardline.inference.exports.source import published_network
 
     write_onnx(convert(published_network(model), quantize, samples.calibration), card, target)
     return _measure_both(model, "onnx", OnnxRuntime(target), storage.size(target), samples, progress)
@@ -142,9 +142,9 @@ def export_openvino(
 ) -> Measurements:
     """Write the .xml file and the .bin file beside it, and measure both the SavedModel and the export."""
     progress.start("converting", 0)
-    from shardline.vision.serving.exports.conversion import convert
-    from shardline.vision.serving.exports.files import write_openvino
-    from shardline.vision.serving.exports.source import published_network
+    from shardline.inference.exports.conversion import convert
+    from shardline.inference.exports.files import write_openvino
+    from shardline.inference.exports.source import published_network
 
     # Without VNNI, OpenVINO's int8 matrix product is no faster than float32, while its convolution is twice as fast.
     graph = convert(published_network(model), quantize, samples.calibration, products_as_convolutions=True)

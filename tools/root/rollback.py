@@ -5,11 +5,11 @@ from pydantic import BaseModel
 from shardline.core.errors import InputError, bad_input
 from shardline.core.progress import Progress
 from shardline.core.storage.stored import DamagedFile
+from shardline.inference.runtimes.tensorflow import SavedModelRuntime
+from shardline.models.recorded import recorded_checksums
 from shardline.store.integrity.versions import ensure_intact, incomplete_versions, mend_versions
 from shardline.store.root import Root
 from shardline.store.versions import Versions
-from shardline.vision.models.recorded import recorded_checksums
-from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 
 
 class RolledBack(BaseModel):

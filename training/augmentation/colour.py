@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.network import Network
+from shardline.models.runtime import tf
 from shardline.training.augmentation.draws import draw
 from shardline.training.batch import Batch
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import tf
 
 LUMA = np.tile(np.array([0.299, 0.587, 0.114], np.float32), (3, 1))  # turns a colour into its grey
 AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], np.float32) / math.sqrt(

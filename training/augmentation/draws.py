@@ -4,7 +4,7 @@ A batch's "seed" is one pair of numbers for all its images. In a batch of views 
 image's id and the view's number, so that a view is the same in whatever batch it comes.
 """
 
-from shardline.vision.runtime import tf
+from shardline.models.runtime import tf
 
 
 def draw(count: int, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -7,12 +7,12 @@ import math
 from typing import NamedTuple
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks import boxes as box_ops
+from shardline.models.networks.detector import Detector, cut_targets
+from shardline.models.networks.network import Network, Tensors
+from shardline.models.runtime import tf
+from shardline.models.sizing import SIZE_STEP
 from shardline.training.batch import Batch
-from shardline.vision.models.sizing import SIZE_STEP
-from shardline.vision.networks import boxes as box_ops
-from shardline.vision.networks.detector import Detector, cut_targets
-from shardline.vision.networks.network import Network, Tensors
-from shardline.vision.runtime import tf
 
 QUARTERS = [(False, False), (False, True), (True, False), (True, True)]  # below the cut, right of the cut
 

@@ -1,13 +1,13 @@
 """Crops of a batch's true boxes for a two-stage detector's classifier, each augmented afresh."""
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.dense.crops import cut_crops
+from shardline.models.networks.dense.two_stage import CROP_SIDE, IMAGE, TwoStageDetector
+from shardline.models.networks.network import Network, Tensors
+from shardline.models.runtime import tf
 from shardline.training.augmentation.colour import colour
 from shardline.training.augmentation.warp import draw_warps, warp_in_step, warp_on_host
 from shardline.training.batch import Batch
-from shardline.vision.networks.dense.crops import cut_crops
-from shardline.vision.networks.dense.two_stage import CROP_SIDE, IMAGE, TwoStageDetector
-from shardline.vision.networks.network import Network, Tensors
-from shardline.vision.runtime import tf
 
 CROPS_PER_IMAGE = 2
 MARGIN = 12  # pixels on each side of a crop, which the warp may bring into view

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from shardline.core.parallel.resources import usable_cores
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.network import Network
+from shardline.models.runtime import tf
+from shardline.models.spec import FINEST_LEVEL
 from shardline.training.augmentation.colour import colour
 from shardline.training.augmentation.mosaic import QUARTERS, mosaic
 from shardline.training.augmentation.object_crops import object_crops
 from shardline.training.augmentation.warp import warp
 from shardline.training.batch import Batch
-from shardline.vision.models.spec import FINEST_LEVEL
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import tf
 
 # Each takes the network, the settings, a batch with its "seed", and whether it runs on this host. There it keeps uint8
 # and may call Python. Elsewhere it needs static shapes and ops that XLA compiles.

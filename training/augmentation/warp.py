@@ -8,12 +8,12 @@ import math
 import cv2
 import numpy as np
 
+from shardline.core.images import GREY
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.network import Network
+from shardline.models.runtime import tf
 from shardline.training.augmentation.draws import draw, is_mirrored
 from shardline.training.batch import Batch
-from shardline.vision.images import GREY
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import tf
 
 TENSOR_ALIGNMENT = 64  # bytes
 

@@ -7,10 +7,10 @@ from shardline.core.errors import InputError, bad_input
 from shardline.core.parallel.resources import cpu_has_bfloat16
 from shardline.core.parallel.workers import worker_hosts, worker_index
 from shardline.core.settings.schema import TrainSettings
+from shardline.models.runtime import tf
 from shardline.training.devices.accelerator import LOCAL
 from shardline.training.devices.gpu import gpu_obstacle
 from shardline.training.devices.memory import Capacity, capacity_of
-from shardline.vision.runtime import tf
 
 FIRST_GPU_WITH_BFLOAT16 = (8, 0)  # compute capabilities
 FIRST_GPU_WITH_FLOAT16 = (7, 0)  # earlier cards have no tensor cores, and on most of them float16 is slower

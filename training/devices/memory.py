@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from shardline.core.errors import bad_input
 from shardline.core.parallel.resources import usable_memory
+from shardline.models.backbones import BACKBONES
+from shardline.models.sizing import SIZE_STEP
+from shardline.models.spec import FINEST_LEVEL, NetworkSpec
 from shardline.training.devices.gpu import gpu_memories
-from shardline.vision.backbones import BACKBONES
-from shardline.vision.models.sizing import SIZE_STEP
-from shardline.vision.models.spec import FINEST_LEVEL, NetworkSpec
 
 GB = 1_000_000_000
 LEAST_ON_AN_ACCELERATOR = 8 * GB  # assumed where its memory is not known

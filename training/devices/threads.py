@@ -3,9 +3,9 @@
 import os
 from contextlib import suppress
 
+from shardline.core.plain_tensorflow import THREADS_FOR_AN_OP
+from shardline.models.runtime import tf
 from shardline.training.devices.hardware import Hardware
-from shardline.vision.plain_tensorflow import THREADS_FOR_AN_OP
-from shardline.vision.runtime import tf
 
 
 def share_cores(hardware: Hardware, backbone_mode: str) -> None:

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.network import Network
+from shardline.models.runtime import tf
 from shardline.store.feature_files import HEADER_BYTES, Arrays, FeatureFiles
 from shardline.store.keys import content_key
 from shardline.training.augmentation.operations import make_views
@@ -19,8 +21,6 @@ from shardline.training.inputs.frozen_pass import BFLOAT16, FrozenPass
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
 from shardline.training.inputs.views import PLAIN, View
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import tf
 
 REVISION = 2  # raise it when an augmentation comes to give other values
 

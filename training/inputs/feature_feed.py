@@ -14,6 +14,8 @@ from itertools import chain
 import numpy as np
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.network import Network
+from shardline.models.runtime import tf
 from shardline.store.feature_files import Arrays
 from shardline.training.augmentation.operations import augment_views, room_for_boxes
 from shardline.training.batch import Batch
@@ -21,8 +23,6 @@ from shardline.training.inputs.feature_cache import Extractor, FeatureCache
 from shardline.training.inputs.feed import BackboneWork, Feed
 from shardline.training.inputs.padding import signature_of, with_room
 from shardline.training.inputs.views import View, ViewOrder
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import tf
 
 BATCHES_AHEAD = 4
 QUICK_TURN = 1e-4  # seconds

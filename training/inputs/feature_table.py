@@ -14,6 +14,8 @@ import numpy as np
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.network import Network, Tensors
+from shardline.models.runtime import tf
 from shardline.training.augmentation.operations import make_views, mix_views
 from shardline.training.batch import Batch
 from shardline.training.inputs.feature_cache import FeatureCache
@@ -21,8 +23,6 @@ from shardline.training.inputs.feed import Feed
 from shardline.training.inputs.frozen_pass import BFLOAT16
 from shardline.training.inputs.padding import signature_of, with_room
 from shardline.training.inputs.views import View, ViewOrder
-from shardline.vision.networks.network import Network, Tensors
-from shardline.vision.runtime import tf
 
 
 class FeatureTable:

@@ -13,6 +13,8 @@ from shardline.core.parallel.beam import in_threads
 from shardline.core.parallel.resources import usable_memory
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import AugmentSettings, Settings
+from shardline.models.networks.network import Network
+from shardline.models.runtime import tf
 from shardline.store.feature_files import FeatureFiles, folder_of
 from shardline.store.manifests import MOST_EVAL_IMAGES, Records
 from shardline.store.root import Root
@@ -36,8 +38,6 @@ from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
 from shardline.training.inputs.views import ViewOrder, wanted_views
 from shardline.training.plan import Phase
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import tf
 
 MB = 1_000_000
 MEMORY_SHARE = 0.4

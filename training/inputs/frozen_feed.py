@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shardline.models.runtime import tf
 from shardline.training.batch import Batch
 from shardline.training.inputs.feed import Feed
 from shardline.training.inputs.frozen_pass import FrozenPass
-from shardline.vision.runtime import tf
 
 
 @dataclass

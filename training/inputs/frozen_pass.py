@@ -16,11 +16,11 @@ import numpy as np
 
 from shardline.core.parallel.resources import usable_cores
 from shardline.core.progress import Progress
+from shardline.inference.runtimes.extras import import_openvino
+from shardline.inference.runtimes.openvino import run_queued, shared_core
+from shardline.models.networks.network import Network, Tensors
+from shardline.models.runtime import tf
 from shardline.store.feature_files import Arrays
-from shardline.vision.networks.network import Network, Tensors
-from shardline.vision.runtime import tf
-from shardline.vision.serving.runtimes.extras import import_openvino
-from shardline.vision.serving.runtimes.openvino import run_queued, shared_core
 
 BFLOAT16 = tf.bfloat16.as_numpy_dtype  # half the size of float32 with all of its range
 LEAST_GIGAFLOPS = 400  # of all views together. Less work would not repay the two seconds that compiling takes

@@ -6,9 +6,9 @@ step is a batch padded to the most crowded image of all, and the losses pass ove
 
 import numpy as np
 
+from shardline.models.networks.box_list import PADDING
+from shardline.models.runtime import tf
 from shardline.training.batch import Batch
-from shardline.vision.networks.box_list import PADDING
-from shardline.vision.runtime import tf
 
 
 def has_boxes(batch: Batch) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 from shardline.core import storage
 from shardline.core.data.tfrecord import frame
 from shardline.core.errors import ShardlineError
+from shardline.models.runtime import tf
 from shardline.training.batch import Batch
 from shardline.training.inputs.padding import PackedBoxes, has_boxes, in_batches, unpadded
 from shardline.training.inputs.records import Inputs
-from shardline.vision.runtime import tf
 
 # Around each record of a TFRecord file: its length and that length's checksum before, its own checksum after.
 BYTES_BEFORE = 12

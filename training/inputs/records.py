@@ -8,11 +8,11 @@ from typing import Literal
 from shardline.core import storage
 from shardline.core.data.tfrecord import read_records
 from shardline.core.parallel.resources import usable_cores
+from shardline.models.graph.preprocessing import on_canvas
+from shardline.models.networks.network import Network
+from shardline.models.runtime import tf
 from shardline.training.batch import Batch
 from shardline.training.inputs.padding import in_batches
-from shardline.vision.networks.network import Network
-from shardline.vision.runtime import tf
-from shardline.vision.serving.preprocessing import on_canvas
 
 Caching = Literal["images", "records", "nothing"]
 SHUFFLE_BUFFER = 4096  # Transform has shuffled globally, so this only has to vary the batches

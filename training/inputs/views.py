@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.vision.models.architectures import Recipe
+from shardline.models.architectures import Recipe
 
 PLAIN = 0  # the number of the view that is the image itself
 EPOCHS_PER_NEW_VIEW = 3

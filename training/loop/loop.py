@@ -9,6 +9,7 @@ from shardline.core.errors import ShardlineError
 from shardline.core.parallel.signals import stop_deferred
 from shardline.core.progress import Progress
 from shardline.core.text.display import rate
+from shardline.models.runtime import tf
 from shardline.store.manifests import TrainingPoint
 from shardline.training.batch import Batch
 from shardline.training.checkpoints import Checkpoints, Tally, TrainingState
@@ -20,7 +21,6 @@ from shardline.training.loop.pace import Clock, Pace
 from shardline.training.loop.scoring import Score
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep
-from shardline.vision.runtime import tf
 
 POINTS_PER_PHASE = 48
 EVALUATIONS_PER_PHASE = 12

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from shardline.core.data.dataset import Example
 from shardline.core.parallel.overlap import two_at_a_time
+from shardline.inference.runtimes.runtime import by_image
+from shardline.models.networks.network import Network, Tensors
+from shardline.tasks import TASKS
+from shardline.tasks.prediction import Prediction
 from shardline.training.batch import Batch
 from shardline.training.inputs.feed import Feed
-from shardline.vision.networks.network import Network, Tensors
-from shardline.vision.serving.runtimes.runtime import by_image
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.prediction import Prediction
 
 LEAST_IMAGES = 24  # however short the time
 

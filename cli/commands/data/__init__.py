@@ -60,7 +60,7 @@ def check(
     from shardline.cli.commands.data.on_runner import checking_on_runner
     from shardline.cli.data_report import print_dataset
     from shardline.dataset.checks.small_boxes import small_box_findings
-    from shardline.vision.models.tile_choice import choose_input, describe_tiling
+    from shardline.models.tile_choice import choose_input, describe_tiling
 
     settings = with_more_data(settings_from(config, assignments), data[1:])
     if sheet is not None:
@@ -108,7 +108,7 @@ def records(
     from shardline.dataset.checks.small_boxes import small_box_findings
     from shardline.dataset.records.encoding import Encoder
     from shardline.dataset.records.record_folders import write_splits
-    from shardline.vision.models.sizing import choose_image_size, resize_for
+    from shardline.models.sizing import choose_image_size, resize_for
 
     settings = with_more_data(settings_from(config, assignments), data[1:])
     folder = storage.absolute(folder)

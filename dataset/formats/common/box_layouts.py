@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from shardline.core.data.sources import READ_ERRORS, read_source
 from shardline.core.errors import bad_input
+from shardline.core.images import UnreadableImage, open_image, orientation_of
 from shardline.core.text.display import counted
 from shardline.dataset.annotations import Annotated, Findings, RawBox
 from shardline.dataset.files.data_files import DataFiles
-from shardline.vision.images import UnreadableImage, open_image, orientation_of
 
 Layout = Literal["xywh", "xyxy", "cxcywh"]
 

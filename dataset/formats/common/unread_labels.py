@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 
 from shardline.core.errors import bad_input
+from shardline.core.images import IMAGE_SUFFIXES
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.files.data_files import PROSE_NAME, DataFiles
 from shardline.dataset.files.image_index import stem_of
@@ -12,7 +13,6 @@ from shardline.dataset.files.split_names import split_named
 from shardline.dataset.formats.folders import masks_beside_classes
 from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES
 from shardline.dataset.formats.tables.label_columns import possible_class_headings
-from shardline.vision.images import IMAGE_SUFFIXES
 
 _NESTED_TEXTS = (".json", ".jsonl", ".ndjson", ".geojson", ".odgt", ".xml", ".yaml", ".yml")
 _TEXTS = (*TABLE_SUFFIXES, *_NESTED_TEXTS, ".txt", ".lst", ".list", ".idl")

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from shardline.core.errors import bad_input
+from shardline.core.images import IMAGE_SUFFIXES
 from shardline.dataset.annotations import Findings
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.tables.columns import known_columns
-from shardline.vision.images import IMAGE_SUFFIXES
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 _SEPARATORS = ",;\t| "

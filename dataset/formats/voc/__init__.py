@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from shardline.core.images import Size
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import (
     Annotated,
@@ -22,7 +23,6 @@ from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.xml_text import child_text, parse_xml
 from shardline.dataset.formats.voc.objects import boxes_in
-from shardline.vision.images import Size
 
 _ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _FIRST_PIXEL = "first_pixel"  # an attribute of the root. Without it, corners are read as LabelImg writes them

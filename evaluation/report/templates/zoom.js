@@ -51,7 +51,7 @@ function spotsAround(box, { width, height }, bounds) {
   ));
 }
 
-// The rule of vision/serving/tags.py: a tag goes where it hides no box and no other tag, or else is left out.
+// The rule of inference/tags.py: a tag goes where it hides no box and no other tag, or else is left out.
 // Tags keep their size, so zooming in makes room for more of them.
 function placeTags(frame) {
   frame.querySelectorAll("i").forEach((tag) => tag.remove());

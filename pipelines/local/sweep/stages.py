@@ -14,7 +14,7 @@ from shardline.core.errors import bad_input
 from shardline.core.text.display import duration
 from shardline.pipelines.local.single_stage import run_stage
 from shardline.pipelines.local.sweep.rounds import Rounds
-from shardline.store.manifests import Evaluation, Manifest, Model, Push, Records
+from shardline.store.manifests import Evaluation, Manifest, Push, Records, TrainerManifest
 from shardline.store.request import Request
 from shardline.store.runs import output_file
 from shardline.store.sweeps import Sweep, sweep_file
@@ -27,7 +27,7 @@ class Candidate:
 
 
 def train_best(candidates: Sequence[Candidate], finalists: int | None) -> None:
-    run_stage(Model.stage, candidates[0].request, partial(_try_all, candidates, finalists))
+    run_stage(TrainerManifest.stage, candidates[0].request, partial(_try_all, candidates, finalists))
 
 
 def score_best(candidates: Sequence[Candidate], publish: bool) -> None:
@@ -58,7 +58,7 @@ def _try_all(candidates: Sequence[Candidate], finalists: int | None, stage: Stag
     progress = rounds.progress_of(f"trial {best + 1}")
     best_stage = replace(stages[best], progress=progress, started=best_started)
     best_stage.input(Records).write(output_file(root, run_id, Records.stage))
-    model = call_executor(Model.stage, best_stage)
+    model = call_executor(TrainerManifest.stage, best_stage)
     stage.reused = best_stage.reused and all(trial.reused for trial in results)
     return model
 

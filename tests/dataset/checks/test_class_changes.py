@@ -5,9 +5,9 @@ from shardline.core.errors import InputError
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.core.settings.loading import load_settings, parse_assignments
+from shardline.models.card import ModelCard
+from shardline.models.spec import NetworkSpec
 from shardline.tools.model.evaluate import read_for_model
-from shardline.vision.models.card import ModelCard
-from shardline.vision.models.spec import NetworkSpec
 
 PETS = [*samples(8), Sample("birds", 20, [("bird", 1, 2, 30, 20)]), Sample("kitten", 21, [("Kitten", 1, 2, 9, 9)])]
 

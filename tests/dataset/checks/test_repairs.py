@@ -24,8 +24,8 @@ from PIL import Image
 from shardline.core.data import tfrecord
 from shardline.core.data.sources import read_source
 from shardline.core.errors import InputError
+from shardline.core.images import decode_upright
 from shardline.dataset import limits
-from shardline.vision.images import decode_upright
 
 CAT = ("cat", 4, 6, 30, 40)
 

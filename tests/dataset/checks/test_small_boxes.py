@@ -1,7 +1,7 @@
 from shardline.core.data.dataset import Box, Dataset, Example
 from shardline.core.data.sources import Source
 from shardline.dataset.checks.small_boxes import small_box_findings
-from shardline.vision.models.tiling import Tiling
+from shardline.models.tiling import Tiling
 
 
 def test_only_classes_that_are_small_at_this_size_are_named():

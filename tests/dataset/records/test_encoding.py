@@ -7,8 +7,8 @@ from shardline.core.data.dataset import Example
 from shardline.core.data.sources import Source
 from shardline.core.data.tfrecord import parse_example
 from shardline.dataset.records.encoding import Encoder
-from shardline.vision.models.sizing import resize_for
-from shardline.vision.runtime import tf
+from shardline.models.runtime import tf
+from shardline.models.sizing import resize_for
 
 
 @pytest.mark.parametrize("size", [(150, 201), (64, 96), (9, 5), (1, 1)])

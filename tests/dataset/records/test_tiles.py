@@ -6,7 +6,7 @@ from shardline.core.data.dataset import Box, Example
 from shardline.core.data.sources import Source
 from shardline.core.errors import InputError
 from shardline.dataset.records.tiles import cut_tiles
-from shardline.vision.models.tiling import Tiling
+from shardline.models.tiling import Tiling
 
 TILING = Tiling(side=100, overlap=20)
 

@@ -8,7 +8,7 @@ from networks import spec_of
 from shardline.cli.common import settings_from
 from shardline.evaluation.advice import advise
 from shardline.evaluation.advice.training import Training
-from shardline.vision.models.tiling import Tiling
+from shardline.models.tiling import Tiling
 
 LARGE = (0.1, 0.1, 0.6, 0.6)
 TINY = (0.8, 0.8, 0.82, 0.82)

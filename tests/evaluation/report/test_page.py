@@ -11,7 +11,7 @@ from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.report import sections
 from shardline.evaluation.report.page import Gating, RunFacts, copy_with_verdict
 from shardline.store.manifests import Advice, Comparison, Verdict
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks.prediction import Prediction
 
 BOX = (0.1, 0.1, 0.6, 0.6)
 BLESSED = Verdict(blessed=True, refusals=[], comparisons=[])

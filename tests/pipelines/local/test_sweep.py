@@ -10,7 +10,7 @@ from networks import write_squares
 from shardline.components.trainer.early_ending import finalist_count, is_outrun
 from shardline.core.errors import InputError
 from shardline.pipelines.local.sweep.grid import combinations
-from shardline.store.manifests import Model
+from shardline.store.manifests import TrainerManifest
 from shardline.store.sweeps import Trial
 
 SETTINGS = assignments({"model.name": "resnet18", "model.image_size": 64, "train.steps": 150, "train.batch_size": 8})
@@ -115,7 +115,7 @@ def test_publishing_afterwards_trains_nothing_again(swept):
 @pytest.mark.heavy
 def test_the_pause_between_the_rounds_leaves_no_trace_in_the_model(swept):
     def training(run):
-        model = Model.read(f"{run['stages']['trainer']['path']}/manifest.json")
+        model = TrainerManifest.read(f"{run['stages']['trainer']['path']}/manifest.json")
         return [(point.step, pytest.approx(point.loss, rel=1e-4, abs=1e-6), point.score) for point in model.history]
 
     plain = as_json("run", "colours", "--root=plain", "--set=train.learning_rate=0.005", *SETTINGS, cwd=swept.home)

@@ -43,7 +43,7 @@ def test_a_run_imports_the_trainer_once_and_neither_beam_nor_kfp(runs):
 def test_an_unchanged_run_imports_no_tensorflow(runs):
     imported = imports_in_log(runs.home, runs.second)
     assert "shardline.store.versions" in imported
-    assert not {"tensorflow", "shardline.vision.runtime", "shardline.training.loop"} & set(imported)
+    assert not {"tensorflow", "shardline.models.runtime", "shardline.training.loop"} & set(imported)
 
 
 @pytest.mark.heavy

@@ -35,7 +35,7 @@ def root(place, tmp_path):
     NameRecord(task="detection", classes=[]).write(root.name("pets", "name.json"))
     for model in ("first", "second"):
         write_artifact(root, model, content=model)
-        fields = {"rivals": [], "best": model, "run_id": model, "labels": {}, "images": 0, "counts": {}}
+        fields = {"baselines": [], "best": model, "run_id": model, "labels": {}, "images": 0, "counts": {}}
         reservation = Version(model=model, artifacts=[f"evaluator/{model}"], **fields)
         Versions(root, "pets").publish(root.artifact("evaluator", model, "Format-Serving"), reservation)
     return root
@@ -133,7 +133,7 @@ def test_clean_keeps_the_artifact_that_a_damaged_version_needs(tmp_path):
     root = Root(str(tmp_path))
     key = "0123456789abcdef"
     write_artifact(root, key, content="model")
-    fields = {"rivals": [], "best": key, "run_id": "run", "labels": {}, "images": 0, "counts": {}}
+    fields = {"baselines": [], "best": key, "run_id": "run", "labels": {}, "images": 0, "counts": {}}
     reservation = Version(model=key, artifacts=[f"evaluator/{key}"], **fields)
     Versions(root, "pets").publish(root.artifact("evaluator", key, "Format-Serving"), reservation)
     delete(f"{root.serving('pets', 1)}/saved_model.pb")

@@ -9,9 +9,9 @@ from shardline.core.data.dataset import scene_numbers
 from shardline.core.errors import InputError
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
+from shardline.models.card import ModelCard
+from shardline.models.spec import NetworkSpec
 from shardline.tools.model.evaluate import read_unseen, splits_to_score
-from shardline.vision.models.card import ModelCard
-from shardline.vision.models.spec import NetworkSpec
 
 
 def unseen(data, trained, classes=("cat", "dog")):

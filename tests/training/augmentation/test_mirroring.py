@@ -7,9 +7,9 @@ from shardline.components.trainer.default_model import with_model_chosen
 from shardline.core.progress import Progress
 from shardline.core.settings.loading import load_settings
 from shardline.dataset.formats.voc import labelimg_xml
+from shardline.models.card import read_card
 from shardline.store.manifests import SERVING_FOLDER
 from shardline.training.augmentation.mirroring import mirrored_classes, with_flip_decided
-from shardline.vision.models.card import read_card
 
 SIDE = 96
 

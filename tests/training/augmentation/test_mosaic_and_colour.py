@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from networks import spec_of
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.build import build_network
+from shardline.models.networks.dense import edges
+from shardline.models.networks.matching import PADDING
+from shardline.models.runtime import tf
 from shardline.training.augmentation.colour import colour
 from shardline.training.augmentation.mosaic import mosaic
 from shardline.training.augmentation.operations import augment
-from shardline.vision.networks.build import build_network
-from shardline.vision.networks.dense import edges
-from shardline.vision.networks.matching import PADDING
-from shardline.vision.runtime import tf
 
 SIZE = (96, 128)
 seeds = st.integers(0, 10**6)

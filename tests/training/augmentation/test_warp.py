@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from networks import spec_of
 
 from shardline.core.settings.schema import AugmentSettings
+from shardline.models.networks.build import build_network
+from shardline.models.networks.matching import PADDING
+from shardline.models.runtime import tf
 from shardline.training.augmentation.operations import augment
 from shardline.training.augmentation.warp import GREY, draw_warps, warp_in_step, warp_on_host
-from shardline.vision.networks.build import build_network
-from shardline.vision.networks.matching import PADDING
-from shardline.vision.runtime import tf
 
 OFF = {"flip": False, "zoom": 0, "shift": 0, "rotation": 0, "contrast": 0}
 seeds = st.integers(0, 10**6)

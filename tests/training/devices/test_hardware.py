@@ -7,13 +7,13 @@ from networks import run_stages, spec_of, write_squares
 from shardline.core.errors import InputError
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import TrainSettings
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import tf
 from shardline.training.devices import gpu
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import Phase
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import tf
 
 
 @pytest.fixture

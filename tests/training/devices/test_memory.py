@@ -5,9 +5,9 @@ from networks import spec_of, write_squares
 
 import shardline
 from shardline.core.errors import InputError
+from shardline.models.catalog import MODELS
 from shardline.training.devices import memory
 from shardline.training.devices.memory import GB, Capacity, Workload, capacity_of, require_memory
-from shardline.vision.models.catalog import MODELS
 
 LAPTOP = Capacity(bytes=8 * GB)
 

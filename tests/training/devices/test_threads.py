@@ -13,7 +13,7 @@ SCRIPT = """
 import sys
 from pathlib import Path
 from networks import run_stages
-from shardline.vision.runtime import tf
+from shardline.models.runtime import tf
 
 data, root, backbone, size = sys.argv[1:]
 settings = {"train.backbone": backbone, "train.steps": 2, "model.image_size": int(size)}

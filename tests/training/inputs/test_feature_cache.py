@@ -14,6 +14,8 @@ from networks import run_stages, spec_of, write_squares
 from processes import eventually
 
 from shardline.core.progress import Progress
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import tf
 from shardline.store.feature_files import FeatureFiles
 from shardline.training.augmentation.operations import augment_views
 from shardline.training.devices.hardware import find_hardware
@@ -21,8 +23,6 @@ from shardline.training.inputs import frozen_pass
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.inputs.views import View, ViewOrder
 from shardline.training.plan import Phase
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import tf
 
 TRAIN = 20
 EVAL = 4

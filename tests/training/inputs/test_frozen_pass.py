@@ -7,10 +7,10 @@ import pytest
 from networks import spec_of
 
 from shardline.core.progress import Progress
+from shardline.models.catalog import MODELS
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import tf
 from shardline.training.inputs.frozen_pass import FrozenPass
-from shardline.vision.models.catalog import MODELS
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import tf
 
 QUICK = [("detection", "dense-resnet18"), ("classification", "dinov2-small")]
 OTHERS = [(task, name) for task, models in MODELS.items() for name in models if (task, name) not in QUICK]

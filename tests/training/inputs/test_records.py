@@ -10,10 +10,10 @@ from shardline.core.settings.data import DataSettings
 from shardline.dataset.reading import read_dataset
 from shardline.dataset.records.encoding import Encoder
 from shardline.dataset.records.shards import Shard, plan_splits, write_shards
+from shardline.models.networks.build import build_network
+from shardline.models.sizing import resize_for
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
-from shardline.vision.models.sizing import resize_for
-from shardline.vision.networks.build import build_network
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.reading import read_dataset
+from shardline.models.catalog import find_model
 from shardline.store.root import Root
 from shardline.tools.data.audit.box_suspects import box_suspects
 from shardline.tools.data.audit.class_suspects import class_suspects
@@ -15,7 +16,6 @@ from shardline.tools.data.audit.evidence import Evidence
 from shardline.tools.data.audit.fold_records import write_folds
 from shardline.tools.data.audit.model_choice import choose_weights
 from shardline.tools.data.audit.suspects import LEAST_SCORE, Audit
-from shardline.vision.models.catalog import find_model
 
 LEAST_FOUND = 0.5  # of the labelled boxes. A detector that finds fewer also overlooks most of the missing ones
 CLASSES_IN_A_WARNING = 5

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from shardline.core.data.dataset import Dataset, Example
+from shardline.tasks.prediction import Corners, Prediction
 from shardline.tools.data.audit.suspects import ERROR_RATE, Suspect
-from shardline.vision.tasks.prediction import Corners, Prediction
 
 LEAST_DETECTION_SCORE = 0.05
 SAME_OBJECT_IOU = 0.5  # between two detections of any classes, or a detection and a label

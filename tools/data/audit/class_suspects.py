@@ -7,11 +7,11 @@ from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 from shardline.core.data.dataset import Dataset
+from shardline.tasks.prediction import Corners
 from shardline.tools.data.audit.evidence import Place
 from shardline.tools.data.audit.folds import deal_folds
 from shardline.tools.data.audit.linear import cross_validate
 from shardline.tools.data.audit.suspects import LIKELY, Suspect
-from shardline.vision.tasks.prediction import Corners
 
 FOLDS = 8  # a linear model is quick, so each can learn from most of the data
 OUTLIER_DEVIATIONS = 5  # here an outlier gets half of its highest score

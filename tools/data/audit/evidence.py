@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.vision.tasks.prediction import Prediction
+from shardline.tasks.prediction import Prediction
 
 
 class Place(NamedTuple):

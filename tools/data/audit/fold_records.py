@@ -11,13 +11,13 @@ from shardline.dataset.records.encoding import Encoder
 from shardline.dataset.records.shards import Written, plan_splits, write_shards
 from shardline.dataset.records.tile_shards import TileEncoder, plan_tile_shards, write_tile_shards
 from shardline.dataset.records.tiles import Tile, cut_tiles
+from shardline.models.sizing import resize_for
+from shardline.models.statistics import statistics_of, statistics_of_tiles
+from shardline.models.tile_choice import choose_input
+from shardline.models.tiling import Window
 from shardline.store.manifests import Records, Split
 from shardline.store.root import Root
 from shardline.tools.data.audit.folds import deal_folds
-from shardline.vision.models.sizing import resize_for
-from shardline.vision.models.statistics import statistics_of, statistics_of_tiles
-from shardline.vision.models.tile_choice import choose_input
-from shardline.vision.models.tiling import Window
 
 FOLDS = 3  # each costs a detector's training
 

@@ -3,10 +3,10 @@
 from shardline.core.data.dataset import TaskName
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import WEIGHT_KEYWORDS, ModelSettings
+from shardline.models.catalog import DEFAULT_MODEL, MODELS, find_model
+from shardline.models.choice import choose_model
+from shardline.models.weights.source import Weights, find_weights, with_absolute_weights
 from shardline.store.manifests import Records
-from shardline.vision.models.catalog import DEFAULT_MODEL, MODELS, find_model
-from shardline.vision.models.choice import choose_model
-from shardline.vision.weights.source import Weights, find_weights, with_absolute_weights
 
 PUBLISHED = "imagenet"
 

@@ -10,7 +10,15 @@ import numpy as np
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import AugmentSettings, Settings
 from shardline.dataset.records.tiles import Tile
+from shardline.inference.runtimes.runtime import by_image
+from shardline.inference.runtimes.tile_merging import merge_tiles
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import keras, tf
+from shardline.models.tiling import Window
+from shardline.models.weights.restore import restore
+from shardline.models.weights.source import Weights
 from shardline.store.root import Root
+from shardline.tasks.prediction import Prediction
 from shardline.tools.data.audit.evidence import Evidence, Place
 from shardline.tools.data.audit.fold_records import Fold
 from shardline.tools.data.audit.pooling import Features, box_vectors, image_vector
@@ -21,14 +29,6 @@ from shardline.training.inputs.feed import Feed
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import plan_phases
 from shardline.training.step import TrainStep, prediction_step
-from shardline.vision.models.tiling import Window
-from shardline.vision.networks.build import build_network
-from shardline.vision.runtime import keras, tf
-from shardline.vision.serving.runtimes.runtime import by_image
-from shardline.vision.serving.runtimes.tile_merging import merge_tiles
-from shardline.vision.tasks.prediction import Prediction
-from shardline.vision.weights.restore import restore
-from shardline.vision.weights.source import Weights
 
 STEPS_SHARE = 0.4  # of a run's steps, for each fold
 

@@ -8,9 +8,9 @@ import jinja2
 from shardline.core.text.display import counted, printable
 from shardline.evaluation.report.gallery import Entry, Topic, content_security_policy, gallery
 from shardline.evaluation.report.rendering import render
+from shardline.tasks.prediction import Corners
+from shardline.tasks.review import Mark
 from shardline.tools.data.audit.suspects import FIXES, LIKELY, Audit, Suspect
-from shardline.vision.tasks.prediction import Corners
-from shardline.vision.tasks.review import Mark
 
 LEGEND = {"wrong": "suspect label", "missed": "suggested box", "true": "other labels"}
 

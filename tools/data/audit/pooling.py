@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from shardline.core.data.dataset import Box
+from shardline.core.images import Size
 from shardline.dataset.records.tiles import Tile
-from shardline.vision.images import Size
 
 Features = Mapping[str, np.ndarray]  # of one image or tile
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from shardline.core.data.dataset import Dataset, Example
-from shardline.vision.tasks.prediction import Corners
+from shardline.tasks.prediction import Corners
 
 Kind = Literal["wrong_class", "missing_box", "loose_box", "outlier"]
 FIXES: dict[Kind, str] = {

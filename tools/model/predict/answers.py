@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from shardline.vision.images import Size
-from shardline.vision.tasks.prediction import Answer
-from shardline.vision.video.frames import Frame
+from shardline.core.images import Size
+from shardline.inference.video.frames import Frame
+from shardline.tasks.prediction import Answer
 
 Json = dict[str, Any]
 

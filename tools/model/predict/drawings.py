@@ -8,9 +8,9 @@ from PIL import Image
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.inference.drawing import draw_answers
+from shardline.tasks.prediction import Answer
 from shardline.tools.model.predict.inputs import ImageFile, Inputs, Video
-from shardline.vision.serving.drawing import draw_answers
-from shardline.vision.tasks.prediction import Answer
 
 DRAWING_QUALITY = 90
 LONGEST_JPEG_SIDE = 65_500

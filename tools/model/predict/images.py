@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 
 from shardline.core import storage
+from shardline.core.images import UnreadableImage, decode_pixels
 from shardline.core.progress import Progress
+from shardline.inference.batches import decoded_batches
+from shardline.inference.model import pick_answers
+from shardline.inference.runtimes.runtime import Runtime
 from shardline.tools.model.predict.inputs import ImageFile
-from shardline.vision.images import UnreadableImage, decode_pixels
-from shardline.vision.serving.batches import decoded_batches
-from shardline.vision.serving.model import pick_answers
-from shardline.vision.serving.runtimes.runtime import Runtime
 
 
 def predict_images(

@@ -6,11 +6,11 @@ from itertools import compress
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.core.images import IMAGE_SUFFIXES, Size
 from shardline.core.parallel.overlap import map_ahead
-from shardline.vision.images import IMAGE_SUFFIXES, Size
-from shardline.vision.tasks.prediction import Answer
-from shardline.vision.video.animation import ANIMATION_SUFFIXES
-from shardline.vision.video.kinds import VIDEO_SUFFIXES, is_video, refuse_stream
+from shardline.inference.video.animation import ANIMATION_SUFFIXES
+from shardline.inference.video.kinds import VIDEO_SUFFIXES, is_video, refuse_stream
+from shardline.tasks.prediction import Answer
 
 HEADERS_AT_ONCE = 16  # in a bucket, each takes a request
 

@@ -17,8 +17,8 @@ from shardline.dataset.files.split_names import split_named
 from shardline.dataset.formats.common.mixing import read_labels
 from shardline.dataset.formats.folders import folder_name
 from shardline.dataset.formats.yolo.names import Names, class_names, is_names_source, is_yaml, read_config
+from shardline.models.spec import NetworkSpec
 from shardline.tools.model.predict.inputs import ImageFile
-from shardline.vision.models.spec import NetworkSpec
 
 LEVELS_ABOVE = 2  # from images/train up to labels/train and data.yaml
 

@@ -22,10 +22,10 @@ from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, SUFFIX, marks_of
 from shardline.dataset.formats.folders import folder_name
 from shardline.dataset.formats.yolo.names import is_yaml
+from shardline.models.spec import NetworkSpec
+from shardline.tasks.prediction import Answer
 from shardline.tools.model.predict.inputs import ImageFile
 from shardline.tools.model.predict.labelled import find_labelled, real_path
-from shardline.vision.models.spec import NetworkSpec
-from shardline.vision.tasks.prediction import Answer
 
 DEFAULT_FORMATS: dict[TaskName, str] = {"detection": "voc", "classification": "folders"}
 HISTORY = ".prelabelled"  # the MD5 of each image that has ever been pre-labelled into the folder

@@ -6,12 +6,12 @@ from contextlib import ExitStack
 import numpy as np
 
 from shardline.core.progress import Progress
+from shardline.inference.model import frame_batches, pick_answers
+from shardline.inference.runtimes.runtime import Runtime
+from shardline.inference.video.frames import Frame, open_frames
+from shardline.tasks.prediction import Answer
 from shardline.tools.model.predict.drawings import MARK, with_answers
 from shardline.tools.model.predict.inputs import Video
-from shardline.vision.serving.model import frame_batches, pick_answers
-from shardline.vision.serving.runtimes.runtime import Runtime
-from shardline.vision.tasks.prediction import Answer
-from shardline.vision.video.frames import Frame, open_frames
 
 
 def predict_video(
@@ -27,7 +27,7 @@ def predict_video(
         source = stack.enter_context(open_frames(video.path if video.camera is None else video.camera))
         writer = None
         if drawing_path:
-            from shardline.vision.video.writing import write_video
+            from shardline.inference.video.writing import write_video
 
             mark = MARK if video.camera is None else ""  # what a camera saw cannot be drawn again
             writer = stack.enter_context(write_video(drawing_path, source.rate, mark))

@@ -15,6 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from shardline.core.text.display import quoted
+from shardline.inference.model import pick_answers
 from shardline.tools.model.predict.answers import image_json, predictions_json
 from shardline.tools.model.server import tf_serving
 from shardline.tools.model.server.bodies import Bodies, Refusal
@@ -25,7 +26,6 @@ from shardline.tools.model.server.metrics import Metrics
 from shardline.tools.model.server.page import ASSET_TYPES, asset_response, page_response
 from shardline.tools.model.server.served import ServedModel
 from shardline.tools.model.server.versions import ModelVersions
-from shardline.vision.serving.model import pick_answers
 
 VERSION_HEADER = "Shardline-Version"
 

@@ -11,14 +11,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from starlette.exceptions import HTTPException
 
+from shardline.core.images import Size, UnreadableImage, decode_pixels, open_image
 from shardline.core.parallel.resources import usable_cores
+from shardline.inference.batches import BATCH_SIZE
+from shardline.tasks.prediction import Prediction
 from shardline.tools.model.server.batching import Batcher
 from shardline.tools.model.server.limits import HELD_IMAGES, STUCK_SECONDS, Limits
 from shardline.tools.model.server.metrics import Metrics
 from shardline.tools.model.server.served import ServedModel
-from shardline.vision.images import Size, UnreadableImage, decode_pixels, open_image
-from shardline.vision.serving.batches import BATCH_SIZE
-from shardline.vision.tasks.prediction import Prediction
 
 Result = TypeVar("Result")
 

@@ -6,8 +6,8 @@ from jinja2 import Environment
 from starlette.responses import Response
 
 from shardline.core.text.display import printable
+from shardline.inference.drawing import COLOURS
 from shardline.tools.model.server.served import ServedModel
-from shardline.vision.serving.drawing import COLOURS
 
 ASSET_TYPES = {"/page.css": "text/css", "/page.js": "text/javascript"}
 _HEADERS = {

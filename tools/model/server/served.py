@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from shardline.core.errors import bad_input
-from shardline.vision.images import GREY
-from shardline.vision.serving.runtimes.runtime import Runtime
-from shardline.vision.tasks import TASKS
-from shardline.vision.tasks.prediction import Prediction
+from shardline.core.images import GREY
+from shardline.inference.runtimes.runtime import Runtime
+from shardline.tasks import TASKS
+from shardline.tasks.prediction import Prediction
 
 
 class ServedModel:

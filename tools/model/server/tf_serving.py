@@ -10,8 +10,8 @@ import numpy as np
 from starlette.exceptions import HTTPException
 
 from shardline.core.text.display import quoted
+from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE
 from shardline.tools.model.server.limits import MAX_IMAGES, MAX_JSON_LISTS
-from shardline.vision.serving.runtimes.tensorflow import BYTES_SIGNATURE, PIXELS_SIGNATURE
 
 INPUT_NAMES = {BYTES_SIGNATURE: "image_bytes", PIXELS_SIGNATURE: "image"}
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.storage.file_info import FileInfo
+from shardline.inference.runtimes import open_runtime
+from shardline.models.recorded import recorded_checksums
 from shardline.store.versions import LAST_FILE
 from shardline.tools.model.server.metrics import Metrics
 from shardline.tools.model.server.served import ServedModel
-from shardline.vision.models.recorded import recorded_checksums
-from shardline.vision.serving.runtimes import open_runtime
 
 POLL_SECONDS = 1
 BUCKET_POLL_SECONDS = 30

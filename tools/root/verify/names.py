@@ -7,6 +7,8 @@ from shardline.core.errors import InputError
 from shardline.core.progress import Progress
 from shardline.core.storage.checksums import Fault
 from shardline.core.storage.stored import DamagedFile, Stored
+from shardline.inference.runtimes.tensorflow import SavedModelRuntime
+from shardline.models.recorded import recorded_checksums, way_forward
 from shardline.store.integrity.versions import (
     ensure_intact,
     incomplete_versions,
@@ -20,8 +22,6 @@ from shardline.store.root import Root
 from shardline.store.runs import Run
 from shardline.store.versions import Version, Versions
 from shardline.tools.root.verify.problem import Check, Problem, json_problems
-from shardline.vision.models.recorded import recorded_checksums, way_forward
-from shardline.vision.serving.runtimes.tensorflow import SavedModelRuntime
 
 _KINDS: dict[str, type[Stored]] = {"name": NameRecord, "model": ChosenModel, "splits": KeptSplits, "image": ChosenSize}
 _DECIDED_AGAIN = "Put it back from a backup. If it is not there, the next run decides anew what it recorded."

@@ -2,7 +2,7 @@ import pytest
 from exported_data import write_cvat, write_kitti, write_labelme
 from labelled_data import read, samples, write_coco, write_voc, write_yolo
 
-from shardline.vision.models.sizing import box_sizes
+from shardline.models.sizing import box_sizes
 
 FIRST, SECOND, *OTHERS = samples()
 

@@ -6,12 +6,12 @@ import pytest
 from shardline.core.data.dataset import Box, Dataset, Example
 from shardline.core.data.sources import Source
 from shardline.dataset.records.tiles import Tile
+from shardline.models.tiling import Window
+from shardline.tasks.prediction import Prediction
 from shardline.tools.data.audit.auditing import judge
 from shardline.tools.data.audit.evidence import Evidence, Place
 from shardline.tools.data.audit.folds import deal_folds
 from shardline.tools.data.audit.pooling import box_vectors
-from shardline.vision.models.tiling import Window
-from shardline.vision.tasks.prediction import Prediction
 
 LABELS = {1: "cat", 4: "dog", 7: "fox"}
 OBJECT = (0.2, 0.2, 0.6, 0.6)

@@ -8,9 +8,9 @@ from PIL import ExifTags, Image
 from processes import eventually
 from square_finder import BOX, SCORE, encoded, square
 
+from shardline.models.tiling import Tiling
 from shardline.tools.model.server import bodies, inference
 from shardline.tools.model.server.batching import Batcher
-from shardline.vision.models.tiling import Tiling
 
 RED = encoded(square("red"))
 FORM = {"Content-Type": "multipart/form-data; boundary=edge"}

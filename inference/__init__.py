@@ -1,0 +1,1 @@
+"""Run a finished model, and export it."""

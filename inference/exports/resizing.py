@@ -1,0 +1,44 @@
+"""TensorFlow's antialiased resize, in ops that every ONNX runtime has.
+
+ONNX has such a resize of its own, but not every runtime antialiases when it is asked to.
+"""
+
+from shardline.core.images import GREY, Size
+from shardline.models.runtime import tf
+
+BAND = 8  # new rows that one matrix product makes. It reads only the old rows under them
+
+
+def resize_onto_canvas(images: tf.Tensor, extent: tf.Tensor, size: Size) -> tf.Tensor:
+    """A uint8 batch resized to `extent`, in the top left corner of a grey float32 canvas of `size`."""
+    batch, height, width, _ = tf.unstack(tf.shape(images))
+    # Transposing plain matrices is much faster than moving pixels of three values each.
+    rows = _resize_rows(tf.reshape(images, [batch, height, width * 3]), extent[0])
+    columns = tf.reshape(tf.transpose(rows, [0, 2, 1]), [batch, width, 3 * extent[0]])
+    columns = tf.reshape(_resize_rows(columns, extent[1]), [batch, extent[1] * 3, extent[0]])
+    resized = tf.reshape(tf.round(tf.transpose(columns, [0, 2, 1])), [batch, extent[0], extent[1], 3])
+    missing = size - extent
+    return tf.pad(resized, [[0, 0], [0, missing[0]], [0, missing[1]], [0, 0]], constant_values=GREY)
+
+
+def _resize_rows(matrices: tf.Tensor, new_height: tf.Tensor) -> tf.Tensor:
+    batch, height, width = tf.unstack(tf.shape(matrices))
+    sources, weights = _triangle_filter(height, new_height)
+    bands = weights @ tf.cast(tf.gather(matrices, sources, axis=1), tf.float32)
+    return tf.reshape(bands, [batch, -1, width])[:, :new_height]
+
+
+def _triangle_filter(height: tf.Tensor, new_height: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The numbers of the old rows under each band, and their weights of shape [band, new row, old row]."""
+    height = tf.cast(height, tf.float32)
+    step = height / tf.cast(new_height, tf.float32)
+    radius = tf.maximum(step, 1.0)
+    new_rows = tf.range((new_height + BAND - 1) // BAND * BAND)
+    new_rows = tf.minimum(new_rows, new_height - 1)  # the last band is filled up with copies
+    centres = tf.reshape((tf.cast(new_rows, tf.float32) + 0.5) * step - 0.5, [-1, BAND, 1])
+
+    span = tf.cast(tf.math.ceil((BAND - 1) * step + 2 * radius), tf.int32)
+    sources = tf.floor(centres[:, :1] - radius) + 1 + tf.cast(tf.range(span), tf.float32)
+    inside = tf.minimum(tf.maximum(sources, 0.0), height - 1)
+    weights = tf.where(tf.equal(sources, inside), tf.nn.relu(radius - tf.abs(sources - centres)), 0.0)
+    return tf.cast(inside[:, 0], tf.int32), weights / tf.reduce_sum(weights, axis=2, keepdims=True)

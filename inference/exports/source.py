@@ -1,0 +1,31 @@
+"""What every export starts from."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from shardline.core.images import decode_upright
+from shardline.inference.runtimes.tflite import network_input
+from shardline.models.card import read_card
+from shardline.models.networks.build import build_network
+from shardline.models.networks.network import Network
+from shardline.models.sizing import resize_for
+from shardline.models.spec import NetworkSpec
+from shardline.models.weights.restore import restore
+from shardline.models.weights.source import Weights
+
+
+def published_network(model: str) -> Network:
+    """The network of a SavedModel's folder, with its weights."""
+    spec = read_card(model).spec
+    network = build_network(spec)
+    restore(network, Weights("shardline", spec.name, model, model))
+    return network
+
+
+def calibration_inputs(images: Iterable[bytes], spec: NetworkSpec) -> Iterator[np.ndarray]:
+    """Each encoded image as the network sees it: a uint8 batch of one."""
+    resize = resize_for(spec.task, spec.image_size)
+    for encoded in images:
+        image = decode_upright(encoded, at_least=spec.image_size, white_level=spec.white_level)
+        yield network_input(np.asarray(image), resize.of(image.height, image.width), spec.image_size)

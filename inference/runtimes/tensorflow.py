@@ -1,0 +1,88 @@
+"""Run a SavedModel. That needs TensorFlow, but neither Keras nor Model Garden."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from shardline.core import storage
+from shardline.core.errors import ShardlineError, bad_input
+from shardline.core.plain_tensorflow import import_tensorflow
+from shardline.inference.runtimes.runtime import Runtime, by_image
+from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE, read_card
+from shardline.models.recorded import way_forward
+from shardline.tasks.prediction import Prediction
+
+
+class Halves:
+    """The two functions that a model's signatures call, one after the other. They are no public interface."""
+
+    def __init__(self, functions: Mapping[str, Any]) -> None:
+        self._front = functions["front"]
+        self._top = functions["top"]
+        self.front_digest: str = functions["front_digest"]().numpy().decode()  # the same for models that share it
+
+    @property
+    def bytes_per_image(self) -> int:
+        """Of the front's outputs."""
+        outputs = self._front.get_concrete_function().structured_outputs
+        return sum(math.prod(values.shape[1:]) * values.dtype.size for values in outputs.values())
+
+    def front(self, images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Through the backbone."""
+        return {name: values.numpy() for name, values in self._front(np.array(_as_files(images), object)).items()}
+
+    def top(self, features: dict[str, np.ndarray]) -> list[Prediction]:
+        return by_image(self._top(features))
+
+
+class SavedModelRuntime(Runtime):
+    is_thread_safe = True
+
+    def __init__(self, folder: str, for_batches: bool = True) -> None:
+        """`folder` holds the SavedModel, on this machine or in a bucket."""
+        local_folder = storage.local_copy(folder)
+        super().__init__(folder, read_card(local_folder))
+        self._tf = import_tensorflow(for_batches)
+        try:
+            self._loaded = self._tf.saved_model.load(local_folder)  # a signature alone does not keep the variables
+        except (MemoryError, self._tf.errors.ResourceExhaustedError) as error:
+            raise ShardlineError(f"{folder}: there is not enough memory to load the model.") from error
+        except Exception as error:  # a damaged graph fails in any way
+            raise bad_input(folder, "the SavedModel is damaged or incomplete", way_forward(folder)) from error
+        self._signatures_in_use: set[str] = set()
+
+    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+        name = self._signature_for(images)
+        self._signatures_in_use.add(name)
+        signature = self._loaded.signatures[name]
+        if name == PIXELS_SIGNATURE:
+            return by_image(signature(image=self._tf.constant(np.stack(images))))
+        return by_image(signature(image_bytes=self._tf.constant(_as_files(images))))
+
+    def halves(self) -> Halves | None:
+        """Only a model that was trained on a frozen backbone has them."""
+        return Halves(self._loaded.halves) if hasattr(self._loaded, "halves") else None
+
+    def _signature_for(self, images: Sequence[np.ndarray]) -> str:
+        """Pixels are a little faster, but several sizes make no tensor, and an older model takes only files."""
+        have_one_size = len({image.shape for image in images}) == 1
+        if not have_one_size or PIXELS_SIGNATURE not in self._loaded.signatures:
+            return BYTES_SIGNATURE
+        if self._signatures_in_use == {BYTES_SIGNATURE}:  # a signature's first call optimises the whole graph again
+            return BYTES_SIGNATURE
+        return PIXELS_SIGNATURE
+
+
+def _as_files(images: Sequence[np.ndarray]) -> list[bytes]:
+    """They hold the very same pixels."""
+    return [_as_bmp(image) for image in images]
+
+
+def _as_bmp(pixels: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "BMP")
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""Networks and what describes them. The files in this folder itself need no TensorFlow, except `runtime`."""

@@ -1,0 +1,117 @@
+"""The architectures: what sits on a backbone, and the recipe that trains it."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class PhaseRecipe(NamedTuple):
+    """How long and how hard one phase of training runs."""
+
+    batch_size: int
+    learning_rate: float  # for Adam
+    epochs: float
+    least_steps: int
+    max_steps: int  # past these, more data means fewer epochs and then larger batches: see training/plan.py
+
+
+@dataclass(frozen=True)
+class Recipe:
+    revision: int  # part of the Trainer's key: raise it with any change that gives another model
+    heads: PhaseRecipe  # on a frozen backbone
+    fine_tuning: PhaseRecipe  # of everything, afterwards
+    cached_views: int  # the most augmented views of an image whose features are cached
+    gigaflops_for_views: float = math.inf  # for each image of 224×224: a costlier backbone gets fewer views
+    weight_decay: float = 0  # per unit of Adam's learning rate
+    ema_window: float = 0  # the exported weights are a running average over about this share of a phase
+    selects_by: str | None = None  # the figure that picks the best checkpoint; by default the task's own rank
+    mosaic: float = 0  # the defaults of these two `augment` settings
+    colour: float = 0
+    keeps_backbone_frozen: bool = False  # also in the second phase, unless `train.backbone` says otherwise
+
+
+@dataclass(frozen=True)
+class Architecture:
+    network: str  # the class with its layers, loss and decoding. Named, since importing it loads TensorFlow
+    recipe: Recipe
+    has_anchors: bool = False
+    has_proposals: bool = False
+
+
+ARCHITECTURES = {
+    "classifier": Architecture(
+        network="shardline.models.networks.classifier:Classifier",
+        recipe=Recipe(
+            revision=1,
+            heads=PhaseRecipe(batch_size=64, learning_rate=5e-3, epochs=24, least_steps=300, max_steps=10_000),
+            fine_tuning=PhaseRecipe(batch_size=32, learning_rate=5e-4, epochs=10, least_steps=200, max_steps=20_000),
+            cached_views=4,
+        ),
+    ),
+    "retinanet": Architecture(
+        network="shardline.models.networks.retinanet:RetinaNet",
+        recipe=Recipe(
+            revision=1,
+            heads=PhaseRecipe(batch_size=8, learning_rate=1e-2, epochs=30, least_steps=400, max_steps=6000),
+            fine_tuning=PhaseRecipe(batch_size=8, learning_rate=1e-3, epochs=30, least_steps=400, max_steps=20_000),
+            cached_views=8,
+        ),
+        has_anchors=True,
+    ),
+    "token-classifier": Architecture(
+        network="shardline.models.networks.token_classifier:TokenClassifier",
+        recipe=Recipe(
+            revision=2,
+            heads=PhaseRecipe(batch_size=64, learning_rate=3e-3, epochs=16, least_steps=200, max_steps=10_000),
+            fine_tuning=PhaseRecipe(batch_size=16, learning_rate=4e-4, epochs=4, least_steps=150, max_steps=20_000),
+            cached_views=1,
+            weight_decay=0.1,
+            ema_window=0.1,
+            colour=0.2,
+        ),
+    ),
+    "detr": Architecture(
+        network="shardline.models.networks.detr:Detr",
+        recipe=Recipe(
+            revision=1,
+            heads=PhaseRecipe(batch_size=16, learning_rate=2e-3, epochs=20, least_steps=200, max_steps=6000),
+            fine_tuning=PhaseRecipe(batch_size=4, learning_rate=2e-4, epochs=6, least_steps=200, max_steps=20_000),
+            cached_views=1,
+            weight_decay=0.1,
+            ema_window=0.08,
+            selects_by="AP",
+            colour=0.2,
+        ),
+    ),
+    "dense": Architecture(
+        network="shardline.models.networks.dense.detector:DenseDetector",
+        recipe=Recipe(
+            revision=2,
+            heads=PhaseRecipe(batch_size=8, learning_rate=1e-2, epochs=18, least_steps=300, max_steps=6000),
+            fine_tuning=PhaseRecipe(batch_size=8, learning_rate=1e-3, epochs=12, least_steps=200, max_steps=20_000),
+            cached_views=6,
+            gigaflops_for_views=24,
+            weight_decay=0.1,
+            ema_window=0.08,
+            selects_by="AP",
+            mosaic=0.5,
+            colour=0.2,
+        ),
+    ),
+    "two-stage": Architecture(
+        network="shardline.models.networks.dense.two_stage:TwoStageDetector",
+        recipe=Recipe(
+            revision=2,
+            heads=PhaseRecipe(batch_size=8, learning_rate=1e-2, epochs=14, least_steps=400, max_steps=6000),
+            fine_tuning=PhaseRecipe(batch_size=8, learning_rate=7e-3, epochs=50, least_steps=1600, max_steps=20_000),
+            cached_views=6,
+            gigaflops_for_views=8,
+            weight_decay=0.1,
+            ema_window=0.08,
+            selects_by="AP",
+            colour=0.2,
+            keeps_backbone_frozen=True,  # its classifier is what has more to learn
+        ),
+        has_proposals=True,
+    ),
+}

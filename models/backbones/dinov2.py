@@ -1,0 +1,73 @@
+"""DINOv2 (Oquab et al., 2023): a vision transformer whose frozen features suit many kinds of image."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from shardline.models.backbones.backbone import Assignments, Backbone, BuiltBackbone
+from shardline.models.backbones.safetensors_file import values_by_name
+
+STRIDE = 16  # the input's pixels under a patch, as under a cell of a ResNet's map
+CLASSIFIER_STRIDE = 21  # naming a whole image takes less detail, and the cost follows the number of patches
+FINE_TUNED_BLOCKS = 4  # the last ones. A step then costs little more than half of one on all twelve
+FEW_PATCHES = 8  # along a side. So small an image has no detail to spare
+
+
+@dataclass(frozen=True, kw_only=True)
+class DinoV2(Backbone):
+    strides: ClassVar[dict[str, int]] = {"4": STRIDE}
+    file_suffix = ".safetensors"
+    file_description = "transformers' .safetensors"
+    has_outliers = True
+    has_early_variables = True
+    fine_tuning_rate = 0.05  # at a ResNet's rate it forgets what it knew within a few steps
+
+    width: int
+    heads: int
+    depth: int
+
+    def attention_values(self, pixels: int, learns: bool) -> float:
+        tokens = pixels / self.strides["4"] ** 2
+        blocks = FINE_TUNED_BLOCKS if learns else 1
+        return blocks * self.heads * tokens**2
+
+    def build(self, image_size: tuple[int, int], garden_layout: bool, for_detection: bool) -> BuiltBackbone:
+        from shardline.models.backbones.vision_transformer import VisionTransformer
+
+        # Earlier blocks know more about edges and places, which boxes need; the last one knows most about content.
+        tapped = [self.depth // 2, 3 * self.depth // 4, self.depth] if for_detection else [self.depth]
+        model = VisionTransformer(_grid(image_size, for_detection), self.width, self.heads, self.depth, tapped)
+        return BuiltBackbone(model, whole=model, early_variables=model.variables_before(self.depth - FINE_TUNED_BLOCKS))
+
+    def gigaflops_at(self, image_size: tuple[int, int], for_detection: bool) -> float:
+        rows, columns = _grid(image_size, for_detection)
+        return super().gigaflops_at((rows * STRIDE, columns * STRIDE), for_detection)
+
+    def load(self, built: BuiltBackbone, file: str) -> Assignments:
+        return values_by_name(built.model.named_variables, file)
+
+
+def _grid(image_size: tuple[int, int], for_detection: bool) -> tuple[int, int]:
+    """The rows and columns of patches."""
+
+    def patches(side: int) -> int:
+        at_stride = math.ceil(side / STRIDE)
+        if for_detection or at_stride <= FEW_PATCHES:
+            return at_stride
+        return max(math.ceil(side / CLASSIFIER_STRIDE), FEW_PATCHES)
+
+    return patches(image_size[0]), patches(image_size[1])
+
+
+BACKBONES = {
+    "dinov2-small": DinoV2(
+        width=384,
+        heads=6,
+        depth=12,
+        million_parameters=22.1,
+        gigaflops=9.1,
+        million_activations=8.2,
+        weights="facebook/dinov2-small",
+        revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    ),
+}

@@ -1,0 +1,63 @@
+"""Which model trains where `model.name` is not set, and what it costs to serve."""
+
+from typing import NamedTuple
+
+from shardline.core.data.dataset import TaskName
+from shardline.models.backbones import BACKBONES
+from shardline.models.catalog import find_model
+
+TRANSFORMER = "dinov2-small"
+RESNETS: dict[TaskName, str] = {"detection": "dense-resnet18", "classification": "resnet18"}
+LEAST_SIDE_FOR_TRANSFORMER = 192  # the longer side, in pixels: twelve patches
+TWO_STAGE = "two-stage-resnet18"
+MOST_BOXES_FOR_TWO_STAGES = 10  # in an image; each takes a pass of the second stage
+LEAST_LEAD = 0.02  # in trial accuracy, by which a ResNet has to win
+GOOD_ENOUGH = 0.96  # a trial accuracy past which the other backbone has nothing to add
+
+
+class Choice(NamedTuple):
+    name: str
+    reason: str  # for people
+    challenger: str | None = None  # takes its place if it wins a short trial
+
+
+def choose_model(task: TaskName, image_size: tuple[int, int], tiled: bool, classes: int, most_boxes: int) -> Choice:
+    """`most_boxes` is that of the most crowded image, and 0 for a classifier."""
+    if max(image_size) < LEAST_SIDE_FOR_TRANSFORMER:
+        return Choice(RESNETS[task], "the images are too small for a transformer's patches of 16 pixels")
+    if tiled:
+        return Choice(RESNETS[task], "every tile takes a pass, so the cheaper backbone matters")
+    reason = "the images are large enough for its patches, and its frozen features suit most objects"
+    if classes < 2 or most_boxes > MOST_BOXES_FOR_TWO_STAGES:
+        return Choice(TRANSFORMER, reason)
+    return Choice(TRANSFORMER, reason, challenger=TWO_STAGE if most_boxes else RESNETS[task])
+
+
+def after_trial(choice: Choice, transformer_accuracy: float, resnet_accuracy: float) -> Choice:
+    """The transformer knows more about what things are. Where a ResNet does better, classes differ in shape."""
+    assert choice.challenger
+    if choice.challenger == TWO_STAGE and transformer_accuracy >= GOOD_ENOUGH:
+        winner = choice.name  # its boxes are tighter
+    elif resnet_accuracy >= min(transformer_accuracy + LEAST_LEAD, GOOD_ENOUGH):
+        winner = choice.challenger
+    else:
+        winner = choice.name
+    figures = f"{transformer_accuracy:.0%} of held-out samples, and ResNet-18's {resnet_accuracy:.0%}"
+    return Choice(winner, f"in a short trial, DINOv2's features named {figures}")
+
+
+def possible_choices(image_size: tuple[int, int] | None) -> list[str]:
+    """One model for each set of weights that `choose_model` may ask for, before the data has been read."""
+    names = [RESNETS["classification"]]
+    if not image_size or max(image_size) >= LEAST_SIDE_FOR_TRANSFORMER:
+        names.append(TRANSFORMER)
+    return names
+
+
+def serving_cost(name: str, task: TaskName, image_size: tuple[int, int], tiled: bool) -> str:
+    model = find_model(name, task)
+    gigaflops = BACKBONES[model.backbone].gigaflops_at(image_size, for_detection=task == "detection")
+    megabytes = 4 * model.million_parameters
+    return (
+        f"about {megabytes:.0f} MB, and {gigaflops:.1f} GFLOP in the backbone for each {'tile' if tiled else 'image'}"
+    )

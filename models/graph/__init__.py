@@ -1,0 +1,1 @@
+"""The SavedModel's graph: from encoded images to its signatures' outputs."""

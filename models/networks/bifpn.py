@@ -1,0 +1,90 @@
+"""EfficientDet's feature pyramid (Tan, Pang and Le, 2020), registered with Model Garden as the decoder "bifpn"."""
+
+import dataclasses
+from typing import Any
+
+from official.modeling import hyperparams
+from official.vision.configs import decoders
+from official.vision.modeling.decoders import factory
+
+from shardline.models.networks.network import upsample
+from shardline.models.runtime import keras, tf
+
+
+@dataclasses.dataclass
+class BiFPNConfig(hyperparams.Config):
+    num_filters: int = 64
+    num_repeats: int = 3
+
+
+@dataclasses.dataclass
+class DecoderConfig(decoders.Decoder):
+    """Model Garden's choice of decoders, with one more."""
+
+    bifpn: BiFPNConfig = dataclasses.field(default_factory=BiFPNConfig)
+
+
+class WeightedFusion(keras.layers.Layer):
+    """A mean of feature maps whose weights are learned and kept positive."""
+
+    def build(self, shapes: list[tf.TensorShape]) -> None:
+        self.shares = self.add_weight("shares", [len(shapes)], initializer="ones")
+
+    def call(self, maps: list[tf.Tensor]) -> tf.Tensor:
+        shares = tf.nn.relu(self.shares)
+        shares /= tf.reduce_sum(shares) + 1e-4
+        return sum((shares[index] * maps[index] for index in range(1, len(maps))), shares[0] * maps[0])
+
+
+class BiFPN(keras.Model):
+    def __init__(self, input_specs: dict[str, tf.TensorShape], model_config: Any) -> None:
+        config = model_config.decoder.get()
+        norm = model_config.norm_activation
+        filters = config.num_filters
+        levels = range(model_config.min_level, model_config.max_level + 1)
+
+        def normalise(x: tf.Tensor) -> tf.Tensor:
+            return keras.layers.BatchNormalization(momentum=norm.norm_momentum, epsilon=norm.norm_epsilon)(x)
+
+        def project(x: tf.Tensor) -> tf.Tensor:
+            return x if x.shape[-1] == filters else normalise(keras.layers.Conv2D(filters, 1)(x))
+
+        def fuse(*maps: tf.Tensor) -> tf.Tensor:
+            x = WeightedFusion()([project(feature_map) for feature_map in maps])
+            x = keras.layers.Activation(norm.activation)(x)
+            return normalise(keras.layers.SeparableConv2D(filters, 3, padding="same")(x))
+
+        inputs = {level: keras.Input(shape[1:]) for level, shape in input_specs.items()}
+        maps: dict[int, tf.Tensor] = {}
+        for level in levels:
+            maps[level] = inputs[str(level)] if str(level) in inputs else _halved(project(maps[level - 1]))
+        for _ in range(config.num_repeats):
+            down = {levels[-1]: maps[levels[-1]]}
+            for level in reversed(levels[:-1]):
+                down[level] = fuse(maps[level], _doubled(down[level + 1], like=maps[level]))
+            up = {levels[0]: down[levels[0]]}
+            for level in levels[1:]:
+                across = [maps[level]] if level == levels[-1] else [maps[level], down[level]]
+                up[level] = fuse(*across, _halved(up[level - 1]))
+            maps = up
+        super().__init__(inputs=inputs, outputs={str(level): maps[level] for level in levels})
+        self._output_specs = {str(level): maps[level].shape for level in levels}
+
+    @property
+    def output_specs(self) -> dict[str, tf.TensorShape]:
+        return self._output_specs
+
+
+def _halved(x: tf.Tensor) -> tf.Tensor:
+    return keras.layers.MaxPool2D(3, strides=2, padding="same")(x)
+
+
+def _doubled(x: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    x = upsample(x)
+    # A side that was odd was rounded up when it was halved.
+    return keras.layers.Cropping2D(((0, x.shape[1] - like.shape[1]), (0, x.shape[2] - like.shape[2])))(x)
+
+
+@factory.register_decoder_builder("bifpn")
+def build_bifpn(input_specs: dict[str, tf.TensorShape], model_config: Any, l2_regularizer: Any = None) -> BiFPN:
+    return BiFPN(input_specs, model_config)

@@ -1,0 +1,80 @@
+"""A classifier on three backbone levels.
+
+The last level says what is in the image, as ImageNet sees it. A few convolutions on the two before it learn shape
+and layout, which averaging loses and which signs, digits and defects depend on.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from shardline.models.networks.network import NORM_MOMENTUM, Network, Tensors
+from shardline.models.runtime import keras, tf
+
+CONVOLUTIONS = ((64, 1, 1), (64, 3, 1), (128, 3, 2))  # filters, kernel, stride
+DROPOUT = 0.2
+LABEL_SMOOTHING = 0.1
+
+
+class Classifier(Network):
+    record_features: ClassVar[dict[str, Any]] = {"image/class/label": tf.io.FixedLenFeature([1], tf.int64)}  # type: ignore[misc]
+    repeat_edges = True
+
+    def _feature_shapes(self, shapes: dict[str, tf.TensorShape]) -> tuple[list[int], list[int]]:
+        """Of one image's "layout" and "content"."""
+        return [*shapes["4"][1:3], shapes["3"][-1] + shapes["4"][-1]], [shapes["5"][-1]]
+
+    def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]:
+        layers = keras.layers
+        layout, content = (keras.Input(shape, dtype=self.dtype) for shape in self._feature_shapes(shapes))
+        x = layout
+        for filters, kernel, stride in CONVOLUTIONS:
+            x = layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)
+            x = layers.BatchNormalization(momentum=NORM_MOMENTUM)(x)
+            x = layers.ReLU()(x)
+        scaled = layers.BatchNormalization(momentum=NORM_MOMENTUM)(content)
+        self._dropout = layers.Dropout(DROPOUT, rng_type="stateful")  # its state is a variable, which can be saved
+        x = layers.GlobalAveragePooling2D()(x)
+        x = layers.Concatenate()([x, scaled])
+        x = self._dropout(x)
+        self._logits = layers.Dense(len(self.class_ids), dtype="float32")
+        return [keras.Model([layout, content], self._logits(x))]
+
+    @property
+    def random_state(self) -> list[tf.Variable]:
+        return [self._dropout._random_generator._generator.state]
+
+    @property
+    def class_variables(self) -> list[tf.Variable]:
+        return [self._logits.kernel, self._logits.bias]
+
+    def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
+        height, width = maps["4"].shape[1:3]
+        finer = tf.nn.avg_pool2d(maps["3"], 2, 2, "SAME")[:, :height, :width]
+        return {"layout": tf.concat([finer, maps["4"]], axis=-1), "content": tf.reduce_mean(maps["5"], axis=[1, 2])}
+
+    def outputs(self, features: Tensors, training: bool = False) -> Tensors:
+        inputs = [tf.cast(features[name], self.dtype) for name in ("layout", "content")]
+        return {"logits": self.top[0](inputs, training=training)}
+
+    def targets(self, record: Tensors, extent: tf.Tensor) -> Tensors:
+        return {"classes": self.class_indices(record["image/class/label"])[0]}
+
+    def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
+        return targets
+
+    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        wanted = tf.one_hot(targets["classes"], len(self.class_ids))
+        losses = keras.losses.categorical_crossentropy(
+            wanted, outputs["logits"], from_logits=True, label_smoothing=LABEL_SMOOTHING
+        )
+        return tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)
+
+    def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
+        probabilities = tf.nn.softmax(outputs["logits"])
+        classes = len(self.class_ids)
+        if self.class_ids != list(range(classes)):  # a column's number is its label-map id; gaps get zero
+            columns = np.full(self.class_ids[-1] + 1, classes)
+            columns[self.class_ids] = range(classes)
+            probabilities = tf.gather(tf.pad(probabilities, [[0, 0], [0, 1]]), columns, axis=1)
+        return {"probabilities": probabilities}

@@ -1,0 +1,158 @@
+"""What all detectors share: their targets, and how scored boxes become detections."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from shardline.models.networks import boxes as box_ops
+from shardline.models.networks.box_list import IGNORED, PADDING
+from shardline.models.networks.network import Network, Tensors
+from shardline.models.runtime import tf
+
+CORNERS = [f"image/object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
+DIFFICULT = "image/object/difficult"
+CROWD = "image/object/is_crowd"
+CLASS = "image/object/class/label"
+LEAST_VISIBLE = 0.5  # a box that augmentation pushes further out of the image is ignored
+LEAST_SCORE = 0.01
+USUAL_DETECTIONS = 100
+# On N threads LiteRT's op skips class number N, so the real classes come after this many empty ones.
+LITE_EMPTY_CLASSES = 33
+
+
+class Detector(Network):
+    """Its outputs hold "logits" of shape [batch, candidate, class]. A candidate is an anchor, a cell or a query."""
+
+    record_features: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        key: tf.io.FixedLenSequenceFeature([], tf.float32 if key in CORNERS else tf.int64, allow_missing=True)
+        for key in [*CORNERS, DIFFICULT, CROWD, CLASS]
+    }
+    repeat_edges = False  # smeared edges could look like objects that have no box
+    nms_iou = 0.5  # of two boxes of a class that overlap more, the one with the lower score is dropped
+    turns_boxes_as_ellipses = False
+    tightens_boxes = False  # those that were kept go through `tightened`
+
+    @abstractmethod
+    def boxes(self, outputs: Tensors) -> tf.Tensor:
+        """Each candidate's box in pixels, of shape [batch, candidate, 4]."""
+
+    @abstractmethod
+    def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """The same boxes as LiteRT wants them: Faster R-CNN offsets, and the constant boxes that they start from."""
+
+    def tightened(self, boxes: tf.Tensor, classes: tf.Tensor, candidates: tf.Tensor, outputs: Tensors) -> tf.Tensor:
+        """Better places for the kept boxes, which have these class indices. They and the candidates are in pixels."""
+        return boxes
+
+    @property
+    def canvas(self) -> list[float]:
+        """The input's height and width, once for each pair of corners."""
+        return [float(side) for side in self.spec.image_size * 2]
+
+    def targets(self, record: Tensors, extent: tf.Tensor) -> Tensors:
+        boxes = tf.stack([record[key] for key in CORNERS], axis=-1) * tf.tile(extent, [2])
+        classes = tf.where(record[DIFFICULT] + record[CROWD] > 0, IGNORED, self.class_indices(record[CLASS]))
+        missing = tf.maximum(1 - tf.size(classes), 0)  # an image without boxes gets one of padding
+        return {
+            "boxes": tf.ensure_shape(tf.pad(boxes, [[0, missing], [0, 0]]), [None, 4]),
+            "classes": tf.ensure_shape(tf.pad(classes, [[0, missing]], constant_values=PADDING), [None]),
+        }
+
+    def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
+        transform = box_ops.transform_ellipses if self.turns_boxes_as_ellipses else box_ops.transform
+        region = tf.constant([0.0, 0.0, *self.canvas[2:]])
+        return cut_targets(transform(targets["boxes"], matrices), targets["classes"], region)
+
+    def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
+        scale = tf.tile(extents, [1, 2])[:, None]
+        candidates = tf.clip_by_value(self.boxes(outputs) / scale, 0.0, 1.0)
+        most = self.spec.max_detections
+        boxes, scores, indices, counts = tf.image.combined_non_max_suppression(
+            candidates[:, :, None],
+            tf.sigmoid(outputs["logits"]),
+            max_output_size_per_class=most,
+            max_total_size=most,
+            iou_threshold=self.nms_iou,
+            score_threshold=LEAST_SCORE,
+        )
+        indices = tf.cast(indices, tf.int32)
+        is_filled = tf.sequence_mask(counts, most)
+        if self.tightens_boxes:
+            boxes = self._tightened_rows(boxes * scale, indices, counts, candidates * scale, outputs)
+            boxes = tf.clip_by_value(boxes / scale, 0.0, 1.0) * tf.cast(is_filled, tf.float32)[..., None]
+        classes = tf.gather(self.class_ids, indices)
+        return {
+            "detection_boxes": boxes,
+            "detection_scores": scores,
+            "detection_classes": tf.where(is_filled, classes, 0),
+            "num_detections": counts,
+        }
+
+    def _tightened_rows(
+        self, boxes: tf.Tensor, classes: tf.Tensor, counts: tf.Tensor, candidates: tf.Tensor, outputs: Tensors
+    ) -> tf.Tensor:
+        """A model with room for a crowd works only on the filled rows, or every image would pay for that room."""
+        room = boxes.shape[1]
+        if room <= USUAL_DETECTIONS:
+            return self.tightened(boxes, classes, candidates, outputs)
+        filled = tf.maximum(tf.reduce_max(counts), 1)
+        tight = self.tightened(boxes[:, :filled], classes[:, :filled], candidates, outputs)
+        return tf.reshape(tf.pad(tight, [[0, 0], [0, room - filled], [0, 0]]), [-1, room, 4])
+
+    def lite_predictions(self, outputs: Tensors) -> Tensors:
+        """LiteRT's own op decodes and suppresses boxes, and stays in float32 when the network is quantised."""
+        most = self.spec.max_detections
+        class_ids = [0] * LITE_EMPTY_CLASSES + self.class_ids
+
+        @tf.function(experimental_implements=_lite_op(len(class_ids), most, self.nms_iou), autograph=False)
+        def post_process(offsets: tf.Tensor, scores: tf.Tensor, anchors: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            # Only the shapes matter: the converter puts the op in this function's place.
+            return tf.zeros([1, most, 4]), tf.zeros([1, most]), tf.zeros([1, most]), tf.zeros([1])
+
+        offsets, anchor_boxes = self.lite_offsets(outputs)
+        with tf.init_scope():
+            low, high = tf.split(tf.cast(anchor_boxes, tf.float32) / self.canvas, 2, axis=-1)
+            centres_and_sides = tf.concat([(low + high) / 2, high - low], axis=-1).numpy()
+        candidate_scores = tf.pad(tf.sigmoid(outputs["logits"]), [[0, 0], [0, 0], [LITE_EMPTY_CLASSES, 0]])
+        boxes, indices, scores, count = post_process(offsets, candidate_scores, tf.constant(centres_and_sides))
+        indices = tf.cast(indices, tf.int32)
+        if self.tightens_boxes:
+            classes = tf.maximum(indices - LITE_EMPTY_CLASSES, 0)
+            boxes = self.tightened(boxes * self.canvas, classes, self.boxes(outputs), outputs) / self.canvas
+        return {
+            "detection_boxes": boxes,
+            "detection_scores": scores,
+            "detection_classes": tf.gather(class_ids, indices),
+            "num_detections": tf.cast(count, tf.int32),
+        }
+
+
+def cut_targets(boxes: tf.Tensor, classes: tf.Tensor, region: tf.Tensor) -> Tensors:
+    """What is left of the boxes inside `region`."""
+    low, high = tf.split(region, 2, axis=-1)
+    inside = tf.minimum(tf.maximum(boxes, tf.concat([low, low], axis=-1)), tf.concat([high, high], axis=-1))
+    visible = box_ops.area(inside)
+    remains = (visible > 0) & (classes != PADDING)
+    classes = tf.where(visible < LEAST_VISIBLE * box_ops.area(boxes), IGNORED, classes)
+    return {"boxes": inside, "classes": tf.where(remains, classes, PADDING)}
+
+
+def _lite_op(classes: int, max_detections: int, nms_iou: float) -> str:
+    """LiteRT's post-processing op with its attributes, in protobuf text."""
+    attributes = {
+        "num_classes": f"i: {classes}",
+        "max_detections": f"i: {max_detections}",
+        "detections_per_class": f"i: {max_detections}",
+        "max_classes_per_detection": "i: 1",
+        "use_regular_nms": "b: true",
+        "nms_score_threshold": f"f: {LEAST_SCORE}",
+        "nms_iou_threshold": f"f: {nms_iou}",
+    }
+    attributes |= {f"{part}_scale": "f: 1" for part in "yxhw"}
+    described = " ".join(f'attr {{ key: "{key}" value {{ {value} }} }}' for key, value in attributes.items())
+    return f'name: "TFLite_Detection_PostProcess" {described}'
+
+
+def by_candidate(levels: Tensors, width: int) -> tf.Tensor:
+    """The maps of all levels as one float32 tensor of shape [batch, candidate, width]."""
+    rows = [tf.reshape(level, [-1, level.shape[1:].num_elements() // width, width]) for level in levels.values()]
+    return tf.cast(tf.concat(rows, axis=1), tf.float32)

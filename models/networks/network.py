@@ -1,0 +1,189 @@
+"""What the Trainer and the exporters need from a network, whatever its task."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from shardline.models.architectures import ARCHITECTURES
+from shardline.models.backbones import BACKBONES
+from shardline.models.backbones.backbone import IMAGENET_SCALING
+from shardline.models.runtime import keras, tf
+from shardline.models.spec import NetworkSpec
+
+Tensors = dict[str, tf.Tensor]
+
+FEATURES_REVISION = 1  # raise it when a network's `features` come to give other values
+NORM_MOMENTUM = 0.9  # runs are short: at the usual 0.99 the moving statistics would lag far behind
+
+
+@contextmanager
+def _computing_in(precision: str) -> Iterator[None]:
+    before = keras.mixed_precision.global_policy()
+    keras.mixed_precision.set_global_policy("float32" if precision == "float32" else f"mixed_{precision}")
+    try:
+        yield
+    finally:
+        keras.mixed_precision.set_global_policy(before)
+
+
+def upsample(maps: tf.Tensor) -> tf.Tensor:
+    """Double the height and width. It tiles, since XLA cannot compile the gradient of Keras' own layer."""
+    _, height, width, channels = maps.shape
+
+    def double(values: tf.Tensor) -> tf.Tensor:
+        tiled = tf.tile(tf.reshape(values, [-1, height, 1, width, 1, channels]), [1, 1, 2, 1, 2, 1])
+        return tf.reshape(tiled, [-1, 2 * height, 2 * width, channels])
+
+    @tf.custom_gradient
+    def double_in_training(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        """Pooling is several times faster than the sum that is a tile's own gradient."""
+        return double(values), lambda gradient: 4 * tf.nn.avg_pool2d(gradient, 2, 2, "VALID")
+
+    return keras.layers.Lambda(lambda values, training: (double_in_training if training else double)(values))(maps)
+
+
+def _create_blank(create: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
+    """Spares a variable's random start, which takes seconds for a whole backbone."""
+    if arguments.get("shape") and callable(arguments["initial_value"]):
+        dtype = tf.as_dtype(arguments["dtype"]).as_numpy_dtype
+        arguments["initial_value"] = np.zeros(arguments["shape"], dtype)
+    return create(**arguments)
+
+
+def adapt_to_short_runs(backbone: keras.Model) -> None:
+    for layer in backbone.submodules:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = NORM_MOMENTUM
+        elif isinstance(layer, keras.layers.Dropout):
+            layer.rate = 0.0  # EfficientNet's stochastic depth pays only over hundreds of epochs
+
+
+class Network(ABC):
+    """A backbone and an architecture's layers on top of it, with their loss and decoding.
+
+    `features` turns pixels into what a frozen backbone can cache, `outputs` turns those into logits, and
+    `predictions` turns logits into what is served.
+    Up to the loss every shape is static, so that the same step compiles for a TPU.
+    """
+
+    record_features: dict[str, Any]  # the annotation keys of a record
+    repeat_edges: bool  # what augmentation uncovers is filled from the image's edge instead of with grey
+
+    features_are_maps = False  # all of them lie over the image cell by cell, so that a mosaic can be cut from them
+    fits_eight_bits = True  # as far as the top goes, fixed 8-bit ranges can hold its activations
+    levels_read: Sequence[str] = ()  # where the spec decides which of the backbone's levels are among the features
+
+    def __init__(self, spec: NetworkSpec, precision: str = "float32", blank_backbone: bool = False) -> None:
+        self.spec = spec
+        self.dtype = tf.as_dtype(precision)
+        self.recipe = ARCHITECTURES[spec.architecture].recipe
+        self.family = BACKBONES[spec.backbone]
+        self.class_ids = list(spec.labels)
+        with _computing_in(precision):
+            with tf.variable_creator_scope(_create_blank) if blank_backbone else nullcontext():
+                self.built_backbone = self.family.build(spec.image_size, spec.garden_layout, spec.pyramid is not None)
+            self.backbone = self.built_backbone.model
+            adapt_to_short_runs(self.built_backbone.whole)
+            self._map_shapes = self.backbone.compute_output_shape([None, *spec.image_size, 3])
+            self.top = self._build_top(self._map_shapes)
+
+    @property
+    def variables(self) -> dict[str, list[tf.Variable]]:
+        """In a fixed order, by which saved models are restored."""
+        return {
+            "backbone": list(self.backbone.weights),
+            "top": [variable for layer in self.top for variable in layer.weights],
+        }
+
+    @property
+    def random_state(self) -> list[tf.Variable]:
+        """What makes one training step's random choices differ from the next one's."""
+        return []
+
+    @property
+    def hidden_kernels(self) -> list[tf.Variable]:
+        """The kernels of the top whose updates should be orthogonalised."""
+        return []
+
+    @property
+    def slower_variables(self) -> tuple[list[tf.Variable], float]:
+        """Pretrained variables of the top, and their learning rate as a share of the others'."""
+        return [], 1.0
+
+    def trainable_variables(self, with_backbone: bool, with_early_layers: bool = True) -> list[tf.Variable]:
+        layers = [self.backbone, *self.top] if with_backbone else self.top
+        left_out = set() if with_early_layers else set(map(id, self.built_backbone.early_variables))
+        return [variable for layer in layers for variable in layer.trainable_weights if id(variable) not in left_out]
+
+    def features(self, images: tf.Tensor, training: bool = False) -> Tensors:
+        """`images` hold 0–255. `training` lets batch normalisation follow the batch."""
+        mean, deviation = IMAGENET_SCALING if self.spec.garden_layout else self.family.scaling
+        scaled = (tf.cast(images, tf.float32) - mean) * [1 / value for value in deviation]
+        pixels = tf.cast(scaled, self.dtype)
+        return self._reduce(self.backbone(pixels, training=training), pixels)
+
+    def feature_shapes(self) -> dict[str, list[int]]:
+        """For one image. The backbone is not traced for them, which would take up to a second."""
+        maps = {level: tf.TensorSpec(shape, self.dtype) for level, shape in self._map_shapes.items()}
+        pixels = tf.TensorSpec([None, *self.spec.image_size, 3], self.dtype)
+        traced = tf.function(self._reduce, autograph=False).get_concrete_function(maps, pixels)
+        return {name: values.shape[1:].as_list() for name, values in traced.structured_outputs.items()}
+
+    def features_digest(self) -> str:
+        """A hash of all that `features` depend on. A model whose backbone stayed frozen has that of its start."""
+        layout = self.spec.model_dump_json(include={"architecture", "backbone", "garden_layout", "image_size"})
+        digest = hashlib.sha256(repr([FEATURES_REVISION, layout, list(self.levels_read), self.dtype.name]).encode())
+        for variable in self.variables["backbone"]:
+            digest.update(variable.numpy().tobytes())
+        return digest.hexdigest()
+
+    def class_indices(self, class_ids: tf.Tensor) -> tf.Tensor:
+        """Label-map ids, which may have gaps, as positions among the network's outputs."""
+        return tf.searchsorted(tf.constant(self.class_ids, tf.int64), class_ids)
+
+    def copy_from(self, other: "Network") -> None:
+        for mine, theirs in zip(tf.nest.flatten(self.variables), tf.nest.flatten(other.variables), strict=True):
+            mine.assign(tf.convert_to_tensor(theirs))
+
+    @property
+    @abstractmethod
+    def class_variables(self) -> list[tf.Variable]:
+        """The variables whose last axis runs over the classes, possibly several times."""
+
+    @abstractmethod
+    def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]: ...
+
+    @abstractmethod
+    def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
+        """No more of the feature maps and the scaled pixels than the top reads."""
+
+    @abstractmethod
+    def outputs(self, features: Tensors, training: bool = False) -> Tensors: ...
+
+    def static_outputs(self, features: Tensors) -> Tensors:
+        """What `outputs` gives outside training, with no shape that depends on the image: for XLA and LiteRT."""
+        return self.outputs(features)
+
+    @abstractmethod
+    def targets(self, record: Tensors, extent: tf.Tensor) -> Tensors:
+        """One record's annotation. `extent` is the image's height and width on the canvas."""
+
+    @abstractmethod
+    def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
+        """A batch's annotations after its images were warped."""
+
+    @abstractmethod
+    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """The summed loss and the count to divide it by, kept apart so that replicas can add up both."""
+
+    @abstractmethod
+    def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
+        """The outputs of the serving signature."""
+
+    def lite_predictions(self, outputs: Tensors) -> Tensors:
+        """The same for one image that fills the input, in ops that LiteRT has."""
+        return self.predictions(outputs, tf.constant([self.spec.image_size], tf.float32))

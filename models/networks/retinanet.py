@@ -1,0 +1,96 @@
+"""Model Garden's RetinaNet pyramid and heads, with the matching and the loss inside the step."""
+
+from official.vision.configs import common, decoders, retinanet
+from official.vision.modeling.decoders import factory
+from official.vision.modeling.heads.dense_prediction_heads import RetinaNetHead
+from official.vision.ops.anchor import Anchor
+
+from shardline.models.networks import boxes as box_ops
+from shardline.models.networks.bifpn import BiFPNConfig, DecoderConfig
+from shardline.models.networks.box_list import IGNORED
+from shardline.models.networks.detector import Detector, by_candidate
+from shardline.models.networks.matching import match_anchors
+from shardline.models.networks.network import NORM_MOMENTUM, Tensors
+from shardline.models.runtime import keras, tf
+from shardline.models.spec import Anchors, Pyramid
+
+BOX_LOSS_WEIGHT = 2.0
+
+
+def garden_config(pyramid: Pyramid, anchors: Anchors) -> retinanet.RetinaNet:
+    return retinanet.RetinaNet(
+        min_level=anchors.min_level,
+        max_level=anchors.max_level,
+        anchor=retinanet.Anchor(
+            num_scales=anchors.scales, aspect_ratios=list(anchors.shapes), anchor_size=anchors.size
+        ),
+        decoder=DecoderConfig(
+            type=pyramid.kind,
+            fpn=decoders.FPN(num_filters=pyramid.filters, use_separable_conv=pyramid.separable),
+            bifpn=BiFPNConfig(num_filters=pyramid.filters, num_repeats=pyramid.repeats),
+        ),
+        head=retinanet.RetinaNetHead(
+            num_convs=pyramid.head_layers, num_filters=pyramid.head_filters, use_separable_conv=pyramid.separable
+        ),
+        norm_activation=common.NormActivation(
+            activation=pyramid.activation, use_sync_bn=False, norm_momentum=NORM_MOMENTUM
+        ),
+    )
+
+
+class RetinaNet(Detector):
+    def _build_top(self, shapes: dict[str, tf.TensorShape]) -> list[keras.layers.Layer]:
+        pyramid = self.spec.pyramid
+        anchors = self.spec.anchors
+        assert pyramid and anchors
+        self.levels_read = [level for level in self.family.strides if int(level) >= anchors.min_level]
+        used_shapes = {level: shapes[level] for level in self.levels_read}
+        self.decoder = factory.build_decoder(used_shapes, garden_config(pyramid, anchors))
+        self.head = RetinaNetHead(
+            anchors.min_level,
+            anchors.max_level,
+            len(self.class_ids),
+            anchors.per_cell,
+            num_convs=pyramid.head_layers,
+            num_filters=pyramid.head_filters,
+            use_separable_conv=pyramid.separable,
+            activation=pyramid.activation,
+            norm_momentum=NORM_MOMENTUM,
+        )
+        self.head({level: keras.Input(shape[1:]) for level, shape in self.decoder.output_specs.items()})
+        grid = Anchor(
+            anchors.min_level, anchors.max_level, anchors.scales, anchors.shapes, anchors.size, self.spec.image_size
+        )
+        self.anchor_boxes = tf.concat([tf.reshape(boxes, [-1, 4]) for boxes in grid.multilevel_boxes.values()], 0)
+        return [self.decoder, self.head]
+
+    @property
+    def class_variables(self) -> list[tf.Variable]:
+        return list(self.head._classifier.weights[-2:])
+
+    def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
+        return {level: maps[level] for level in self.levels_read}
+
+    def outputs(self, features: Tensors, training: bool = False) -> Tensors:
+        features = {level: tf.cast(feature_map, self.dtype) for level, feature_map in features.items()}
+        logits, offsets, _ = self.head(self.decoder(features, training=training), training=training)
+        return {"logits": by_candidate(logits, len(self.class_ids)), "offsets": by_candidate(offsets, 4)}
+
+    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """Quality focal loss and GIoU loss: a score learns how well its box fits, so the best box ranks first."""
+        classes, boxes = match_anchors(self.anchor_boxes, targets["boxes"], targets["classes"])
+        positive = tf.cast(classes >= 0, tf.float32)
+        found = box_ops.decode(outputs["offsets"], self.anchor_boxes)
+        iou, giou = box_ops.iou_and_giou(found, box_ops.corners_first(boxes))
+        logits = outputs["logits"]
+        wanted = tf.one_hot(classes, len(self.class_ids)) * tf.stop_gradient(iou)[..., None]
+        focal = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits) * tf.square(wanted - tf.sigmoid(logits))
+        class_loss = tf.reduce_sum(focal * tf.cast(classes != IGNORED, tf.float32)[..., None])
+        box_loss = tf.reduce_sum((1 - giou) * positive)
+        return class_loss + BOX_LOSS_WEIGHT * box_loss, tf.reduce_sum(positive)
+
+    def boxes(self, outputs: Tensors) -> tf.Tensor:
+        return tf.stack(box_ops.decode(outputs["offsets"], self.anchor_boxes), axis=-1)
+
+    def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        return outputs["offsets"], self.anchor_boxes

@@ -1,0 +1,23 @@
+"""TensorFlow and Keras 2, set up for building networks. Import them from here, and only where they are used.
+
+That takes seconds, and changes the whole process. Code that only runs a SavedModel uses `plain_tensorflow` instead.
+"""
+
+import logging
+import os
+
+from shardline.core.plain_tensorflow import environment_defaults, silenced
+
+os.environ["TF_USE_LEGACY_KERAS"] = "1"  # Model Garden runs on Keras 2
+os.environ.update(environment_defaults())
+
+with silenced():
+    import tensorflow as tf
+    import tf_keras as keras
+
+    tf.config.list_physical_devices()  # the first look for a GPU prints an error where there is none
+
+tf.get_logger().setLevel(logging.ERROR)
+logging.getLogger("absl").setLevel(logging.ERROR)
+
+__all__ = ["keras", "silenced", "tf"]

@@ -1,0 +1,96 @@
+"""Image classification."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from shardline.core.data.dataset import Example
+from shardline.core.data.label_map import LabelMap
+from shardline.tasks.credits import Credits, TrueItems, accuracy_credits
+from shardline.tasks.grades import Grades, class_positions
+from shardline.tasks.prediction import Answer, Prediction
+from shardline.tasks.review import PAIR, Review
+from shardline.tasks.scores import Scores
+from shardline.tasks.task import Task
+
+
+class Classification(Task):
+    metric = "accuracy"
+    shown_metrics = ("accuracy",)
+    class_metric = "recall"
+    counted = "images"
+    has_boxes = False
+
+    def grade(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Grades:
+        return _ClassGrades(examples, predictions, labels)
+
+    def scored_part(self, prediction: Prediction) -> Prediction:
+        class_id, score = prediction.best()
+        return Prediction(np.array([class_id]), np.array([score]))
+
+    def least_score(self, examples: Sequence[Example]) -> float:
+        """A quarter of the way from always naming the commonest class to being always right."""
+        counts = Counter(_true_class(example) for example in examples)
+        commonest_share = max(counts.values()) / len(examples)
+        return round(commonest_share + (1 - commonest_share) / 4, 4)
+
+    def answers(self, prediction: Prediction, labels: LabelMap, thresholds: Mapping[int, float]) -> list[Answer]:
+        class_id, score = prediction.best()
+        return [Answer(labels[class_id], class_id, score)]
+
+    def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
+        return example._replace(label=new_ids[_true_class(example)])
+
+
+class _ClassGrades(Grades):
+    """It keeps a few numbers of each image, however many classes there are."""
+
+    def __init__(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> None:
+        super().__init__(examples, labels)
+        self._true_ids = np.array([_true_class(example) for example in examples], int)
+        self._answer_ids = np.empty(len(examples), int)
+        self._answer_scores = np.empty(len(examples))
+        self._true_class_scores = np.empty(len(examples))
+        for image, (true_id, prediction) in enumerate(zip(self._true_ids, predictions, strict=True)):
+            self._answer_ids[image], self._answer_scores[image] = prediction.best()
+            # A prediction may have no row for the true class. The sum over no rows is 0.
+            self._true_class_scores[image] = prediction.scores[prediction.class_ids == true_id].sum()
+
+    @cached_property
+    def scores(self) -> Scores:
+        review = self._review
+        accuracy = float(np.mean(self._true_ids == self._answer_ids))
+        # This is worth less than one right image, so it only breaks ties.
+        tie_breaker = float(self._true_class_scores.mean()) / len(self.examples)
+        positions = {class_id: position for position, class_id in enumerate(self.labels)}
+        return Scores(
+            overall={Classification.metric: accuracy},
+            per_class={class_id: review.precision_and_recall(position) for class_id, position in positions.items()},
+            counts={class_id: int(review.true_counts[position]) for class_id, position in positions.items()},
+            rank=accuracy + tie_breaker,
+        )
+
+    def review(self, thresholds: Mapping[int, float]) -> Review:
+        return self._review
+
+    @cached_property
+    def _review(self) -> Review:
+        pairs = np.empty(len(self.examples), PAIR)
+        pairs["image"] = np.arange(len(self.examples))
+        pairs["truth"] = class_positions(self._true_ids, self.labels)
+        pairs["answer"] = class_positions(self._answer_ids, self.labels)
+        pairs["score"] = self._answer_scores
+        return Review(self.examples, list(self.labels.values()), pairs)
+
+    def _credits(self, images: np.ndarray, labels: LabelMap) -> dict[str, Credits]:
+        classes = class_positions(self._true_ids[images], labels)
+        counted = np.flatnonzero(classes < len(labels))
+        is_right = (self._true_ids == self._answer_ids)[images[counted]]
+        return {Classification.metric: accuracy_credits(TrueItems(counted, classes[counted]), is_right, len(labels))}
+
+
+def _true_class(example: Example) -> int:
+    [class_id] = example.class_ids
+    return class_id

@@ -1,0 +1,81 @@
+"""Pair a detector's answers with the true boxes, also across classes, to tell its kinds of mistake apart."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardline.core.data.dataset import Example
+from shardline.core.data.label_map import LabelMap
+from shardline.tasks.detection.tables import Detections, Truths, assign_greedily, batches, find_overlaps
+from shardline.tasks.detection.thresholds import FALLBACK_THRESHOLD
+from shardline.tasks.prediction import Answer, Corners, Prediction
+from shardline.tasks.review import PAIR, Mark, Review
+
+NO_ROW = -1
+# A pair also has the position of its true box in the example, and that of its answer in the prediction.
+_BOX_PAIR = np.dtype([*PAIR.descr, ("true_row", np.int32), ("answer_row", np.int32)])
+
+
+@dataclass(frozen=True, eq=False)
+class BoxReview(Review):
+    predictions: Sequence[Prediction]
+
+    def marks(self, image: int) -> list[Mark]:
+        boxes = self.examples[image].boxes
+        prediction = self.predictions[image]
+        marks = []
+        for _, true_class, answer_class, score, true_row, answer_row in self.pairs_of(image).tolist():
+            is_right = true_class == answer_class
+            if true_row != NO_ROW:
+                name = self.classes[true_class]
+                marks.append(Mark(Corners.of(boxes[true_row]), name, name, "true" if is_right else "missed"))
+            if answer_row != NO_ROW:
+                answer = Answer(self.classes[answer_class], int(prediction.class_ids[answer_row]), score)
+                corners = Corners(*prediction.boxes[answer_row].tolist())
+                marks.append(Mark(corners, answer.label, answer.caption, "right" if is_right else "wrong"))
+        return marks
+
+
+def review_boxes(
+    examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap, thresholds: Mapping[int, float]
+) -> Review:
+    """The answers are the few detections that reach their class's threshold."""
+    least_scores = np.array([*(thresholds.get(class_id, FALLBACK_THRESHOLD) for class_id in labels), np.inf])
+    pairs = bytearray()
+    for truths, detections in batches(examples, predictions, labels):
+        answers = detections.where(detections.scores >= least_scores[detections.classes])
+        pairs += _pairs(truths, answers, nothing=len(labels)).tobytes()
+    return BoxReview(examples, list(labels.values()), np.frombuffer(pairs, _BOX_PAIR), predictions)
+
+
+def _pairs(truths: Truths, answers: Detections, nothing: int) -> np.ndarray:
+    """For each image: a pair for each true box that counts, and then one for each answer that overlaps no box."""
+    paired_answers, paired_truths = _pair_up(truths, answers)
+    extra_answers = np.delete(np.arange(len(answers.scores)), paired_answers)
+    extra_rows = len(truths.images) + np.arange(len(extra_answers))
+
+    empty_pair = np.array((0, nothing, nothing, 0, NO_ROW, NO_ROW), _BOX_PAIR)
+    pairs = np.full(len(truths.images) + len(extra_answers), empty_pair)
+    with_truth = pairs[: len(truths.images)]
+    with_truth["image"] = truths.images
+    with_truth["truth"] = truths.classes
+    with_truth["true_row"] = truths.rows
+    for rows, chosen in [(paired_truths, paired_answers), (extra_rows, extra_answers)]:
+        pairs["image"][rows] = answers.images[chosen]
+        pairs["answer"][rows] = answers.classes[chosen]
+        pairs["score"][rows] = answers.scores[chosen]
+        pairs["answer_row"][rows] = answers.rows[chosen]
+    pairs = np.delete(pairs, np.flatnonzero(truths.is_ignored | (truths.classes == nothing)))
+    return pairs.take(pairs["image"].argsort(kind="stable"))
+
+
+def _pair_up(truths: Truths, answers: Detections) -> tuple[np.ndarray, np.ndarray]:
+    """The answers that get a true box, and those boxes. The best answer comes first: within a class, then across."""
+    overlaps = find_overlaps(truths, answers)
+    is_other_class = answers.classes[overlaps.detections] != truths.classes[overlaps.truths]
+    is_ignored = truths.is_ignored[overlaps.truths]  # a box that counts comes first, however well an ignored one fits
+    scores = answers.scores[overlaps.detections]
+    offers = overlaps.at(np.lexsort((-overlaps.ious, is_ignored, overlaps.detections, -scores, is_other_class)))
+    is_taken = assign_greedily(offers, np.ones(len(offers.ious), int), truths.is_crowd) > 0
+    return offers.detections[is_taken], offers.truths[is_taken]

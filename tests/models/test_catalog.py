@@ -1,0 +1,98 @@
+"""Every model in the catalogue."""
+
+import numpy as np
+import pytest
+from networks import run_stages, spec_of, write_squares
+
+from shardline.core.errors import InputError
+from shardline.models.backbones import BACKBONES
+from shardline.models.catalog import MODELS, find_model
+from shardline.models.networks.build import build_network
+from shardline.models.runtime import keras, tf
+from shardline.models.weights.source import is_address
+from shardline.tasks import TASKS
+
+EVERY_MODEL = [(task, name) for task, models in MODELS.items() for name in models]
+# Training is slow, so one model stands for each pair of a backbone family and a kind of top. The others are built.
+ONE_OF_EACH_FAMILY = [
+    ("classification", "resnet18"),
+    ("classification", "mobilenetv2"),
+    ("classification", "dinov2-small"),
+    ("detection", "resnet18"),
+    ("detection", "dense-resnet18"),
+    ("detection", "two-stage-resnet18"),
+    ("detection", "dinov2-small"),
+    ("detection", "detr-resnet-50"),
+    ("detection", "efficientdet-d0"),
+]
+
+
+def millions(variables):
+    return sum(np.prod(variable.shape) for variable in variables) / 1e6
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("name", "published"), [("efficientdet-d0", 3.9), ("efficientdet-d1", 6.6)])
+def test_efficientdet_has_its_published_size(name, published):
+    network = build_network(spec_of(name=name, size=(512, 512), labels={i: str(i) for i in range(1, 91)}))
+    assert millions(network.trainable_variables(with_backbone=True)) == pytest.approx(published, rel=0.03)
+
+
+@pytest.mark.heavy
+def test_xception_takes_331_pixels():
+    network = build_network(spec_of("classification", "xception", (331, 331)))
+    assert network.outputs(network.features(np.zeros((1, 331, 331, 3))))["logits"].shape == (1, 2)
+
+
+def family(task, name):
+    model = find_model(name, task)
+    return model.architecture, type(BACKBONES[model.backbone])
+
+
+def test_every_family_is_trained():
+    assert {family(*entry) for entry in ONE_OF_EACH_FAMILY} == {family(*entry) for entry in EVERY_MODEL}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("task", "name"), [entry for entry in EVERY_MODEL if entry not in ONE_OF_EACH_FAMILY])
+def test_it_predicts_and_has_its_listed_size(task, name):
+    keras.backend.clear_session()
+    network = build_network(spec_of(task, name))
+    outputs = network.outputs(network.features(np.zeros((1, 64, 96, 3))))
+    predictions = network.predictions(outputs, tf.constant([[64.0, 96.0]]))
+    assert all(np.isfinite(values).all() for values in predictions.values())
+    counted = network.variables if task == "detection" else network.variables["backbone"]
+    assert millions(tf.nest.flatten(counted)) == pytest.approx(find_model(name, task).million_parameters, rel=0.06)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("task", "name"), ONE_OF_EACH_FAMILY)
+def test_it_learns_and_survives_export(tmp_path, task, name):
+    keras.backend.clear_session()
+    model = find_model(name, task)
+    settings = {
+        "model.name": name,
+        "model.image_size": max(model.least_side, 64),
+        "train.steps": 150 if model.pyramid and model.pyramid.kind == "bifpn" else 75,
+        "train.batch_size": 8,
+        "augment.contrast": 0,
+    }
+    if is_address(BACKBONES[model.backbone].weights):  # tests reach only the model hub
+        settings["model.weights"] = "none"
+    request, done = run_stages(write_squares(tmp_path / "data", task), tmp_path / "root", settings)
+    assert done["evaluator"].metrics["eval"][TASKS[task].metric] >= 0.8
+
+    variables = tf.train.list_variables(request.root.serving("data", 1) + "/variables/variables")
+    size = sum(np.prod(shape) for key, shape in variables if "/backbone/" in key or task == "detection") / 1e6
+    assert size == pytest.approx(model.million_parameters, rel=0.06)
+
+
+@pytest.mark.heavy
+def test_an_input_that_is_too_small_for_the_model_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"model\.image_size.*under 224 pixels"):
+        run_stages(write_squares(tmp_path / "data", count=10), tmp_path / "root", {"model.name": "detr-resnet-50"})
+
+
+def test_a_model_of_the_other_task_is_refused_with_the_nearest():
+    with pytest.raises(InputError, match=r"no detection model named 'efficientnet-b0'.*Did you mean efficientdet-d0"):
+        find_model("efficientnet-b0", "detection")

@@ -1,1 +1,0 @@
-"""What several stages know about images and models."""

@@ -1,1 +1,0 @@
-"""What describes a model: catalogue, spec and card. No TensorFlow."""

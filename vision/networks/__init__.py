@@ -1,3 +1,0 @@
-"""The networks in TensorFlow. Importing any module here takes seconds."""
-
-import shardline.vision.runtime  # noqa: F401  (before Model Garden imports TensorFlow with its defaults)

@@ -1,1 +1,0 @@
-"""Export a network, and run what was exported."""

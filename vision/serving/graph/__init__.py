@@ -1,1 +1,0 @@
-"""Parts of the SavedModel that no export shares."""
