@@ -3,44 +3,31 @@
 import cmath
 import math
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+from weakref import WeakValueDictionary
+
+import numpy as np
 
 from shardline.core.data.dataset import Finding, TaskName
+from shardline.core.data.instances import NO_OBJECTS, Box, Instances
 from shardline.core.data.sources import Source
+from shardline.core.data.spool import Spool
 from shardline.core.text.display import printable, quoted
+from shardline.tasks.classification import labels as classification
+from shardline.tasks.detection import labels as detection
+from shardline.tasks.labels import LabelRules
 
 _NUMBER_SIGNS = str.maketrans(",．−", "..-")  # a decimal comma, a full-width point and a typeset minus
 
-# What a file's four numbers for a box stand for.
-BoxLayout = Literal["corners", "corner and size", "centre and size"]
+BoxLayout = Literal["xyxy", "xywh", "cxcywh"]  # what a file's four numbers for a box stand for
 
+TASK_RULES: dict[TaskName, LabelRules] = {"detection": detection.RULES, "classification": classification.RULES}
 
-@dataclass(frozen=True)
-class TaskRules:
-    """What differs between the tasks while data is read and checked."""
-
-    first_class_id: int
-    fewest_classes: int
-    too_few_classes: str  # the cause to give where the data has fewer
-    too_few_classes_fix: str
-
-
-TASK_RULES: dict[TaskName, TaskRules] = {
-    "detection": TaskRules(
-        first_class_id=1,  # 0 is the background
-        fewest_classes=1,
-        too_few_classes="the annotations hold no boxes",
-        too_few_classes_fix="Draw a box around each object first.",
-    ),
-    "classification": TaskRules(
-        first_class_id=0,
-        fewest_classes=2,
-        too_few_classes="all usable images are of one class",
-        too_few_classes_fix="A classifier needs two or more.",
-    ),
-}
+# One spool has the boxes of all images that are being read, and goes with the last of them.
+_box_spools: WeakValueDictionary[None, Spool[Instances]] = WeakValueDictionary()
 
 
 class Unusable(Exception):
@@ -51,32 +38,16 @@ class Unusable(Exception):
         self.kind = kind
 
 
-class RawBox(NamedTuple):
-    """A box with its label as typed. Its image says in which units the corners are."""
-
-    label: str
-    xmin: float
-    ymin: float
-    xmax: float
-    ymax: float
-    difficult: bool = False
-    crowd: bool = False
-
-    @property
-    def corners(self) -> tuple[float, float, float, float]:
-        return self.xmin, self.ymin, self.xmax, self.ymax
-
-    @property
-    def has_area(self) -> bool:
-        return self.xmin != self.xmax and self.ymin != self.ymax
-
-
-def around(label: str, xs: Collection[float], ys: Collection[float]) -> RawBox:
+def around(label: str, xs: Collection[float], ys: Collection[float]) -> Box:
     """The box around some points."""
-    return RawBox(label, min(xs), min(ys), max(xs), max(ys))
+    return Box(min(ys), min(xs), max(ys), max(xs), label)
 
 
-def turned(box: RawBox, degrees: float, pivot: tuple[float, float] | None = None) -> RawBox:
+def centred(label: str, x: float, y: float, width: float, height: float) -> Box:
+    return Box(y - height / 2, x - width / 2, y + height / 2, x + width / 2, label)
+
+
+def turned(box: Box, degrees: float, pivot: tuple[float, float] | None = None) -> Box:
     """The upright box around one in pixels that is turned clockwise about `pivot`, by default its centre."""
     if degrees % 360 == 0:
         return box
@@ -90,19 +61,67 @@ def turned(box: RawBox, degrees: float, pivot: tuple[float, float] | None = None
 
 @dataclass(slots=True)
 class Annotated:
-    """One image with its boxes or its class."""
+    """One image with its `instances`. Their classes are names as typed, and their corners are in its `units`."""
 
     name: str  # of the image
     source: Source
     origin: str  # the file that holds its annotation
-    boxes: Sequence[RawBox] = ()
-    label: str | None = None
+    _held: Instances | tuple[Spool[Instances], int] = NO_OBJECTS
     size: tuple[float, float] | None = None  # width and height as annotated; None where the format has none
     units: Literal["pixels", "fractions", "stored fractions"] = "pixels"  # stored: before EXIF rotation
     drawn_upright: bool = False  # its tool shows photos upright, whichever way round it gives their size
     split: str | None = None
     unchecked: bool = False  # a model's pre-labels that no person has saved since
-    layout: BoxLayout = "corners"  # how its file was taken to state a box
+    layout: BoxLayout = "xyxy"  # how its file was taken to state a box
+
+    def __post_init__(self) -> None:
+        if isinstance(self._held, Instances):
+            self.instances = self._held
+
+    @property
+    def instances(self) -> Instances:
+        return self._held if isinstance(self._held, Instances) else self._held[0][self._held[1]]
+
+    @instances.setter
+    def instances(self, instances: Instances) -> None:
+        """They would be most of a large data set's memory, so boxes go to a spool and all else is shared."""
+        if len(instances.corners):
+            spool = _box_spools.get(None) or _box_spools.setdefault(None, Spool())
+            self._held = spool, spool.add(instances)
+        else:
+            self._held = Instances.of_classes(*instances.image_classes) if len(instances) else NO_OBJECTS
+
+    @property
+    def has_boxes(self) -> bool:
+        return not isinstance(self._held, Instances)
+
+    @property
+    def boxes(self) -> list[Box]:
+        return self.instances.rows()
+
+    @property
+    def labels(self) -> list[str]:
+        """The class of each box, or of the whole image."""
+        return list(self.instances.classes.tolist())
+
+    @property
+    def known_size(self) -> tuple[float, float] | None:
+        return self.size if self.size and min(self.size) > 0 else None
+
+
+def annotated_in_pixels(
+    name: str, source: Source, instances: Instances, size: tuple[int, int], decimals: int
+) -> Annotated:
+    """What a format's writer takes, from instances with names and with corners in 0–1. `size` is width and height."""
+    if instances.boxes is not None:
+        pixels = (instances.boxes * np.tile(size[::-1], 2).astype(float)).ravel().tolist()
+        rounded = [round(value, decimals) for value in pixels]  # NumPy's rounding may end in another digit
+        instances = replace(instances, boxes=np.reshape(rounded, (-1, 4)))
+    return Annotated(name, source, name, instances, size)
+
+
+def label_counts(images: Iterable[Annotated]) -> Counter[str]:
+    return Counter(label for image in images for label in image.labels)
 
 
 @dataclass

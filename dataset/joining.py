@@ -7,10 +7,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from shardline.core import storage
-from shardline.core.data.dataset import Box, Example
+from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
-from shardline.core.data.packed import packed
-from shardline.core.data.spooled import spooled
+from shardline.core.data.spool import spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
@@ -147,14 +146,10 @@ def _add(read: _Read, joined: Checked, ids: dict[str, int], findings: Findings) 
     start = len(joined.examples)
 
     def as_joined(example: Example) -> Example:
-        renamed = example._replace(name=f"{read.name}/{example.name}", split=split_by_name or example.split)
-        return _renumbered(renamed, new_ids)
+        name = f"{read.name}/{example.name}"
+        instances = example.instances.relabelled(new_ids)
+        return example._replace(name=name, split=split_by_name or example.split, instances=instances)
 
     joined.examples = spooled(chain(joined.examples, map(as_joined, checked.examples)))
     joined.thumbnails.extend(checked.thumbnails)
     return Part(read.name, range(start, len(joined.examples)), "its name" if split_by_name else checked.split_origin)
-
-
-def _renumbered(example: Example, new_ids: dict[int, int]) -> Example:
-    boxes = packed(Box, (box._replace(label=new_ids[box.label]) for box in example.boxes))
-    return example._replace(boxes=boxes, label=None if example.label is None else new_ids[example.label])

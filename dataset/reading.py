@@ -1,15 +1,17 @@
 """From a folder, zip or annotation file to a checked and split data set."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from functools import lru_cache
 from itertools import compress
 
+import numpy as np
+
 from shardline.core import storage
-from shardline.core.data.dataset import Box, Dataset, Example, TaskName
+from shardline.core.data.dataset import Dataset, Example, TaskName
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.core.data.packed import packed
 from shardline.core.data.sources import Source
-from shardline.core.data.spool import Spool
-from shardline.core.data.spooled import spooled
+from shardline.core.data.spool import spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
@@ -25,6 +27,8 @@ from shardline.dataset.splits.joined_splitting import JoinedSplitter
 from shardline.dataset.splits.scene_search import find_scenes
 from shardline.dataset.splits.splitting import Splitter
 from shardline.store.names import KeptSplits
+
+_NO_SOURCE = Source("")
 
 
 def read_dataset(
@@ -50,7 +54,7 @@ def read_dataset(
         checked, parts = check_several(locations, settings, findings, progress, cache, exclude, known_labels)
     else:
         checked = check_files(DataFiles(data, settings, exclude), findings, progress, cache, known_labels)
-    examples = _slim(checked.examples)
+    examples = list(map(_slim, checked.examples))
     _require_enough_classes(data, checked.task, examples)
 
     near_copies = NearCopies(checked.thumbnails)
@@ -62,33 +66,39 @@ def read_dataset(
         examples[index] = examples[index]._replace(split=split)
     scenes.mark(examples, settings.eval_share)
     split_warnings.warn_of_scenes(examples, scenes, checked.labels, findings)
-    leaked = data_warnings.warn_of_copies(examples, near_copies, findings)
-    sources = (example.source for example in compress(checked.examples, division.splits))
+    leaked = data_warnings.warn_of_copies(examples, checked.examples, near_copies, findings)
     examples = [example for example in examples if example.split]
     share_white_level(examples, findings)
-
     for example in examples:
         if example.unchecked:
             findings.warn("unchecked_prelabels", example.name, "nobody has checked its pre-labels; used in train only")
+
     dataset = Dataset(checked.task, checked.format, checked.labels, examples, division.origin, leaked=leaked)
     dataset.split_made_here = division.made_here
-    data_warnings.warn_of_classes(dataset, findings)
     if not division.partly_own:
         split_warnings.warn_of_shares(dataset, settings, findings)
     if not settings.group_by:
         data_warnings.suggest_grouping(examples, findings)
-    dataset.findings = sorted(findings.all, key=lambda finding: (finding.kind, finding.file))
     dataset.examples = spooled(
-        example._replace(source=source) for example, source in zip(examples, sources, strict=True)
+        example._replace(source=whole.source, instances=whole.instances)
+        for example, whole in zip(examples, compress(checked.examples, division.splits), strict=True)
     )
+    data_warnings.warn_of_classes(dataset, findings)
+    dataset.findings = sorted(findings.all, key=lambda finding: (finding.kind, finding.file))
     return dataset
 
 
-def _slim(examples: Iterable[Example]) -> list[Example]:
-    """What the split needs in memory. Sources and boxes, which would be most of a large set, stay in files."""
-    no_source = Source("")
-    box_spool: Spool[bytes] = Spool()
-    return [example._replace(source=no_source, boxes=packed(Box, example.boxes, box_spool)) for example in examples]
+def _slim(example: Example) -> Example:
+    """What the split needs in memory. The source and the corners, most of a large set, are left blank."""
+    instances = Instances.of_classes(*example.class_ids)
+    if example.instances.boxes is not None:
+        instances = Instances(instances.classes, _blank_boxes(len(instances)))
+    return example._replace(source=_NO_SOURCE, instances=instances)
+
+
+@lru_cache
+def _blank_boxes(count: int) -> np.ndarray:
+    return np.broadcast_to(0.0, (count, 4))
 
 
 def _require_enough_classes(data: str, task: TaskName, examples: list[Example]) -> None:

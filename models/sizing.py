@@ -1,11 +1,13 @@
 """The network's input size, chosen from the data."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shardline.core.data.dataset import Dataset, Example, TaskName
 from shardline.core.images import Size
@@ -50,26 +52,25 @@ def choose_image_size(dataset: Dataset, settings: Settings) -> Size:
 
 def box_sizes(examples: Sequence[Example], size: Size, tiling: Tiling | None = None) -> np.ndarray:
     """Height and width of every box, in pixels of the network's input."""
-    return np.fromiter(_box_sizes(examples, size, tiling), (np.float32, 2))
-
-
-def _box_sizes(examples: Sequence[Example], size: Size, tiling: Tiling | None) -> Iterator[tuple[float, float]]:
     resize = resize_for("detection", size)
-    for example in examples:
-        height: float
-        width: float
+
+    def extent(example: Example) -> tuple[float, float]:
         if tiling:
-            height = example.height * tiling.scale(size)
-            width = example.width * tiling.scale(size)
-        else:
-            height, width = resize.of(example.height, example.width)
-        for box in example.objects:
-            yield (box.ymax - box.ymin) * height, (box.xmax - box.xmin) * width
+            return example.height * tiling.scale(size), example.width * tiling.scale(size)
+        return resize.of(example.height, example.width)
+
+    return _joined((example.instances.objects.sizes * extent(example) for example in examples), (np.float32, 2))
 
 
 def box_classes(examples: Sequence[Example]) -> np.ndarray:
     """The class id of every box, in the order of `box_sizes`."""
-    return np.fromiter((box.label for example in examples for box in example.objects), np.int64)
+    with_boxes = (example.instances.objects for example in examples if example.instances.boxes is not None)
+    return _joined((objects.classes for objects in with_boxes), np.int64)
+
+
+def _joined(arrays: Iterable[np.ndarray], dtype: DTypeLike) -> np.ndarray:
+    """Unlike `np.concatenate`, it never holds an array for each image."""
+    return np.fromiter(chain.from_iterable(array.tolist() for array in arrays), dtype)
 
 
 def wanted_zoom(sizes: np.ndarray, classes: np.ndarray, preset: str) -> float:
@@ -92,9 +93,8 @@ def round_up(side: float, step: int = SIZE_STEP) -> int:
 
 
 def _classifier_size(examples: Sequence[Example], preset: str) -> Size:
-    least, most = CLASSIFICATION_SIDES[preset]
     usual_side = float(np.median([min(example.height, example.width) for example in examples]))
-    side = min(max(round_up(usual_side), least), most)
+    side = side_within(usual_side, CLASSIFICATION_SIDES[preset])
     return side, side
 
 

@@ -1,15 +1,12 @@
 """The facts about a training split from which anchors and the schedule follow."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+import numpy as np
 from pydantic import BaseModel
 
 from shardline.core.data.dataset import Dataset, Example
 from shardline.models.tiling import Tiling, Window
-
-if TYPE_CHECKING:
-    import numpy as np
 
 
 class Statistics(BaseModel, frozen=True):
@@ -20,7 +17,7 @@ class Statistics(BaseModel, frozen=True):
 
 
 def statistics_of(dataset: Dataset, size: tuple[int, int]) -> Statistics:
-    # Not at the top: every process reads manifests, and most need neither NumPy nor Pillow.
+    # Not at the top: every process reads manifests, and most have no use for the backbones.
     from shardline.models.sizing import box_sizes
 
     return _statistics(box_sizes(dataset.split_view("train"), size), dataset.examples)
@@ -28,21 +25,16 @@ def statistics_of(dataset: Dataset, size: tuple[int, int]) -> Statistics:
 
 def statistics_of_tiles(dataset: Dataset, tiles: list[Example], size: tuple[int, int], tiling: Tiling) -> Statistics:
     """Ignored boxes are left out of the sizes: most are slivers at a tile's edge."""
-    import numpy as np
-
-    rows = []
+    rows: list[list[float]] = []
     for tile in tiles:
         if tile.split == "train":
-            height, width = tiling.extent(Window(0, 0, tile.height, tile.width), size)
-            learned = [box for box in tile.boxes if not box.ignored]
-            rows += [((box.ymax - box.ymin) * height, (box.xmax - box.xmin) * width) for box in learned]
+            extent = tiling.extent(Window(0, 0, tile.height, tile.width), size)
+            rows += (tile.instances.sizes[~tile.instances.ignored] * extent).tolist()
     statistics = _statistics(np.array(rows), tiles) if rows else statistics_of(dataset, size)
     return statistics.model_copy(update={"most_boxes_before_tiling": _most_boxes(dataset.examples)})
 
 
-def _statistics(sizes: "np.ndarray", examples: Sequence[Example]) -> Statistics:
-    import numpy as np
-
+def _statistics(sizes: np.ndarray, examples: Sequence[Example]) -> Statistics:
     if not len(sizes):
         return Statistics()
     sizes = sizes.clip(min=1e-3)
@@ -54,4 +46,4 @@ def _statistics(sizes: "np.ndarray", examples: Sequence[Example]) -> Statistics:
 
 
 def _most_boxes(examples: Sequence[Example]) -> int:
-    return max(len(example.boxes) for example in examples)
+    return max(len(example.instances) for example in examples)

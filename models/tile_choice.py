@@ -87,7 +87,8 @@ def _needs_tiles(examples: Sequence[Example], preset: str) -> bool:
     sizes = box_sizes(examples, (largest, largest))
     if _small_side(sizes, box_classes(examples)) >= TOO_SMALL:
         return False
-    image_sides = np.array([max(example.height, example.width) for example in examples for _ in example.objects])
+    box_counts = [len(example.instances.objects) for example in examples]
+    image_sides = np.repeat([max(example.height, example.width) for example in examples], box_counts)
     around_small_boxes = image_sides[sizes.min(axis=1) < TOO_SMALL]
     return bool(np.median(around_small_boxes) >= LEAST_SHRINKING * _largest_tile_input(preset))
 
@@ -104,11 +105,7 @@ def _small_side(sizes: np.ndarray, classes: np.ndarray) -> float:
 
 def _original_sizes(examples: Sequence[Example]) -> np.ndarray:
     """Height and width of every box, in pixels of its image."""
-    rows = []
-    for example in examples:
-        for box in example.objects:
-            rows.append(((box.ymax - box.ymin) * example.height, (box.xmax - box.xmin) * example.width))
-    return np.array(rows)
+    return np.concatenate([example.instances.objects.sizes * (example.height, example.width) for example in examples])
 
 
 def _wanted_scale(examples: Sequence[Example], preset: str) -> float:

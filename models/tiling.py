@@ -1,4 +1,4 @@
-"""How a large image is cut into tiles. `serving/tiles.py` does the same in TensorFlow's ops."""
+"""How a large image is cut into tiles. `graph/tiles.py` does the same in TensorFlow's ops."""
 
 import math
 from typing import NamedTuple

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from shardline.core.data.dataset import Dataset, DataSummary, Example
+from shardline.core.data.dataset import Dataset, DataSummary, Example, stored_row
 from shardline.core.settings.schema import Settings
 from shardline.models.architectures import Recipe
 from shardline.models.tiling import Tiling
@@ -74,7 +74,7 @@ def evaluation_key(model: str, examples: Examples, settings: Settings, name: str
 
 
 def _learned_from(example: Example) -> dict[str, Any]:
-    row = example._asdict() | {"boxes": list(example.boxes)}
+    row = stored_row(example)
     for name in ("source", "scene", "look", "unchecked"):  # none of them changes a record's pixels or labels
         del row[name]
     return row

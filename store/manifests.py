@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from shardline.core import storage
 from shardline.core.data.dataset import Dataset, DataSummary, Example, Finding, TaskName, read_examples
-from shardline.core.data.spooled import spooled
+from shardline.core.data.spool import spooled
 from shardline.core.errors import ShardlineError
 from shardline.core.storage.checksums import faults_in
 from shardline.core.storage.stored import Stored

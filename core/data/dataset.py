@@ -2,77 +2,78 @@
 
 import json
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel
 
 from shardline.core import storage
+from shardline.core.data.instances import NO_OBJECTS, Instances
+from shardline.core.data.instances import Box as Box
 from shardline.core.data.label_map import LabelMap
-from shardline.core.data.packed import packed
 from shardline.core.data.sources import Source
-from shardline.core.data.spooled import selected
+from shardline.core.data.spool import selected
 
 TaskName = Literal["detection", "classification"]
 SPLITS = ("train", "eval", "test")
 _ACTIONS_BY_SEVERITY = ("skipped", "warning", "repaired")
 
 
-class Box(NamedTuple):
-    """Corners in 0–1 of the upright image, and a label-map id."""
-
-    ymin: float
-    xmin: float
-    ymax: float
-    xmax: float
-    label: int
-    difficult: bool = False
-    crowd: bool = False
-
-    @property
-    def ignored(self) -> bool:
-        """Whether scoring leaves it out: it counts neither as a hit nor as a miss."""
-        return self.difficult or self.crowd
-
-    @property
-    def is_region(self) -> bool:
-        """Whether it is no object, but a place that scoring ignores for every class. Its own label has no bearing."""
-        return self.difficult and self.crowd
-
-
-class Example(NamedTuple):
-    """One image with its labels: boxes for detection, or one class for classification."""
-
+class _Example(NamedTuple):
     name: str  # unique in the data set: its path below the data folder
     source: Source
     md5: str  # of the encoded bytes, in hex
     height: int  # upright, after EXIF rotation
     width: int
     split: str
-    boxes: Sequence[Box] = ()
-    label: int | None = None  # classification only
+    instances: Instances = NO_OBJECTS
     white_level: float | None = None  # the value that is white, if the image has more than 8 bits
     scene: int = 0  # shared by the images of one scene or group; 0 for an image that is a scene of its own
     look: str = ""  # recognises the image after it has been saved again: see `looks`
     unchecked: bool = False  # its labels are a model's guesses that nobody has checked, so it is never held out
 
     @property
+    def boxes(self) -> list[Box]:
+        return self.instances.rows()
+
+    @property
     def objects(self) -> list[Box]:
-        return [box for box in self.boxes if not box.is_region]
+        return self.instances.objects.rows()
 
     @property
     def class_ids(self) -> list[int]:
-        if self.label is not None:
-            return [self.label]
-        return [box.label for box in self.boxes]
+        return list(self.instances.classes.tolist())
 
     @property
     def scored_class_ids(self) -> list[int]:
-        if self.label is not None:
-            return [self.label]
-        return [box.label for box in self.boxes if not box.ignored]
+        return list(self.instances.classes[~self.instances.ignored].tolist())
+
+
+class Example(_Example):
+    """One image with its labels. In place of `instances`, it also takes `boxes` or a `label`."""
+
+    __slots__ = ()
+
+    def __new__(cls, *fields: Any, **named: Any) -> Self:
+        if len(fields) > 6 and not isinstance(fields[6], Instances):
+            named |= dict(zip(("boxes", "label"), fields[6:], strict=False))
+            fields = fields[:6]
+        return super().__new__(cls, *fields, **_with_instances(named))
+
+    def _replace(self, **named: Any) -> Self:
+        return super()._replace(**_with_instances(named))
+
+    @property
+    def label(self) -> int | None:
+        return next(iter(self.instances.image_classes), None)
+
+
+def _with_instances(named: dict[str, Any]) -> dict[str, Any]:
+    if "boxes" in named or "label" in named:
+        named["instances"] = _instances(named.pop("boxes", ()), named.pop("label", None))
+    return named
 
 
 def scored_counts(examples: Iterable[Example]) -> Counter[int]:
@@ -149,12 +150,10 @@ class Dataset:
 
     def class_counts(self) -> dict[str, Counter[int]]:
         """For each split that has images, the number of boxes or images of each class."""
-        counts: dict[str, Counter[int]] = {}
-        for name in SPLITS:
-            if examples := self.split(name):
-                counts[name] = Counter(example.label for example in examples if example.label is not None)
-                counts[name].update(box.label for example in examples for box in example.objects)
-        return counts
+        counts: dict[str, Counter[int]] = defaultdict(Counter)
+        for example in self.examples:
+            counts[example.split].update(example.instances.objects.classes.tolist())
+        return {name: counts[name] for name in SPLITS if name in counts}
 
     def summary(self) -> DataSummary:
         counts = Counter(example.split for example in self.examples)
@@ -163,7 +162,7 @@ class Dataset:
             format=self.format,
             classes=list(self.labels.values()),
             images=len(self.examples),
-            boxes=sum(len(example.objects) for example in self.examples),
+            boxes=sum(len(example.instances.objects.corners) for example in self.examples),
             splits={name: counts[name] for name in SPLITS if counts[name]},
             split_origin=self.split_origin,
             leaked=self.leaked,
@@ -171,11 +170,24 @@ class Dataset:
         )
 
 
+def stored_row(example: Example) -> dict[str, Any]:
+    """Its fields, with the instances as examples.jsonl and fingerprints have them: as `boxes` and a `label`."""
+    [label] = example.instances.image_classes or [None]
+    row: dict[str, Any] = {}
+    for name, value in example._asdict().items():
+        row |= {"boxes": example.boxes, "label": label} if name == "instances" else {name: value}
+    return row
+
+
+def _instances(boxes: Iterable[Sequence[Any]], label: int | None) -> Instances:
+    return Instances.of(boxes) if label is None else Instances.of_classes(label)
+
+
 def write_examples(location: str, examples: Iterable[Example]) -> None:
     """Write one JSON object a line."""
     with storage.open_write(location) as file:
         for example in examples:
-            row = example._asdict() | {"boxes": list(example.boxes)}
+            row = stored_row(example)
             if example.white_level is None:
                 del row["white_level"]
             if not example.unchecked:
@@ -190,5 +202,5 @@ def read_examples(location: str) -> Iterator[Example]:
             row: dict[str, Any] = json.loads(line)
             row["source"] = Source(*row["source"])
             row["split"] = sys.intern(row["split"])
-            row["boxes"] = packed(Box, row["boxes"])
+            row["instances"] = _instances(row.pop("boxes"), row.pop("label"))
             yield Example(**row)

@@ -1,14 +1,52 @@
 """What is in one image, whether a person or a model says so: the one type from a label file's reader to a result."""
 
-from dataclasses import dataclass, field, fields, replace
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+SWAP_AXES = [1, 0, 3, 2]  # as an index into corners, it exchanges x and y
+
+
+class Box(NamedTuple):
+    """One row of `Instances`, to build them from or to loop over."""
+
+    ymin: float
+    xmin: float
+    ymax: float
+    xmax: float
+    label: Any  # a label-map id; from a reader, a name
+    difficult: bool = False
+    crowd: bool = False
+
+    @classmethod
+    def from_xyxy(cls, label: str, corners: Iterable[float], difficult: bool = False, crowd: bool = False) -> Self:
+        """From the order of most label files: xmin, ymin, xmax, ymax."""
+        xmin, ymin, xmax, ymax = corners
+        return cls(ymin, xmin, ymax, xmax, label, difficult, crowd)
+
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        return self.xmin, self.ymin, self.xmax, self.ymax
+
+    @property
+    def has_area(self) -> bool:
+        return self.xmin != self.xmax and self.ymin != self.ymax
+
+    @property
+    def ignored(self) -> bool:
+        return self.difficult or self.crowd
+
+    @property
+    def is_region(self) -> bool:
+        return self.difficult and self.crowd
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Instances:
-    """Parallel arrays, with a row for each object, or for each class of the whole image.
+    """Parallel arrays, with a row for each object, or for each class of the whole image. They may be shared.
 
     Corners are always in the order ymin, xmin, ymax, xmax, as in records and in the serving signature. Past the data's
     checks they are in 0–1 of the upright image.
@@ -20,10 +58,97 @@ class Instances:
     difficult: np.ndarray | None = None  # these two are flags, from people's labels
     crowd: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[Any]]) -> Self:
+        """From each object's `Box`. Without any, it says that the image shows no object."""
+        *corners, labels, difficult, crowd = list(zip(*rows, strict=True)) or [()] * len(Box._fields)
+        boxes = np.array(corners, float).T.copy()
+        return cls(_class_array(labels), boxes, None, np.array(difficult, bool), np.array(crowd, bool))
+
+    @staticmethod
+    @lru_cache(maxsize=4096)  # so that a class's images share one
+    def of_classes(*labels: int | str) -> "Instances":
+        """The classes of a whole image."""
+        return Instances(_class_array(labels))
+
     def __len__(self) -> int:
         return len(self.classes)
 
     def __getitem__(self, rows: np.ndarray | slice | list[int]) -> Self:
         """The rows that a mask, a slice or some positions select."""
-        columns = {column.name: getattr(self, column.name) for column in fields(self)}
-        return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
+        return type(self)(*(column if column is None else column[rows] for column in self._columns()))  # type: ignore[arg-type]
+
+    def _columns(self) -> list[np.ndarray | None]:
+        return [getattr(self, name) for name in self.__match_args__]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Instances) and all(map(np.array_equal, self._columns(), other._columns()))  # type: ignore[arg-type]
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.classes.tolist()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A large data set is read from a `Spool` many times, and NumPy's own pickles are slow to load."""
+        return _unpickled, tuple(None if column is None else _pickled(column) for column in self._columns())
+
+    @property
+    def corners(self) -> np.ndarray:
+        """`boxes`, with no rows in place of None."""
+        return np.empty((0, 4)) if self.boxes is None else self.boxes
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The height and width of each box."""
+        return np.asarray(self.corners[:, 2:] - self.corners[:, :2])
+
+    @property
+    def image_classes(self) -> tuple[Any, ...]:
+        """The classes that the image has as a whole."""
+        return tuple(self.classes.tolist()) if self.boxes is None else ()
+
+    def _flags(self) -> list[np.ndarray]:
+        return [np.zeros(len(self), bool) if flag is None else flag for flag in (self.difficult, self.crowd)]
+
+    @property
+    def ignored(self) -> np.ndarray:
+        """Which rows scoring leaves out: they count neither as hits nor as misses."""
+        difficult, crowd = self._flags()
+        return np.asarray(difficult | crowd)
+
+    @property
+    def objects(self) -> Self:
+        """Without the regions. Such a row has both flags, and scoring ignores its place for every class."""
+        if self.crowd is None or not np.count_nonzero(self.crowd):
+            return self
+        return self[~np.logical_and(*self._flags())]
+
+    def rows(self) -> list[Box]:
+        """Each box with its class and flags."""
+        if self.boxes is None:
+            return []
+        columns = [*self.boxes.T.tolist(), self.classes.tolist(), *(flags.tolist() for flags in self._flags())]
+        return list(map(Box._make, zip(*columns, strict=True)))
+
+    def relabelled(self, new_labels: Mapping[Any, Any]) -> Self:
+        return replace(self, classes=_class_array([new_labels[label] for label in self.classes.tolist()]))
+
+    def clipped(self) -> Self:
+        """With the corners kept in 0–1. `np.clip` may lose the sign of a zero, which fingerprints see."""
+        return replace(self, boxes=np.where(self.corners < 0, 0.0, np.minimum(self.corners, 1.0)))
+
+
+def _class_array(labels: Sequence[int | str]) -> np.ndarray:
+    """Names stay Python's strings, since NumPy's lose a trailing NUL and all take the room of the longest."""
+    return np.array(labels, object if labels and isinstance(labels[0], str) else int)
+
+
+NO_OBJECTS = Instances.of([])
+
+
+def _pickled(column: np.ndarray) -> Any:
+    return column.tolist() if column.dtype.hasobject else (column.shape, column.dtype.char, column.tobytes())
+
+
+def _unpickled(*columns: Any) -> Instances:
+    arrays = [np.array(own, object) if isinstance(own, list) else own and np.ndarray(*own) for own in columns]
+    return Instances(*arrays)

@@ -4,22 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shardline.core.data.dataset import SPLITS, Box, Example, TaskName
+from shardline.core.data.dataset import SPLITS, Example, TaskName
 from shardline.core.data.label_map import LabelMap
-from shardline.core.data.packed import packed
-from shardline.core.data.spool import Spool
-from shardline.core.data.spooled import spooled
+from shardline.core.data.spool import spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.text.display import printable
 from shardline.dataset import limits
-from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable
+from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.checks.class_changes import ClassChanges
-from shardline.dataset.checks.classes import assign_ids, find_label_map, labels_of, tidy_label
+from shardline.dataset.checks.classes import assign_ids, find_label_map, tidy_label
 from shardline.dataset.checks.code_tables import name_coded_classes
 from shardline.dataset.checks.conventions import fractional_images, refuse_misread_boxes
 from shardline.dataset.checks.inspection import ImageFacts, inspect_images, with_thumbnail
-from shardline.dataset.checks.repairs import note_conversions, upright_boxes
+from shardline.dataset.checks.repairs import note_conversions, upright_instances
 from shardline.dataset.checks.thumbnails import Thumbnails, look_of_thumbnail
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.common.ignored_regions import mark_ignored_regions
@@ -77,8 +75,9 @@ def check_files(
 
     thumbnails = Thumbnails()
     inspected = inspect_images([image.source for image in reading.images], progress, cache, files.md5s, thumbnails)
-    refuse_misread_boxes(files, reading.images, inspected)
-    reading.images, inspected = _usable_images(reading.images, inspected, findings)
+    in_fractions = fractional_images(reading.images)
+    refuse_misread_boxes(files, reading.images, inspected, in_fractions)
+    reading.images, inspected = _usable_images(reading.images, inspected, in_fractions, findings)
     refuse_if_many_skipped(files, findings, total)
     if emptied := own_splits - {image.split for image in reading.images}:
         raise bad_input(files.data, f"every image of the {min(emptied)} split was skipped", "Repair or replace them.")
@@ -97,20 +96,18 @@ def check_files(
 
 
 def _usable_images(
-    images: list[Annotated], inspected: list[ImageFacts], findings: Findings
+    images: list[Annotated], inspected: list[ImageFacts], in_fractions: set[str], findings: Findings
 ) -> tuple[list[Annotated], list[ImageFacts]]:
     """The images that can be used, with their boxes repaired and upright, and the facts of each."""
     usable = []
     usable_facts = []
-    box_spool: Spool[bytes] = Spool()
-    in_fractions = fractional_images(images)
     for image, facts in zip(images, inspected, strict=True):
         try:
             if facts.fault:
                 raise Unusable("unreadable_image", facts.fault)
-            if not all(map(tidy_label, labels_of(image))):
+            if not all(map(tidy_label, image.labels)):
                 raise Unusable("unreadable_annotation", f"a class name in {image.origin} has no visible character")
-            image.boxes = packed(RawBox, upright_boxes(image, facts, image.name in in_fractions, findings), box_spool)
+            image.instances = upright_instances(image, facts, image.name in in_fractions, findings)
         except Unusable as fault:
             findings.skip_unusable(image.name, fault)
             continue
@@ -121,12 +118,8 @@ def _usable_images(
 
 
 def _example(image: Annotated, facts: ImageFacts, thumbnail: bytes, ids: dict[str, int]) -> Example:
-    numbered = [
-        Box(box.ymin, box.xmin, box.ymax, box.xmax, ids[box.label], box.difficult, box.crowd) for box in image.boxes
-    ]
-    boxes = packed(Box, numbered)
-    label = None if image.label is None else ids[image.label]
-    example = Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", boxes, label)
+    instances = image.instances.relabelled(ids)
+    example = Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", instances)
     return example._replace(white_level=facts.white_level, look=look_of_thumbnail(thumbnail), unchecked=image.unchecked)
 
 
@@ -147,8 +140,8 @@ def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Fi
 
 def _merge_into(first: Annotated, second: Annotated, findings: Findings) -> None:
     """Join two annotations of one image. It is skipped if they differ, and goes to the later of two splits."""
-    if set(first.boxes) != set(second.boxes) or first.label != second.label:
-        what = "boxes" if first.label is None else "classes"
+    if set(first.boxes) != set(second.boxes) or set(first.labels) != set(second.labels):
+        what = "boxes" if first.has_boxes or second.has_boxes else "classes"
         cause = f"{first.origin} and {second.origin} give it different {what}; choose one with data.annotations"
         findings.skip_unusable(first.name, Unusable("conflicting_annotations", cause))
     elif first.split and second.split and first.split != second.split:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from shardline.core.data.label_map import LabelItem
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text.display import counted, quoted
-from shardline.dataset.annotations import Findings, Reading
-from shardline.dataset.checks.classes import UserMap, class_key, labels_of, listed_names, tidy_label
+from shardline.dataset.annotations import TASK_RULES, Findings, Reading, label_counts
+from shardline.dataset.checks.classes import UserMap, class_key, listed_names, tidy_label
 
 _CLASSES_IN_A_MESSAGE = 20
 
@@ -36,7 +36,7 @@ class ClassChanges:
         """Change the reading's labels and ids, and give the label map with the same changes."""
         if not self._changes:
             return user_map
-        counts = Counter(label for image in reading.images for label in labels_of(image))
+        counts = label_counts(reading.images)
         items = user_map.items if user_map else []
         changes = self._changes_by_label([*counts, *reading.ids.values()], items, labels_are_ids=bool(reading.ids))
 
@@ -47,7 +47,7 @@ class ClassChanges:
             raise _unknown_class(min(self._not_found), sorted(self._classes_found))
 
         _report(reading, counts, changes, findings)
-        _change_labels(reading, changes, findings)
+        _change_labels(reading, counts, changes, findings)
         numbered = [LabelItem(class_id, name, "") for class_id, name in reading.ids.items()]
         reading.ids = {item.id: item.name for item in _changed_items(numbered, changes)}
         return replace(user_map, items=_changed_items(items, changes)) if user_map else None
@@ -102,28 +102,25 @@ def _report(reading: Reading, counts: Counter[str], changes: dict[str, _Change],
     for label, count in counts.items():
         if label in changes:
             totals[changes[label]] += count
-    noun = "box" if reading.task == "detection" else "image"
+    noun = TASK_RULES[reading.task].noun
     for (old_name, new_name), total in sorted(totals.items(), key=lambda entry: entry[0].old_name):
         outcome = "dropped" if new_name is None else f"read as {quoted(new_name)}"
         message = f"{counted(total, noun)} of {quoted(old_name)} {outcome}, as data.classes asks"
         findings.repaired("class_changed", "", message)
 
 
-def _change_labels(reading: Reading, changes: dict[str, _Change], findings: Findings) -> None:
+def _change_labels(reading: Reading, counts: Counter[str], changes: dict[str, _Change], findings: Findings) -> None:
     """An image that loses all its boxes stays, as a negative example. One that loses its class is left out."""
-
-    def new_name(label: str) -> str | None:
-        return changes[label].new_name if label in changes else label
-
+    new_names = {label: changes[label].new_name if label in changes else label for label in counts}
     kept = []
     for image in reading.images:
-        image.boxes = [box._replace(label=name) for box in image.boxes if (name := new_name(box.label)) is not None]
-        if image.label is not None:
-            if new_name(image.label) is None:
-                findings.leave_out("dropped_class", image.name, f"data.classes drops its class {quoted(image.label)}")
-                continue
-            image.label = new_name(image.label)
-        kept.append(image)
+        labels = image.labels
+        image_classes = image.instances.image_classes
+        image.instances = image.instances[[new_names[label] is not None for label in labels]].relabelled(new_names)
+        if image_classes and not image.labels:
+            findings.leave_out("dropped_class", image.name, f"data.classes drops its class {quoted(labels[0])}")
+        else:
+            kept.append(image)
     if not kept:
         raise bad_input("data.classes", "it drops every image of the data", "Keep two classes or more.")
     reading.images = kept

@@ -10,7 +10,7 @@ from shardline.core.data.label_map import LabelItem, LabelMap, parse_label_map
 from shardline.core.errors import bad_input
 from shardline.core.text.display import printable, quoted
 from shardline.dataset import limits
-from shardline.dataset.annotations import TASK_RULES, Annotated, Findings, Reading
+from shardline.dataset.annotations import TASK_RULES, Findings, Reading, label_counts
 from shardline.dataset.files.data_files import DataFiles
 
 _BACKGROUND = re.compile(r"(?i)_*(background|bg|none_of_the_above|unlabell?ed)_*")
@@ -76,26 +76,20 @@ def class_key(label: str) -> str:
     return tidy if len(tidy) == 1 else unicodedata.normalize("NFKC", tidy).replace(" ", "").casefold()
 
 
-def labels_of(image: Annotated) -> list[str]:
-    if image.label is not None:
-        return [image.label]
-    return [box.label for box in image.boxes]
-
-
 def assign_ids(
     reading: Reading, user_map: UserMap | None, known: LabelMap | None, findings: Findings
 ) -> tuple[dict[int, str], dict[str, int]]:
     """The label map, and the id of every label as typed."""
-    counts = Counter(label for image in reading.images for label in labels_of(image))
+    counts = label_counts(reading.images)
     if user_map:
         labels, ids = _from_user_map(reading, user_map, counts)
     else:
         labels, ids = number_classes(counts, known or reading.ids, TASK_RULES[reading.task].first_class_id)
-    for image in reading.images:
-        for label in dict.fromkeys(labels_of(image)):
-            name = labels[ids[label]]
-            if label != name and class_key(label).casefold() == class_key(name).casefold():
-                findings.repaired("label_spelling", image.name, f"label {quoted(label)} read as {quoted(name)}")
+    names = {label: labels[class_id] for label, class_id in ids.items() if label != labels[class_id]}
+    for image in reading.images if names else ():
+        for label in dict.fromkeys(image.labels):
+            if label in names and class_key(label).casefold() == class_key(names[label]).casefold():
+                findings.repaired("label_spelling", image.name, f"label {quoted(label)} read as {quoted(names[label])}")
     return labels, ids
 
 
@@ -154,7 +148,7 @@ def _from_user_map(reading: Reading, user_map: UserMap, counts: Counter[str]) ->
         if len(matches) == 1:
             (ids[label],) = matches
     if missing := sorted(set(counts) - set(ids)):
-        example = next(image for image in reading.images if missing[0] in labels_of(image))
+        example = next(image for image in reading.images if missing[0] in image.labels)
         cause = f"the label map has no {listed_names(missing, 10)}, as used in {printable(example.origin)}"
         raise bad_input(user_map.where, cause, "Add an item for each, or correct the labels.")
     return labels, ids

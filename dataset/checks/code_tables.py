@@ -9,8 +9,7 @@ from shardline.core.data.label_map import LabelMap
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted, quoted
 from shardline.dataset import limits
-from shardline.dataset.annotations import Findings
-from shardline.dataset.checks.classes import labels_of
+from shardline.dataset.annotations import Findings, label_counts
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.common.mixing import FoundLabels
 
@@ -22,7 +21,7 @@ _ROW = re.compile(r"\"?([^\s,;:=|\"]+)\"?\s*[\s,;:=|]\s*(\S.*)")
 def name_coded_classes(files: DataFiles, labels: FoundLabels, known: LabelMap | None, findings: Findings) -> None:
     """Codes that earlier runs or data.classes go by are kept."""
     reading = labels.reading
-    codes = {label for image in reading.images for label in labels_of(image)}
+    codes = set(label_counts(reading.images))
     in_use = {*files.settings.classes, *(known or {}).values()}
     if not codes or reading.ids or not all(map(_CODE.fullmatch, codes)) or not codes.isdisjoint(in_use):
         return
@@ -42,8 +41,7 @@ def name_coded_classes(files: DataFiles, labels: FoundLabels, known: LabelMap | 
             cause = f"it names the classes differently from {files.where(other)}"
             raise bad_input(files.where(table), cause, "Remove one of them, or give the names in data.classes.")
     for image in reading.images:
-        image.boxes = [box._replace(label=names[box.label]) for box in image.boxes]
-        image.label = None if image.label is None else names[image.label]
+        image.instances = image.instances.relabelled(names)
     example = f"{quoted(min(codes))} is {quoted(names[min(codes)])}"
     findings.repaired(
         "class_names", table, f"names {counted(len(codes), 'class')} that the labels give by code: {example}"

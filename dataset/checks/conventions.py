@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardline.core.data.instances import SWAP_AXES
 from shardline.core.errors import bad_input
 from shardline.dataset.annotations import Annotated, BoxLayout
 from shardline.dataset.checks.inspection import ImageFacts
 from shardline.dataset.checks.repairs import frame_of, settle_frames
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats.common.box_layouts import MEANINGS, as_corners, as_stated
 
 _FEWEST_MISFITS = 3
 _OVERHANG = 0.02  # of a side; a hand that drags a box to the edge overshoots by less
@@ -19,14 +21,9 @@ _OVERHANG_PIXELS = 2.0
 _NEARLY_ALL = 0.98
 _CHUNK = 2000  # images whose corners are in memory at a time
 _VALUES: dict[BoxLayout, str] = {
-    "corners": "[xmin, ymin, xmax, ymax]",
-    "corner and size": "[x, y, width, height]",
-    "centre and size": "[centre x, centre y, width, height]",
-}
-_MEANINGS: dict[BoxLayout, str] = {
-    "corners": "two corners",
-    "corner and size": "a corner, a width and a height",
-    "centre and size": "a centre, a width and a height",
+    "xyxy": "[xmin, ymin, xmax, ymax]",
+    "xywh": "[x, y, width, height]",
+    "cxcywh": "[centre x, centre y, width, height]",
 }
 
 
@@ -36,12 +33,16 @@ def fractional_images(images: list[Annotated]) -> set[str]:
     A box around a whole image, 0 0 1 1, does not show that itself, so it goes with the other images of its file.
     """
     fractional = set()
-    for batch in _batches([image for image in images if image.units == "pixels" and image.boxes]):
-        small = [image for image in batch if all(-0.1 <= value <= 1.1 for box in image.boxes for value in box.corners)]
-        clear = [image for image in small if any(value % 1 for box in image.boxes for value in box.corners)]
+    for batch in _batches([image for image in images if image.units == "pixels" and image.has_boxes]):
+        small = [image for image in batch if _are_shares(image.instances.corners)]
+        clear = [image for image in small if (image.instances.corners % 1).any()]
         is_convention = bool(clear) and len(small) > len(batch) / 2
         fractional |= {image.name for image in (small if is_convention else clear)}
     return fractional
+
+
+def _are_shares(corners: np.ndarray) -> bool:
+    return bool(corners.max() <= 1.1 and corners.min() >= -0.1)
 
 
 def _batches(images: list[Annotated]) -> list[list[Annotated]]:
@@ -58,8 +59,8 @@ class _Boxes(NamedTuple):
     """The boxes of some images of one batch, with a row for each."""
 
     images: list[Annotated]
-    corners: np.ndarray  # xmin, ymin, xmax, ymax as read
-    frames: np.ndarray  # the width and height to fit in
+    corners: np.ndarray  # as read
+    frames: np.ndarray  # the height and width to fit in
     slack: np.ndarray  # how far a box may pass those
 
     def outside(self, corners: np.ndarray) -> np.ndarray:
@@ -87,7 +88,9 @@ class _Judged(NamedTuple):
     unusable: np.ndarray
 
 
-def refuse_misread_boxes(files: DataFiles, images: list[Annotated], inspected: list[ImageFacts]) -> None:
+def refuse_misread_boxes(
+    files: DataFiles, images: list[Annotated], inspected: list[ImageFacts], in_fractions: set[str]
+) -> None:
     """Refuse the data if more than data.max_repaired of the boxes do not fit, and name the likely cause.
 
     It first settles which way round the photos with an EXIF rotation were labelled.
@@ -96,11 +99,10 @@ def refuse_misread_boxes(files: DataFiles, images: list[Annotated], inspected: l
     for same_tool in _batches(images) if turned else ():
         settle_frames([(image, turned[image.name]) for image in same_tool if image.name in turned])
     allowed = files.settings.max_repaired
-    in_fractions = fractional_images(images)
-    framed = {}
+    framed: dict[str, tuple[int, ...]] = {}
     for image, facts in zip(images, inspected, strict=True):
-        if image.boxes and (frame := frame_of(image, facts, image.name in in_fractions)):
-            framed[image.name] = (*frame, facts.width, facts.height)
+        if image.has_boxes and (frame := frame_of(image, facts, image.name in in_fractions)):
+            framed[image.name] = (*reversed(frame), facts.height, facts.width)
     batches = [_judge(batch, framed) for batch in _batches([image for image in images if image.name in framed])]
     if not batches:
         return
@@ -131,7 +133,7 @@ def refuse_misread_boxes(files: DataFiles, images: list[Annotated], inspected: l
         raise bad_input(files.where(_first_origin(worst, worst.unusable)), cause, f"Export the labels again. {escape}")
 
 
-def _judge(images: list[Annotated], framed: dict[str, tuple[int, int, int, int]]) -> _Judged:
+def _judge(images: list[Annotated], framed: dict[str, tuple[int, ...]]) -> _Judged:
     misfits = []
     unusable = []
     for start in range(0, len(images), _CHUNK):
@@ -141,9 +143,10 @@ def _judge(images: list[Annotated], framed: dict[str, tuple[int, int, int, int]]
     return _Judged(images, np.concatenate(misfits), np.concatenate(unusable))
 
 
-def _boxes_of(images: list[Annotated], framed: dict[str, tuple[int, int, int, int]]) -> _Boxes:
-    corners = np.fromiter((box.corners for image in images for box in image.boxes), (float, 4))
-    counts = [len(image.boxes) for image in images]
+def _boxes_of(images: list[Annotated], framed: dict[str, tuple[int, ...]]) -> _Boxes:
+    by_image = [image.instances.corners for image in images]
+    corners = np.concatenate(by_image)
+    counts = list(map(len, by_image))
     sides = np.repeat(np.array([framed[image.name] for image in images], float), counts, axis=0)
     frames = sides[:, :2]
     pixel = frames.max(axis=1, keepdims=True) / sides[:, 2:].max(axis=1, keepdims=True)
@@ -152,7 +155,7 @@ def _boxes_of(images: list[Annotated], framed: dict[str, tuple[int, int, int, in
 
 
 def _first_origin(batch: _Judged, flags: np.ndarray) -> str:
-    ends = np.cumsum([len(image.boxes) for image in batch.images])
+    ends = np.cumsum([len(image.instances) for image in batch.images])
     return batch.images[int(np.searchsorted(ends, flags.argmax(), side="right"))].origin
 
 
@@ -166,25 +169,9 @@ def _better_reading(batch: _Boxes) -> str:
 
 def _other_readings(batch: _Boxes) -> Iterator[tuple[str, np.ndarray]]:
     layout = batch.images[0].layout
-    values = _stated_values(batch.corners, layout)
-    for other, meaning in _MEANINGS.items():
+    values = as_stated(batch.corners, layout)
+    for other, meaning in MEANINGS.items():
         if other != layout:
-            yield meaning, _corners(values, other)
-    yield "the same values with x and y exchanged", _corners(values[:, [1, 0, 3, 2]], layout)
-    yield "corners in the order xmin, xmax, ymin, ymax", values[:, [0, 2, 1, 3]]
-
-
-def _stated_values(corners: np.ndarray, layout: BoxLayout) -> np.ndarray:
-    """The four numbers that stood in the file."""
-    low, high = np.hsplit(corners, 2)
-    if layout == "corners":
-        return corners
-    return np.hstack([low if layout == "corner and size" else (low + high) / 2, high - low])
-
-
-def _corners(values: np.ndarray, layout: BoxLayout) -> np.ndarray:
-    point, size = np.hsplit(values, 2)
-    if layout == "corners":
-        return values
-    low = point if layout == "corner and size" else point - size / 2
-    return np.hstack([low, low + size])
+            yield meaning, as_corners(values, other)
+    yield "the same values with x and y exchanged", as_corners(values[:, SWAP_AXES], layout)
+    yield "corners in the order xmin, xmax, ymin, ymax", values[:, [3, 1, 2, 0]]

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,9 +26,14 @@ FRAME_PATTERNS = (
 _BARE_FRAME = re.compile(r"(?i)frame[_ -]?\d+")  # its folder is the video
 
 
-def warn_of_copies(examples: list[Example], near_copies: NearCopies, findings: Findings) -> dict[str, int]:
-    """Warn of duplicates and leaks. Gives, for each held-out split, how many images have a near copy in train."""
-    originals = _warn_of_duplicates(examples, findings)
+def warn_of_copies(
+    examples: list[Example], labelled: Sequence[Example], near_copies: NearCopies, findings: Findings
+) -> dict[str, int]:
+    """Warn of duplicates and leaks. Gives, for each held-out split, how many images have a near copy in train.
+
+    `examples` have their splits, and `labelled` are the same images with their boxes.
+    """
+    originals = _warn_of_duplicates(examples, labelled, findings)
     members = defaultdict(list)
     for index, example in enumerate(examples):
         members[example.split].append(index)
@@ -37,7 +43,8 @@ def warn_of_copies(examples: list[Example], near_copies: NearCopies, findings: F
         near = near_copies.matches(members[split], members[earlier])
         for index in members[split]:
             example = examples[index]
-            if original := originals.get((earlier, example.md5)):
+            if (earlier, example.md5) in originals:
+                original = examples[originals[earlier, example.md5]]
                 message = f"is in {split}, and the same file as {original.name} in {earlier}"
             elif index in near:
                 message = f"is in {split}, and nearly the same picture as {examples[near[index]].name} in {earlier}"
@@ -49,24 +56,23 @@ def warn_of_copies(examples: list[Example], near_copies: NearCopies, findings: F
     return dict(leaked)
 
 
-def _warn_of_duplicates(examples: list[Example], findings: Findings) -> dict[tuple[str, str], Example]:
+def _warn_of_duplicates(
+    examples: list[Example], labelled: Sequence[Example], findings: Findings
+) -> dict[tuple[str, str], int]:
     """Warn of equal files within one split, and of those with conflicting labels in any two.
 
-    Gives the first example of each split and MD5.
+    Gives the position of the first example of each split and MD5.
     """
-    originals: dict[tuple[str, str], Example] = {}
-    firsts: dict[str, Example] = {}
-    for example in examples:
+    originals: dict[tuple[str, str], int] = {}
+    firsts: dict[str, int] = {}
+    for index, example in enumerate(examples):
         if not example.split:
             continue
-        original = originals.setdefault((example.split, example.md5), example)
-        first = firsts.setdefault(example.md5, example)
-        if original is not example:
-            findings.warn(
-                "duplicate", example.name, f"is the same file as {original.name}{_conflict(original, example)}"
-            )
-        elif conflict := _conflict(first, example):
-            findings.warn("duplicate", example.name, f"is the same file as {first.name}{conflict}")
+        original = originals.setdefault((example.split, example.md5), index)
+        first = firsts.setdefault(example.md5, index)
+        twin = first if original == index else original
+        if twin != index and ((conflict := _conflict(labelled[twin], labelled[index])) or twin == original):
+            findings.warn("duplicate", example.name, f"is the same file as {examples[twin].name}{conflict}")
     return originals
 
 
@@ -86,8 +92,8 @@ def _same_boxes(original: Example, copy: Example) -> bool:
     if len(original.boxes) != len(copy.boxes):
         return False
     scale = (original.height, original.width, original.height, original.width)
-    corners = np.array([box[:4] for box in copy.boxes]) * scale
-    labels = np.array(copy.class_ids)
+    corners = copy.instances.corners * scale
+    labels = copy.instances.classes
     unmatched = np.ones(len(labels), bool)
     for box in original.boxes:
         offsets = np.abs(corners - np.multiply(box[:4], scale)).max(axis=1)

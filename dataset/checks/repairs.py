@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+
+import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
-from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable, unreadable
+from shardline.dataset.annotations import Annotated, Findings, Unusable, unreadable
 from shardline.dataset.checks.inspection import ImageFacts
 
 _MODES = {"L": "grey", "1": "black and white", "P": "palette", "CMYK": "CMYK", "RGBA": "alpha", "LA": "grey and alpha"}
@@ -57,46 +59,45 @@ def share_white_level(examples: list[Example], findings: Findings) -> None:
         examples[index] = examples[index]._replace(white_level=white_level)
 
 
-def upright_boxes(image: Annotated, facts: ImageFacts, in_fractions: bool, findings: Findings) -> list[RawBox]:
-    """The boxes in 0–1 of the upright image. `in_fractions`: they are in 0–1 already, though they should be pixels."""
-    if len(image.boxes) > limits.MAX_BOXES_PER_IMAGE:
-        cause = f"it has {len(image.boxes):,} boxes, more than the limit of {limits.MAX_BOXES_PER_IMAGE:,}"
+def upright_instances(image: Annotated, facts: ImageFacts, in_fractions: bool, findings: Findings) -> Instances:
+    """With boxes in 0–1 of the upright image. `in_fractions`: they are in 0–1 already, though they should be pixels."""
+    stated = image.boxes
+    if len(stated) > limits.MAX_BOXES_PER_IMAGE:
+        cause = f"it has {len(stated):,} boxes, more than the limit of {limits.MAX_BOXES_PER_IMAGE:,}"
         raise Unusable("too_many_boxes", cause)
-    if not all(math.isfinite(sum(box.corners)) for box in image.boxes):
+    if not all(math.isfinite(sum(box.xyxy)) for box in stated):
         raise unreadable(f"a box in {image.origin} has numbers too large to compute with")
     stored = _in_stored_frame(image, facts, findings)
     if facts.orientation != 1:
         message = "turned upright"
-        if image.boxes:
+        if stated:
             message += "; boxes turned with it" if stored else "; boxes taken as drawn on the upright picture"
         findings.repaired("exif_rotation", image.name, message)
 
     if in_fractions:
         findings.repaired("box_fractions", image.name, "all corners lie in 0–1; read as shares of the picture's sides")
+    if not stated:
+        return image.instances
     width, height = _frame_size(image, facts, stored, in_fractions)
-    boxes = []
-    for box in _without_repeats(image, width, height, findings):
-        if fitted := _fit(box, width, height, image.name, findings):
-            boxes.append(fitted)
-    if not boxes and any(box.has_area for box in image.boxes):
+    distinct = _without_repeats(stated, width, height, image.name, findings)
+    boxes = [fitted for box in distinct if (fitted := _fit(box, width, height, image.name, findings))]
+    if not boxes and any(box.has_area for box in stated):
         raise Unusable("boxes_outside", f"every box in {image.origin} lies outside the picture")
-    if image.boxes and not boxes:  # kept, it would teach that its objects are background
+    if not boxes:  # kept, it would teach that its objects are background
         raise Unusable("boxes_without_area", f"no box in {image.origin} has an area")
-    return [_turn(box, facts) for box in boxes] if stored else boxes
+    return Instances.of([_turn(box, facts) for box in boxes] if stored else boxes)
 
 
-def _without_repeats(image: Annotated, width: int, height: int, findings: Findings) -> Sequence[RawBox]:
+def _without_repeats(stated: list[Box], width: int, height: int, name: str, findings: Findings) -> list[Box]:
     """A doubled box would count as a miss in every score, since one detection can match only one of the two."""
-    if len(image.boxes) < 2:
-        return image.boxes
     alike = defaultdict(list)
-    for box in image.boxes:
+    for box in stated:
         shares = (box.xmin / width, box.ymin / height, box.xmax / width, box.ymax / height)
         alike[box.label, box.difficult, box.crowd, *(round(share, _SAME_DECIMALS) for share in shares)].append(box)
     for first, *repeats in alike.values():
         if repeats:
             message = f"{_described(first)} is there {1 + len(repeats):,} times; kept once"
-            findings.repaired("repeated_box", image.name, message)
+            findings.repaired("repeated_box", name, message)
     return [boxes[0] for boxes in alike.values()]
 
 
@@ -124,19 +125,19 @@ def _in_stored_frame(image: Annotated, facts: ImageFacts, findings: Findings) ->
     upright = (facts.width, facts.height)
     sideways = (facts.height, facts.width)
     turned = facts.transposed and facts.width != facts.height
-    if image.size and min(image.size) > 0:
-        if image.size == upright:
+    if size := image.known_size:
+        if size == upright:
             return not turned and image.units == "stored fractions"
-        if turned and image.size == sideways:
+        if turned and size == sideways:
             return True
         if image.units == "pixels":
-            sizes = f"{image.size[0]:g}×{image.size[1]:g}, but the picture is {facts.width}×{facts.height}"
+            sizes = f"{size[0]:g}×{size[1]:g}, but the picture is {facts.width}×{facts.height}"
             raise Unusable("wrong_size", f"{image.origin} gives its size as {sizes}")
     elif image.size:
         findings.repaired("missing_size", image.name, f"annotated without a size; it is {facts.width}×{facts.height}")
     if image.units != "pixels":
         return image.units == "stored fractions"
-    return turned and not _all_inside(image.boxes, *upright) and _all_inside(image.boxes, *sideways)
+    return turned and not _all_inside(image, *upright) and _all_inside(image, *sideways)
 
 
 def settle_frames(batch: list[tuple[Annotated, ImageFacts]]) -> None:
@@ -148,10 +149,10 @@ def settle_frames(batch: list[tuple[Annotated, ImageFacts]]) -> None:
     upright = stored = False
     for image, facts in turned:
         slack = _CLEARLY_OUTSIDE * max(facts.width, facts.height)
-        fits_upright = _all_inside(image.boxes, facts.width + slack, facts.height + slack)
-        fits_stored = _all_inside(image.boxes, facts.height + slack, facts.width + slack)
-        upright |= not fits_stored and _all_inside(image.boxes, facts.width, facts.height)
-        stored |= not fits_upright and _all_inside(image.boxes, facts.height, facts.width)
+        fits_upright = _all_inside(image, facts.width + slack, facts.height + slack)
+        fits_stored = _all_inside(image, facts.height + slack, facts.width + slack)
+        upright |= not fits_stored and _all_inside(image, facts.width, facts.height)
+        stored |= not fits_upright and _all_inside(image, facts.height, facts.width)
     for image, facts in turned:
         if not stored and (upright or image.drawn_upright):
             image.size = (facts.width, facts.height)
@@ -161,15 +162,14 @@ def settle_frames(batch: list[tuple[Annotated, ImageFacts]]) -> None:
 
 def _frame_is_in_doubt(image: Annotated, facts: ImageFacts) -> bool:
     """Some tools give the stored size, although they show the photo upright."""
-    has_no_size = not image.size or min(image.size) <= 0
-    return image.units == "pixels" and (has_no_size or image.size == (facts.height, facts.width))
+    return image.units == "pixels" and image.known_size in (None, (facts.height, facts.width))
 
 
-def _all_inside(boxes: Sequence[RawBox], width: float, height: float) -> bool:
-    return all(max(box.xmin, box.xmax) <= width + 1 and max(box.ymin, box.ymax) <= height + 1 for box in boxes)
+def _all_inside(image: Annotated, width: float, height: float) -> bool:
+    return bool((image.instances.corners <= np.tile((height + 1, width + 1), 2)).all())
 
 
-def _fit(box: RawBox, width: int, height: int, name: str, findings: Findings) -> RawBox | None:
+def _fit(box: Box, width: int, height: int, name: str, findings: Findings) -> Box | None:
     """The box in 0–1, with its corners in order and inside the image. None if nothing is left of it."""
     xmin, xmax = sorted((box.xmin, box.xmax))
     ymin, ymax = sorted((box.ymin, box.ymax))
@@ -183,14 +183,14 @@ def _fit(box: RawBox, width: int, height: int, name: str, findings: Findings) ->
         findings.repaired("swapped_corners", name, f"{_described(box)} has its corners swapped")
     if min(corners) < -_ROUNDING or max(corners) > 1 + _ROUNDING:
         findings.repaired("box_past_edge", name, f"{_described(box)} reaches past the edge; clipped")
-    return RawBox(box.label, left, top, right, bottom, box.difficult, box.crowd)
+    return Box(top, left, bottom, right, box.label, box.difficult, box.crowd)
 
 
-def _described(box: RawBox) -> str:
+def _described(box: Box) -> str:
     return f"the {quoted(box.label)} box ({box.xmin:g}, {box.ymin:g}, {box.xmax:g}, {box.ymax:g})"
 
 
-def _turn(box: RawBox, facts: ImageFacts) -> RawBox:
+def _turn(box: Box, facts: ImageFacts) -> Box:
     """Every EXIF orientation is a transposition or none, followed by mirrorings."""
     if facts.transposed:
         box = box._replace(xmin=box.ymin, ymin=box.xmin, xmax=box.ymax, ymax=box.xmax)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import read_source
 from shardline.dataset.annotations import Annotated, Findings, Reading
 from shardline.dataset.files.data_files import DataFiles
@@ -83,7 +84,7 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     images = []
     for name in names:
         place = places[posixpath.dirname(name)]
-        images.append(Annotated(name, files.source(name), name, label=place.label, split=place.split))
+        images.append(Annotated(name, files.source(name), name, Instances.of_classes(place.label), split=place.split))
     nested = [folder for folder, place in places.items() if _lies_inside_class_folder(folder, place)]
     if nested:
         message = (
@@ -172,8 +173,8 @@ def write(images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str,
     """The images themselves, each in the folder of its class. Their names must differ without their folders."""
     contents = {}
     for image in images:
-        if image.label is not None:
-            contents[f"{folder_name(image.label)}/{posixpath.basename(image.name)}"] = read_source(image.source)
+        for label in image.labels:
+            contents[f"{folder_name(label)}/{posixpath.basename(image.name)}"] = read_source(image.source)
     return contents
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from shardline.core import storage
 from shardline.core.data.dataset import TaskName
+from shardline.core.data.instances import NO_OBJECTS, Box, Instances
 from shardline.core.data.label_map import MAX_CLASS_ID
 from shardline.core.data.sources import READ_ERRORS, scan_records
 from shardline.core.errors import bad_input
@@ -22,7 +23,6 @@ from shardline.dataset.annotations import (
     TASK_RULES,
     Annotated,
     Findings,
-    RawBox,
     Reading,
     Unusable,
     number,
@@ -164,16 +164,15 @@ class _RecordReader:
     def _fill(self, image: Annotated, features: _Features) -> Annotated:
         """Give an image its class or its boxes. Where a record has both, data.task decides, and else the boxes win."""
         wanted = self._settings.task
-        if wanted != "detection":
-            image.label = self._image_label(features)
+        label = None if wanted == "detection" else self._image_label(features)
         box_labels = self._labels(
-            features, "image/object/class/label", "image/object/class/text", remember_ids=image.label is None
+            features, "image/object/class/label", "image/object/class/text", remember_ids=label is None
         )
-        only_a_class = image.label is not None and not box_labels  # ImageNet's records have a class and unnamed boxes
-        if wanted == "classification" or only_a_class:
+        if label is not None and (wanted == "classification" or not box_labels):  # ImageNet's boxes are unnamed
+            image.instances = Instances.of_classes(label)
+        if image.labels or wanted == "classification":
             return image
-        image.label = None
-        image.boxes = _boxes(features, box_labels)
+        image.instances = Instances.of(_boxes(features, box_labels))
         size = stated_size(_first(features, "image/width"), _first(features, "image/height"))
         if min(size) != 0:
             image.size = size
@@ -202,23 +201,24 @@ class _RecordReader:
     def reading(self, where: str, split_origin: str) -> Reading:
         images = list(self._images.values())
         task: TaskName
-        if any(image.boxes for image in images):
+        if any(image.has_boxes for image in images):
             task = "detection"
             for image in images:
-                image.label = None
+                if not image.has_boxes:
+                    image.instances = NO_OBJECTS
         else:
             task = "classification"
             images = self._with_a_class(images, where)
         return Reading(task, images, split_origin, self._class_ids(task))
 
     def _with_a_class(self, images: list[Annotated], where: str) -> list[Annotated]:
-        labelled = [image for image in images if image.label is not None]
+        labelled = [image for image in images if image.labels]
         if images and not labelled:
             label_key = quoted(self._settings.label_key)
             cause = f"the records hold no boxes and no {label_key}; they have {self._listed_keys()}"
             raise bad_input(where, cause, "For classification, set data.label_key.")
         for image in images:
-            if image.label is None:
+            if not image.labels:
                 self._findings.leave_out("unlabelled", image.name, "has no class")
         return labelled
 
@@ -234,18 +234,18 @@ class _RecordReader:
         return {}
 
 
-def _boxes(features: _Features, labels: list[str]) -> list[RawBox]:
+def _boxes(features: _Features, labels: list[str]) -> list[Box]:
     corners = [features.get(key, []) for key in _CORNERS]
     if any(len(values) != len(labels) for values in corners):
         raise unreadable("the record's lists of corners and classes differ in length")
     boxes = []
     for index, label in enumerate(labels):
-        xmin, ymin, xmax, ymax = (number(values[index], "a corner") for values in corners)
-        if max(xmin, ymin, xmax, ymax) > _FAR_OUTSIDE:
+        xyxy = [number(values[index], "a corner") for values in corners]
+        if max(xyxy) > _FAR_OUTSIDE:
             raise unreadable("the record's boxes are in pixels, where they should be shares of a side, 0 to 1")
         difficult = _is_flagged(features, "image/object/difficult", index)
         crowd = _is_flagged(features, "image/object/is_crowd", index)
-        boxes.append(RawBox(label, xmin, ymin, xmax, ymax, difficult, crowd))
+        boxes.append(Box.from_xyxy(label, xyxy, difficult, crowd))
     return boxes
 
 

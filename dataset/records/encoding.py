@@ -1,4 +1,4 @@
-"""One example as a tf.train.Example, with the Object Detection API's keys."""
+"""One example as a tf.train.Example: its image, and the fields that its task gives."""
 
 import hashlib
 import zlib
@@ -10,13 +10,14 @@ import numpy as np
 from PIL import Image
 
 from shardline.core import storage
-from shardline.core.data.dataset import Example
+from shardline.core.data.dataset import Example, TaskName
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
-from shardline.core.data.tfrecord import Feature, bytes_feature, float_feature, int_feature, serialize_example
+from shardline.core.data.tfrecord import bytes_feature, int_feature, serialize_example
 from shardline.core.errors import ShardlineError
 from shardline.core.images import Size, UnreadableImage, decode_upright, encode_jpeg, for_tensorflow
 from shardline.core.parallel.beam import in_threads
+from shardline.dataset.annotations import TASK_RULES
 from shardline.models.sizing import Resize
 
 _CHECKSUM_BYTES = 4
@@ -32,13 +33,13 @@ class Encoder:
     def size_of(self, example: Example) -> tuple[int, int]:
         return self.resize.of(example.height, example.width) if self.resize else (example.height, example.width)
 
-    def encode(self, example: Example) -> tuple[bytes, bool]:
+    def encode(self, task: TaskName, example: Example) -> tuple[bytes, bool]:
         """The record, and whether its image came from the cache."""
         try:
             content, cached = self._image_bytes(example)
         except UnreadableImage as error:  # it has passed the checks, so the file is not to blame
             raise ShardlineError(f"{example.name}: {error}. Run again with more free memory.") from error
-        return serialize_record(example, content, self.size_of(example), self.labels), cached
+        return serialize_record(task, example, content, self.size_of(example), self.labels), cached
 
     def _image_bytes(self, example: Example) -> tuple[bytes, bool]:
         if not self.resize:
@@ -50,7 +51,7 @@ class Encoder:
         return cached_or_made(self.cache, example, variant, lambda: _resized(example, height, width))
 
 
-def serialize_record(example: Example, content: bytes, size: Size, labels: LabelMap) -> bytes:
+def serialize_record(task: TaskName, example: Example, content: bytes, size: Size, labels: LabelMap) -> bytes:
     """`content` is the encoded image, and `size` its height and width."""
     source_id = int(hashlib.sha256(example.name.encode(errors="replace")).hexdigest()[:12], 16)
     features = {
@@ -61,7 +62,7 @@ def serialize_record(example: Example, content: bytes, size: Size, labels: Label
         "image/height": int_feature([size[0]]),
         "image/width": int_feature([size[1]]),
     }
-    return serialize_example(features | _annotation(example, labels))
+    return serialize_example(features | TASK_RULES[task].record_fields(example.instances, labels))
 
 
 def cached_or_made(
@@ -79,22 +80,6 @@ def cached_or_made(
     content = make()
     storage.write_bytes(location, content + _checksum(content))
     return content, False
-
-
-def _annotation(example: Example, labels: LabelMap) -> dict[str, Feature]:
-    names = bytes_feature(labels[class_id] for class_id in example.class_ids)
-    if example.label is not None:
-        return {"image/class/text": names, "image/class/label": int_feature(example.class_ids)}
-    corners = {
-        f"image/object/bbox/{corner}": float_feature(getattr(box, corner) for box in example.boxes)
-        for corner in ("xmin", "xmax", "ymin", "ymax")
-    }
-    return corners | {
-        "image/object/class/text": names,
-        "image/object/class/label": int_feature(example.class_ids),
-        "image/object/difficult": int_feature(box.difficult for box in example.boxes),
-        "image/object/is_crowd": int_feature(box.crowd for box in example.boxes),
-    }
 
 
 def _resized(example: Example, height: int, width: int) -> bytes:

@@ -54,12 +54,12 @@ def write_splits(
 def write_numbered(
     examples: list[Example], path: str, encoder: Encoder, count: int, progress: Progress
 ) -> list[Written]:
-    """Write exactly `count` files: train_0.tfrecord and on for the path train.tfrecord."""
+    """Write exactly `count` files of boxes: train_0.tfrecord and on for the path train.tfrecord."""
     folder, name = posixpath.split(path)
     stem, suffix = posixpath.splitext(name)
     suffix = suffix or ".tfrecord"
     present = _named(folder, rf"{re.escape(stem)}_\d+{re.escape(suffix)}")
-    shards = deal(examples, [storage.join(folder, f"{stem}_{number}{suffix}") for number in range(count)])
+    shards = deal("detection", examples, [storage.join(folder, f"{stem}_{number}{suffix}") for number in range(count)])
     own_list = storage.join(folder, f"{_OWN_LIST}-{_digest(stem + suffix)}")  # the splits may be written at once
     return _replace(own_list, present, shards, {}, encoder, progress)
 

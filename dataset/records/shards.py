@@ -4,13 +4,13 @@ import hashlib
 import math
 import posixpath
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
 from shardline.core import storage
-from shardline.core.data.dataset import SPLITS, Dataset, Example
-from shardline.core.data.spooled import selected
+from shardline.core.data.dataset import SPLITS, Dataset, Example, TaskName
+from shardline.core.data.spool import selected
 from shardline.core.data.tfrecord import frame
 from shardline.core.parallel.beam import in_threads, map_bundles, on_cluster
 from shardline.core.progress import Progress
@@ -25,6 +25,7 @@ JPEG_BYTES_PER_PIXEL = 0.4  # an ordinary photo at the quality written here
 class Shard:
     location: str
     examples: Sequence[Example]
+    task: TaskName = field(default="detection", kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,11 @@ def shard_locations(folder: str, split: str, count: int) -> list[str]:
     return [storage.join(folder, f"Split-{split}", name) for name in names]
 
 
-def deal(examples: Sequence[Example], locations: list[str]) -> list[Shard]:
+def deal(task: TaskName, examples: Sequence[Example], locations: list[str]) -> list[Shard]:
     """A shuffle that depends on the examples alone, so the same data always gives the same records."""
     order = sorted(range(len(examples)), key=lambda position: shuffle_key(examples[position]))
     shuffled = selected(examples, order)
-    return [Shard(location, shuffled[number :: len(locations)]) for number, location in enumerate(locations)]
+    return [Shard(location, shuffled[number :: len(locations)], task=task) for number, location in enumerate(locations)]
 
 
 def shuffle_key(example: Example) -> bytes:
@@ -66,7 +67,7 @@ def _write_shard(encoder: Encoder, shard: Shard, progress: Progress) -> Written:
     size = 0
     remote = storage.is_remote(shard.location) or any(example.source.remote for example in shard.examples[:1])
     with storage.open_write(shard.location) as file:
-        for record, cached in in_threads(encoder.encode, shard.examples, remote):
+        for record, cached in in_threads(partial(encoder.encode, shard.task), shard.examples, remote):
             size += file.write(frame(record))
             if cached:
                 from_cache += 1
@@ -100,5 +101,5 @@ def plan_splits(dataset: Dataset, folder: str, encoder: Encoder, count: int | No
         if examples := dataset.split_view(split):
             pixels = sum(math.prod(encoder.size_of(example)) for example in examples)
             files = min(count or shard_count(pixels * JPEG_BYTES_PER_PIXEL), len(examples))
-            shards += deal(examples, shard_locations(folder, split, files))
+            shards += deal(dataset.task, examples, shard_locations(folder, split, files))
     return shards

@@ -101,6 +101,7 @@ def _write_shard(encoder: TileEncoder, shard: TileShard, progress: Progress) -> 
     with storage.open_write(shard.location) as file:
         for tile in shard.tiles:
             content, _ = images[tile.example.name]
-            size += file.write(frame(serialize_record(tile.example, content, encoder.size_of(tile), encoder.labels)))
+            record = serialize_record(shard.task, tile.example, content, encoder.size_of(tile), encoder.labels)
+            size += file.write(frame(record))
     from_cache = sum(cached for _, cached in images.values())
     return Written(shard.location, len(shard.tiles), from_cache, size)

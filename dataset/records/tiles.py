@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
-from shardline.core.data.dataset import Box, Example
+import numpy as np
+
+from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.images import UnreadableImage
 from shardline.dataset.records.shards import shuffle_key
@@ -12,6 +16,7 @@ from shardline.models.tiling import Tiling, Window
 
 LEAST_VISIBLE = 0.5  # a box of which a tile shows less is ignored there
 EMPTY_PER_FILLED = 0.25  # training tiles. Some teach what background is; more would only take time
+_THINNEST = 1e-6  # a box of which a tile shows less lies outside, or only touches it
 
 
 class Tile(NamedTuple):
@@ -38,38 +43,23 @@ def cut_tiles(examples: Iterable[Example], tiling: Tiling) -> list[Tile]:
 
 
 def _tile(original: Example, window: Window, tiling: Tiling) -> Tile:
-    is_whole_image = max(window.height, window.width) > tiling.side
-    if is_whole_image:
-        boxes = [_ignored_if_small(box, original, tiling) for box in original.boxes]
+    instances = original.instances
+    sides = (original.height, original.width)
+    if max(window.height, window.width) > tiling.side:
+        # In the whole image, the network has to find only what tiles may cut.
+        instances = _ignoring(instances, (instances.sizes * sides).max(axis=1) <= tiling.overlap)
     else:
-        clipped = (_clipped(box, original, window) for box in original.boxes)
-        boxes = [box for box in clipped if box is not None]
-    example = original._replace(
-        name=f"{original.name}#xywh={window.left},{window.top},{window.width},{window.height}",
-        height=window.height,
-        width=window.width,
-        boxes=tuple(boxes),
+        origin = np.tile(window[:2], 2)
+        moved = replace(instances, boxes=(instances.corners * np.tile(sides, 2) - origin) / np.tile(window[2:], 2))
+        shown = moved.clipped()
+        heights, widths = moved.sizes.T
+        is_cut = shown.sizes.prod(axis=1) < LEAST_VISIBLE * heights * widths
+        instances = _ignoring(shown, is_cut)[shown.sizes.min(axis=1) >= _THINNEST]
+    name = f"{original.name}#xywh={window.left},{window.top},{window.width},{window.height}"
+    return Tile(
+        original, window, original._replace(name=name, height=window.height, width=window.width, instances=instances)
     )
-    return Tile(original, window, example)
 
 
-def _ignored_if_small(box: Box, original: Example, tiling: Tiling) -> Box:
-    """In the whole image, the network has to find only what tiles may cut."""
-    longer_side = max((box.ymax - box.ymin) * original.height, (box.xmax - box.xmin) * original.width)
-    return box if longer_side > tiling.overlap else box._replace(difficult=True)
-
-
-def _clipped(box: Box, original: Example, window: Window) -> Box | None:
-    """What the window shows of a box, in 0–1 of the window."""
-    ymin = (box.ymin * original.height - window.top) / window.height
-    xmin = (box.xmin * original.width - window.left) / window.width
-    ymax = (box.ymax * original.height - window.top) / window.height
-    xmax = (box.xmax * original.width - window.left) / window.width
-    inside = box._replace(ymin=max(ymin, 0.0), xmin=max(xmin, 0.0), ymax=min(ymax, 1.0), xmax=min(xmax, 1.0))
-    height = inside.ymax - inside.ymin
-    width = inside.xmax - inside.xmin
-    if min(height, width) < 1e-6:  # outside, or only touching
-        return None
-    if height * width < LEAST_VISIBLE * (ymax - ymin) * (xmax - xmin):
-        return inside._replace(difficult=True)
-    return inside
+def _ignoring(instances: Instances, rows: np.ndarray) -> Instances:
+    return replace(instances, difficult=instances.difficult | rows)

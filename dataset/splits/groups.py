@@ -18,8 +18,8 @@ def find_groups(examples: list[Example], group_by: str, findings: Findings) -> l
 
 def _groups_by_folder(examples: list[Example]) -> list[str]:
     groups = [posixpath.dirname(example.name) for example in examples]
-    classes = {example.label for example in examples}
-    if None not in classes and len(set(groups)) == len(classes):
+    classes = {example.instances.image_classes for example in examples}
+    if all(classes) and len(set(groups)) == len(classes):
         fix = "Give a regular expression that finds the video or person in each file name."
         raise bad_input("data.group_by", "each folder is a class, so whole classes would be held out", fix)
     return groups

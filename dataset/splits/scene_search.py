@@ -55,7 +55,7 @@ def _search(examples: list[Example], thumbnails: Sequence[bytes], copies: list[i
     """`copies` has, for each example, the position of the first among it and its near copies."""
     classes = defaultdict(list)
     for image, example in enumerate(examples):
-        classes[example.label].append(image)
+        classes[example.instances.image_classes].append(image)
     by_name = []
     by_colour: list[list[int]] = []
     by_layout: list[list[int]] = []

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from shardline.dataset.annotations import RawBox
+from shardline.core.data.instances import Box
 from shardline.inference.video.writing import write_video
 from shardline.tools.data.demo import background, draw_shape
 
@@ -23,11 +23,11 @@ def scene(seconds: float) -> Image.Image:
     pen = ImageDraw.Draw(image)
     left = 20 + 65 * seconds
     top = 30 + 10 * math.sin(3 * seconds)
-    draw_shape(pen, RawBox("circle", left, top, left + 70, top + 70), (200, 60, 45))
+    draw_shape(pen, Box.from_xyxy("circle", (left, top, left + 70, top + 70)), (200, 60, 45))
     if seconds >= 1:
-        draw_shape(pen, RawBox("square", 40, 135, 115, 210), (40, 90, 190))
+        draw_shape(pen, Box.from_xyxy("square", (40, 135, 115, 210)), (40, 90, 190))
     if seconds >= 2:
-        draw_shape(pen, RawBox("triangle", 185, 135, 275, 225), (35, 150, 70))
+        draw_shape(pen, Box.from_xyxy("triangle", (185, 135, 275, 225)), (35, 150, 70))
     return image
 
 

@@ -12,7 +12,7 @@ from networks import notes, run_stages
 from PIL import Image
 from publishing import publish
 
-from shardline.core.data import spooled
+from shardline.core.data import spool
 from shardline.core.errors import InputError
 from shardline.core.storage.stored import FORMAT_VERSION
 
@@ -62,7 +62,7 @@ def test_only_new_images_are_resized_and_every_change_is_noticed(home):
 
 def test_examples_that_are_too_many_for_memory_give_the_same_records(home, monkeypatch):
     in_memory = records(home)
-    monkeypatch.setattr(spooled, "MOST_IN_MEMORY", 10)
+    monkeypatch.setattr(spool, "MOST_IN_A_LIST", 10)
     _, done = prepare(home, root="other root")
     assert done["transform"].model_dump(exclude={"seconds"}) == in_memory.model_dump(exclude={"seconds"})
 

@@ -8,7 +8,7 @@ from exported_data import messages, write_label_table, write_labelme
 from labelled_data import Sample, found, put, read, records_in, samples, write_coco, write_images, write_voc, write_yolo
 
 from shardline.components.base.parameters import require_reachable, settings_parameter
-from shardline.core.data import spooled
+from shardline.core.data import spool
 from shardline.core.errors import InputError
 from shardline.core.settings.loading import load_settings, settings_from_text
 from shardline.pipelines.request import make_request
@@ -156,7 +156,7 @@ def test_examples_that_are_too_many_for_memory_keep_their_own_images(pets, birds
     write_coco(pets / "extra", samples(2, 20))
     in_memory = read_all(pets, birds)
     assert len(found(in_memory, "in_no_split")) == 2
-    monkeypatch.setattr(spooled, "MOST_IN_MEMORY", 3)
+    monkeypatch.setattr(spool, "MOST_IN_A_LIST", 3)
     examples = list(read_all(pets, birds).examples)
     assert examples == in_memory.examples
     assert [example.source.location for example in examples] == [str(pets.parent / each.name) for each in examples]

@@ -13,6 +13,7 @@ from labelled_data import (
     pixel_boxes,
     put,
     read,
+    records_in,
     sample_image,
     samples,
     sides,
@@ -80,6 +81,8 @@ def test_damaged_annotations_give_a_finding_or_a_clear_error(tmp_path, name, fil
     put(data / "data.yaml", "train: images\nnc: 2\nnames: [cat, dog]\n")
     put(data / "label_map.pbtxt", "item { id: 1 name: 'cat' }\nitem { id: 2 name: 'dog' }\n")
     whole = (data / file).read_bytes()
+    intact = pixel_boxes(read(data))
+    usual_findings = read(data).findings
     junk = st.sampled_from([b"", b"nan", b"1e999", b"-", b'"', b"<", b"\n", b"\0", b"null", b"[]", b"{}", b"\xff"])
 
     @settings(max_examples=120)
@@ -91,7 +94,11 @@ def test_damaged_annotations_give_a_finding_or_a_clear_error(tmp_path, name, fil
         except InputError as error:
             assert str(data) in str(error)
             return
-        assert len(dataset.examples) == 4 or dataset.findings or name == "tfrecord"
+        if name == "tfrecord":  # checksums show any damage but the loss of whole records, which leaves no trace
+            assert pixel_boxes(dataset).items() <= intact.items()
+            assert len(dataset.examples) == len(records_in([data / file]))
+        else:
+            assert len(dataset.examples) == 4 or set(dataset.findings) - set(usual_findings)
         for example in dataset.examples:
             for box in example.boxes:
                 assert 0 <= box.xmin < box.xmax <= 1

@@ -37,13 +37,14 @@ def table_from_xml(folder: str) -> Table:
     reading = voc.read(files, names, findings, need_images=bool(files.images))
     refuse_if_many_skipped(files, findings, len(names))
     labels, ids = assign_ids(reading, None, None, findings)
+    spellings = {label: labels[class_id] for label, class_id in ids.items()}  # one for each class
     images = sorted(reading.images, key=lambda image: image.name)
     for image in images:
-        image.boxes = [box._replace(label=labels[ids[box.label]]) for box in image.boxes]  # one spelling for a class
+        image.instances = image.instances.relabelled(spellings)
         if image.unchecked:
             findings.warn("unchecked_prelabels", image.origin, "nobody has checked these; marked beside the CSV")
     content = table_with_columns(images)
-    boxes = sum(len(image.boxes) for image in images)
+    boxes = sum(len(image.instances) for image in images)
     return Table(content, marks_of(images), labels, len(images), boxes, findings.all)
 
 

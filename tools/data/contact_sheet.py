@@ -9,6 +9,7 @@ import jinja2
 from rich.cells import cell_len
 
 from shardline.core.data.dataset import SPLITS, Dataset, Example, group_findings
+from shardline.core.data.instances import SWAP_AXES
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.images import decode_upright, encode_jpeg
@@ -81,13 +82,11 @@ def _tags(example: Example, labels: LabelMap) -> list[_Tag]:
     """The tags for which there is room."""
     width = 100
     height = width * example.height / example.width
-    boxes = [
-        Rectangle(box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height) for box in example.objects
-    ]
+    objects = example.instances.objects
+    boxes = list(map(Rectangle._make, (objects.corners[:, SWAP_AXES] * (width, height, width, height)).tolist()))
     layout = TagLayout(width, height, boxes)
     tags = []
-    class_ids = [box.label for box in example.objects[:_MOST_TAGS]]
-    for class_id, box in zip(class_ids, boxes, strict=False):
+    for class_id, box in zip(objects.classes[:_MOST_TAGS].tolist(), boxes, strict=False):
         letters = cell_len(labels[class_id]) + 1  # one for the margins
         if spot := layout.place(box, letters * _LETTER_WIDTH, _TAG_HEIGHT):
             tags.append(_Tag(class_id, spot))

@@ -13,7 +13,7 @@ from shardline.core.errors import bad_input, full_disk_explained
 from shardline.core.parallel.beam import in_threads
 from shardline.core.progress import Progress
 from shardline.core.text.display import counted
-from shardline.dataset.annotations import TASK_RULES, Annotated, RawBox
+from shardline.dataset.annotations import TASK_RULES, Annotated, annotated_in_pixels, label_counts
 from shardline.dataset.files.data_files import RECORD_NAME
 from shardline.dataset.formats.common.format import Writer
 from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, SUFFIX, marks_of
@@ -62,7 +62,7 @@ def _refuse_inside(folder: str, data_folder: str) -> None:
 def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progress) -> Converted:
     """Write `dataset`, which was read from `data`, to the new or empty `folder`. After a failure nothing is left."""
     target = TARGETS[to]
-    if dataset.task == "classification" and not target.holds_classes:
+    if not target.has_class_folders and dataset.task not in target.writers:
         raise bad_input(
             data, f"this data has classes but no boxes, and {to} holds only boxes", "Use --to folders or csv."
         )
@@ -73,12 +73,12 @@ def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progres
 
     examples = {example.name: example for example in dataset.examples}
     images, losses = _fitted_images(dataset, data, target)
-    boxes = sum(len(examples[image.name].objects) for image in images if image.boxes)
+    boxes = sum(len(examples[image.name].instances.objects) for image in images if image.has_boxes)
     with _removed_after_failure(folder), full_disk_explained(folder):
         images = _write_images(images, examples, target, folder, progress)
         label_files = _label_map(dataset, images)
-        if target.write:
-            label_files |= _label_files(images, list(dataset.labels.values()), target.write, target.spans_splits)
+        if write := target.writers.get(dataset.task):
+            label_files |= _label_files(images, list(dataset.labels.values()), write, target.spans_splits)
         else:
             _require_separate_folders(images, folder)
         if to not in FORMATS_WITH_OWN_MARK and (marks := marks_of(images)):
@@ -89,7 +89,7 @@ def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progres
 
 
 def _fitted_images(dataset: Dataset, data: str, target: Target) -> tuple[list[Annotated], list[Loss]]:
-    images = [_in_pixels(example, dataset) for example in dataset.examples]
+    images = [_annotated(example, dataset) for example in dataset.examples]
     losses = drop_regions(images) if target.has_class_folders or not target.holds_difficult else []
     if target.has_class_folders:
         if dataset.task == "detection":
@@ -102,18 +102,11 @@ def _fitted_images(dataset: Dataset, data: str, target: Target) -> tuple[list[An
     return images, losses
 
 
-def _in_pixels(example: Example, dataset: Dataset) -> Annotated:
-    image = Annotated(example.name, example.source, example.name, size=(example.width, example.height))
+def _annotated(example: Example, dataset: Dataset) -> Annotated:
+    instances = example.instances.relabelled(dataset.labels)
+    image = annotated_in_pixels(example.name, example.source, instances, (example.width, example.height), _DECIMALS)
     image.split = example.split
     image.unchecked = example.unchecked
-    if example.label is not None:
-        image.label = dataset.labels[example.label]
-    boxes = []
-    for box in example.boxes:
-        xmin, xmax = (round(x * example.width, _DECIMALS) for x in (box.xmin, box.xmax))
-        ymin, ymax = (round(y * example.height, _DECIMALS) for y in (box.ymin, box.ymax))
-        boxes.append(RawBox(dataset.labels[box.label], xmin, ymin, xmax, ymax, box.difficult, box.crowd))
-    image.boxes = boxes
     return image
 
 
@@ -145,7 +138,7 @@ def _write_images(
     def write(image: Annotated) -> Annotated:
         example = examples[image.name]
         content, suffix = upright_file(example)
-        subfolder = image.label if target.has_class_folders and image.label else target.image_folder
+        subfolder = image.labels[0] if target.has_class_folders else target.image_folder
         name = storage.join(SPLIT_FOLDERS[example.split], subfolder, stems[image.name] + suffix)
         _create(folder, name, content)
         progress.advance()
@@ -178,8 +171,8 @@ def _label_files(images: list[Annotated], classes: list[str], write: Writer, spa
 def _label_map(dataset: Dataset, images: list[Annotated]) -> dict[str, bytes]:
     """A label map, if the classes have other ids than reading the labels would give them."""
     labels = dataset.labels
-    used = {box.label for image in images for box in image.boxes} | {image.label for image in images if image.label}
-    if dataset.task == "detection" and not any(image.boxes for image in images):
+    used = set(label_counts(images))
+    if dataset.task == "detection" and not any(image.has_boxes for image in images):
         return {}  # the boxes have become classes
     if not used.issubset(labels.values()):
         labels = {class_id: folder_name(name) for class_id, name in labels.items()}

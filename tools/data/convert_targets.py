@@ -1,44 +1,47 @@
 """The formats that `convert` writes, and what becomes of the labels that one of them cannot hold."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from shardline.core.data.dataset import TaskName
+from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted, quoted
-from shardline.dataset.annotations import Annotated
-from shardline.dataset.formats import FORMATS, voc
+from shardline.dataset.annotations import Annotated, label_counts
+from shardline.dataset.formats import voc
+from shardline.dataset.formats.coco.writing import write as write_coco
 from shardline.dataset.formats.common.format import Writer
 from shardline.dataset.formats.folders import folder_name
+from shardline.dataset.formats.tables import writing as table
+from shardline.dataset.formats.yolo.writing import write as write_yolo
 
 _WHOLE_PIXEL = 0.01  # a corner this near to a whole number was one before it became a share of a side
 
 
 @dataclass(frozen=True)
 class Target:
-    write: Writer | None  # None where the images' folders are the labels
+    writers: dict[TaskName, Writer]  # none where the images' folders are the labels
     image_folder: str = ""  # inside a split's folder
     spans_splits: bool = False  # its label files are written once for all splits, not in each split's folder
-    holds_classes: bool = False  # of whole images
     holds_difficult: bool = True
     holds_crowd: bool = True
     holds_decimals: bool = True
 
     @property
     def has_class_folders(self) -> bool:
-        return self.write is None
+        return not self.writers
 
 
-_WRITERS = {format.name: format.write for format in FORMATS}
 TARGETS = {
-    "coco": Target(_WRITERS["coco"]),
+    "coco": Target({"detection": write_coco}),
     "yolo": Target(
-        _WRITERS["yolo"], image_folder="images", spans_splits=True, holds_difficult=False, holds_crowd=False
+        {"detection": write_yolo}, image_folder="images", spans_splits=True, holds_difficult=False, holds_crowd=False
     ),
-    "voc": Target(partial(voc.write, one_based=True), holds_crowd=False, holds_decimals=False),
-    "csv": Target(_WRITERS["csv"], holds_classes=True),
-    "folders": Target(None, holds_classes=True),
+    "voc": Target({"detection": partial(voc.write, one_based=True)}, holds_crowd=False, holds_decimals=False),
+    "csv": Target({"detection": table.write, "classification": table.write_classes}),
+    "folders": Target({}),
 }
 
 
@@ -53,9 +56,8 @@ def drop_regions(images: list[Annotated]) -> list[Loss]:
     """Without its marks, a region to ignore would pass for an object."""
     count = 0
     for image in images:
-        objects = [box for box in image.boxes if not (box.difficult and box.crowd)]
-        count += len(image.boxes) - len(objects)
-        image.boxes = objects
+        count += len(image.instances) - len(image.instances.objects)
+        image.instances = image.instances.objects
     return [Loss("ignored_regions", f"{counted(count, 'region')} to ignore; left out")] if count else []
 
 
@@ -69,9 +71,9 @@ def fit_boxes(images: list[Annotated], target: Target) -> list[Loss]:
         outcome = "written as `difficult`" if target.holds_difficult else "each will count as one object"
         losses.append(Loss("crowd", f"the mark `iscrowd` on {counted(crowds, 'box')}; {outcome}"))
         for image in images:
-            image.boxes = [box._replace(difficult=box.difficult or box.crowd) for box in image.boxes]
+            image.instances = replace(image.instances, difficult=image.instances.ignored)
     if not target.holds_decimals:
-        rounded = sum(any(abs(corner - round(corner)) > _WHOLE_PIXEL for corner in box.corners) for box in boxes)
+        rounded = sum(any(abs(corner - round(corner)) > _WHOLE_PIXEL for corner in box.xyxy) for box in boxes)
         if rounded:
             losses.append(Loss("decimals", f"the decimals of {counted(rounded, 'box')}; rounded to whole pixels"))
     return losses
@@ -79,15 +81,13 @@ def fit_boxes(images: list[Annotated], target: Target) -> list[Loss]:
 
 def classes_from_boxes(images: list[Annotated], data: str) -> tuple[list[Annotated], list[Loss]]:
     """The images whose boxes are all of one class, with that class in place of the boxes."""
-    losses = [Loss("boxes", counted(sum(len(image.boxes) for image in images), "box"))]
+    losses = [Loss("boxes", counted(sum(len(image.instances) for image in images), "box"))]
     kept = []
     for image in images:
-        labels = {box.label for box in image.boxes}
-        if len(labels) == 1:
-            image.label = labels.pop()
-            image.boxes = []
+        if len(labels := set(image.labels)) == 1:
+            image.instances = Instances.of_classes(*labels)
             kept.append(image)
-    if len({image.label for image in kept}) < 2:
+    if len(label_counts(kept)) < 2:
         cause = "class folders cannot hold boxes, and fewer than two classes have images that show nothing else"
         raise bad_input(data, cause, "Convert it to coco, yolo, voc or csv.")
     if left_out := len(images) - len(kept):
@@ -99,9 +99,9 @@ def fit_class_names(images: list[Annotated], data: str) -> list[Loss]:
     """Change the classes to names that a folder can have."""
     labels_by_folder = defaultdict(set)
     for image in images:
-        label = image.label or ""
-        image.label = folder_name(label)
-        labels_by_folder[image.label].add(label)
+        [label] = image.labels
+        image.instances = Instances.of_classes(folder_name(label))
+        labels_by_folder[folder_name(label)].add(label)
     losses = []
     for folder, labels in sorted(labels_by_folder.items()):
         if len(labels) > 1:

@@ -6,10 +6,9 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 
-from shardline.core.data.packed import packed
-from shardline.core.data.spool import Spool
+from shardline.core.data.instances import Box, Instances
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, stated_size, unreadable
+from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
 from shardline.dataset.formats.coco.boxes import JsonObject, box_of, refuse_other_layouts
@@ -90,7 +89,6 @@ def _images_in(files: DataFiles, name: str, document: Document, findings: Findin
 
     images = []
     from_label_studio = document.contributor == "Label Studio"
-    box_spool: Spool[bytes] = Spool()
     for file_name, image in files.index.find_all(ids_by_file, name).items():
         # What has been read is let go, so that the images take its place in memory.
         image_ids = ids_by_file.pop(file_name)
@@ -101,7 +99,7 @@ def _images_in(files: DataFiles, name: str, document: Document, findings: Findin
             findings.skip_unusable(name, fault)
             continue
         try:
-            boxes = packed(RawBox, [_box(annotation, labels, name) for annotation in own], box_spool)
+            boxes = Instances.of(_box(annotation, labels, name) for annotation in own)
             annotated = Annotated(image, files.source(image), name, boxes, drawn_upright=from_label_studio)
             images.append(_annotated(image_entry, annotated))
         except Unusable as box_fault:
@@ -134,14 +132,14 @@ def _refuse_shifted_ids(what: str, used: set[str], listed: set[str], where: str)
 
 def _annotated(entry: JsonObject, image: Annotated) -> Annotated:
     image.size = stated_size(entry.get("width"), entry.get("height"))
-    image.layout = "corner and size"
+    image.layout = "xywh"
     image.unchecked = entry.get("prelabelled") == "shardline"
     if isinstance(split := entry.get("split"), str):
         image.split = split_named(split)
     return image
 
 
-def _box(annotation: JsonObject, labels: dict[str, str], name: str) -> RawBox:
+def _box(annotation: JsonObject, labels: dict[str, str], name: str) -> Box:
     what = f"annotation {quoted(annotation.get('id'))} in {name}"
     category_id = annotation.get("category_id")
     label = labels.get(plain_id(category_id))

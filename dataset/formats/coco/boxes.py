@@ -3,23 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
+from shardline.core.data.instances import Box
 from shardline.core.errors import bad_input
-from shardline.dataset.annotations import BoxLayout, RawBox, is_set, number, turned, unreadable
+from shardline.dataset.annotations import BoxLayout, is_set, number, turned, unreadable
+from shardline.dataset.formats.common.box_layouts import MEANINGS
 
 JsonObject = dict[str, Any]
 
-_BBOX_MODES = {"0": "corners", "1": "sized", "xyxy_abs": "corners", "xywh_abs": "sized"}  # Detectron2's
-
-
-class _Bounds(NamedTuple):
-    """Of an annotation's outlines."""
-
-    xmin: float
-    ymin: float
-    xmax: float
-    ymax: float
+_BBOX_MODES: dict[str, BoxLayout] = {"0": "xyxy", "1": "xywh", "xyxy_abs": "xyxy", "xywh_abs": "xywh"}  # Detectron2's
 
 
 def keep_only_bounds(fields: JsonObject) -> None:
@@ -29,7 +22,8 @@ def keep_only_bounds(fields: JsonObject) -> None:
         fields["segmentation"] = _bounds(fields["segmentation"])
 
 
-def _bounds(outlines: object) -> _Bounds | None:
+def _bounds(outlines: object) -> tuple[float, float, float, float] | None:
+    """xmin, ymin, xmax, ymax."""
     if not isinstance(outlines, list) or not outlines:
         return None
     if not isinstance(outlines[0], list):  # one polygon, without the list around it
@@ -41,15 +35,15 @@ def _bounds(outlines: object) -> _Bounds | None:
         ys = [float(y) for outline in outlines for y in outline[1::2]]
     except (TypeError, ValueError, OverflowError):
         return None
-    return _Bounds(min(xs), min(ys), max(xs), max(ys)) if math.isfinite(sum(xs) + sum(ys)) else None
+    return (min(xs), min(ys), max(xs), max(ys)) if math.isfinite(sum(xs) + sum(ys)) else None
 
 
-def box_of(annotation: JsonObject, label: str, what: str) -> RawBox:
+def box_of(annotation: JsonObject, label: str, what: str) -> Box:
     """From the bbox, or around the outlines where the bbox is missing, empty or turned."""
     difficult = is_set(annotation.get("ignore")) or is_set(annotation.get("difficult"))
     crowd = is_set(annotation.get("iscrowd"))
     bounds = annotation.get("segmentation")
-    outlined = RawBox(label, *bounds)._replace(difficult=difficult, crowd=crowd) if bounds else None
+    outlined = Box.from_xyxy(label, bounds, difficult, crowd) if bounds else None
 
     bbox = annotation.get("bbox")
     if not isinstance(bbox, list) or len(bbox) not in (4, 5):
@@ -57,10 +51,10 @@ def box_of(annotation: JsonObject, label: str, what: str) -> RawBox:
             return outlined
         raise unreadable(f"{what} has no bbox of four numbers")
     left, top, third, fourth, *angles = (number(value, f"the bbox of {what}") for value in bbox)
-    if _bbox_mode(annotation, what) == "corners":
-        box = RawBox(label, left, top, third, fourth, difficult, crowd)
+    if _bbox_mode(annotation, what) == "xyxy":
+        box = Box.from_xyxy(label, (left, top, third, fourth), difficult, crowd)
     else:
-        box = RawBox(label, left, top, left + third, top + fourth, difficult, crowd)
+        box = Box.from_xyxy(label, (left, top, left + third, top + fourth), difficult, crowd)
 
     attributes = annotation.get("attributes")
     fields = annotation | attributes if isinstance(attributes, dict) else annotation
@@ -78,7 +72,7 @@ def _is_nonzero(value: object) -> bool:
     return isinstance(value, str | int | float) and any(digit in str(value) for digit in "123456789")
 
 
-def _bbox_mode(annotation: JsonObject, what: str) -> str:
+def _bbox_mode(annotation: JsonObject, what: str) -> BoxLayout:
     stated = str(annotation.get("bbox_mode", 1)).lower().removeprefix("boxmode.")
     if stated not in _BBOX_MODES:
         raise unreadable(f"{what} has a bbox_mode for turned or relative boxes")
@@ -89,9 +83,8 @@ def refuse_other_layouts(where: str, annotations: Iterable[JsonObject]) -> None:
     """Converters often write the far corner or the centre into a bbox, which outlines and areas give away."""
     votes = Counter(filter(None, map(_evident_layout, annotations)))
     for layout, count in votes.items():
-        if layout != "corner and size" and count >= 3 and count > votes.total() / 2:
-            content = "two corners" if layout == "corners" else "a centre, a width and a height"
-            cause = f"the outlines or areas of {count:,} boxes fit only if each bbox holds {content}"
+        if layout != "xywh" and count >= 3 and count > votes.total() / 2:
+            cause = f"the outlines or areas of {count:,} boxes fit only if each bbox holds {MEANINGS[layout]}"
             raise bad_input(where, cause, "Write each bbox as [x, y, width, height].")
 
 
@@ -103,17 +96,17 @@ def _evident_layout(annotation: JsonObject) -> BoxLayout | None:
     left, top, third, fourth = bbox
     if bounds := annotation.get("segmentation"):
         far_corners: dict[BoxLayout, tuple[float, float]] = {
-            "corner and size": (left + third, top + fourth),
-            "corners": (third, fourth),
-            "centre and size": (left + third / 2, top + fourth / 2),
+            "xywh": (left + third, top + fourth),
+            "xyxy": (third, fourth),
+            "cxcywh": (left + third / 2, top + fourth / 2),
         }
         fitting = (layout for layout, corner in far_corners.items() if math.dist(corner, bounds[2:]) <= 2)
-        return next(fitting, "corner and size")
+        return next(fitting, "xywh")
     if _is_modest(area := annotation.get("area")) and area and third > left and fourth > top:
         as_corners = (third - left) * (fourth - top)
         if math.isclose(area, as_corners, rel_tol=0.01) and not math.isclose(area, third * fourth, rel_tol=0.05):
-            return "corners"
-    return "corner and size" if area else None
+            return "xyxy"
+    return "xywh" if area else None
 
 
 def _is_modest(value: Any) -> bool:

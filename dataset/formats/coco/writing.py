@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from shardline.dataset.annotations import Annotated, RawBox
+from shardline.core.data.instances import Box
+from shardline.dataset.annotations import Annotated
 from shardline.dataset.formats.coco.boxes import JsonObject
 from shardline.dataset.formats.common.format import class_list
 
@@ -36,8 +37,8 @@ def write(images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str,
     return {FILE_NAME: json.dumps(document).encode() + b"\n"}
 
 
-def _geometry(box: RawBox) -> JsonObject:
-    xmin, ymin, xmax, ymax = (round(corner, _DECIMALS) for corner in box.corners)
+def _geometry(box: Box) -> JsonObject:
+    xmin, ymin, xmax, ymax = (round(corner, _DECIMALS) for corner in box.xyxy)
     width = round(xmax - xmin, _DECIMALS)
     height = round(ymax - ymin, _DECIMALS)
     area = round(width * height, _DECIMALS)

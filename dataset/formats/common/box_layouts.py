@@ -1,19 +1,25 @@
 """What a box's four numbers mean where the files do not say. All boxes together decide, by which way they fit."""
 
 import re
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from shardline.core.data.sources import READ_ERRORS, read_source
 from shardline.core.errors import bad_input
 from shardline.core.images import UnreadableImage, open_image, orientation_of
 from shardline.core.text.display import counted
-from shardline.dataset.annotations import Annotated, Findings, RawBox
+from shardline.dataset.annotations import Annotated, BoxLayout, Findings
 from shardline.dataset.files.data_files import DataFiles
 
-Layout = Literal["xywh", "xyxy", "cxcywh"]
+MEANINGS: dict[BoxLayout, str] = {
+    "xyxy": "two corners",
+    "xywh": "a corner, a width and a height",
+    "cxcywh": "a centre, a width and a height",
+}
 
-_DESCRIPTIONS: dict[Layout, str] = {
+_DESCRIPTIONS: dict[BoxLayout, str] = {
     "xywh": "left, top, width and height",
     "xyxy": "two corners",
     "cxcywh": "centre, width and height",
@@ -28,15 +34,15 @@ _UNKNOWN_SIZE = (float("inf"), float("inf"))
 
 
 class Convention(NamedTuple):
-    usual: Layout
-    others: tuple[Layout, ...]  # that are also found in such files
+    usual: BoxLayout
+    others: tuple[BoxLayout, ...]  # that are also found in such files
     documented: bool = True  # so that the usual one stands where another fits as well
 
 
 UNDOCUMENTED = Convention(usual="xywh", others=("xyxy", "cxcywh"), documented=False)
 
 
-def only(layout: Layout) -> Convention:
+def only(layout: BoxLayout) -> Convention:
     return Convention(layout, others=())
 
 
@@ -48,10 +54,10 @@ def named_in(heading: str) -> Convention | None:
 
 def convert_to_corners(files: DataFiles, images: list[Annotated], convention: Convention, findings: Findings) -> None:
     """Each box holds its four numbers as they were written, and gets its corners in their place."""
-    with_boxes = [image for image in images if image.boxes]
+    with_boxes = [image for image in images if image.has_boxes]
     if not with_boxes:
         return
-    in_fractions = all(max(box.corners) <= _LARGEST_FRACTION for image in with_boxes for box in image.boxes)
+    in_fractions = all(image.instances.corners.max() <= _LARGEST_FRACTION for image in with_boxes)
     if not convention.others:
         layout = convention.usual
     elif files.settings.box_layout != "auto":
@@ -59,30 +65,40 @@ def convert_to_corners(files: DataFiles, images: list[Annotated], convention: Co
     else:
         layout = _decide(files, with_boxes, convention, in_fractions, findings)
     for image in with_boxes:
-        image.boxes = [_with_corners(box, layout) for box in image.boxes]
-        if layout != "xyxy":
-            image.layout = "corner and size" if layout == "xywh" else "centre and size"
+        stated = image.instances
+        image.instances = replace(stated, boxes=as_corners(stated.corners, layout))
+        image.layout = layout
         if in_fractions:
             image.units = "fractions"
 
 
-def _with_corners(box: RawBox, layout: Layout) -> RawBox:
+@np.errstate(all="ignore")  # a later check refuses the boxes whose numbers overflow
+def as_corners(values: np.ndarray, layout: BoxLayout) -> np.ndarray:
     if layout == "xyxy":
-        return box
-    x, y, width, height = box.corners
-    if layout == "cxcywh":
-        x -= width / 2
-        y -= height / 2
-    return box._replace(xmin=x, ymin=y, xmax=x + width, ymax=y + height)
+        return values
+    point, size = values[:, :2], values[:, 2:]
+    low = point if layout == "xywh" else point - size / 2
+    return np.hstack([low, low + size])
+
+
+def as_stated(corners: np.ndarray, layout: BoxLayout) -> np.ndarray:
+    """The reverse of `as_corners`."""
+    if layout == "xyxy":
+        return corners
+    low, high = np.hsplit(corners, 2)
+    return np.hstack([low if layout == "xywh" else (low + high) / 2, high - low])
 
 
 def _decide(
     files: DataFiles, images: list[Annotated], convention: Convention, in_fractions: bool, findings: Findings
-) -> Layout:
+) -> BoxLayout:
     usual = convention.usual
     sizes = [(1.0, 1.0)] * len(images) if in_fractions else _sizes(images)
-    misfits = {layout: _count_misfits(images, sizes, layout) for layout in (usual, *convention.others)}
-    total = sum(len(image.boxes) for image in images)
+    values = [image.instances.corners for image in images]
+    sides = np.repeat(np.array(sizes)[:, ::-1], list(map(len, values)), axis=0)
+    stated = np.concatenate(values)
+    misfits = {layout: _count_misfits(as_corners(stated, layout), sides) for layout in (usual, *convention.others)}
+    total = len(stated)
     fitting = [layout for layout in convention.others if misfits[layout] <= _OTHER_MISFITS * total]
     rivals = [layout for layout in fitting if misfits[layout] <= misfits[usual]]
     origin = images[0].origin
@@ -109,31 +125,21 @@ def _decide(
     raise bad_input(files.where(origin), cause, f"Say which with --set data.box_layout={first} or {second}.")
 
 
-def _count_misfits(images: list[Annotated], sizes: Sequence[tuple[float, float]], layout: Layout) -> int:
-    count = 0
-    for image, (width, height) in zip(images, sizes, strict=True):
-        for box in image.boxes:
-            xmin, ymin, xmax, ymax = _with_corners(box, layout).corners
-            if not (_fits(xmin, xmax, width) and _fits(ymin, ymax, height)):
-                count += 1
-    return count
-
-
-def _fits(low: float, high: float, side: float) -> bool:
-    slack = _OVERHANG * min(side, 2 * abs(high))  # the side may be unknown
-    return -slack <= low < high <= side + slack
+@np.errstate(all="ignore")
+def _count_misfits(corners: np.ndarray, sides: np.ndarray) -> int:
+    low, high = np.hsplit(corners, 2)
+    slack = _OVERHANG * np.minimum(sides, 2 * abs(high))  # a side may be unknown
+    fits = (-slack <= low) & (low < high) & (high <= sides + slack)
+    return int((~fits.all(axis=1)).sum())
 
 
 def _sizes(images: list[Annotated]) -> list[tuple[float, float]]:
     """Each image's width and height: as annotated, or for some that are spread over the data, from the image itself."""
     step = 1 + len(images) // _MOST_IMAGES_OPENED
-    sizes = []
-    for position, image in enumerate(images):
-        if image.size and min(image.size) > 0:
-            sizes.append(image.size)
-        else:
-            sizes.append(_measured(image) if position % step == 0 else _UNKNOWN_SIZE)
-    return sizes
+    return [
+        image.known_size or (_measured(image) if position % step == 0 else _UNKNOWN_SIZE)
+        for position, image in enumerate(images)
+    ]
 
 
 def _measured(image: Annotated) -> tuple[float, float]:

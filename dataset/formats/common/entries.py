@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from shardline.core.data.dataset import TaskName
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.text.display import counted, quoted
-from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, unreadable
+from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.tables.split_cells import split_of_image
 
@@ -21,7 +22,7 @@ class Entry:
     reference: str  # the image, as the file calls it
     origin: str
     place: str = ""  # in the file, such as "line 3"; empty where the whole file is about this image
-    boxes: list[RawBox] | None = None  # None where nobody has looked for objects, which differs from finding none
+    boxes: list[Box] | None = None  # None where nobody has looked for objects, which differs from finding none
     classes: list[str] = field(default_factory=list)  # of the whole image
     other_shapes: list[str] = field(default_factory=list)  # the kind of each shape that gives no box, such as "point"
     size: tuple[float, float] | None = None
@@ -126,13 +127,13 @@ def _annotated(
         if len(classes) > 1:
             cause = f"it has the classes {quoted(classes[0])} and {quoted(classes[1])}, but a classifier learns one"
             raise Unusable("several_classes", first.located(cause))
-        annotated.label = classes[0] if classes else None
+        annotated.instances = Instances.of_classes(*classes)
         return annotated if classes else None
 
-    annotated.boxes = [box for part in parts for box in part.boxes or []]
+    annotated.instances = Instances.of(box for part in parts for box in part.boxes or [])
     annotated.size = first.size
     annotated.units = first.units
-    if first.other_shapes and not annotated.boxes:  # it shows objects, so it is no negative example
+    if first.other_shapes and not annotated.has_boxes:  # it shows objects, so it is no negative example
         findings.leave_out("no_boxes", image, f"{first.origin} marks it only with a {first.other_shapes[0]}")
         findings.explained.add(image)
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from shardline.core.data.dataset import TaskName
-from shardline.dataset.annotations import Annotated, Findings, Reading
+from shardline.dataset.annotations import Annotated, Findings, Reading, label_counts
 from shardline.dataset.files.data_files import DataFiles
 
 
@@ -16,8 +16,7 @@ class Writer(Protocol):
 
 def class_list(images: Sequence[Annotated], classes: Sequence[str]) -> list[str]:
     """`classes`, and then the other labels of the boxes in name order."""
-    labels = {box.label for image in images for box in image.boxes}
-    return [*classes, *sorted(labels.difference(classes))]
+    return [*classes, *sorted(label_counts(images).keys() - set(classes))]
 
 
 @dataclass(frozen=True)

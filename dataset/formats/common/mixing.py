@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text.display import counted, quoted
-from shardline.dataset.annotations import Annotated, Findings, Reading
+from shardline.dataset.annotations import Annotated, Findings, Reading, label_counts
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_folders import series_of
 from shardline.dataset.formats import folders
@@ -110,11 +110,6 @@ def _add_format(files: DataFiles, labels: FoundLabels, other: FoundFormat, findi
     labels.added[other.format.name] = len(new_images)
 
 
-def _class_names(images: list[Annotated]) -> set[str]:
-    names = {box.label for image in images for box in image.boxes}
-    return names | {image.label for image in images if image.label is not None}
-
-
 def _are_numbers(names: set[str]) -> bool:
     return all(name.isdigit() for name in names)
 
@@ -122,8 +117,8 @@ def _are_numbers(names: set[str]) -> bool:
 def _refuse_numbers_among_names(files: DataFiles, images: list[Annotated], new_images: list[Annotated]) -> None:
     """Class 0 of one format is probably the cat of the other, but nothing says so."""
     for numbered, named in ((images, new_images), (new_images, images)):
-        numbers = _class_names(numbered)
-        names = _class_names(named)
+        numbers = set(label_counts(numbered))
+        names = set(label_counts(named))
         if numbers and names and _are_numbers(numbers) and not any(map(str.isdigit, names)):
             if numbers <= files.settings.classes.keys():
                 return
@@ -139,8 +134,8 @@ def _compare(used: Annotated, other: Annotated, findings: Findings) -> None:
 
 
 def _same_classes(first: Annotated, second: Annotated) -> bool:
-    names = _class_names([first])
-    other_names = _class_names([second])
+    names = set(first.labels)
+    other_names = set(second.labels)
     if _are_numbers(names) != _are_numbers(other_names):
         return True  # they cannot be compared
     return {name.strip().casefold() for name in names} == {name.strip().casefold() for name in other_names}
@@ -149,17 +144,16 @@ def _same_classes(first: Annotated, second: Annotated) -> bool:
 def _same_corners(first: Annotated, second: Annotated) -> bool:
     if len(set(first.boxes)) != len(set(second.boxes)):
         return False
-    sizes = [image.size for image in (first, second) if image.size and min(image.size) > 0]
-    if not sizes and (first.units, second.units) != ("pixels", "pixels"):
+    size = first.known_size or second.known_size
+    if not size and (first.units, second.units) != ("pixels", "pixels"):
         return True  # they cannot be compared
-    size = sizes[0] if sizes else (1.0, 1.0)
     pairs = zip(_sorted_edges(first, size), _sorted_edges(second, size), strict=True)
     return all(abs(edge - other_edge) <= _ROUNDING_PIXELS for edge, other_edge in pairs)
 
 
-def _sorted_edges(image: Annotated, size: tuple[float, float]) -> list[float]:
+def _sorted_edges(image: Annotated, size: tuple[float, float] | None) -> list[float]:
     """All x and then all y in pixels, in an order that does not depend on the order of the boxes."""
-    width, height = (1.0, 1.0) if image.units == "pixels" else size
+    width, height = size if size and image.units != "pixels" else (1.0, 1.0)
     boxes = set(image.boxes)
     xs = sorted(x * width for box in boxes for x in (box.xmin, box.xmax))
     ys = sorted(y * height for box in boxes for y in (box.ymin, box.ymax))
@@ -197,7 +191,7 @@ def _note_class_folders(files: DataFiles, reading: Reading, findings: Findings) 
             images_by_class[label].append(image)
     classes = sorted(images_by_class)
     series = {series_of(label) for label in classes}
-    is_series = len(series) == 1 and "" not in series and not _class_names(reading.images).issuperset(classes)
+    is_series = len(series) == 1 and "" not in series and not label_counts(reading.images).keys() >= set(classes)
     if len(classes) > 1 and not is_series:
         message = (
             f"read as detection, but folders such as {quoted(classes[0])} and {quoted(classes[1])} could be classes; "

@@ -63,8 +63,7 @@ def _rows(files: DataFiles, table: str) -> int:
 
 
 def _images_per_class(reading: Reading) -> Counter[str]:
-    classes = ({image.label} if image.label else {box.label for box in image.boxes} for image in reading.images)
-    return Counter(label.casefold() for own in classes for label in own)
+    return Counter(label.casefold() for image in reading.images for label in set(image.labels))
 
 
 def _class_folders(files: DataFiles, reading: Reading, left_out: list[str], counts: Counter[str]) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from shardline.core.errors import bad_input
-from shardline.dataset.annotations import Annotated, Findings
+from shardline.dataset.annotations import Annotated, Findings, label_counts
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of
 
@@ -38,15 +38,21 @@ class _Guess(BaseModel):
 
         scale = 1 if image.units == "pixels" else 2 * self.size
 
+        boxes = image.boxes
+
         def has_box(label: str, *corners: float) -> bool:
             return any(
                 is_same_class(label, box.label)
-                and np.abs(np.multiply(box.corners, scale) - corners).max() <= _ROUNDING_PIXELS
-                for box in image.boxes
+                and np.abs(np.multiply(box.xyxy, scale) - corners).max() <= _ROUNDING_PIXELS
+                for box in boxes
             )
 
-        same_boxes = len(self.boxes) == len(image.boxes) and all(has_box(*box) for box in self.boxes)
-        return same_boxes and is_same_class(self.label, image.label)
+        same_boxes = len(self.boxes) == len(boxes) and all(has_box(*box) for box in self.boxes)
+        return same_boxes and is_same_class(self.label, _image_class(image))
+
+
+def _image_class(image: Annotated) -> str | None:
+    return next(iter(image.instances.image_classes), None)
 
 
 def marks_of(images: Iterable[Annotated]) -> bytes:
@@ -54,9 +60,9 @@ def marks_of(images: Iterable[Annotated]) -> bytes:
     lines = []
     for image in images:
         if image.unchecked:
-            boxes = [(box.label, *box.corners) for box in image.boxes]
+            boxes = [(box.label, *box.xyxy) for box in image.boxes]
             name = posixpath.basename(image.name)
-            guess = {"image": name, "size": image.size or (0, 0), "label": image.label, "boxes": boxes}
+            guess = {"image": name, "size": image.size or (0, 0), "label": _image_class(image), "boxes": boxes}
             lines.append(json.dumps(guess) + "\n")
     return "".join(lines).encode()
 
@@ -70,7 +76,7 @@ def apply_marks(files: DataFiles, images: list[Annotated], findings: Findings) -
             guesses[stem_of(guess.image)].append((folder, guess))
     if not guesses:
         return
-    classes = {image.label for image in images} | {box.label for image in images for box in image.boxes}
+    classes = {None, *label_counts(images)}
     for image in images:
         for folder, guess in guesses.get(stem_of(image.name), ()):
             image.unchecked |= image.origin.startswith(folder) and guess.is_unchanged_in(image, classes)

@@ -4,8 +4,9 @@ import posixpath
 import re
 from typing import Any
 
+from shardline.core.data.instances import Box
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Findings, RawBox, Reading, Unusable, unreadable
+from shardline.dataset.annotations import Findings, Reading, Unusable, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.files.split_names import with_siblings
@@ -37,9 +38,7 @@ def find(files: DataFiles) -> list[str]:
             without_boxes.append(name)
     if not found:
         return []
-    folders = {posixpath.dirname(name) for name in found if files.index.has_namesake(name)}
-    others = [name for name in set(names) - set(found) if posixpath.dirname(name) in folders]
-    damaged = [name for name in others if files.index.has_namesake(name) and json_files.is_damaged(files, name)]
+    damaged = json_files.damaged_beside(files, filter(files.index.has_namesake, found), set(names) - set(found))
     return sorted({*with_siblings(found, names), *without_boxes, *damaged})
 
 
@@ -86,12 +85,12 @@ def _entry(name: str, place: str, value: dict[str, Any]) -> Entry:
     return entry
 
 
-def _box(annotation: dict[str, Any], what: str) -> RawBox:
+def _box(annotation: dict[str, Any], what: str) -> Box:
     coordinates = fields(annotation.get("coordinates"))
     if first_of(annotation | coordinates, "rotation", "angle"):
         raise unreadable(f"{what} has a rotation, which Create ML does not define")
-    x, y, width, height = numbers(coordinates, ("x", "y", "width", "height"), what)
-    return RawBox(class_name(annotation.get("label"), what), x, y, width, height)
+    values = numbers(coordinates, ("x", "y", "width", "height"), what)
+    return Box.from_xyxy(class_name(annotation.get("label"), what), values)
 
 
 FORMAT = Format(name="createml", description="Create ML JSON", tasks=("detection",), find=find, read=read)

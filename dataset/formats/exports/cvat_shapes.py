@@ -2,7 +2,8 @@
 
 from xml.etree.ElementTree import Element
 
-from shardline.dataset.annotations import RawBox, around, is_set, number, turned, unreadable
+from shardline.core.data.instances import Box
+from shardline.dataset.annotations import around, is_set, number, turned, unreadable
 from shardline.dataset.formats.exports.shapes import around_ellipse
 
 OUTLINES = ("polygon", "mask")
@@ -10,18 +11,17 @@ WITH_BOX = ("box", "ellipse", "cuboid", *OUTLINES)
 _CUBOID_CORNERS = ("tl1", "bl1", "tr1", "br1", "tl2", "bl2", "tr2", "br2")
 
 
-def box_of(shape: Element, label: str) -> RawBox:
+def box_of(shape: Element, label: str) -> Box:
     """The upright box around one of the shapes `WITH_BOX`. Rotations are clockwise degrees about the centre."""
     rotation = number(shape.get("rotation") or 0, f"the rotation of a <{shape.tag}>")
     if shape.tag == "box":
-        xmin, ymin, xmax, ymax = _numbers(shape, "xtl", "ytl", "xbr", "ybr")
-        box = turned(RawBox(label, xmin, ymin, xmax, ymax), rotation)
+        box = turned(Box.from_xyxy(label, _numbers(shape, "xtl", "ytl", "xbr", "ybr")), rotation)
     elif shape.tag == "ellipse":
         x, y, radius_x, radius_y = _numbers(shape, "cx", "cy", "rx", "ry")
         box = around_ellipse(label, (x, y), (radius_x, radius_y), rotation)
     elif shape.tag == "mask":
         left, top, width, height = _numbers(shape, "left", "top", "width", "height")
-        box = RawBox(label, left, top, left + width, top + height)
+        box = Box(top, left, top + height, left + width, label)
     elif shape.tag == "cuboid":
         xs = _numbers(shape, *(f"x{corner}" for corner in _CUBOID_CORNERS))
         ys = _numbers(shape, *(f"y{corner}" for corner in _CUBOID_CORNERS))
@@ -36,7 +36,7 @@ def _numbers(shape: Element, *names: str) -> list[float]:
     return [number(shape.get(name), f"{name} of a <{shape.tag}>") for name in names]
 
 
-def _around_polygon(shape: Element, label: str) -> RawBox:
+def _around_polygon(shape: Element, label: str) -> Box:
     pairs = [pair.split(",") for pair in shape.get("points", "").strip("; ").split(";")]
     if any(len(pair) != 2 for pair in pairs):
         raise unreadable("a <polygon> has no points of the form x,y;x,y")

@@ -8,9 +8,10 @@ from itertools import pairwise
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from shardline.core.data.instances import Box
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted, quoted
-from shardline.dataset.annotations import Findings, RawBox, Unusable, is_set, stated_size
+from shardline.dataset.annotations import Findings, Unusable, is_set, stated_size
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.common.entries import Entry, class_name
@@ -26,7 +27,7 @@ _Frames = dict[int, str]  # the image of each frame number
 
 class _Sighting(NamedTuple):
     frame: int
-    box: RawBox
+    box: Box
     outside: bool  # the object has left the frame, and stays away until its next shape
 
 
@@ -142,7 +143,7 @@ class _Video:
             self.entries[frame] = entry
         return self.entries[frame]
 
-    def _add(self, frame: int, box: RawBox) -> None:
+    def _add(self, frame: int, box: Box) -> None:
         boxes = self._entry(frame).boxes
         assert boxes is not None
         boxes.append(box)
@@ -183,7 +184,7 @@ class _Video:
         numbers = self._frame_numbers
         for frame in numbers[bisect_right(numbers, before.frame) : bisect_left(numbers, after.frame)]:
             share = (frame - before.frame) / (after.frame - before.frame)
-            pairs = zip(before.box.corners, after.box.corners, strict=True)
+            pairs = zip(before.box.xyxy, after.box.xyxy, strict=True)
             xmin, ymin, xmax, ymax = (start + share * (end - start) for start, end in pairs)
             self._add(frame, before.box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax))
             self.interpolated += 1

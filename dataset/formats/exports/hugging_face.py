@@ -4,8 +4,9 @@ import posixpath
 import re
 from typing import Any
 
+from shardline.core.data.instances import Box
 from shardline.core.text.display import counted
-from shardline.dataset.annotations import Findings, RawBox, Reading, is_set, number, stated_size, unreadable
+from shardline.dataset.annotations import Findings, Reading, is_set, number, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, with_siblings
 from shardline.dataset.formats.common.box_layouts import Convention, convert_to_corners
@@ -102,7 +103,7 @@ def _entry(name: str, place: str, record: dict[str, Any], class_keys: tuple[str,
     return entry
 
 
-def _boxes(objects: dict[str, Any]) -> list[RawBox]:
+def _boxes(objects: dict[str, Any]) -> list[Box]:
     """From an object that describes one box, or that has a list of each property with an item for each box."""
     if not objects.keys() & set(_BOX_KEYS):
         raise unreadable("its objects have no 'bbox'")
@@ -130,9 +131,9 @@ def _boxes(objects: dict[str, Any]) -> list[RawBox]:
         what = f"box {position}"
         if len(as_list(bbox)) != 4:
             raise unreadable(f"{what} is not four numbers")
-        first, second, third, fourth = (number(value, f"a value of {what}") for value in bbox)
+        values = [number(value, f"a value of {what}") for value in bbox]
         name = class_name(label, what) if has_classes else ""
-        boxes.append(RawBox(name, first, second, third, fourth, crowd=is_set(crowd)))
+        boxes.append(Box.from_xyxy(name, values, crowd=is_set(crowd)))
     return boxes
 
 

@@ -1,8 +1,9 @@
 """JSON and JSON Lines files, and values of a shape that nothing guarantees."""
 
 import json
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -74,7 +75,14 @@ def read_records(files: DataFiles, name: str, findings: Findings) -> list[tuple[
         raise bad_input(files.where(name), str(fault), _FIX) from None
 
 
-def is_damaged(files: DataFiles, name: str) -> bool:
+def damaged_beside(files: DataFiles, sound: Iterable[str], others: Iterable[str]) -> set[str]:
+    """The damaged ones among the `others` that have an image's name and share a folder with a `sound` file."""
+    folders = set(map(posixpath.dirname, sound))
+    beside = (name for name in others if posixpath.dirname(name) in folders and files.index.has_namesake(name))
+    return {name for name in beside if _is_damaged(files, name)}
+
+
+def _is_damaged(files: DataFiles, name: str) -> bool:
     """Whether a small file is no JSON at all, so that it cannot show which format it was in."""
     try:
         parse_json(files.text(name, Findings()))

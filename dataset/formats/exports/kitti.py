@@ -9,7 +9,8 @@ import posixpath
 import re
 from collections import defaultdict
 
-from shardline.dataset.annotations import Findings, RawBox, Reading, number, unreadable
+from shardline.core.data.instances import Box
+from shardline.dataset.annotations import Findings, Reading, number, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.files.split_lists import apply_lists, find_lists
@@ -100,11 +101,10 @@ def _image_of(files: DataFiles, name: str, images_by_folder: dict[str, dict[str,
     return image
 
 
-def _box(label: str, values: list[str], line: int) -> RawBox:
+def _box(label: str, values: list[str], line: int) -> Box:
     if not label or len(values) not in (_VALUES, _VALUES + 1):
         raise unreadable(f"line {line} is not a class and {_VALUES} numbers")
-    left, top, right, bottom = (number(value, f"a value in line {line}") for value in values[_BOX])
-    return RawBox(label, left, top, right, bottom)
+    return Box.from_xyxy(label, (number(value, f"a value in line {line}") for value in values[_BOX]))
 
 
 FORMAT = Format(name="kitti", description="KITTI text files", tasks=("detection",), find=find, read=read)

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from shardline.dataset.annotations import RawBox, around, number, stated_size, turned, unreadable
+from shardline.core.data.instances import Box
+from shardline.dataset.annotations import around, number, stated_size, turned, unreadable
 from shardline.dataset.formats.common.entries import Entry, class_name
 from shardline.dataset.formats.exports.json_files import as_list, numbers, points
 from shardline.dataset.formats.exports.shapes import around_ellipse
@@ -55,7 +56,7 @@ def _labels(values: list[_Value], what: str) -> list[str]:
     return list(dict.fromkeys(class_name(label, what) for label in labels or [None]))
 
 
-def _box(value: _Value, label: str, size: tuple[float, float] | None, what: str) -> RawBox:
+def _box(value: _Value, label: str, size: tuple[float, float] | None, what: str) -> Box:
     """In fractions. Shapes turn in pixels, since a percent of the width is not one of the height."""
     rotation = number(value.get("rotation") or 0, f"the rotation of {what}")
     if rotation and not size:
@@ -73,6 +74,4 @@ def _box(value: _Value, label: str, size: tuple[float, float] | None, what: str)
         x, y, width, height = numbers(value, ("x", "y", "width", "height"), what)
         upright = around(label, [x * across, (x + width) * across], [y * down, (y + height) * down])
         box = turned(upright, rotation, pivot=(x * across, y * down))
-    return RawBox(
-        label, box.xmin / image_width, box.ymin / image_height, box.xmax / image_width, box.ymax / image_height
-    )
+    return Box(box.ymin / image_height, box.xmin / image_width, box.ymax / image_height, box.xmax / image_width, label)

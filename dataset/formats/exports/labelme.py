@@ -1,23 +1,23 @@
 """LabelMe's JSON, one file for each image, as LabelMe and AnyLabeling write it."""
 
 import math
-import posixpath
 import re
 from collections import defaultdict
 from typing import Any
 
+from shardline.core.data.instances import Box
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
-from shardline.dataset.annotations import Findings, RawBox, Reading, Unusable, around, is_set, stated_size, unreadable
+from shardline.dataset.annotations import Findings, Reading, Unusable, around, is_set, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
 from shardline.dataset.formats.exports.either_task import format_of_either_task
 from shardline.dataset.formats.exports.json_files import (
     as_list,
+    damaged_beside,
     fields,
     first_of,
-    is_damaged,
     parse_json,
     plain_key,
     points,
@@ -39,10 +39,7 @@ def find(files: DataFiles) -> list[str]:
     """A damaged file counts if it has an image's name and lies among sound ones."""
     names = files.annotations(".json")
     found = {name for name in names if _CONTENT.search(files.head(name))}
-    folders = {posixpath.dirname(name) for name in found}
-    others = [name for name in names if name not in found and posixpath.dirname(name) in folders]
-    damaged = [name for name in others if files.index.has_namesake(name) and is_damaged(files, name)]
-    return sorted([*found, *damaged])
+    return sorted(found | damaged_beside(files, found, set(names) - found))
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
@@ -142,7 +139,7 @@ def _fill(entry: Entry, document: dict[str, Any]) -> None:
     entry.boxes = join_groups(boxes)
 
 
-def _box(shape: dict[str, Any], label: str, kind: str, what: str) -> RawBox:
+def _box(shape: dict[str, Any], label: str, kind: str, what: str) -> Box:
     xs, ys = points(shape.get("points"), what)
     if len(xs) < 2 or (kind == "circle" and len(xs) != 2):
         raise unreadable(f"{what} is a {quoted(kind)} with the wrong number of points")

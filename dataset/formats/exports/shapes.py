@@ -4,20 +4,21 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from shardline.dataset.annotations import RawBox, around
+from shardline.core.data.instances import Box
+from shardline.dataset.annotations import around
 
 
-def around_ellipse(label: str, centre: tuple[float, float], radii: tuple[float, float], degrees: float = 0) -> RawBox:
+def around_ellipse(label: str, centre: tuple[float, float], radii: tuple[float, float], degrees: float = 0) -> Box:
     x, y = centre
     radius_x, radius_y = radii
     cosine = math.cos(math.radians(degrees))
     sine = math.sin(math.radians(degrees))
     half_width = math.hypot(radius_x * cosine, radius_y * sine)
     half_height = math.hypot(radius_x * sine, radius_y * cosine)
-    return RawBox(label, x - half_width, y - half_height, x + half_width, y + half_height)
+    return Box(y - half_height, x - half_width, y + half_height, x + half_width, label)
 
 
-def join_groups(boxes: Iterable[tuple[RawBox, Hashable]]) -> list[RawBox]:
+def join_groups(boxes: Iterable[tuple[Box, Hashable]]) -> list[Box]:
     """Outlines of one class and group are the visible parts of one object. A group of None is no group."""
     joined = []
     groups = defaultdict(list)

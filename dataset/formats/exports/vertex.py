@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
+from shardline.core.data.instances import Box
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted, quoted
-from shardline.dataset.annotations import Findings, RawBox, Reading, around, number, unreadable
+from shardline.dataset.annotations import Findings, Reading, around, number, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, with_siblings
 from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
@@ -61,16 +62,16 @@ def _json_entry(name: str, place: str, record: dict[str, Any]) -> Entry:
     return entry
 
 
-def _json_box(annotation: dict[str, Any], what: str) -> RawBox:
+def _json_box(annotation: dict[str, Any], what: str) -> Box:
     """An export leaves out a value of 0."""
     xs = [number(annotation.get("xmin", 0), f"xMin of {what}"), number(annotation.get("xmax"), f"xMax of {what}")]
     ys = [number(annotation.get("ymin", 0), f"yMin of {what}"), number(annotation.get("ymax"), f"yMax of {what}")]
-    return _in_fractions(RawBox(class_name(annotation.get("displayname"), what), xs[0], ys[0], xs[1], ys[1]))
+    return _in_fractions(Box(ys[0], xs[0], ys[1], xs[1], class_name(annotation.get("displayname"), what)))
 
 
-def _in_fractions(box: RawBox) -> RawBox:
-    if max(box.corners) > _LARGEST_FRACTION:
-        raise unreadable(f"a box has the value {max(box.corners):g}, but Vertex AI's are shares of a side, 0 to 1")
+def _in_fractions(box: Box) -> Box:
+    if max(box.xyxy) > _LARGEST_FRACTION:
+        raise unreadable(f"a box has the value {max(box.xyxy):g}, but Vertex AI's are shares of a side, 0 to 1")
     return box
 
 
@@ -101,7 +102,7 @@ def _table_entries(files: DataFiles, name: str, findings: Findings) -> list[Entr
     return entries
 
 
-def _row_boxes(cells: list[str]) -> list[RawBox] | None:
+def _row_boxes(cells: list[str]) -> list[Box] | None:
     """A path alone is an unlabelled image. With empty cells after it, it is an image without objects."""
     if not any(cells):
         return [] if cells else None

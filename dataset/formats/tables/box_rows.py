@@ -5,8 +5,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from shardline.core.data.instances import Box
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import RawBox, around, is_set, number, stated_size, unreadable
+from shardline.dataset.annotations import around, is_set, number, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.tables.box_columns import BoxColumns
 from shardline.dataset.formats.tables.cells import cell_at, is_image_name, nested_value, rows_below, unguard
@@ -75,7 +76,7 @@ def image_size(row: Row, mark: str) -> tuple[float, float]:
     return stated_size(_ungroup(row.cells.get("width", ""), mark), _ungroup(row.cells.get("height", ""), mark))
 
 
-def boxes_in(row: Row, table: BoxColumns, mark: str) -> list[RawBox]:
+def boxes_in(row: Row, table: BoxColumns, mark: str) -> list[Box]:
     """With their four numbers as they stand, unless they are four points."""
     cells = row.cells
     if row.fault:
@@ -96,8 +97,7 @@ def boxes_in(row: Row, table: BoxColumns, mark: str) -> list[RawBox]:
         points = _numbers(row, table, mark)
         boxes = [around(cells["class"], points[0::2], points[1::2])]
     else:
-        first, second, third, fourth = _numbers(row, table, mark)
-        boxes = [RawBox(cells["class"], first, second, third, fourth)]
+        boxes = [Box.from_xyxy(cells["class"], _numbers(row, table, mark))]
     if "difficult" not in cells and "crowd" not in cells:
         return boxes
     return [box._replace(difficult=is_set(cells.get("difficult")), crowd=is_set(cells.get("crowd"))) for box in boxes]
@@ -112,7 +112,7 @@ def _numbers(row: Row, table: BoxColumns, mark: str) -> list[float]:
     return [number(_ungroup(cells[column], mark), f"line {row.line}: {column}") for column in table.box]
 
 
-def _listed_boxes(row: Row) -> list[RawBox]:
+def _listed_boxes(row: Row) -> list[Box]:
     """From `[1, 2, 3, 4]`, `1 2 3 4`, or a list of such lists with one class or a list of classes."""
     cell = row.cells["bbox"]
     lists = [text for text in _INNERMOST_LIST.findall(cell) or [cell] if text.strip()]
@@ -126,6 +126,5 @@ def _listed_boxes(row: Row) -> list[RawBox]:
         words = re.findall(r"[^\s,;]+", text)
         if len(words) != 4:
             raise unreadable(f"line {row.line}: bbox is {quoted(cell)}, which is not four numbers")
-        first, second, third, fourth = (number(word, f"line {row.line}: a value of bbox") for word in words)
-        boxes.append(RawBox(str(label), first, second, third, fourth))
+        boxes.append(Box.from_xyxy(str(label), (number(word, f"line {row.line}: a value of bbox") for word in words)))
     return boxes

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable
@@ -100,10 +101,8 @@ def _rows_by_image(
 
 def _fill(image: Annotated, rows: list[Row], table: BoxColumns, thousands_mark: str) -> Annotated:
     """Give an image the boxes and the size that its rows state."""
-    sizes = set()
-    for row in rows:
-        image.boxes = [*image.boxes, *box_rows.boxes_in(row, table, thousands_mark)]
-        sizes.add(box_rows.image_size(row, thousands_mark))
+    image.instances = Instances.of(box for row in rows for box in box_rows.boxes_in(row, table, thousands_mark))
+    sizes = {box_rows.image_size(row, thousands_mark) for row in rows}
     if len(sizes - {(0, 0)}) > 1:
         raise Unusable("wrong_size", f"line {rows[0].line} and later rows give this image different sizes")
     image.size = max(sizes) if "width" in rows[0].cells else None

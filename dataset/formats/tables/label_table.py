@@ -5,7 +5,7 @@ import re
 
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, unreadable
+from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, label_counts, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
 from shardline.dataset.formats import folders
@@ -157,20 +157,20 @@ def complete_from_class_folders(files: DataFiles, reading: Reading, findings: Fi
     in_folders = {image.name: image for image in _images_in_class_folders(files)}
     if not reading.images or any(image.name not in in_folders for image in reading.images):
         return
-    pairs = {(image.label or "", in_folders[image.name].label or "") for image in reading.images}
+    pairs = {(image.labels[0], in_folders[image.name].labels[0]) for image in reading.images}
     labels = {label for label, _ in pairs}
     is_one_to_one = len(pairs) == len(labels) == len({folder for _, folder in pairs})
     if is_one_to_one and all(label.isdecimal() or label.casefold() == folder.casefold() for label, folder in pairs):
         for image in reading.images:
             in_folder = in_folders.pop(image.name)
-            image.label = in_folder.label
+            image.instances = in_folder.instances
             image.split = image.split or in_folder.split
         reading.images += [image for image in in_folders.values() if image.name not in findings.explained]
         return
 
     origin = reading.images[0].origin
     is_chosen = files.settings.format != "auto" or bool(files.annotation_scope)
-    if is_chosen or not labels.issubset(image.label for image in in_folders.values()):
+    if is_chosen or not labels.issubset(label_counts(in_folders.values())):
         return
     if len(reading.images) < len(in_folders) / 2:  # a list of corrections, perhaps
         cause = f"it lists {len(reading.images):,} of {len(in_folders):,} images, and differs from their class folders"

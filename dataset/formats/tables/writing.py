@@ -10,18 +10,17 @@ from shardline.dataset.formats.tables.columns import CORNERS
 
 COLUMNS = ("filename", "width", "height", "class", *CORNERS)
 TABLE_NAME = "labels.csv"
+_MARKS = ("difficult", "crowd")
 
 
 def write(images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str, bytes]:
-    """The classic columns, and one for each mark that some box has. A classifier's table has `filename,class`."""
-    if any(image.label is not None for image in images):
-        return {TABLE_NAME: table_with_columns(images, ("filename", "class"))}
-    columns = list(COLUMNS)
-    if any(box.difficult for image in images for box in image.boxes):
-        columns.append("difficult")
-    if any(box.crowd for image in images for box in image.boxes):
-        columns.append("crowd")
-    return {TABLE_NAME: table_with_columns(images, columns)}
+    """The classic columns, and one for each mark that some box has."""
+    marks = [mark for mark in _MARKS if any(getattr(box, mark) for image in images for box in image.boxes)]
+    return {TABLE_NAME: table_with_columns(images, (*COLUMNS, *marks))}
+
+
+def write_classes(images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str, bytes]:
+    return {TABLE_NAME: table_with_columns(images, ("filename", "class"))}
 
 
 def table_with_columns(images: Sequence[Annotated], columns: Sequence[str] = COLUMNS) -> bytes:
@@ -33,11 +32,11 @@ def table_with_columns(images: Sequence[Annotated], columns: Sequence[str] = COL
         width, height = image.size or (0, 0)
         image_cells = {"filename": guard(image.name), "width": _number_cell(width), "height": _number_cell(height)}
         for box in image.boxes:
-            corners = dict(zip(CORNERS, map(_number_cell, box.corners), strict=True))
-            marks = {"difficult": str(int(box.difficult)), "crowd": str(int(box.crowd))}
+            corners = dict(zip(CORNERS, map(_number_cell, box.xyxy), strict=True))
+            marks = {mark: str(int(getattr(box, mark))) for mark in _MARKS}
             writer.writerow(image_cells | {"class": guard(box.label)} | corners | marks)
-        if not image.boxes:
-            writer.writerow(image_cells | {"class": guard(image.label or "")})
+        if not image.has_boxes:
+            writer.writerow(image_cells | {"class": guard("".join(image.labels))})
     return buffer.getvalue().encode(errors="backslashreplace")
 
 

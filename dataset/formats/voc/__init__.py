@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from shardline.core.data.instances import Box, Instances
 from shardline.core.images import Size
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import (
     Annotated,
     Findings,
-    RawBox,
     Reading,
     Unusable,
     is_set,
@@ -102,9 +102,10 @@ def _annotated(root: Element, image: Annotated, findings: Findings) -> Annotated
     size = root.find("size")
     image.size = (0, 0) if size is None else stated_size(child_text(size, "width"), child_text(size, "height"))
     image.unchecked = root.get("prelabelled") == "shardline" and not is_set(root.get("verified"))
-    image.boxes = boxes_in(root, image.name, findings)
+    boxes = boxes_in(root, image.name, findings)
     if root.get(_FIRST_PIXEL) == "1":
-        image.boxes = [box._replace(xmin=box.xmin - 1, ymin=box.ymin - 1) for box in image.boxes]
+        boxes = [box._replace(xmin=box.xmin - 1, ymin=box.ymin - 1) for box in boxes]
+    image.instances = Instances.of(boxes)
     return image
 
 
@@ -127,13 +128,11 @@ def write(images: Sequence[Annotated], classes: Sequence[str] = (), one_based: b
 def labelimg_xml(filename: str, size: Size, boxes: Iterable[tuple[str, Sequence[float]]], **marks: str) -> bytes:
     """One image's XML. `boxes` are a name and ymin, xmin, ymax, xmax in 0–1. `marks` become attributes of the root."""
     height, width = size
-    in_pixels = []
-    for label, (ymin, xmin, ymax, xmax) in boxes:
-        in_pixels.append(RawBox(label, xmin * width, ymin * height, xmax * width, ymax * height))
+    in_pixels = [Box(y1 * height, x1 * width, y2 * height, x2 * width, label) for label, (y1, x1, y2, x2) in boxes]
     return _document(filename, width, height, in_pixels, marks)
 
 
-def _document(filename: str, width: int, height: int, boxes: Iterable[RawBox], marks: dict[str, str]) -> bytes:
+def _document(filename: str, width: int, height: int, boxes: Iterable[Box], marks: dict[str, str]) -> bytes:
     root = Element("annotation", marks)
     _add_fields(root, filename=filename)
     _add_fields(ElementTree.SubElement(root, "size"), width=width, height=height, depth=3)

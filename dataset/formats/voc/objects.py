@@ -5,7 +5,8 @@ import re
 import sys
 from xml.etree.ElementTree import Element
 
-from shardline.dataset.annotations import Findings, RawBox, around, is_set, number, turned, unreadable
+from shardline.core.data.instances import Box
+from shardline.dataset.annotations import Findings, around, centred, is_set, number, turned, unreadable
 from shardline.dataset.formats.common.xml_text import child_text
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -13,7 +14,7 @@ _TURN_TAGS = frozenset({"attributes", "rotation", "angle", "theta"})
 _X_OF_POINT = re.compile(r"x(\d+|_(left|right)_(top|bottom))?")
 
 
-def boxes_in(root: Element, image: str, findings: Findings) -> list[RawBox]:
+def boxes_in(root: Element, image: str, findings: Findings) -> list[Box]:
     boxes = []
     shapes_seen = 0
     for position, element in enumerate(root.iter("object"), 1):
@@ -29,7 +30,7 @@ def boxes_in(root: Element, image: str, findings: Findings) -> list[RawBox]:
     return boxes
 
 
-def _boxes_of(element: Element, what: str) -> list[RawBox]:
+def _boxes_of(element: Element, what: str) -> list[Box]:
     """Some converters put all boxes of a class, or of the whole image, into one object."""
     labels = [sys.intern((name.text or "").strip()) for name in element.findall("name")]
     if not labels or not all(labels):
@@ -60,7 +61,7 @@ def _points(shape: Element) -> list[tuple[str | None, str | None]]:
     return points
 
 
-def _box(label: str, shape: Element, element: Element, what: str) -> RawBox:
+def _box(label: str, shape: Element, element: Element, what: str) -> Box:
     def value(tag: str) -> float:
         return number(shape.findtext(tag), f"<{tag}> of {what}")
 
@@ -68,15 +69,14 @@ def _box(label: str, shape: Element, element: Element, what: str) -> RawBox:
         x, y, width, height, angle = map(value, ("cx", "cy", "w", "h", "angle"))
         if abs(angle) > 2 * math.pi + 0.01:
             raise unreadable(f"{what} is turned by the angle {angle:g}, which should be in radians")
-        return turned(RawBox(label, x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle))
+        return turned(centred(label, x, y, width, height), math.degrees(angle))
     if shape.find("xmin") is None and len(points := _points(shape)) > 1:
         xs = [number(x, f"a point of {what}") for x, _ in points]
         ys = [number(y, f"a point of {what}") for _, y in points]
         return around(label, xs, ys)
     if len(shape) > len(_CORNERS) and len(shape.findall("xmin")) > 1:
         raise unreadable(f"a <bndbox> of {what} has several <xmin>")
-    xmin, ymin, xmax, ymax = map(value, _CORNERS)
-    return turned(RawBox(label, xmin, ymin, xmax, ymax), _degrees(shape, element, what))
+    return turned(Box.from_xyxy(label, map(value, _CORNERS)), _degrees(shape, element, what))
 
 
 def _degrees(shape: Element, element: Element, what: str) -> float:

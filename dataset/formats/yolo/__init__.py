@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 
+from shardline.core.data.instances import Box, Instances
 from shardline.core.text.decoding import decode
 from shardline.core.text.display import counted
-from shardline.dataset.annotations import Annotated, Findings, RawBox, Reading, Unusable, unreadable
+from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.common.format import Format
@@ -60,8 +61,8 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     images = []
     for image, rows in parsed:
         try:
-            image.boxes = [_box(row, classes, convention) for row in rows]
-            image.layout = "centre and size" if all(map(convention.is_centred, rows)) else "corners"
+            image.instances = Instances.of(_box(row, classes, convention) for row in rows)
+            image.layout = "cxcywh" if all(map(convention.is_centred, rows)) else "xyxy"
             images.append(image)
         except Unusable as fault:
             findings.skip_unusable(image.origin, fault, image.name)
@@ -92,7 +93,7 @@ def _parse_files(files: DataFiles, names: list[str], findings: Findings) -> list
     return parsed
 
 
-def _box(row: Row, classes: Names, convention: Convention) -> RawBox:
+def _box(row: Row, classes: Names, convention: Convention) -> Box:
     class_id = row.class_id
     if not class_id.is_integer() or class_id < 0 or (classes and class_id not in classes):
         raise unreadable(f"line {row.line} has class {class_id:g}, which has no name")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from shardline.dataset.annotations import Findings, RawBox, around, number, unreadable
+from shardline.core.data.instances import Box
+from shardline.dataset.annotations import Findings, around, centred, number, unreadable
 
 _FAR_OUTSIDE = 2.0  # no share of a side is this large; the file is in pixels
 _MOST = 0.8
@@ -44,12 +45,12 @@ class Convention:
         """Whether the row gives a centre and a size, rather than an outline."""
         return len(row.values) <= 5 or self.long_rows == "box first"
 
-    def box(self, row: Row, label: str) -> RawBox:
+    def box(self, row: Row, label: str) -> Box:
         values = self._placing_values(row)
         if max(values) > _FAR_OUTSIDE:
             cause = f"line {row.line} has the value {max(values):g}, but YOLO boxes are shares of a side, 0 to 1"
             raise unreadable(cause)
-        return _centred(label, values) if self.is_centred(row) else around(label, values[0::2], values[1::2])
+        return centred(label, *values) if self.is_centred(row) else around(label, values[0::2], values[1::2])
 
     def _placing_values(self, row: Row) -> Sequence[float]:
         values = row.values
@@ -64,11 +65,6 @@ class Convention:
         if len(values) < 6 or len(values) % 2:
             raise unreadable(f"line {row.line} has {len(row.values) + 1} values in place of: class x y width height")
         return values
-
-
-def _centred(label: str, values: Sequence[float]) -> RawBox:
-    x, y, width, height = values[:4]
-    return RawBox(label, x - width / 2, y - height / 2, x + width / 2, y + height / 2)
 
 
 def decide_convention(rows: list[Row], declares_keypoints: bool, findings: Findings) -> Convention:
@@ -148,7 +144,7 @@ def _is_parallelogram(values: Sequence[float]) -> bool:
 
 def _box_holds_points(values: Sequence[float], step: int) -> bool:
     """Whether the first four values are a box in the image that holds most of the points. 0 0 is a hidden point."""
-    if (len(values) - 4) % step or not all(-0.02 <= corner <= 1.02 for corner in _centred("", values).corners):
+    if (len(values) - 4) % step or not all(-0.02 <= corner <= 1.02 for corner in centred("", *values[:4]).xyxy):
         return False
     points = [(x, y) for x, y in zip(values[4::step], values[5::step], strict=True) if x > 0 or y > 0]
     return sum(_box_holds(values, x, y) for x, y in points) >= _MOST * len(points)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import yaml
 
-from shardline.dataset.annotations import Annotated, RawBox
+from shardline.core.data.instances import Box
+from shardline.dataset.annotations import Annotated
 from shardline.dataset.files.image_index import without_suffix
 from shardline.dataset.formats.common.format import class_list
 
@@ -32,7 +33,7 @@ def _label_file(image: str) -> str:
     return (f"{before}/labels/{after}" if images_folder else after).removeprefix("/")
 
 
-def _row(box: RawBox, class_id: int, size: tuple[float, float]) -> str:
+def _row(box: Box, class_id: int, size: tuple[float, float]) -> str:
     width, height = size
     centre = ((box.xmin + box.xmax) / 2 / width, (box.ymin + box.ymax) / 2 / height)
     sides = ((box.xmax - box.xmin) / width, (box.ymax - box.ymin) / height)

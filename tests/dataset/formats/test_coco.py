@@ -56,7 +56,7 @@ def test_unclear_files_are_refused_with_the_cause(tmp_path, text, cause):
 
 def box_in(fields):
     text = json.dumps({"images": [], "categories": [], "annotations": [fields]})
-    return tuple(map(round, box_of(parse([text]).annotations[0], "cat", "it").corners))
+    return tuple(map(round, box_of(parse([text]).annotations[0], "cat", "it").xyxy))
 
 
 OUTLINE = [20, 10, 30, 10, 25, 40]

@@ -3,9 +3,10 @@ from typing import get_args
 import pytest
 from labelled_data import Sample, boxes_of, found, pixel_boxes, put, read, samples, write_images
 
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.settings.data import DataSettings
-from shardline.dataset.annotations import Annotated, RawBox
+from shardline.dataset.annotations import Annotated
 from shardline.dataset.formats import FORMATS, voc
 
 WRITABLE = [format for format in FORMATS if format.write and "detection" in format.tasks]
@@ -18,7 +19,7 @@ def save(format, folder, images):
 
 def annotated(folder, item):
     name = f"{item.stem}.jpg"
-    boxes = [RawBox(*box) for box in item.boxes]
+    boxes = Instances.of(Box.from_xyxy(label, corners) for label, *corners in item.boxes)
     return Annotated(name, Source(str(folder / name)), name, boxes, size=item.size)
 
 
@@ -42,7 +43,7 @@ def test_what_a_format_writes_it_finds_and_reads_back(tmp_path, format):
 def test_written_xml_keeps_difficult_boxes_and_the_mark_of_prelabels(tmp_path):
     write_images(tmp_path / "day", samples(6))
     images = [annotated(tmp_path, item) for item in samples(6, stem="day/img{}")]
-    images[0].boxes[0] = images[0].boxes[0]._replace(difficult=True)
+    images[0].instances = Instances.of(box._replace(difficult=True) for box in images[0].boxes)
     images[1].unchecked = True
     save(voc.FORMAT, tmp_path, images)
     dataset = read(tmp_path)

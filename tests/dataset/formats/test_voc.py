@@ -1,9 +1,10 @@
 import pytest
 from labelled_data import Sample, found, pixel_boxes, put, read, samples, voc_xml, write_images, write_voc
 
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.dataset import limits
-from shardline.dataset.annotations import Annotated, Findings, RawBox, Unusable
+from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.formats import voc
 from shardline.dataset.formats.common.xml_text import parse_xml
 from shardline.dataset.formats.voc.objects import boxes_in
@@ -115,7 +116,7 @@ def boxes_in_object(content):
     ],
 )
 def test_whatever_moves_or_adds_a_box_is_read(content, expected):
-    assert [(box.label, *map(round, box.corners)) for box in boxes_in_object(content)] == expected
+    assert [(box.label, *map(round, box.xyxy)) for box in boxes_in_object(content)] == expected
 
 
 @pytest.mark.parametrize(
@@ -128,6 +129,6 @@ def test_a_box_that_cannot_be_placed_is_not_ignored(content, cause):
 
 
 def test_written_xml_is_well_formed_and_keeps_a_box_thinner_than_a_pixel():
-    image = Annotated("a\x1b\udce3.jpg", Source(""), "", [RawBox("c\x00t", 3.6, 1, 3.9, 8)], size=(9, 9))
+    image = Annotated("a\x1b\udce3.jpg", Source(""), "", Instances.of([Box(1, 3.6, 8, 3.9, "c\x00t")]), size=(9, 9))
     (content,) = voc.write([image]).values()
-    assert boxes_in(parse_xml(content.decode()), "", Findings()) == [RawBox("c\ufffdt", 3, 1, 4, 8)]
+    assert boxes_in(parse_xml(content.decode()), "", Findings()) == [Box(1, 3, 8, 4, "c\ufffdt")]

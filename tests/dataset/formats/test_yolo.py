@@ -59,7 +59,7 @@ def read_rows(row):
     rows = parse_rows("a.txt", f"0 {row}\n" * 3)
     findings = Findings()
     box = decide_convention(rows, False, findings).box(rows[0], "cat")
-    return box.corners, bool(findings.all)
+    return box.xyxy, bool(findings.all)
 
 
 @pytest.mark.parametrize(

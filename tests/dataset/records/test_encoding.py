@@ -19,7 +19,7 @@ def test_an_exact_record_holds_the_pixels_that_are_served(tmp_path, size):
     example = Example(file.name, Source(str(file)), "", *size, split="eval", label=0)
     encoder = Encoder({0: "noise"}, resize_for("classification", (64, 96)), exact=frozenset([file.name]))
 
-    record, _ = encoder.encode(example)
+    record, _ = encoder.encode("classification", example)
 
     [content] = parse_example(record)["image/encoded"]
     unrounded = tf.image.resize(pixels, (64, 96), antialias=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from shardline.core import storage
 from shardline.core.errors import InputError
 from shardline.core.settings.data import DataSettings
-from shardline.dataset.annotations import Annotated, Findings
+from shardline.dataset.annotations import Annotated, Findings, label_counts
 from shardline.dataset.checks.classes import class_key
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_folders import ROLE
@@ -87,7 +87,7 @@ def _add_reading(labelled: Labelled, files: DataFiles, label_folder: str, classe
     findings = Findings()
     found = read_labels(files, findings)
     images = found.reading.images
-    if found.format.labels_are_folders and classes.isdisjoint(class_key(image.label or "") for image in images):
+    if found.format.labels_are_folders and classes.isdisjoint(map(class_key, label_counts(images))):
         return  # such as monday and tuesday
 
     def real_paths(names: Iterable[str]) -> set[str]:

@@ -13,10 +13,11 @@ from pycocotools import mask
 
 from shardline.core import storage
 from shardline.core.data.dataset import TaskName
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Annotated, RawBox
+from shardline.dataset.annotations import Annotated
 from shardline.dataset.formats import FORMATS, yolo
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, SUFFIX, marks_of
@@ -90,7 +91,7 @@ class Prelabels:
         annotated = _annotated(image, name)
         if self._format.labels_are_folders:  # there is no room for other folders
             annotated.name = name.replace("/", "-")
-            annotated.label = folder_name(annotated.label or "")
+            annotated.instances = Instances.of_classes(*map(folder_name, annotated.labels))
         files = {path: content for path, content in self._write([annotated]).items() if path not in self._shared_files}
         md5 = hashlib.md5(storage.read_bytes(location), usedforsecurity=False).hexdigest()
         if self._own_files.intersection(files):
@@ -158,10 +159,11 @@ def _annotated(image: ImageFile, name: str) -> Annotated:
         if box := answer.box:
             corners = (box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height)
             xmin, ymin, xmax, ymax = (round(corner, 2) for corner in corners)
-            boxes.append(RawBox(answer.label, xmin, ymin, xmax, ymax))
+            boxes.append(Box(ymin, xmin, ymax, xmax, answer.label))
         else:
-            annotated.label = answer.label
-    annotated.boxes = boxes
+            annotated.instances = Instances.of_classes(answer.label)
+    if boxes:
+        annotated.instances = Instances.of(boxes)
     return annotated
 
 

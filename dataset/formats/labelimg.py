@@ -1,5 +1,0 @@
-"""Another import path for `voc.labelimg_xml`."""
-
-from shardline.dataset.formats.voc import labelimg_xml
-
-__all__ = ["labelimg_xml"]
