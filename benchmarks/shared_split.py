@@ -11,11 +11,11 @@ import numpy as np
 from benchmarks.data import WORK, public_set
 from benchmarks.measure import Finished, shardline
 from shardline.core.data.dataset import Dataset
+from shardline.core.data.instances import Instances
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.dataset.reading import read_dataset
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
 
 LAYOUTS = {"bccd": "yolo", "raccoon": "yolo", "trashnet": "folders"}  # which the release and the peers read too
 YXYX_FROM_XYXY = [1, 0, 3, 2]
@@ -59,11 +59,11 @@ def measured(figures: Mapping[str, float | None]) -> dict[str, float]:
     return {metric: value for metric, value in figures.items() if value is not None}
 
 
-def _prediction(found: Mapping[str, Any], class_ids: Mapping[str, int]) -> Prediction:
+def _prediction(found: Mapping[str, Any], class_ids: Mapping[str, int]) -> Instances:
     scores = np.array(found["scores"], float)
     best_first = np.argsort(-scores, kind="stable")
     ids = np.array([class_ids[label] for label in found["labels"]], int)
     if "boxes" not in found:
-        return Prediction(ids, scores)
+        return Instances(ids, scores=scores)
     boxes = np.array(found["boxes"], float).reshape(-1, 4)[:, YXYX_FROM_XYXY].clip(0, 1)
-    return Prediction(ids[best_first], scores[best_first], boxes[best_first])
+    return Instances(ids, boxes, scores)[best_first]

@@ -1,54 +1,84 @@
-"""What `predict` prints."""
+"""What `predict` prints, as its job runs."""
 
 import json
+import time
+from collections import Counter
+from contextlib import nullcontext
+from typing import Any
 
-from shardline.cli.common import err, out, print_json
-from shardline.core.text.display import printable
-from shardline.inference.video.frames import Frame, UnreadableVideo
-from shardline.tasks.prediction import Answer
-from shardline.tools.model.predict.answers import frame_json, image_json, predictions_json, skipped_json, summarise
-from shardline.tools.model.predict.inputs import ImageFile, Video
+from shardline.cli.common import err, out, print_json, progress_bar
+from shardline.core.progress import Progress
+from shardline.core.text.display import counted, printable
+from shardline.inference.result import Result
+from shardline.inference.unreadable import REPLACE, UnreadableInput
+from shardline.tasks.review import caption
+from shardline.tools.model.predict.inputs import Video
+from shardline.tools.model.predict.job import PredictJob
+from shardline.tools.model.predict.predictions import skipped_entry
 
 
-def print_images(task: str, images: list[ImageFile], as_json: bool, in_lines: bool) -> None:
-    """With `in_lines`, the JSON is a line for each image, to go with a video's."""
-    answered = [image for image in images if not image.fault]
+def run_images(job: PredictJob, as_json: bool) -> bool:
+    """Returns whether all could be read. Beside a video's, their JSON is a line for each."""
+    with progress_bar("predict") if job.inputs.images else nullcontext(Progress()) as progress:
+        done = job.run_images(progress)
     if not as_json:
-        for image in answered:
-            out.print(printable(f"{image.path}: {summarise(image.answers)}"))
-        return
-    rows = [image_json(image.path, image.size, image.answers) for image in answered]
-    skipped = [skipped_json(image.path, image.fault) for image in images if image.fault]
-    if in_lines:
-        for row in rows + skipped:
-            print(json.dumps(row))
+        for result in done.results:
+            out.print(printable(f"{result.file}: {_summary(result)}"))
+    elif job.inputs.videos:
+        printed = done.to_dict()
+        for entry in printed["images"] + printed["skipped"]:
+            _print_line(entry)
     else:
-        print_json(predictions_json(task, rows, skipped))
+        print_json(done.to_dict())
+    for note in done.notes:
+        err.print(printable(note))
+    for file, cause in done.skipped:
+        err.print(printable(f"Error: {file}: {cause}. {REPLACE}"), style="red")
+    return not done.skipped
 
 
-def print_fault(message: str) -> None:
-    err.print(printable(f"Error: {message}"), style="red")
+def run_video(job: PredictJob, video: Video, as_json: bool) -> bool:
+    """Returns whether all of it could be read. Text has a line wherever the classes or their counts change."""
+    frames = 0
+    last_labels = None
+
+    def print_frame(result: Result) -> None:
+        nonlocal frames, last_labels
+        if as_json:
+            _print_line(result.to_dict())
+        elif sorted(result.labels) != last_labels:
+            out.print(printable(f"{video.path}, frame {result.frame} at {result.seconds:.2f} s: {_summary(result)}"))
+        last_labels = sorted(result.labels)
+        frames += 1
+
+    if video.camera is not None:
+        err.print(f"Reading {video.path} until Ctrl-C")
+    started = time.perf_counter()
+    try:
+        # On a terminal the frames' lines show the progress, and a bar would garble them.
+        with nullcontext(Progress()) if out.is_terminal else progress_bar("predict") as progress:
+            job.run_video(video, print_frame, progress)
+    except UnreadableInput as error:
+        if as_json:
+            _print_line(skipped_entry(video.path, error.cause))
+        err.print(printable(f"Error: {error}"), style="red")
+        return False
+    finally:
+        if frames:
+            rate = frames / (time.perf_counter() - started)
+            drawn = f", drawn in {job.drawings[video.path]}" if job.drawings else ""
+            err.print(printable(f"{video.path}: {counted(frames, 'frame')} at {rate:.1f} frames/s{drawn}"))
+    return True
 
 
-class FramePrinter:
-    """JSON has a line for each frame. Text has one wherever the classes that are found, or their counts, change."""
+def _print_line(entry: dict[str, Any]) -> None:
+    print(json.dumps(entry) + "\n", end="", flush=True)  # in one piece, so that it is whole after Ctrl-C
 
-    def __init__(self, video: Video, as_json: bool) -> None:
-        self.count = 0
-        self._path = video.path
-        self._as_json = as_json
-        self._last_labels: list[str] | None = None
 
-    def print_frame(self, frame: Frame, answers: list[Answer]) -> None:
-        labels = sorted(answer.label for answer in answers)
-        if self._as_json:
-            print(json.dumps(frame_json(self._path, frame, answers)) + "\n", end="", flush=True)  # whole after Ctrl-C
-        elif labels != self._last_labels:
-            out.print(printable(f"{self._path}, frame {frame.index} at {frame.time:.2f} s: {summarise(answers)}"))
-        self._last_labels = labels
-        self.count += 1
-
-    def print_error(self, error: UnreadableVideo) -> None:
-        if self._as_json:
-            print(json.dumps(skipped_json(self._path, error.cause)))
-        print_fault(str(error))
+def _summary(result: Result) -> str:
+    """For example "2 × cat (best 0.91), dog 0.75"."""
+    parts = []
+    for label, count in Counter(result.labels).items():
+        best = result.scores[result.labels.index(label)]
+        parts.append(caption(label, best) if count == 1 else f"{count} × {label} (best {best:.2f})")
+    return ", ".join(parts) or "nothing found"

@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from shardline.core.data.dataset import Dataset, Example, scene_numbers
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.core.parallel import beam
 from shardline.evaluation.intervals import score_interval
 from shardline.evaluation.predicting import Predictor
 from shardline.store.manifests import Intervals
 from shardline.tasks import TASKS
-from shardline.tasks.grades import Grades
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.matches import Matches
 from shardline.tasks.review import Review
 from shardline.tasks.scores import Figures, Scores
 from shardline.tasks.task import Task
@@ -29,22 +29,22 @@ class SplitAssessment:
 
     name: str
     examples: list[Example]
-    grades: Grades
+    matches: Matches
     intervals: Intervals
     thresholds: Mapping[int, float]
 
     @property
     def scores(self) -> Scores:
-        return self.grades.scores
+        return self.matches.scores
 
     # Only the split that the report shows is asked for these two.
     @cached_property
     def review(self) -> Review:
-        return self.grades.review(self.thresholds)
+        return self.matches.review(self.thresholds)
 
     @cached_property
     def by_size(self) -> dict[str, Figures]:
-        return self.grades.by_size()
+        return self.matches.by_size()
 
     @property
     def images(self) -> int:
@@ -91,33 +91,33 @@ def assess(
     task: Task,
     labels: LabelMap,
     splits: dict[str, list[Example]],
-    predictions: Sequence[Prediction],
+    predictions: Sequence[Instances],
     thresholds: Mapping[int, float] | None = None,
 ) -> Assessment:
     """`predictions` are for `all_examples(splits)`. Without `thresholds`, they are chosen on the first split."""
     results: list[SplitAssessment] = []
     for name, examples in splits.items():
         start = sum(earlier.images for earlier in results)
-        grades = task.grade(examples, predictions[start : start + len(examples)], labels)
+        matches = task.match(examples, predictions[start : start + len(examples)], labels)
         if thresholds is None:
-            thresholds = grades.thresholds()
-        results.append(SplitAssessment(name, examples, grades, _intervals(grades), thresholds))
+            thresholds = matches.thresholds()
+        results.append(SplitAssessment(name, examples, matches, _intervals(matches), thresholds))
     return Assessment(task, labels, thresholds or {}, results)
 
 
 def score_on_training_images(predictor: Predictor, dataset: Dataset) -> float | None:
     """The task's metric on a random sample of the train split."""
     sample = heapq.nsmallest(TRAINING_SAMPLE, dataset.split_view("train"), key=lambda example: example.md5)
-    return grade_training_images(predictor, dataset, sample).scores.overall[TASKS[dataset.task].metric]
+    return match_training_images(predictor, dataset, sample).scores.overall[TASKS[dataset.task].metric]
 
 
-def grade_training_images(predictor: Predictor, dataset: Dataset, sample: Sequence[Example]) -> Grades:
+def match_training_images(predictor: Predictor, dataset: Dataset, sample: Sequence[Example]) -> Matches:
     with beam.running_with(flags=(), scratch=""):  # a job on a cluster takes longer to start than these few take
         predictions = predictor.predict(sample, "scoring training images")
-    return TASKS[dataset.task].grade(sample, predictions, dataset.labels)
+    return TASKS[dataset.task].match(sample, predictions, dataset.labels)
 
 
-def _intervals(grades: Grades) -> Intervals:
-    scenes = np.array(scene_numbers(grades.examples))
-    measured = {name: value for name, value in grades.scores.overall.items() if value is not None}
-    return {name: score_interval(value, grades.credits[name], scenes) for name, value in measured.items()}
+def _intervals(matches: Matches) -> Intervals:
+    scenes = np.array(scene_numbers(matches.examples))
+    measured = {name: value for name, value in matches.scores.overall.items() if value is not None}
+    return {name: score_interval(value, matches.contributions[name], scenes) for name, value in measured.items()}

@@ -11,21 +11,21 @@ from shardline.evaluation.intervals import change_intervals
 from shardline.evaluation.paired import pair
 from shardline.evaluation.regressions import REFUSED, outcomes
 from shardline.store.manifests import Change, Difference
-from shardline.tasks.credits import Credits
+from shardline.tasks.contributions import Contributions
 from shardline.tasks.task import Task
 
 
 def differences(
     task: Task,
     examples: Sequence[Example],
-    candidate: Mapping[str, Credits],
-    published: Mapping[str, Credits],
+    candidate: Mapping[str, Contributions],
+    published: Mapping[str, Contributions],
     labels: LabelMap,
     gate: GateSettings,
 ) -> list[Difference]:
     """The difference over all of `labels`, followed by one for each class that the examples hold.
 
-    Both models' credits are for these examples and labels.
+    Both models' contributions are for these examples and labels.
     """
     class_counts = candidate[task.metric].class_counts
     counts = [class_counts.sum(), *class_counts]
@@ -50,7 +50,7 @@ def differences(
 
 
 def _changes(
-    metric: str, candidate: Credits, published: Credits, scenes: np.ndarray, gate: GateSettings
+    metric: str, candidate: Contributions, published: Contributions, scenes: np.ndarray, gate: GateSettings
 ) -> list[Change]:
     """The overall change, followed by each class's."""
     paired = pair(candidate, published, scenes)

@@ -17,18 +17,18 @@ from shardline.models.lineage import seen_among, trained_on
 from shardline.store.manifests import Comparison, Difference, Verdict
 from shardline.store.versions import Versions
 from shardline.tasks import TASKS
-from shardline.tasks.grades import Grades
+from shardline.tasks.matches import Matches
 from shardline.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A newly trained model, with its grades and its score on the eval split."""
+    """A newly trained model, with its matches and its score on the eval split."""
 
     model: str  # the SavedModel's folder
     predictor: Predictor
     dataset: Dataset
-    grades: Grades
+    matches: Matches
     score: float | None
     cut_short: str  # what a time limit left of its training, if it left steps out
 
@@ -51,7 +51,7 @@ def judge(
             refusals.append(f"{conflict}; run again to number the classes anew")
         else:
             served = versions.retained[versions.serving]
-            refusals += unlearned_classes(candidate.dataset, candidate.grades, candidate.predictor, served, min_score)
+            refusals += unlearned_classes(candidate.dataset, candidate.matches, candidate.predictor, served, min_score)
             comparisons = [_compare(candidate, gate, versions, number, progress) for number in versions.baselines]
 
     for comparison in comparisons:
@@ -69,9 +69,9 @@ def _compare(
     """Score the candidate and version `number` on the eval images that neither has trained on."""
     baseline = versions.folder(number)
     dataset = candidate.dataset
-    seen = seen_among(candidate.grades.examples, trained_on(baseline) | trained_on(candidate.model))
-    unseen = [index for index, example in enumerate(candidate.grades.examples) if example.md5 not in seen]
-    examples = [candidate.grades.examples[index] for index in unseen]
+    seen = seen_among(candidate.matches.examples, trained_on(baseline) | trained_on(candidate.model))
+    unseen = [index for index, example in enumerate(candidate.matches.examples) if example.md5 not in seen]
+    examples = [candidate.matches.examples[index] for index in unseen]
 
     predictor = Predictor(versions.root, versions.retained[number].model, baseline, progress)
     baseline_predictions = predictor.predict(examples, f"scoring version {number}")
@@ -80,9 +80,11 @@ def _compare(
     baseline_labels = versions.retained[number].labels
     shared_labels = {class_id: name for class_id, name in dataset.labels.items() if class_id in baseline_labels}
     task = TASKS[dataset.task]
-    candidate_credits = candidate.grades.credits_within(unseen, shared_labels)
-    baseline_credits = task.grade(examples, baseline_predictions, shared_labels).credits
-    overall, *classes = differences(task, examples, candidate_credits, baseline_credits, shared_labels, gate)
+    candidate_contributions = candidate.matches.contributions_within(unseen, shared_labels)
+    baseline_contributions = task.match(examples, baseline_predictions, shared_labels).contributions
+    overall, *classes = differences(
+        task, examples, candidate_contributions, baseline_contributions, shared_labels, gate
+    )
     return Comparison(
         version=number,
         role="serving" if number == versions.serving else "best" if number == versions.best else "earlier",

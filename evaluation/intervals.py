@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from shardline.evaluation.paired import Paired
-from shardline.tasks.credits import Credits
+from shardline.tasks.contributions import Contributions
 
 LEAST_RESAMPLES = 1000
 MOST_RESAMPLES = 10_000  # few scenes give a wide interval, whose ends take more to settle, and cost little
@@ -26,17 +26,17 @@ CLASSES_TAIL = 0.005
 Interval = tuple[float, float]
 
 
-def score_interval(score: float, credits: Credits, scenes: np.ndarray) -> Interval:
+def score_interval(score: float, contributions: Contributions, scenes: np.ndarray) -> Interval:
     """The 95% interval of an overall score. `scenes` has each image's scene.
 
     A resample gives each scene a random weight (the Bayesian bootstrap), so no class is ever missing from one.
     Resampling alone cannot find a mistake that the sample lacks, so a perfect score would get no width. The imagined
     scenes stand for what has not been seen. For accuracy on separate images, the result is Jeffreys' interval.
     """
-    entry_scenes = scenes[credits.images]
-    entry_weights = credits.item_weights[credits.classes]
-    earned = np.bincount(entry_scenes, credits.earned * entry_weights)
-    shares = np.bincount(entry_scenes, credits.counts * entry_weights)
+    entry_scenes = scenes[contributions.images]
+    entry_weights = contributions.item_weights[contributions.classes]
+    earned = np.bincount(entry_scenes, contributions.earned * entry_weights)
+    shares = np.bincount(entry_scenes, contributions.counts * entry_weights)
     earned += (score - earned.sum()) * shares  # so that it adds up to the reported figure
 
     effective_scenes = 1 / np.square(shares).sum()  # fewer than there are, if some weigh far more than others

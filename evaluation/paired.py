@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from shardline.tasks.credits import Credits
+from shardline.tasks.contributions import Contributions
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Paired:
     scenes: np.ndarray  # how many hold the row's true boxes or images
 
 
-def pair(candidate: Credits, published: Credits, scenes: np.ndarray) -> Paired:
+def pair(candidate: Contributions, published: Contributions, scenes: np.ndarray) -> Paired:
     """`scenes` has each image's scene."""
     class_counts = candidate.class_counts
     candidate_earned = _by_row_and_scene(candidate, candidate.earned, scenes)
@@ -33,11 +33,11 @@ def pair(candidate: Credits, published: Credits, scenes: np.ndarray) -> Paired:
     )
 
 
-def _by_row_and_scene(credits: Credits, values: np.ndarray, scenes: np.ndarray) -> sparse.csr_array:
+def _by_row_and_scene(contributions: Contributions, values: np.ndarray, scenes: np.ndarray) -> sparse.csr_array:
     """Add up a value of each entry, in units of the scores."""
-    class_counts = np.maximum(credits.class_counts, 1)
+    class_counts = np.maximum(contributions.class_counts, 1)
     shape = (len(class_counts), scenes.max() + 1)
-    positions = (credits.classes, scenes[credits.images])
-    by_class = sparse.csr_array((values / class_counts[credits.classes], positions), shape)
-    overall = sparse.csr_array(credits.class_weights[np.newaxis]) @ by_class
+    positions = (contributions.classes, scenes[contributions.images])
+    by_class = sparse.csr_array((values / class_counts[contributions.classes], positions), shape)
+    overall = sparse.csr_array(contributions.class_weights[np.newaxis]) @ by_class
     return sparse.vstack([overall, by_class], format="csr")

@@ -7,19 +7,18 @@ from functools import lru_cache
 
 from shardline.core import storage
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.parallel import beam
 from shardline.core.progress import Progress
-from shardline.evaluation.kept_features import keeping_features
+from shardline.evaluation.cached_backbone import with_cached_backbone
 from shardline.evaluation.spool import PredictionSpool
 from shardline.inference.examples import predict_examples
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 from shardline.store.feature_files import FeatureFiles
-from shardline.store.predictions import DamagedPredictions, KeptPredictions, model_digest, read_file
+from shardline.store.predictions import DamagedPredictions, PredictionCache, model_digest, read_file
 from shardline.store.root import Root
-from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
 
 IMAGES_IN_A_BUNDLE = 500
 
@@ -38,12 +37,12 @@ class Predictor:
         self._feature_budget = feature_budget
         digest = model_digest(saved_model)
         self.saved_model = saved_model
-        self._step = _Step(saved_model, digest, KeptPredictions.of(root, model, digest))
+        self._step = _Step(saved_model, digest, PredictionCache.of(root, model, digest))
         self._progress = progress
         self._spool = PredictionSpool()
         self._files_read: set[str] = set()
 
-    def predict(self, examples: Sequence[Example], activity: str) -> Sequence[Prediction]:
+    def predict(self, examples: Sequence[Example], activity: str) -> Sequence[Instances]:
         """A prediction for each example. `activity` is what the progress calls making the missing ones."""
         self._read_new_files()
         if missing := self._spool.missing(examples):
@@ -51,7 +50,7 @@ class Predictor:
             self._read_new_files()
             if self._spool.missing(examples):
                 cause = "predictions were deleted or damaged as soon as they were written"
-                raise ShardlineError(f"{self._step.kept.folder}: {cause}. Run again.")
+                raise ShardlineError(f"{self._step.cache.folder}: {cause}. Run again.")
         return self._spool.of(examples)
 
     def _make(self, examples: list[Example], activity: str) -> None:
@@ -68,10 +67,10 @@ class Predictor:
         if not self._feature_budget:
             return runtime
         files = FeatureFiles.of(self._root, self._progress)
-        return keeping_features(runtime, files, self._feature_budget, images)
+        return with_cached_backbone(runtime, files, self._feature_budget, images)
 
     def _read_new_files(self) -> None:
-        for location in self._step.kept.files():
+        for location in self._step.cache.files():
             if location in self._files_read:
                 continue
             try:
@@ -80,20 +79,20 @@ class Predictor:
                 self._progress.note(f"warning: {location} is damaged, so its images are predicted on again")
                 storage.remove(location)
                 continue
-            for md5, encoded in by_md5.items():
-                self._spool.add(md5, encoded)
+            for md5, prediction in by_md5.items():
+                self._spool.add(md5, prediction)
             if by_md5:
                 self._files_read.add(location)
 
 
-def predict_without_keeping(runtime: Runtime, examples: Sequence[Example], progress: Progress) -> Sequence[Prediction]:
+def predict_without_keeping(runtime: Runtime, examples: Sequence[Example], progress: Progress) -> Sequence[Instances]:
     """A prediction for each example, from a model that need not be in a root."""
     spool = PredictionSpool()
     distinct = spool.missing(examples)
     progress.start("scoring", len(distinct))
     for bundle in _bundles(distinct):
-        for md5, encoded in _predict_bundle(runtime, bundle, progress).items():
-            spool.add(md5, encoded)
+        for md5, prediction in _predict_bundle(runtime, bundle, progress).items():
+            spool.add(md5, prediction)
     return spool.of(examples)
 
 
@@ -103,14 +102,14 @@ class _Step:
 
     saved_model: str
     digest: str
-    kept: KeptPredictions
+    cache: PredictionCache
     runtime: Runtime | None = None  # where the step runs in this process
 
     def __call__(self, bundle: Sequence[Example], progress: Progress) -> None:
         runtime = self.runtime or self.load()
         with _model_lock:
             by_md5 = _predict_bundle(runtime, bundle, progress)
-        self.kept.add(by_md5)
+        self.cache.add(by_md5)
 
     def load(self) -> SavedModelRuntime:
         with _model_lock:
@@ -125,14 +124,10 @@ def _load_once(saved_model: str, digest: str) -> SavedModelRuntime:
     return runtime
 
 
-def _predict_bundle(runtime: Runtime, bundle: Sequence[Example], progress: Progress) -> dict[str, bytes]:
-    """Each image's prediction in the form of `Prediction.as_bytes`, by its MD5."""
-    task = TASKS[runtime.card.spec.task]
-    predictions = predict_examples(runtime, bundle, progress)
-    return {
-        example.md5: task.scored_part(prediction).as_bytes()
-        for example, prediction in zip(bundle, predictions, strict=True)
-    }
+def _predict_bundle(runtime: Runtime, bundle: Sequence[Example], progress: Progress) -> dict[str, Instances]:
+    """By each image's MD5."""
+    predictions = map(runtime.task.scored_part, predict_examples(runtime, bundle, progress))
+    return {example.md5: prediction for example, prediction in zip(bundle, predictions, strict=True)}
 
 
 def _bundles(examples: Sequence[Example]) -> list[Sequence[Example]]:

@@ -1,10 +1,14 @@
 """Draw a model's answers on an image."""
 
+from collections.abc import Sequence
+
+import numpy as np
 from PIL import Image, ImageDraw
 
+from shardline.core.data.instances import Instances
 from shardline.inference.fonts import Run, load_font, runs_of
 from shardline.inference.tags import Rectangle, TagLayout
-from shardline.tasks.prediction import Answer, Corners
+from shardline.tasks.review import caption
 
 COLOURS = ("#4269d0", "#e8590c", "#2b8a3e", "#d6336c", "#8e44d9", "#0c8599", "#9c6b4e", "#b08800", "#c92a2a", "#495057")
 SMALLEST_FONT = 10
@@ -12,33 +16,33 @@ LINES_ACROSS_A_BOX = 8  # a small box gets a thinner line
 LONGEST_SHAPE = 4  # a strip that is longer than this for its breadth gets no larger letters and lines
 
 
-def draw_answers(image: Image.Image, answers: list[Answer]) -> None:
-    """Draw each answer's box and its tag. An answer about the whole image is tagged in the corner.
+def draw_answers(pixels: np.ndarray, answers: Instances, labels: Sequence[str]) -> Image.Image:
+    """A copy of the image with each answer's box and tag. An answer about the whole image is tagged in the corner.
 
-    A tag that would hide a box is made smaller, and then left out: the colour still tells the class.
+    `labels` names each answer. A tag that would hide a box is made smaller, and then left out: the colour still tells
+    the class.
     """
-    painter = _Painter(image)
-    boxed = [(answer, painter.outline_of(answer.box)) for answer in answers if answer.box]
-    layout = TagLayout(image.width, image.height, [outline.outer_edge for _, outline in boxed])
-    for answer, outline in reversed(boxed):  # the best ends up on top
-        painter.draw_outline(outline, _colour(answer))
-    for answer, outline in boxed:  # and has the first choice of room
-        painter.tag_box(answer, outline.outer_edge, layout)
-    for answer in reversed(answers):
-        if answer.box is None:
-            painter.tag_image(answer)
+    assert answers.scores is not None
+    painter = _Painter(Image.fromarray(pixels))
+    tags = list(map(_Tag, labels, answers.classes.tolist(), answers.scores.tolist()))
+    if answers.boxes is None:
+        for tag in reversed(tags):
+            painter.tag_image(tag)
+        return painter.image
+    boxed = list(zip(tags, map(painter.outline_of, answers.boxes.tolist()), strict=True))
+    layout = TagLayout(*painter.image.size, [outline.outer_edge for _, outline in boxed])
+    for tag, outline in reversed(boxed):  # the best ends up on top
+        painter.draw_outline(outline, tag.colour)
+    for tag, outline in boxed:  # and has the first choice of room
+        painter.tag_box(tag, outline.outer_edge, layout)
+    return painter.image
 
 
-def _colour(answer: Answer) -> str:
-    return COLOURS[answer.class_id % len(COLOURS)]
-
-
-def _name(answer: Answer) -> list[Run]:
-    return list(runs_of(answer.label, answer.class_id))
-
-
-def _caption(answer: Answer) -> list[Run]:
-    return [*_name(answer), (answer.caption.removeprefix(answer.label), None)]
+class _Tag:
+    def __init__(self, label: str, class_id: int, score: float) -> None:
+        self.colour = COLOURS[class_id % len(COLOURS)]
+        self.name = list(runs_of(label, class_id))
+        self.caption: list[Run] = [*self.name, (caption("", score), None)]
 
 
 def _span(start: float, end: float, size: int) -> list[int]:
@@ -68,10 +72,11 @@ class _Painter:
         self.font_size = max(11, round(longer_side / 50))
         self.small_font_size = max(SMALLEST_FONT, round(longer_side / 120))
 
-    def outline_of(self, box: Corners) -> _Outline:
+    def outline_of(self, box: Sequence[float]) -> _Outline:
+        ymin, xmin, ymax, xmax = box
         width, height = self.image.size
-        left, right = _span(box.xmin, box.xmax, width)
-        top, bottom = _span(box.ymin, box.ymax, height)
+        left, right = _span(xmin, xmax, width)
+        top, bottom = _span(ymin, ymax, height)
         return _Outline(Rectangle(left, top, right, bottom), self.line_width)
 
     def draw_outline(self, outline: _Outline, colour: str) -> None:
@@ -80,21 +85,19 @@ class _Painter:
         pixels = (max(left, 0), max(top, 0), min(right, self.image.width) - 1, min(bottom, self.image.height) - 1)
         self.canvas.rectangle(pixels, outline=colour, width=outline.width)
 
-    def tag_box(self, answer: Answer, box: Rectangle, layout: TagLayout) -> None:
-        caption = _caption(answer)
-        choices = [(caption, self.small_font_size), (_name(answer), self.small_font_size)]
-        _, usual_height = self._tag_size(caption, self.font_size)
+    def tag_box(self, tag: _Tag, box: Rectangle, layout: TagLayout) -> None:
+        choices = [(tag.caption, self.small_font_size), (tag.name, self.small_font_size)]
+        _, usual_height = self._tag_size(tag.caption, self.font_size)
         if box.bottom - box.top >= usual_height:  # a tag that dwarfs its box covers what lies around it
-            choices.insert(0, (caption, self.font_size))
+            choices.insert(0, (tag.caption, self.font_size))
         for runs, font_size in choices:
             if spot := layout.place(box, *self._tag_size(runs, font_size)):
-                self._draw_tag(runs, font_size, _colour(answer), spot)
+                self._draw_tag(runs, font_size, tag.colour, spot)
                 return
 
-    def tag_image(self, answer: Answer) -> None:
-        caption = _caption(answer)
-        width, height = self._tag_size(caption, self.font_size)
-        self._draw_tag(caption, self.font_size, _colour(answer), Rectangle(0, 0, width, height))
+    def tag_image(self, tag: _Tag) -> None:
+        width, height = self._tag_size(tag.caption, self.font_size)
+        self._draw_tag(tag.caption, self.font_size, tag.colour, Rectangle(0, 0, width, height))
 
     def _tag_size(self, runs: list[Run], font_size: int) -> tuple[float, float]:
         """The runs share a baseline, `font_size` below the tag's top."""

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.originals import read_verified
 from shardline.core.images import decode_pixels
 from shardline.core.parallel.overlap import CALLS_AT_ONCE, two_at_a_time
 from shardline.core.progress import Progress
 from shardline.inference.batches import decoded_batches
 from shardline.inference.runtimes.runtime import Runtime
-from shardline.tasks.prediction import Prediction
 
 
-def predict_examples(runtime: Runtime, examples: Sequence[Example], progress: Progress) -> list[Prediction]:
+def predict_examples(runtime: Runtime, examples: Sequence[Example], progress: Progress) -> list[Instances]:
     """Predict on the examples' original files, decoded as the model's training images were."""
     white_level = runtime.card.spec.white_level
 

@@ -3,33 +3,32 @@
 import io
 import os
 import threading
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
 
 from shardline.core import storage
 from shardline.core.data.dataset import TaskName
-from shardline.core.errors import bad_input
-from shardline.core.images import UnreadableImage
-from shardline.inference.batches import BATCH_SIZE, decoded_batches
-from shardline.inference.inputs import ImageInput, read_pixels
+from shardline.core.data.instances import Instances
+from shardline.core.images import IMAGE_SUFFIXES
+from shardline.inference import runtimes
+from shardline.inference.inputs import ImageInput, list_folder, path_of
+from shardline.inference.predicting import check_min_score, predict_frames, predict_images
 from shardline.inference.result import Result
-from shardline.inference.runtimes import open_runtime
 from shardline.inference.runtimes.runtime import Runtime
-from shardline.inference.video.frames import Frame, FrameSource, UnreadableVideo, open_frames
-from shardline.tasks import TASKS
-from shardline.tasks.prediction import Answer, Prediction
+from shardline.inference.video.kinds import refuse_stream
+from shardline.inference.video.opening import open_frames
 
 
 def load(model: str | os.PathLike[str]) -> "Model":
     """Load a model's folder, the newest version in ROOT/serving/NAME, or an exported .onnx, .xml or .tflite file.
 
     It may be in a bucket. Raises `InputError` if there is no such model, or if it is damaged.
+
+        model = shardline.load("shardline-runs/serving/photos")
     """
-    return Model(open_runtime(os.fspath(model)))
+    return Model(runtimes.open_runtime(os.fspath(model)))
 
 
 class Model:
@@ -41,7 +40,7 @@ class Model:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._card = runtime.card
-        self._by_process = {os.getpid(): (runtime, threading.Lock())}
+        self._shared = _SharedRuntime(runtime)
 
     @property
     def path(self) -> str:
@@ -63,6 +62,9 @@ class Model:
         labels = self._card.spec.labels
         return {labels[class_id]: threshold for class_id, threshold in self._card.thresholds.items()}
 
+    @overload  # a path's type does not tell a file from a folder
+    def predict(self, images: str | os.PathLike[str], *, min_score: float | None = None) -> Any: ...
+
     @overload
     def predict(self, images: ImageInput, *, min_score: float | None = None) -> Result: ...  # type: ignore[overload-overlap]
 
@@ -70,97 +72,75 @@ class Model:
     def predict(self, images: Iterable[ImageInput], *, min_score: float | None = None) -> list[Result]: ...
 
     def predict(self, images: Any, *, min_score: float | None = None) -> Result | list[Result]:
-        """Predict on a path, an image file's bytes, a PIL image or an RGB array. A list gives a list.
+        """Predict on a path, an image file's bytes, a PIL image or an RGB array. A list or a folder gives a list.
 
         `min_score` replaces the model's thresholds. Raises `InputError` for an image that cannot be read, and for a
         video or an animation, which `stream` takes.
+
+            for found in model.predict("new-photos"):
+                print(found.file, found.labels)
         """
         check_min_score(min_score)
-        if not _is_several(images):
-            return self._results([images], [self._read(images)], min_score)[0]
-        images = list(images)
-        results: list[Result] = []
-        for batch in decoded_batches(lambda index: self._read(images[index], f"images[{index}]"), range(len(images))):
-            start = len(results)
-            results += self._results(images[start : start + len(batch)], batch, min_score)
-        return results
+        is_list = _is_list(images)
+        named: list[tuple[str, ImageInput]] = []
+        for index, image in enumerate(images if is_list else [images]):
+            name = path_of(image) or (f"images[{index}]" if is_list else "the image")
+            named += [(path, path) for path in _in_folder(image)] or [(name, image)]
+        results = [result for result, _ in predict_images(self._shared, named, min_score)]
+        return results[0] if not is_list and named[0][1] is images else results
 
     def stream(self, source: str | os.PathLike[str] | int, *, min_score: float | None = None) -> Iterator[Result]:
         """A result for each frame of a video file, or of the camera with this index, with its `frame` and `seconds`.
 
         A camera skips the frames that the loop is too slow for. Raises `InputError` if the source cannot be read; a
         video that is cut off gives its frames first.
+
+            for found in model.stream("clip.mp4"):
+                print(found.seconds, found.labels)
         """
         check_min_score(min_score)
         with open_frames(source if isinstance(source, int) else os.fspath(source)) as video:
-            for frames in frame_batches(self._runtime, video, str(source)):
-                batch = [frame.pixels for frame in frames]
-                for frame, result in zip(frames, self._results(list(batch), batch, min_score), strict=True):
-                    yield replace(result, frame=frame.index, seconds=frame.time)
+            for result, _ in predict_frames(self._shared, video, min_score):
+                yield result
 
     def __repr__(self) -> str:
         return f"<Model for {self.task} of {len(self.labels)} classes, from {self.path}>"
 
-    def _read(self, image: ImageInput, name: str = "the image") -> np.ndarray:
-        pixels = read_pixels(image, self._card.spec.white_level, name)
-        self._runtime.require_size(str(image) if isinstance(image, str | os.PathLike) else name, *pixels.shape[:2])
-        return pixels
 
-    def _own_runtime(self) -> "tuple[Runtime, threading.Lock]":
-        """A fork copies no threads, so the runtime that it inherits may hang, and the lock may stay taken."""
+def runtime_of(model: Model | str | os.PathLike[str]) -> Runtime:
+    """For the functions that take a loaded model or its path."""
+    return (model if isinstance(model, Model) else load(model))._shared
+
+
+class _SharedRuntime(Runtime):
+    """Threads take turns. A fork opens the model again: it copies no threads, so an inherited one may hang."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime.location, runtime.card)
+        self._by_process = {os.getpid(): (runtime, threading.Lock())}
+
+    def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
         process = os.getpid()
         if process not in self._by_process:
-            self._by_process[process] = (open_runtime(self.path), threading.Lock())
-        return self._by_process[process]
-
-    def _results(self, images: list[ImageInput], batch: list[np.ndarray], min_score: float | None) -> list[Result]:
-        """`batch` holds the pixels of `images`."""
-        runtime, lock = self._own_runtime()
+            self._by_process[process] = (runtimes.open_runtime(self.location), threading.Lock())
+        runtime, lock = self._by_process[process]
         with lock:
-            predictions = runtime.predict(batch)
-        results = []
-        for image, pixels, prediction in zip(images, batch, predictions, strict=True):
-            height, width, _ = pixels.shape
-            answers = pick_answers(runtime, prediction, min_score)
-            read_again = partial(read_pixels, _lasting(image, pixels), self._card.spec.white_level)
-            results.append(Result(height, width, answers, read_again))
-        return results
+            return runtime.predict(images)
 
 
-def frame_batches(runtime: Runtime, video: FrameSource, name: str) -> Iterator[list[Frame]]:
-    """Frames are held to the same limits as images."""
-    for frames in video.batches(BATCH_SIZE):
-        try:
-            for frame in frames:
-                runtime.check_size(*frame.pixels.shape[:2])
-        except UnreadableImage as error:
-            raise UnreadableVideo(name, str(error), "Scale it down, or crop it.") from None
-        yield frames
-
-
-def pick_answers(runtime: Runtime, prediction: Prediction, min_score: float | None) -> list[Answer]:
-    """What reaches the model's own thresholds, or `min_score` if that is given."""
-    spec = runtime.card.spec
-    task = TASKS[spec.task]
-    if min_score is None:
-        return task.answers(prediction, spec.labels, runtime.card.thresholds)
-    answers = task.answers(prediction, spec.labels, dict.fromkeys(spec.labels, min_score))
-    return [answer for answer in answers if answer.score >= min_score]  # a classifier ignores thresholds
-
-
-def check_min_score(min_score: float | None) -> None:
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise bad_input("min_score", f"{min_score} is not a score", "Give a number from 0 to 1.")
-
-
-def _is_several(images: object) -> bool:
+def _is_list(images: object) -> bool:
     if isinstance(images, np.ndarray):
         return images.ndim == 4
     return isinstance(images, Iterable) and not isinstance(images, str | bytes | bytearray | memoryview | io.IOBase)
 
 
-def _lasting(image: ImageInput, pixels: np.ndarray) -> ImageInput:
-    """What a result keeps to draw on: the smallest form that outlives a change of folder or a closed file."""
-    if isinstance(image, str | os.PathLike):
-        return storage.absolute(image)
-    return image if isinstance(image, bytes) else pixels
+def _in_folder(image: ImageInput) -> list[str]:
+    """What the command would take from it, if it is a folder. Reading a video then leads to `stream`."""
+    path = path_of(image)
+    if not path or path.lower().endswith(IMAGE_SUFFIXES):  # in a bucket, asking would take a request for each image
+        return []
+    refuse_stream(path)
+    if not storage.is_folder(storage.absolute(path)):
+        return []
+    images, videos = list_folder(path)
+    return [storage.join(path, name) for name in images or videos]

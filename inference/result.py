@@ -1,72 +1,81 @@
 """What `Model.predict` returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from shardline.core.data.instances import Instances
 from shardline.inference.drawing import draw_answers
-from shardline.tasks.prediction import Answer
+from shardline.inference.inputs import ImageInput, read_pixels
+from shardline.tasks.review import caption
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """What a model found in one image, best first. A classifier finds one class, and no box."""
+    """What a model found in one image, best first. A classifier finds one class, and no box.
 
-    height: int  # of the upright image
+    `labels` has the class names, `height` and `width` the upright image's size, and `file` its path, if it has one.
+    A video's result also has its `frame`, from 0, and its time in `seconds`.
+
+        found = model.predict("new.jpg")
+        for label, (xmin, ymin, xmax, ymax) in zip(found.labels, found.boxes):
+            print(label, xmin, ymin)
+    """
+
+    instances: Instances
+    labels: list[str]
+    height: int
     width: int
-    _answers: list[Answer]
-    _pixels: Callable[[], np.ndarray]  # a file is decoded again to be drawn, so that many results fit in memory
-    frame: int | None = None  # in a video, from 0
-    seconds: float | None = None  # from the video's start
+    file: str | None
+    _image: ImageInput  # a file is decoded again to be drawn, so that many results fit in memory
+    _white_level: float | None
+    frame: int | None = None
+    seconds: float | None = None
 
     @property
     def boxes(self) -> np.ndarray:
         """N×4: xmin, ymin, xmax and ymax, in pixels of the upright image."""
-        corners = [answer.box for answer in self._answers if answer.box]
-        rows = np.array([(box.xmin, box.ymin, box.xmax, box.ymax) for box in corners]).reshape(-1, 4)
-        return (rows * (self.width, self.height, self.width, self.height)).astype(np.float32)
+        corners = np.empty((0, 4)) if self.instances.boxes is None else self.instances.boxes
+        return (corners[:, [1, 0, 3, 2]] * (self.width, self.height, self.width, self.height)).astype(np.float32)
 
     @property
     def scores(self) -> np.ndarray:
         """N scores in 0–1."""
-        return np.array([answer.score for answer in self._answers], np.float32)
-
-    @property
-    def labels(self) -> list[str]:
-        """N class names."""
-        return [answer.label for answer in self._answers]
+        return np.array(self.instances.scores, np.float32)
 
     @property
     def class_ids(self) -> np.ndarray:
         """N ids, as in the label map."""
-        return np.array([answer.class_id for answer in self._answers], np.int64)
+        return self.instances.classes.astype(np.int64)
 
     @property
     def label(self) -> str | None:
         """A classifier's answer, or the class of the best detection. None if nothing scored high enough."""
-        return self._answers[0].label if self._answers else None
+        return self.labels[0] if self.labels else None
 
     @property
     def score(self) -> float | None:
         """The score of `label`."""
-        return self._answers[0].score if self._answers else None
+        return float(self.scores[0]) if self.labels else None
 
     def draw(self) -> Image.Image:
-        """A copy of the upright image, with the boxes and labels drawn on it."""
-        image = Image.fromarray(self._pixels())
-        draw_answers(image, self._answers)
-        return image
+        """A copy of the upright image with the answers drawn on it. It reads the file or the array again."""
+        return draw_answers(read_pixels(self._image, self._white_level), self.instances, self.labels)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The image's entry in `predict --json`, where a box is ymin, xmin, ymax and xmax in 0–1."""
+        columns = {"label": self.labels, "id": self.class_ids.tolist(), "score": self.scores.tolist()}
+        if self.instances.boxes is not None:
+            columns["box"] = self.instances.boxes.tolist()
+        predictions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        moment = {} if self.seconds is None else {"frame": self.frame, "time": round(self.seconds, 6)}
+        return {"file": self.file, **moment, "height": self.height, "width": self.width, "predictions": predictions}
 
     def __len__(self) -> int:
-        return len(self._answers)
+        return len(self.instances)
 
     def __repr__(self) -> str:
-        found = ", ".join(answer.caption for answer in self._answers) or "nothing"
+        found = ", ".join(map(caption, self.labels, self.scores)) or "nothing"
         return f"<Result for {self.width}×{self.height} pixels: {found}>"
-
-
-def answers_of(result: Result) -> list[Answer]:
-    """For the commands, which print boxes in 0–1. It is no part of the public interface."""
-    return result._answers

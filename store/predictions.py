@@ -12,7 +12,10 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from shardline.core import storage
+from shardline.core.data.instances import Instances
 from shardline.core.storage.checksums import checksums
 from shardline.models.card import read_card
 from shardline.store.keys import content_key
@@ -36,8 +39,8 @@ def model_digest(saved_model: str) -> str:
 
 
 @dataclass(frozen=True)
-class KeptPredictions:
-    """The folder of one model's predictions. Each is in the form of `Prediction.as_bytes`."""
+class PredictionCache:
+    """The folder of one model's predictions."""
 
     folder: str
 
@@ -49,12 +52,12 @@ class KeptPredictions:
     def files(self) -> list[str]:
         return [storage.join(self.folder, name) for name in storage.children(self.folder) if name.endswith(SUFFIX)]
 
-    def add(self, by_md5: Mapping[str, bytes]) -> None:
-        content = b"".join(_HEADER.pack(md5.encode(), len(encoded)) + encoded for md5, encoded in by_md5.items())
+    def add(self, by_md5: Mapping[str, Instances]) -> None:
+        content = b"".join(_record(md5, prediction) for md5, prediction in by_md5.items())
         storage.write_bytes(storage.join(self.folder, _name_for(content)), content)
 
 
-def read_file(location: str) -> dict[str, bytes]:
+def read_file(location: str) -> dict[str, Instances]:
     """The predictions in one file, by the image's MD5. None are in a file that has gone: any cache may be deleted."""
     try:
         content = storage.read_bytes(location)
@@ -66,7 +69,7 @@ def read_file(location: str) -> dict[str, bytes]:
     records = io.BytesIO(content)
     while header := records.read(_HEADER.size):
         md5, length = _HEADER.unpack(header)
-        by_md5[md5.decode()] = records.read(length)
+        by_md5[md5.decode()] = _decoded(records.read(length))
     return by_md5
 
 
@@ -74,7 +77,7 @@ def damaged_files(root: Root) -> list[str]:
     """The locations of the files that are not as they were written. They are safe to delete."""
     damaged = []
     for folder in _folders(root):
-        for location in KeptPredictions(folder).files():
+        for location in PredictionCache(folder).files():
             try:
                 read_file(location)
             except DamagedPredictions:
@@ -90,6 +93,22 @@ def unneeded_folders(root: Root, needed_artifacts: Set[str]) -> list[str]:
         if f"{TrainerManifest.stage}/{model}" not in needed_artifacts:
             unneeded.append(folder)
     return unneeded
+
+
+def _record(md5: str, prediction: Instances) -> bytes:
+    """The header, the number of rows, the class ids, the scores and any boxes, in 32 bits as a model returns them."""
+    integers = np.append(len(prediction), prediction.classes).astype("<i4")
+    floats = [column.astype("<f4") for column in (prediction.scores, prediction.boxes) if column is not None]
+    encoded = b"".join(column.tobytes() for column in (integers, *floats))
+    return _HEADER.pack(md5.encode(), len(encoded)) + encoded
+
+
+def _decoded(encoded: bytes) -> Instances:
+    words = np.frombuffer(encoded, "<i4")
+    rows = words[0]
+    floats = words[1 + rows :].view("<f4")
+    boxes = floats[rows:].reshape(-1, 4)
+    return Instances(words[1 : 1 + rows], boxes if len(boxes) == rows else None, floats[:rows])
 
 
 def _folders(root: Root) -> list[str]:

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shardline.core.data.dataset import Example
-from shardline.tasks.prediction import Corners
 from shardline.tasks.scores import Figures
 
 CONFIDENT_SCORE = 0.9
@@ -21,10 +20,14 @@ PAIR = np.dtype([("image", np.int32), ("truth", np.int32), ("answer", np.int32),
 class Mark(NamedTuple):
     """A box to draw on an image with a mistake."""
 
-    corners: Corners
+    corners: tuple[float, ...]  # a row of `Instances.boxes`
     class_name: str
     text: str
     kind: Literal["true", "missed", "right", "wrong"]  # the first two are true boxes, the last two predicted ones
+
+
+def caption(name: str, score: float) -> str:
+    return f"{name} {score:.2f}"
 
 
 class Fault(NamedTuple):

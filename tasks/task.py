@@ -2,15 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.grades import Grades
-from shardline.tasks.prediction import Answer, Prediction
+from shardline.tasks.matches import Matches
 from shardline.tasks.scores import Scores
 
 
 class Task(ABC):
+    """A *prediction* is all that a model returns for one image. Its *answers* are the rows that are worth reporting."""
+
     metric: str  # the name of the main score
     shown_metrics: tuple[str, ...]  # that one first; the gate reads these, and they are shown where room is short
     class_metric: str  # the name of that score for one class
@@ -18,24 +23,34 @@ class Task(ABC):
     has_boxes: bool  # whether annotations and answers come with boxes
 
     @abstractmethod
-    def grade(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Grades:
+    def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:
+        """A prediction for each image in a batch of the serving signature's outputs, as arrays or tensors.
+
+        They are copied, since a runtime may use their memory again.
+        """
+
+    @abstractmethod
+    def as_outputs(self, prediction: Instances, rows: int) -> dict[str, np.ndarray]:
+        """The reverse, for one image. `rows` is how many objects the signature has room for."""
+
+    @abstractmethod
+    def answers(self, prediction: Instances, thresholds: Mapping[int, float]) -> Instances:
+        """What to report for one image, best first. `thresholds` has the lowest score of each class id."""
+
+    @abstractmethod
+    def match(self, examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap) -> Matches:
         """Compare the predictions with the annotations. There is one for each example, in the same order."""
 
-    def score(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Scores:
-        """For a caller that needs no more of the grades than the scores."""
-        return self.grade(examples, predictions, labels).scores
+    def score(self, examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap) -> Scores:
+        return self.match(examples, predictions, labels).scores
 
-    def scored_part(self, prediction: Prediction) -> Prediction:
+    def scored_part(self, prediction: Instances) -> Instances:
         """The rows of a prediction that an assessment reads."""
         return prediction
 
     @abstractmethod
     def least_score(self, examples: Sequence[Example]) -> float:
         """The default of `gate.min_score`: clearly above what a model that learned nothing gets."""
-
-    @abstractmethod
-    def answers(self, prediction: Prediction, labels: LabelMap, thresholds: Mapping[int, float]) -> list[Answer]:
-        """What to report for one image, best first."""
 
     @abstractmethod
     def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:

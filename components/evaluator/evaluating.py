@@ -42,8 +42,8 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
         train_score = score_on_training_images(predictor, dataset)
 
     min_score = task.least_score(splits["eval"]) if gate.min_score is None else gate.min_score
-    grades = assessment.splits[0].grades  # eval comes first
-    candidate = Candidate(saved_model, predictor, dataset, grades, score, model.cut_short)
+    matches = assessment.splits[0].matches  # eval comes first
+    candidate = Candidate(saved_model, predictor, dataset, matches, score, model.cut_short)
     verdict = judge(candidate, gate, min_score, versions, stage.progress)
     applied_gate = gate.model_copy(update={"min_score": min_score})
 

@@ -108,9 +108,9 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
     splits, _ = unseen_splits(dataset, saved_model)
     held_out = splits["eval"]
     predictor = Predictor(root, evaluation.model, saved_model, stage.progress)
-    grades = TASKS[dataset.task].grade(held_out, predictor.predict(held_out, "scoring"), dataset.labels)
+    matches = TASKS[dataset.task].match(held_out, predictor.predict(held_out, "scoring"), dataset.labels)
     score = evaluation.metrics["eval"][evaluation.metric]
-    candidate = Candidate(saved_model, predictor, dataset, grades, score, evaluation.cut_short)
+    candidate = Candidate(saved_model, predictor, dataset, matches, score, evaluation.cut_short)
     return judge(candidate, stage.request.settings.gate, evaluation.min_score, versions, stage.progress)
 
 

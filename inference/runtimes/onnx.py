@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from shardline.core import storage
+from shardline.core.data.instances import Instances
 from shardline.core.parallel.resources import usable_cores
 from shardline.inference.runtimes.extras import import_onnxruntime
 from shardline.inference.runtimes.metadata import CARD_KEY, card_from, damaged
-from shardline.inference.runtimes.runtime import Runtime, by_image
-from shardline.tasks.prediction import Prediction
+from shardline.inference.runtimes.runtime import Runtime
 
 PROVIDERS = ["CPUExecutionProvider"]
 ONLY_FATAL_MESSAGES = 4  # every error also becomes an exception
@@ -37,11 +37,11 @@ class OnnxRuntime(Runtime):
         metadata = self._session.get_modelmeta().custom_metadata_map
         super().__init__(location, card_from(metadata.get(CARD_KEY), location))
 
-    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+    def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
         predictions = []
         for image in images:  # one at a time, their activations stay in the processor's cache
             outputs = self._session.run(self._names, {"image": image[np.newaxis]})
-            predictions += by_image(dict(zip(self._names, outputs, strict=True)))
+            predictions += self.task.read_outputs(dict(zip(self._names, outputs, strict=True)))
         return predictions
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from shardline.core import storage
+from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.parallel.resources import usable_cores
 from shardline.inference.batches import BATCH_SIZE
 from shardline.inference.runtimes.extras import import_openvino
 from shardline.inference.runtimes.metadata import CARD_KEY, card_from, damaged
-from shardline.inference.runtimes.runtime import Runtime, by_image
-from shardline.tasks.prediction import Prediction
+from shardline.inference.runtimes.runtime import Runtime
 
 ONE_IMAGE = [1, -1, -1, 3]  # the network's shapes are then fixed, and its kernels are made for them
 LONGEST_SIDE_BY_SIDE = 4096  # pixels. Each stream keeps the memory that its largest image took
@@ -77,7 +77,7 @@ class OpenVinoRuntime(Runtime):
         self._model = model
         self._by_streams = {1: self._compile(streams=1)}
 
-    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+    def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
         """A full batch is a sign of a long job, which repays compiling the model a second time."""
         are_small = all(max(image.shape) <= LONGEST_SIDE_BY_SIDE for image in images)
         streams = min(usable_cores(), BATCH_SIZE) if len(images) >= BATCH_SIZE and are_small else 1
@@ -89,14 +89,15 @@ class OpenVinoRuntime(Runtime):
             self._by_streams.clear()  # once it has run out of memory, a compiled model may fail on every image
             raise
 
-    def _run(self, compiled: Any, images: Sequence[np.ndarray]) -> list[Prediction]:
+    def _run(self, compiled: Any, images: Sequence[np.ndarray]) -> list[Instances]:
         """Each stream takes an image of its own. In an `AsyncInferQueue`, a failed request would stay busy for good."""
         requests = [compiled.create_infer_request() for _ in images]
         for request, image in zip(requests, images, strict=True):
             request.start_async([image[np.newaxis]])
         for request in requests:
             request.wait()
-        return [self._prediction([output.data for output in request.output_tensors]) for request in requests]
+        by_request = ([output.data for output in request.output_tensors] for request in requests)
+        return [self.task.read_outputs(dict(zip(self._names, outputs, strict=True)))[0] for outputs in by_request]
 
     def _compile(self, streams: int) -> Any:
         settings = {
@@ -106,10 +107,6 @@ class OpenVinoRuntime(Runtime):
             "ENABLE_CPU_PINNING": False,  # other threads decode images on the same cores
         }
         return shared_core().compile_model(self._model, "CPU", settings)
-
-    def _prediction(self, outputs: Sequence[np.ndarray]) -> Prediction:
-        [prediction] = by_image(dict(zip(self._names, outputs, strict=True)))
-        return prediction
 
 
 def open_file(location: str) -> Runtime:

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from shardline.core.errors import bad_input
+from shardline.core.data.instances import Instances
 from shardline.core.images import UnreadableImage, check_size
+from shardline.inference.unreadable import UnreadableInput
 from shardline.models.card import ModelCard
+from shardline.tasks import TASKS
 from shardline.tasks.prediction import Prediction
+from shardline.tasks.task import Task
 
 
 class Runtime(ABC):
@@ -20,6 +23,7 @@ class Runtime(ABC):
     def __init__(self, location: str, card: ModelCard) -> None:
         self.location = location  # of the SavedModel's folder, or of the exported file
         self.card = card
+        self.task: Task = TASKS[card.spec.task]
 
     def check_size(self, height: int, width: int) -> None:
         """Raises `UnreadableImage` for an image that `predict` must not be given."""
@@ -27,15 +31,15 @@ class Runtime(ABC):
         if tiling := self.card.spec.tiling:
             tiling.check_size(height, width)
 
-    def require_size(self, name: str, height: int, width: int) -> None:
-        """`check_size` for an image that cannot be skipped."""
+    def require_size(self, name: str, height: int, width: int, fix: str = "Cut it into smaller images.") -> None:
+        """`check_size`, with an error that names the image."""
         try:
             self.check_size(height, width)
         except UnreadableImage as error:
-            raise bad_input(name, str(error), "Cut it into smaller images.") from None
+            raise UnreadableInput(name, str(error), fix) from None
 
     @abstractmethod
-    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+    def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
         """A prediction for each image, before any threshold.
 
         There is at least one image. Each is upright uint8 RGB of shape H×W×3, may be read-only, and has its own size.
@@ -44,7 +48,5 @@ class Runtime(ABC):
 
 
 def by_image(outputs: Mapping[str, Any]) -> list[Prediction]:
-    """Split a batch of the serving signature's outputs, as arrays or tensors, into one prediction for each image."""
-    columns = [np.array(values) for values in outputs.values()]
-    rows = zip(*columns, strict=True)
-    return [Prediction.from_signature(dict(zip(outputs, row, strict=True))) for row in rows]
+    """A detector's predictions in the old form. It goes with its last user."""
+    return [Prediction(one.classes, one.scores, one.boxes) for one in TASKS["detection"].read_outputs(outputs)]

@@ -9,34 +9,30 @@ import numpy as np
 from PIL import Image
 
 from shardline.core import storage
+from shardline.core.data.instances import Instances
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.plain_tensorflow import import_tensorflow
-from shardline.inference.runtimes.runtime import Runtime, by_image
+from shardline.inference.runtimes.runtime import Runtime
 from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE, read_card
 from shardline.models.recorded import way_forward
-from shardline.tasks.prediction import Prediction
 
 
-class Halves:
+class BackboneAndHead:
     """The two functions that a model's signatures call, one after the other. They are no public interface."""
 
     def __init__(self, functions: Mapping[str, Any]) -> None:
-        self._front = functions["front"]
-        self._top = functions["top"]
-        self.front_digest: str = functions["front_digest"]().numpy().decode()  # the same for models that share it
+        self._backbone = functions["backbone"]
+        self.head = functions["head"]  # from a batch of features to the signature's outputs
+        self.backbone_digest: str = functions["backbone_digest"]().numpy().decode()  # equal where models share it
 
     @property
     def bytes_per_image(self) -> int:
-        """Of the front's outputs."""
-        outputs = self._front.get_concrete_function().structured_outputs
+        """Of the features."""
+        outputs = self._backbone.get_concrete_function().structured_outputs
         return sum(math.prod(values.shape[1:]) * values.dtype.size for values in outputs.values())
 
-    def front(self, images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-        """Through the backbone."""
-        return {name: values.numpy() for name, values in self._front(np.array(_as_files(images), object)).items()}
-
-    def top(self, features: dict[str, np.ndarray]) -> list[Prediction]:
-        return by_image(self._top(features))
+    def features(self, images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        return {name: values.numpy() for name, values in self._backbone(np.array(_as_files(images), object)).items()}
 
 
 class SavedModelRuntime(Runtime):
@@ -55,17 +51,17 @@ class SavedModelRuntime(Runtime):
             raise bad_input(folder, "the SavedModel is damaged or incomplete", way_forward(folder)) from error
         self._signatures_in_use: set[str] = set()
 
-    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+    def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
         name = self._signature_for(images)
         self._signatures_in_use.add(name)
         signature = self._loaded.signatures[name]
         if name == PIXELS_SIGNATURE:
-            return by_image(signature(image=self._tf.constant(np.stack(images))))
-        return by_image(signature(image_bytes=self._tf.constant(_as_files(images))))
+            return self.task.read_outputs(signature(image=self._tf.constant(np.stack(images))))
+        return self.task.read_outputs(signature(image_bytes=self._tf.constant(_as_files(images))))
 
-    def halves(self) -> Halves | None:
+    def backbone_and_head(self) -> BackboneAndHead | None:
         """Only a model that was trained on a frozen backbone has them."""
-        return Halves(self._loaded.halves) if hasattr(self._loaded, "halves") else None
+        return BackboneAndHead(self._loaded.parts) if hasattr(self._loaded, "parts") else None
 
     def _signature_for(self, images: Sequence[np.ndarray]) -> str:
         """Pixels are a little faster, but several sizes make no tensor, and an older model takes only files."""

@@ -1,22 +1,23 @@
 """Run an exported .tflite file in LiteRT. The file holds only the network, so images are fitted and cut here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
 from shardline.core import storage
+from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.images import GREY, Size
 from shardline.core.parallel.resources import usable_cores
 from shardline.core.plain_tensorflow import silenced
 from shardline.inference.runtimes.metadata import damaged
-from shardline.inference.runtimes.runtime import Runtime, by_image
+from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.runtimes.tile_merging import merge_tiles
 from shardline.models.card import ModelCard
 from shardline.models.sizing import resize_for
-from shardline.tasks.prediction import Prediction
 
 MOST_THREADS = 8
 
@@ -50,15 +51,15 @@ class LiteRuntime(Runtime):
         except (ValueError, RuntimeError) as error:
             raise damaged(location) from error
 
-    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+    def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
         predict_one = self._predict_in_tiles if self.card.spec.tiling else self._predict_whole
         return [predict_one(image) for image in images]
 
-    def _predict_whole(self, image: np.ndarray) -> Prediction:
+    def _predict_whole(self, image: np.ndarray) -> Instances:
         height, width, _ = image.shape
         return self._predict_at(image, resize_for(self.card.spec.task, self._size).of(height, width))
 
-    def _predict_in_tiles(self, image: np.ndarray) -> Prediction:
+    def _predict_in_tiles(self, image: np.ndarray) -> Instances:
         tiling = self.card.spec.tiling
         most = self.card.spec.max_merged_detections
         assert tiling and most
@@ -69,10 +70,12 @@ class LiteRuntime(Runtime):
             found[window] = self._predict_at(tile, tiling.extent(window, self._size))
         return merge_tiles(found, (height, width), tiling, most)
 
-    def _predict_at(self, image: np.ndarray, extent: Size) -> Prediction:
-        [prediction] = by_image(self._run(image=network_input(image, extent, self._size)))
+    def _predict_at(self, image: np.ndarray, extent: Size) -> Instances:
+        [prediction] = self.task.read_outputs(self._run(image=network_input(image, extent, self._size)))
+        if prediction.boxes is None:
+            return prediction
         # The file's boxes are relative to the whole canvas, of which the image covers only `extent`.
-        return prediction.with_boxes_scaled(self._size[0] / extent[0], self._size[1] / extent[1])
+        return replace(prediction, boxes=(prediction.boxes * np.tile(np.divide(self._size, extent), 2)).clip(0, 1))
 
 
 def open_file(location: str) -> Runtime:

@@ -1,13 +1,16 @@
-"""Merge the detections of an image's tiles in NumPy, as `tiles` and `merging` do in TensorFlow's ops.
+"""Merge the detections of an image's tiles. Boxes are in pixels of the image, until the end.
 
-Boxes are ymin, xmin, ymax, xmax in pixels of the image.
+`models/graph/merging.py` does the same in TensorFlow's ops, for the SavedModel and for the ONNX and OpenVINO files that
+are traced from it. This form is for a TFLite file, which holds one tile's network and runs without TensorFlow. The two
+share their constants, and a test holds them to the same results.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
+from shardline.core.data.instances import Instances
 from shardline.core.images import Size
 from shardline.models.tiling import (
     CORE_SLACK,
@@ -20,45 +23,36 @@ from shardline.models.tiling import (
     Tiling,
     Window,
 )
+from shardline.tasks.detection.tables import concatenate
 from shardline.tasks.prediction import Prediction
 
 
-class _Detections(NamedTuple):
-    """Parallel arrays with a row for each detection."""
-
-    boxes: np.ndarray
-    scores: np.ndarray
-    classes: np.ndarray
-    windows: np.ndarray  # the corners of the tile that it was found in
-
-    def take(self, rows: np.ndarray) -> "_Detections":
-        return _Detections(*(field[rows] for field in self))
-
-
-def merge_tiles(predictions: Mapping[Window, Prediction], shape: Size, tiling: Tiling, most: int) -> Prediction:
+def merge_tiles(predictions: Mapping[Window, Instances], shape: Size, tiling: Tiling, most: int) -> Prediction:
     """Each prediction's boxes are in 0–1 of its window. `shape` is the image's height and width."""
-    parts = [_in_image(prediction, window, shape, tiling) for window, prediction in predictions.items()]
-    found = _Detections(*map(np.concatenate, zip(*parts, strict=True)))
-    found = found.take(np.argsort(-found.scores, kind="stable")[: 2 * most])
-    boxes = (_joined(found, shape, EDGE_MARGIN * tiling.side) / np.tile(shape, 2)).clip(0, 1)
-    rows = _without_duplicates(boxes, found.classes)[:most]
-    return Prediction(class_ids=found.classes[rows], scores=found.scores[rows], boxes=boxes[rows])
+    found = concatenate(list(predictions.values()))
+    assert found.boxes is not None and found.scores is not None
+    counts = list(map(len, predictions.values()))
+    corners = [(top, left, top + height, left + width) for top, left, height, width in predictions]
+    windows = np.repeat(corners, counts, axis=0)  # the one that each detection was found in
+    boxes = np.tile(windows[:, :2], 2) + np.tile(windows[:, 2:] - windows[:, :2], 2) * found.boxes
+
+    by_window = zip(np.split(boxes, np.cumsum(counts)[:-1]), predictions, strict=True)
+    rows = np.flatnonzero(np.concatenate([_is_trusted(own, window, shape, tiling) for own, window in by_window]))
+    rows = rows[np.argsort(-found.scores[rows], kind="stable")[: 2 * most]]
+    joined = _joined(boxes[rows], found.classes[rows], windows[rows], shape, EDGE_MARGIN * tiling.side)
+    joined = (joined / np.tile(shape, 2)).clip(0, 1)
+    merged = replace(found[rows], boxes=joined)[_without_duplicates(joined, found.classes[rows])[:most]]
+    return Prediction(merged.classes, merged.scores, merged.boxes)
 
 
-def _in_image(prediction: Prediction, window: Window, shape: Size, tiling: Tiling) -> _Detections:
-    """The detections that this window is trusted with."""
-    origin = np.array([window.top, window.left])
-    sides = np.array([window.height, window.width])
-    boxes = np.tile(origin, 2) + np.tile(sides, 2) * prediction.boxes
-    if sides.max() > tiling.side:  # the whole image
-        trusted = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) > tiling.overlap
-    else:
-        top, bottom = _core(window.top, shape[0], tiling)
-        left, right = _core(window.left, shape[1], tiling)
-        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-        trusted = ((centres >= (top, left)) & (centres <= (bottom, right))).all(axis=1)
-    windows = np.broadcast_to([*origin, *(origin + sides)], boxes.shape)
-    return _Detections(boxes, prediction.scores, prediction.class_ids, windows).take(trusted)
+def _is_trusted(boxes: np.ndarray, window: Window, shape: Size, tiling: Tiling) -> np.ndarray:
+    """A tile is trusted with the boxes whose centre is in its core, and the whole image with the large ones."""
+    if max(window.height, window.width) > tiling.side:
+        return (boxes[:, 2:] - boxes[:, :2]).max(axis=1) > tiling.overlap
+    top, bottom = _core(window.top, shape[0], tiling)
+    left, right = _core(window.left, shape[1], tiling)
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return ((centres >= (top, left)) & (centres <= (bottom, right))).all(axis=1)
 
 
 def _core(start: int, length: int, tiling: Tiling) -> tuple[float, float]:
@@ -75,16 +69,16 @@ def _core(start: int, length: int, tiling: Tiling) -> tuple[float, float]:
     return low, high
 
 
-def _joined(found: _Detections, shape: Size, margin: float) -> np.ndarray:
+def _joined(boxes: np.ndarray, classes: np.ndarray, windows: np.ndarray, shape: Size, margin: float) -> np.ndarray:
     """The boxes, best first, with each edge that a tile cut moved out to where another tile sees the object end."""
-    edges = found.boxes * OUTWARDS
-    limits = found.windows * OUTWARDS
+    edges = boxes * OUTWARDS
+    limits = windows * OUTWARDS
     is_cut = (limits < (0, 0, *shape)) & (edges > limits - margin)
     partners = np.indices(edges.shape)[0]  # for each edge, the box that it follows
     for row in np.flatnonzero(is_cut.any(axis=1))[:MOST_CUT_BOXES]:
-        shown = _intersection(found.windows[row], found.windows)
-        agrees = _iou(_intersection(found.boxes[row], shown), _intersection(found.boxes, shown)) > SAME_OBJECT_IOU
-        same_object = agrees & (found.classes == found.classes[row])
+        shown = _intersection(windows[row], windows)
+        agrees = _iou(_intersection(boxes[row], shown), _intersection(boxes, shown)) > SAME_OBJECT_IOU
+        same_object = agrees & (classes == classes[row])
         can_extend = same_object[:, None] & (limits > limits[row]) & is_cut[row]
         partners[row] = np.where(can_extend.any(axis=0), can_extend.argmax(axis=0), row)
     for _ in range(JOINING_ROUNDS):

@@ -3,38 +3,33 @@
 import itertools
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from fractions import Fraction
 from typing import Any
 
 import cv2
 
-from shardline.inference.video.frames import USUAL_RATE, Frame, UnreadableVideo
+from shardline.inference.unreadable import UnreadableInput
+from shardline.inference.video.frames import USUAL_RATE, Frame
 from shardline.inference.video.read_ahead import ReadAhead
 
 LAST_INDEX = 99  # OpenCV reads the hundreds as the number of a back end
 _SILENT = 0  # a log level
 
 
-@contextmanager
-def open_camera(index: int) -> Iterator["Camera"]:
-    with ExitStack() as cleanup:
-        yield Camera(index, cleanup)
-
-
 class Camera:
     frame_count = 0
 
     def __init__(self, index: int, cleanup: ExitStack) -> None:
-        self._name = f"camera {index}"
+        self.name = f"camera {index}"
         self._cleanup = cleanup
         fix = "The first camera is 0. Check that it is connected, that you may use it, and that no other program does."
         if not 0 <= index <= LAST_INDEX:
-            raise UnreadableVideo(self._name, "there is no such camera", fix)
+            raise UnreadableInput(self.name, "there is no such camera", fix)
         self._capture = _open_quietly(index)
         cleanup.callback(self._capture.release)
         if not self._capture.isOpened():
-            raise UnreadableVideo(self._name, "it cannot be opened", fix)
+            raise UnreadableInput(self.name, "it cannot be opened", fix)
         stated_rate = self._capture.get(cv2.CAP_PROP_FPS)
         self.rate = Fraction(round(stated_rate)) if stated_rate >= 1 else USUAL_RATE
 
@@ -48,7 +43,7 @@ class Camera:
         for index in itertools.count():
             received, bgr = self._capture.read()
             if not received:
-                raise UnreadableVideo(self._name, "it has stopped sending frames", "Check its connection.")
+                raise UnreadableInput(self.name, "it has stopped sending frames", "Check its connection.")
             now = time.monotonic()
             if index == 0:
                 started = now

@@ -3,8 +3,8 @@
 import re
 
 from shardline.core import storage
+from shardline.inference.unreadable import UnreadableInput
 from shardline.inference.video.animation import open_animation
-from shardline.inference.video.frames import UnreadableVideo
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".mxf"),
@@ -32,4 +32,4 @@ def refuse_stream(typed: str) -> None:
     if address := _STREAM.match(typed):
         where = f"{address[1]}://…"
         cause = "this is a network stream or a web address, and Shardline reads only files and this machine's cameras"
-        raise UnreadableVideo(where, cause, "Save it to a file, or in Python give its frames to `model.predict`.")
+        raise UnreadableInput(where, cause, "Save it to a file, or in Python give its frames to `model.predict`.")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from fractions import Fraction
 from typing import IO, Any
 
@@ -11,12 +11,13 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from shardline.core import storage
+from shardline.inference.unreadable import REPLACE, UnreadableInput
 from shardline.inference.video.animation import Animation, open_animation
 from shardline.inference.video.endings import is_cut_off
-from shardline.inference.video.frames import USUAL_RATE, Frame, UnreadableVideo
+from shardline.inference.video.frames import USUAL_RATE, Frame
 from shardline.inference.video.kinds import refuse_stream
 from shardline.inference.video.pixels import Display
-from shardline.inference.video.recording import MAX_FRAME_PIXELS, REPLACE, Recording
+from shardline.inference.video.recording import MAX_FRAME_PIXELS, Recording
 
 MISSING_SECONDS = 0.5  # how far a whole file may end before its stated duration
 
@@ -28,27 +29,24 @@ _DEMUXERS = (*_WITH_DURATION, *_BARE, "mpegts", "mpeg", "ogg", "gif")
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
-@contextmanager
-def open_video(location: str) -> Iterator[Recording]:
-    with ExitStack() as cleanup:
-        file = cleanup.enter_context(_open_file(location))
-        if image := open_animation(file):
-            yield Animation(location, image, cleanup)
-        else:
-            yield VideoFile(location, file, cleanup)
+def open_video(location: str, cleanup: ExitStack) -> Recording:
+    file = cleanup.enter_context(_open_file(location))
+    if image := open_animation(file):
+        return Animation(location, image, cleanup)
+    return VideoFile(location, file, cleanup)
 
 
 def _open_file(name: str) -> IO[bytes]:
     refuse_stream(name)
     location = storage.absolute(name)
     if not storage.is_file(location):
-        raise UnreadableVideo(name, "there is no such file", "Give a video file, or a camera's index.")
+        raise UnreadableInput(name, "there is no such file", "Give a video file, or a camera's index.")
     if not storage.size(location):
-        raise UnreadableVideo(name, "the file is empty", REPLACE)
+        raise UnreadableInput(name, "the file is empty", REPLACE)
     try:
         return storage.open_read(location)
     except PermissionError:
-        raise UnreadableVideo(name, "you may not read this file", "Change its permissions.") from None
+        raise UnreadableInput(name, "you may not read this file", "Change its permissions.") from None
 
 
 class VideoFile(Recording):
@@ -78,15 +76,15 @@ class VideoFile(Recording):
             )
         except (av.FFmpegError, OSError):  # a file that is cut off can make it seek outside the file
             cause = "it is not a video, or it was cut off before its index was written"
-            raise UnreadableVideo(self._name, cause, REPLACE) from None
+            raise UnreadableInput(self.name, cause, REPLACE) from None
 
     def _video_stream(self) -> av.VideoStream:
         streams = [each for each in self._container.streams.video if not each.disposition & Disposition.attached_pic]
         if not streams:
-            raise UnreadableVideo(self._name, "it has no video track", REPLACE)
+            raise UnreadableInput(self.name, "it has no video track", REPLACE)
         stream = streams[0]
         if stream.codec_context is None:
-            raise UnreadableVideo(self._name, "its codec is unknown", "Convert it to H.264.")
+            raise UnreadableInput(self.name, "its codec is unknown", "Convert it to H.264.")
         stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         # With no duration, a broken last frame may be the only sign of a cut, and H.264's frame threads can lose it.
         needs_every_error = self._demuxer not in _WITH_DURATION and stream.codec_context.name == "h264"

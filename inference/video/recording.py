@@ -5,23 +5,23 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from shardline.core.text.display import counted
-from shardline.inference.video.frames import USUAL_RATE, Frame, UnreadableVideo
+from shardline.inference.unreadable import REPLACE, UnreadableInput
+from shardline.inference.video.frames import USUAL_RATE, Frame
 from shardline.inference.video.read_ahead import ReadAhead
 
 MAX_FRAME_PIXELS = 40_000_000  # 8K has 33 million
 BATCH_PIXELS = 17_000_000  # eight frames of 1080p, or two of 4K
 BATCHES_AHEAD = 2
-REPLACE = "Replace it or leave it out."
 
 
 class Recording(ABC):
-    """A damaged or cut-off file gives the frames that it still has, and then raises `UnreadableVideo`."""
+    """A damaged or cut-off file gives the frames that it still has, and then raises `UnreadableInput`."""
 
     rate = USUAL_RATE
     frame_count = 0
 
     def __init__(self, name: str, cleanup: ExitStack) -> None:
-        self._name = name
+        self.name = name
         self._cleanup = cleanup
         self._damaged = False
 
@@ -46,7 +46,7 @@ class Recording(ABC):
             yield batch
         if not count:
             cause = f"it is damaged, or its frames have more than the limit of {MAX_FRAME_PIXELS:,} pixels"
-            raise UnreadableVideo(self._name, cause, REPLACE)
+            raise UnreadableInput(self.name, cause, REPLACE)
         if self._damaged:
             cause = f"it is cut off or damaged, and only {counted(count, 'frame')} could be read"
-            raise UnreadableVideo(self._name, cause, "Copy it again from where it was recorded.")
+            raise UnreadableInput(self.name, cause, "Copy it again from where it was recorded.")

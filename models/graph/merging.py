@@ -1,4 +1,8 @@
-"""Make one image's detections from those of its tiles. Boxes are ymin, xmin, ymax, xmax in pixels of the image."""
+"""Make one image's detections from those of its tiles. Boxes are ymin, xmin, ymax, xmax in pixels of the image.
+
+The SavedModel has this in its graph, and ONNX and OpenVINO files are traced from it. A TFLite file runs without
+TensorFlow, and so has `inference/runtimes/tile_merging.py`: change both alike.
+"""
 
 from typing import NamedTuple
 
@@ -17,7 +21,7 @@ from shardline.models.tiling import (
 
 
 class Detections(NamedTuple):
-    """Parallel tensors with a row for each detection."""
+    """`Instances` as tensors, in a tuple that a graph's loop can carry."""
 
     boxes: tf.Tensor
     scores: tf.Tensor

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from shardline.core import storage
 from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE
 from shardline.models.graph.decoding import decode
 from shardline.models.graph.preprocessing import prepare
@@ -13,22 +12,17 @@ from shardline.models.networks.network import Network, Tensors
 from shardline.models.runtime import tf
 from shardline.models.sizing import resize_for
 
-# isort: split
-from tensorflow.python.saved_model.fingerprinting_utils import write_fingerprint
-
 PixelsOf = Callable[[tf.Tensor], tf.Tensor]  # gives the pixels of one row of a signature's input
 Serve = Callable[[tf.Tensor, PixelsOf], Tensors]
 
-GRAPH_FILE = "saved_model.pb"
-VARIABLES_PREFIX = "variables/variables"
 ENCODED_IMAGES = tf.TensorSpec([None], tf.string, name="image_bytes")
 PREPARATION_REVISION = 1  # raise it when `prepare` comes to give other values
 
 
-def save_model(network: Network, folder: str, io_device: str | None = None, with_halves: bool = False) -> None:
+def save_model(network: Network, folder: str, io_device: str | None = None, frozen_backbone: bool = False) -> None:
     """Both signatures call the same `tf.function`s, so the network is traced and stored once.
 
-    `with_halves` also stores those functions by name, for the Evaluator. A model with tiles has none.
+    With a `frozen_backbone` and no tiles, it also stores those functions by name, for `evaluation/cached_backbone.py`.
     """
     module = variables_of(network)
 
@@ -39,17 +33,17 @@ def save_model(network: Network, folder: str, io_device: str | None = None, with
         serve = _serving_tiles(network)
         serve_bytes = _traced(lambda image_bytes: serve(image_bytes, decoded), ENCODED_IMAGES)
     else:
-        front, top = _halves(network)
-        front_of_bytes = _traced(lambda image_bytes: front(image_bytes, decoded), ENCODED_IMAGES)
-        serve_bytes = _traced(lambda image_bytes: top(front_of_bytes(image_bytes)), ENCODED_IMAGES)
+        backbone, head = _backbone_and_head(network)
+        backbone_of_bytes = _traced(lambda image_bytes: backbone(image_bytes, decoded), ENCODED_IMAGES)
+        serve_bytes = _traced(lambda image_bytes: head(backbone_of_bytes(image_bytes)), ENCODED_IMAGES)
 
         def serve(rows: tf.Tensor, pixels_of: PixelsOf) -> Tensors:
-            outputs: Tensors = top(front(rows, pixels_of))
+            outputs: Tensors = head(backbone(rows, pixels_of))
             return outputs
 
-        if with_halves:
+        if frozen_backbone:
             digest = f"{network.features_digest()}-{PREPARATION_REVISION}"
-            module.halves = {"front": front_of_bytes, "top": top, "front_digest": _traced(lambda: digest)}
+            module.parts = {"backbone": backbone_of_bytes, "head": head, "backbone_digest": _traced(lambda: digest)}
 
     pixels = tf.TensorSpec([None, None, None, 3], tf.uint8, name="image")
     serve_pixels = _traced(lambda image: serve(image, lambda row: row), pixels)
@@ -60,40 +54,28 @@ def save_model(network: Network, folder: str, io_device: str | None = None, with
     write_warm_up(folder, network.spec.image_size)
 
 
-def save_model_with_graph(network: Network, folder: str, graph: bytes, io_device: str | None = None) -> None:
-    """Without tracing. `graph` is the `GRAPH_FILE` that `save_model` wrote for a network of the same spec.
-
-    If it has halves, that network's backbone must also have had the same values.
-    """
-    options = tf.train.CheckpointOptions(experimental_io_device=io_device)
-    tf.train.Checkpoint(variables_of(network)).write(storage.join(folder, VARIABLES_PREFIX), options)
-    storage.write_bytes(storage.join(folder, GRAPH_FILE), graph)
-    write_fingerprint(folder)
-    write_warm_up(folder, network.spec.image_size)
-
-
 def _traced(function: Callable[..., Any], *inputs: Any) -> Any:
     return tf.function(function, input_signature=inputs, autograph=False)
 
 
-def _halves(network: Network) -> tuple[Serve, Any]:
-    """The front goes from images to the backbone's features and "extents", and the top from those to predictions."""
+def _backbone_and_head(network: Network) -> tuple[Serve, Any]:
+    """The first goes from images to features and "extents", and the second from those to predictions."""
     resize = resize_for(network.spec.task, network.spec.image_size)
     image_and_extent = (tf.TensorSpec([*resize.size, 3]), tf.TensorSpec([2]))
     features = _traced(lambda images: network.features(images), tf.TensorSpec([None, *resize.size, 3]))
 
-    def front(rows: tf.Tensor, pixels_of: PixelsOf) -> Tensors:
+    def backbone(rows: tf.Tensor, pixels_of: PixelsOf) -> Tensors:
         images, extents = tf.map_fn(
             lambda row: prepare(pixels_of(row), resize), rows, fn_output_signature=image_and_extent
         )
         return {**features(images), "extents": extents}
 
-    def top(inputs: Tensors) -> Tensors:
+    def head(inputs: Tensors) -> Tensors:
         own = {name: values for name, values in inputs.items() if name != "extents"}
         return network.predictions(network.outputs(own), inputs["extents"])
 
     specs = {name: tf.TensorSpec([None, *shape]) for name, shape in network.feature_shapes().items()}
-    return front, _traced(top, specs | {"extents": tf.TensorSpec([None, 2])})
+    return backbone, _traced(head, specs | {"extents": tf.TensorSpec([None, 2])})
 
 
 def _serving_tiles(network: Network) -> Serve:

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.credits import Credits, TrueItems, accuracy_credits
-from shardline.tasks.grades import Grades, class_positions
-from shardline.tasks.prediction import Answer, Prediction
+from shardline.tasks.contributions import Contributions, TrueItems, accuracy_contributions
+from shardline.tasks.matches import Matches, class_positions
 from shardline.tasks.review import PAIR, Review
 from shardline.tasks.scores import Scores
 from shardline.tasks.task import Task
@@ -23,12 +24,21 @@ class Classification(Task):
     counted = "images"
     has_boxes = False
 
-    def grade(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> Grades:
-        return _ClassGrades(examples, predictions, labels)
+    def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:
+        return [from_probabilities(row) for row in np.array(outputs["probabilities"])]
 
-    def scored_part(self, prediction: Prediction) -> Prediction:
-        class_id, score = prediction.best()
-        return Prediction(np.array([class_id]), np.array([score]))
+    def as_outputs(self, prediction: Instances, rows: int) -> dict[str, np.ndarray]:
+        return {"probabilities": np.asarray(prediction.scores, np.float32)}
+
+    def answers(self, prediction: Instances, thresholds: Mapping[int, float]) -> Instances:
+        best = _best(prediction)
+        return best[np.array([thresholds.get(best.classes.item(), 0)]) <= best.scores]
+
+    def match(self, examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap) -> Matches:
+        return _ImageMatches(examples, predictions, labels)
+
+    def scored_part(self, prediction: Instances) -> Instances:
+        return _best(prediction)
 
     def least_score(self, examples: Sequence[Example]) -> float:
         """A quarter of the way from always naming the commonest class to being always right."""
@@ -36,27 +46,26 @@ class Classification(Task):
         commonest_share = max(counts.values()) / len(examples)
         return round(commonest_share + (1 - commonest_share) / 4, 4)
 
-    def answers(self, prediction: Prediction, labels: LabelMap, thresholds: Mapping[int, float]) -> list[Answer]:
-        class_id, score = prediction.best()
-        return [Answer(labels[class_id], class_id, score)]
-
     def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
         return example._replace(label=new_ids[_true_class(example)])
 
 
-class _ClassGrades(Grades):
+class _ImageMatches(Matches):
     """It keeps a few numbers of each image, however many classes there are."""
 
-    def __init__(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> None:
+    def __init__(self, examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap) -> None:
         super().__init__(examples, labels)
         self._true_ids = np.array([_true_class(example) for example in examples], int)
         self._answer_ids = np.empty(len(examples), int)
         self._answer_scores = np.empty(len(examples))
         self._true_class_scores = np.empty(len(examples))
         for image, (true_id, prediction) in enumerate(zip(self._true_ids, predictions, strict=True)):
-            self._answer_ids[image], self._answer_scores[image] = prediction.best()
+            assert prediction.scores is not None
+            best = prediction.scores.argmax()
+            self._answer_ids[image] = prediction.classes[best]
+            self._answer_scores[image] = prediction.scores[best]
             # A prediction may have no row for the true class. The sum over no rows is 0.
-            self._true_class_scores[image] = prediction.scores[prediction.class_ids == true_id].sum()
+            self._true_class_scores[image] = prediction.scores[prediction.classes == true_id].sum()
 
     @cached_property
     def scores(self) -> Scores:
@@ -84,11 +93,23 @@ class _ClassGrades(Grades):
         pairs["score"] = self._answer_scores
         return Review(self.examples, list(self.labels.values()), pairs)
 
-    def _credits(self, images: np.ndarray, labels: LabelMap) -> dict[str, Credits]:
+    def _contributions(self, images: np.ndarray, labels: LabelMap) -> dict[str, Contributions]:
         classes = class_positions(self._true_ids[images], labels)
         counted = np.flatnonzero(classes < len(labels))
         is_right = (self._true_ids == self._answer_ids)[images[counted]]
-        return {Classification.metric: accuracy_credits(TrueItems(counted, classes[counted]), is_right, len(labels))}
+        return {
+            Classification.metric: accuracy_contributions(TrueItems(counted, classes[counted]), is_right, len(labels))
+        }
+
+
+def from_probabilities(probabilities: np.ndarray) -> Instances:
+    """A classifier's prediction has a row for each class id, which is the probability's position."""
+    return Instances(np.arange(len(probabilities)), scores=probabilities)
+
+
+def _best(prediction: Instances) -> Instances:
+    assert prediction.scores is not None
+    return prediction[[int(prediction.scores.argmax())]]
 
 
 def _true_class(example: Example) -> int:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.tasks.detection.tables import Detections, Overlaps, Truths, assign_greedily, batches, find_overlaps
-from shardline.tasks.prediction import Prediction
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 ANY_SIZE = "any"
@@ -65,7 +65,7 @@ class _ByClass:
         return tables
 
 
-def match_boxes(examples: Sequence[Example], predictions: Iterable[Prediction], labels: LabelMap) -> list[ClassMatches]:
+def match_boxes(examples: Sequence[Example], predictions: Iterable[Instances], labels: LabelMap) -> list[ClassMatches]:
     """The matches of each of `labels`. It goes through the predictions once, and keeps none of their boxes."""
     all_truths = _ByClass(_TRUTH, len(labels))
     all_detections = _ByClass(_DETECTION, len(labels))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shardline.tasks.credits import Credits
+from shardline.tasks.contributions import Contributions
 
 RECALL_LEVELS = np.linspace(0, 1, 101)  # at which COCO reads the precision
 
@@ -71,10 +71,10 @@ class Ranking:
         return np.maximum.accumulate(self._precision[:, ::-1], axis=1)[:, ::-1]
 
 
-def precision_credits(
+def precision_contributions(
     rankings: Iterable[Ranking], metrics: Mapping[str, slice], image_count: int
-) -> dict[str, Credits]:
-    """The credits of each metric, from a ranking for each class. An image and a class have at most one entry."""
+) -> dict[str, Contributions]:
+    """The contributions of each metric, from a ranking for each class. An image and a class have at most one entry."""
     entries = bytearray()  # it grows in place, where joining arrays would hold everything twice
     class_scores: dict[str, list[float]] = {name: [] for name in metrics}
     for position, ranking in enumerate(rankings):
@@ -85,13 +85,15 @@ def precision_credits(
             entries += _entries(ranking, position, metrics, image_count).tobytes()
 
     table = np.frombuffer(entries, _entry_type(metrics))
-    credits = {}
+    contributions = {}
     for name in metrics:
         scores = np.array(class_scores[name])
         is_present = ~np.isnan(scores)
         weights = is_present / max(is_present.sum(), 1)
-        credits[name] = Credits(table["image"], table["class"], table[name], table["count"], scores, weights)
-    return credits
+        contributions[name] = Contributions(
+            table["image"], table["class"], table[name], table["count"], scores, weights
+        )
+    return contributions
 
 
 def _entries(ranking: Ranking, position: int, metrics: Mapping[str, slice], image_count: int) -> np.ndarray:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.tasks.detection.tables import Detections, Truths, assign_greedily, batches, find_overlaps
 from shardline.tasks.detection.thresholds import FALLBACK_THRESHOLD
-from shardline.tasks.prediction import Answer, Corners, Prediction
-from shardline.tasks.review import PAIR, Mark, Review
+from shardline.tasks.review import PAIR, Mark, Review, caption
 
 NO_ROW = -1
 # A pair also has the position of its true box in the example, and that of its answer in the prediction.
@@ -19,26 +19,27 @@ _BOX_PAIR = np.dtype([*PAIR.descr, ("true_row", np.int32), ("answer_row", np.int
 
 @dataclass(frozen=True, eq=False)
 class BoxReview(Review):
-    predictions: Sequence[Prediction]
+    predictions: Sequence[Instances]
 
     def marks(self, image: int) -> list[Mark]:
         boxes = self.examples[image].boxes
         prediction = self.predictions[image]
+        assert prediction.boxes is not None
         marks = []
         for _, true_class, answer_class, score, true_row, answer_row in self.pairs_of(image).tolist():
             is_right = true_class == answer_class
             if true_row != NO_ROW:
                 name = self.classes[true_class]
-                marks.append(Mark(Corners.of(boxes[true_row]), name, name, "true" if is_right else "missed"))
+                marks.append(Mark(boxes[true_row][:4], name, name, "true" if is_right else "missed"))
             if answer_row != NO_ROW:
-                answer = Answer(self.classes[answer_class], int(prediction.class_ids[answer_row]), score)
-                corners = Corners(*prediction.boxes[answer_row].tolist())
-                marks.append(Mark(corners, answer.label, answer.caption, "right" if is_right else "wrong"))
+                name = self.classes[answer_class]
+                corners = tuple(prediction.boxes[answer_row].tolist())
+                marks.append(Mark(corners, name, caption(name, score), "right" if is_right else "wrong"))
         return marks
 
 
 def review_boxes(
-    examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap, thresholds: Mapping[int, float]
+    examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap, thresholds: Mapping[int, float]
 ) -> Review:
     """The answers are the few detections that reach their class's threshold."""
     least_scores = np.array([*(thresholds.get(class_id, FALLBACK_THRESHOLD) for class_id in labels), np.inf])

@@ -1,6 +1,7 @@
 """True boxes and detections as arrays, a batch of images at a time, and the pairs of them that overlap."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,9 +9,9 @@ import numpy as np
 from pycocotools import mask
 
 from shardline.core.data.dataset import Box, Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.grades import class_positions
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.matches import class_positions
 
 LEAST_IOU = 0.5
 # These two bound the memory.
@@ -55,14 +56,14 @@ class Overlaps(NamedTuple):
 
 
 def batches(
-    examples: Sequence[Example], predictions: Iterable[Prediction], labels: LabelMap
+    examples: Sequence[Example], predictions: Iterable[Instances], labels: LabelMap
 ) -> Iterator[tuple[Truths, Detections]]:
     """A class outside `labels` has the position `len(labels)`."""
-    pending: list[Prediction] = []
+    pending: list[Instances] = []
     boxes = 0
     for end, (example, prediction) in enumerate(zip(examples, predictions, strict=True), start=1):
         pending.append(prediction)
-        boxes += len(example.boxes) + len(prediction.scores)
+        boxes += len(example.boxes) + len(prediction)
         if boxes >= BOXES_IN_A_BATCH or end == len(examples):
             start = end - len(pending)
             batch = examples[start:end]
@@ -88,17 +89,23 @@ def _truths(examples: Sequence[Example], first_image: int, labels: LabelMap) -> 
 
 
 def _detections(
-    examples: Sequence[Example], predictions: list[Prediction], first_image: int, labels: LabelMap
+    examples: Sequence[Example], predictions: list[Instances], first_image: int, labels: LabelMap
 ) -> Detections:
-    images, rows = _images_and_rows([len(prediction.scores) for prediction in predictions])
-    corners = np.concatenate([prediction.boxes for prediction in predictions], dtype=np.float64)
+    images, rows = _images_and_rows([len(prediction) for prediction in predictions])
+    corners = np.concatenate([np.asarray(prediction.boxes) for prediction in predictions], dtype=np.float64)
     return Detections(
         images=first_image + images,
         rows=rows,
-        classes=class_positions(np.concatenate([prediction.class_ids for prediction in predictions]), labels),
+        classes=class_positions(np.concatenate([prediction.classes for prediction in predictions]), labels),
         rectangles=_rectangles(corners, examples, images),
-        scores=np.concatenate([prediction.scores for prediction in predictions], dtype=np.float64),
+        scores=np.concatenate([np.asarray(prediction.scores) for prediction in predictions], dtype=np.float64),
     )
+
+
+def concatenate(parts: Sequence[Instances]) -> Instances:
+    """Their rows, one after the other. There is at least one part, and all have the same columns."""
+    names = [column.name for column in fields(Instances) if getattr(parts[0], column.name) is not None]
+    return Instances(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
 def _images_and_rows(counts: list[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,6 @@ from PIL import ExifTags, Image
 
 from shardline import pipelines
 from shardline.core.data.dataset import read_examples
-from shardline.inference.runtimes.runtime import by_image
 from shardline.tasks import TASKS
 
 ODD_NAME = "<script>alert(1)</script> [bold]&"
@@ -65,7 +64,7 @@ def test_plain_tensorflow_gives_the_reported_figure_with_the_users_ids(run):
     outputs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert set(outputs) == {"detection_boxes", "detection_scores", "detection_classes", "num_detections"}
     assert {classes[0] for classes in outputs["detection_classes"]} == {3, 7}
-    predictions = by_image(outputs)
+    predictions = TASKS["detection"].read_outputs(outputs)
     scores = TASKS["detection"].score(run.held_out, predictions, {3: "blue", 7: ODD_NAME})
     assert scores.overall == pytest.approx(run.result["metrics"]["eval"], abs=1e-3)
 
@@ -116,7 +115,7 @@ def test_predict_turns_images_draws_them_and_prelabels_without_overwriting(run, 
     (new / "labelled.xml").write_text("mine")
     (new / "cut.jpg").write_bytes((new / "labelled.jpg").read_bytes()[:700])
 
-    result = as_json("predict", Path(run.model).parent, new, "--draw", tmp_path / "drawn", "--xml", new, status=2)
+    result = as_json("predict", Path(run.model).parent, new, "--draw", tmp_path / "drawn", "--prelabel", new, status=2)
     assert [Path(row["file"]).name for row in result["skipped"]] == ["cut.jpg"]
     assert len(result["images"]) == 2
     for row in result["images"]:

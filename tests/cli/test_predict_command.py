@@ -139,10 +139,10 @@ def test_inputs_of_one_name_all_get_their_output():
     assert files_in("drawn") == ["1-2.jpg", "1.jpg", "clip-2.mp4", "clip.mp4"]
     assert Image.open("drawn/1-2.jpg").getpixel((20, 24))[2] > 200
 
-    predict("monday", "tuesday", "--xml", "labels")
+    predict("monday", "tuesday", "--prelabel", "labels")
     assert files_in("labels") == ["monday/1.xml", "tuesday/1.xml"]
     assert "blue" in Path("labels/tuesday/1.xml").read_text()
-    predict("tuesday", "monday", "--xml", "monday")
+    predict("tuesday", "monday", "--prelabel", "monday")
     assert "red" in Path("monday/1.xml").read_text()
     assert "blue" in Path("monday/tuesday/1.xml").read_text()
 
@@ -198,7 +198,7 @@ def test_a_classifier_sorts_copies_into_class_folders_once():
 def test_images_that_would_share_a_label_file_get_a_warning():
     save("new/a.jpg", square("red"))
     save("new/a.png", square("blue"))
-    assert "Warning: new/a.png" in predict("new", "--xml", "new").stderr
+    assert "Warning: new/a.png" in predict("new", "--prelabel", "new").stderr
     assert "red" in Path("new/a.xml").read_text()
 
 
@@ -206,11 +206,10 @@ def test_images_that_would_share_a_label_file_get_a_warning():
     ("model", "arguments", "message"),
     [
         ("detection", ["a.mp4", "--draw", "."], "folder of its own"),
-        ("detection", ["a.mp4", "--xml", "out"], "only images"),
+        ("detection", ["a.mp4", "--prelabel", "out"], "only images"),
         ("detection", ["a.png", "--to", "coco"], "Add --prelabel"),
-        ("detection", ["a.png", "--xml", "out", "--to", "coco"], "one or the other"),
         ("detection", ["a.png", "--prelabel", "out", "--to", "pdf"], "--to voc or "),
-        ("classification", ["a.png", "--xml", "out"], "no labels for classification"),
+        ("classification", ["a.png", "--prelabel", "out", "--to", "voc"], "no labels for classification"),
         ("detection", ["b.mp4"], "no such file"),
     ],
 )

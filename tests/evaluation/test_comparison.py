@@ -3,10 +3,11 @@ import pytest
 from assessed import compared
 
 from shardline.core.data.dataset import Box, Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.settings.schema import GateSettings
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.classification.task import from_probabilities
 
 LABELS = {1: "cat", 2: "dog", 3: "owl"}
 
@@ -29,7 +30,7 @@ def compare(counts, candidate_misses, published_misses, labels=LABELS, frames=1,
         for class_id, count in counts.items():
             missed = misses.get(class_id, 0)
             predicted_ids += [0] * missed + [class_id] * (count - missed)
-        return [Prediction.from_probabilities(np.eye(4)[class_id]) for class_id in predicted_ids]
+        return [from_probabilities(np.eye(4)[class_id]) for class_id in predicted_ids]
 
     candidate = predictions(candidate_misses)
     published = predictions(published_misses)
@@ -92,7 +93,7 @@ def compare_detectors(candidate, published):
         for number in range(50):
             boxes = np.array([[0, left, 0.4, left + 0.4] for left in model(number)]).reshape(-1, 4)
             scores = np.where(boxes[:, 1] > 0.4, 0.99, 0.9 - number / 100)
-            found.append(Prediction(np.ones(len(boxes), int), scores, boxes))
+            found.append(Instances(np.ones(len(boxes), int), boxes, scores))
         return found
 
     task = TASKS["detection"]

@@ -4,13 +4,13 @@ import numpy as np
 from assessed import classified, compared
 from publishing import publish
 
+from shardline.core.data.instances import Instances
 from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.leaders import MOST_LEADERS, leading_versions
 from shardline.store.manifests import Comparison
 from shardline.store.root import Root
 from shardline.store.versions import Versions
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
 
 IMAGES = 200  # of each class
 
@@ -21,7 +21,7 @@ def comparison(candidate, published, version):
 
     def predictions(model):
         answers = [class_id + (image < misses) for class_id, misses in enumerate(model) for image in range(IMAGES)]
-        return [Prediction(np.array([answer]), np.ones(1)) for answer in answers]
+        return [Instances(np.array([answer]), scores=np.ones(1)) for answer in answers]
 
     task = TASKS["classification"]
     overall, *classes = compared(task, examples, predictions(candidate), predictions(published), labels, GateSettings())

@@ -30,7 +30,7 @@ def refusals(task, eval_answers, train_answers, min_score=0.3, owl_score=0.9, se
     examples = [example._replace(split=split, md5=str(number)) for number, (split, example, _) in enumerate(cases)]
     predictor = SimpleNamespace(predict=lambda images, _: [cases[int(image.md5)][2] for image in images])
     dataset = Dataset(task, "voc", LABELS, examples, "folders", [])
-    grades = TASKS[task].grade(dataset.split("eval"), predictor.predict(dataset.split("eval"), ""), LABELS)
+    matches = TASKS[task].match(dataset.split("eval"), predictor.predict(dataset.split("eval"), ""), LABELS)
     served = Version(
         labels={1: "cat", 2: "dog"} if served_owls is None else LABELS,
         counts={"cat": 40, "dog": 40} | ({"owl": served_owls} if served_owls else {}),
@@ -41,7 +41,7 @@ def refusals(task, eval_answers, train_answers, min_score=0.3, owl_score=0.9, se
         run_id="",
         images=80,
     )
-    return unlearned_classes(dataset, grades, predictor, served, min_score)
+    return unlearned_classes(dataset, matches, predictor, served, min_score)
 
 
 @pytest.mark.parametrize("task", TASK_NAMES)

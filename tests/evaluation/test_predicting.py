@@ -8,19 +8,18 @@ from networks import spec_of
 from PIL import Image
 from publishing import publish
 
-from shardline.core.data import spool
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.progress import Progress
 from shardline.evaluation import predicting
 from shardline.evaluation.predicting import Predictor
-from shardline.evaluation.spool import PredictionSpool
 from shardline.models.card import ModelCard, read_card
 from shardline.models.runtime import tf
 from shardline.store.cleaning import clean
-from shardline.store.predictions import damaged_files
+from shardline.store.predictions import PredictionCache, damaged_files, read_file
 from shardline.store.root import Root
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.classification.task import from_probabilities
 
 KEY = "a" * 16
 
@@ -77,7 +76,7 @@ def predict(root, model, examples, key=KEY):
     """Each image's class and level as the model sees them, and the progress of predicting."""
     progress = Counted()
     predictions = Predictor(root, key, model, progress).predict(examples, "scoring")
-    answers = [prediction.best() for prediction in predictions]
+    answers = [(prediction.classes.item(), prediction.scores.item()) for prediction in predictions]
     return [(class_id, round(255 * score)) for class_id, score in answers], progress
 
 
@@ -142,15 +141,12 @@ def test_clean_keeps_only_the_predictions_of_models_that_it_keeps(root, model, e
     assert list(Path(root.cache("predictions")).iterdir()) == [served[0].parent]
 
 
-def test_detections_come_back_exactly_from_a_spool_on_disk(monkeypatch):
-    monkeypatch.setattr(spool, "MOST_BYTES_IN_MEMORY", 100)
+def test_predictions_come_back_exactly_from_the_cache(tmp_path):
     rng = np.random.default_rng(0)
-    held = PredictionSpool()
-    predictions = {}
+    by_md5 = {"f" * 32: from_probabilities(rng.random(5, np.float32))}
     for rows in (3, 0, 750, 1):
         boxes = rng.random((rows, 4), np.float32)
-        predictions[str(rows)] = Prediction(rng.integers(2**31, size=rows), rng.random(rows, np.float32), boxes)
-        held.add(str(rows), predictions[str(rows)].as_bytes())
-        held.read("3")  # reads and writes may alternate
-    for md5, prediction in predictions.items():
-        np.testing.assert_equal(vars(held.read(md5)), vars(prediction))
+        by_md5[f"{rows:032}"] = Instances(rng.integers(2**31, size=rows), boxes, rng.random(rows, np.float32))
+    cache = PredictionCache(str(tmp_path))
+    cache.add(by_md5)
+    assert [read_file(file) for file in cache.files()] == [by_md5]

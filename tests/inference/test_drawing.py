@@ -1,19 +1,17 @@
 import numpy as np
 import pytest
-from PIL import Image
 
+from shardline.core.data.instances import Instances
 from shardline.inference.drawing import draw_answers
-from shardline.tasks.prediction import Answer, Corners
+from shardline.tasks.classification.task import from_probabilities
 
 
 def painted(boxes, size=(400, 400)):
     """Which pixels of a black image the answers change. A box is left, top, right, bottom in pixels."""
     width, height = size
-    image = Image.new("RGB", size)
-    corners = [
-        Corners(top / height, left / width, bottom / height, right / width) for left, top, right, bottom in boxes
-    ]
-    draw_answers(image, [Answer("a long class name", 1, 0.9, box) for box in corners])
+    corners = np.divide(boxes, [width, height, width, height])[:, [1, 0, 3, 2]]
+    answers = Instances(np.ones(len(boxes), int), corners, np.full(len(boxes), 0.9))
+    image = draw_answers(np.zeros((height, width, 3), np.uint8), answers, len(boxes) * ["a long class name"])
     return np.asarray(image).any(axis=2)
 
 
@@ -38,8 +36,7 @@ def test_a_box_by_itself_has_its_tag_wherever_it_is(box):
 
 def test_a_box_without_area_and_an_answer_without_a_box_are_drawn():
     assert painted([(400, 400, 400, 400), (0, 0, 0, 0)]).any()
-    image = Image.new("RGB", (100, 100))
-    draw_answers(image, [Answer("cat", 1, 0.9)])
+    image = draw_answers(np.zeros((100, 100, 3), np.uint8), from_probabilities(np.array([0.9])), ["cat"])
     assert image.getbbox()[:2] == (0, 0)
 
 

@@ -5,11 +5,11 @@ import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
-from PIL import Image, features
+from PIL import features
 
+from shardline.core.data.instances import Instances
 from shardline.inference import fonts
 from shardline.inference.drawing import draw_answers
-from shardline.tasks.prediction import Answer
 
 
 @pytest.fixture(autouse=True)
@@ -25,9 +25,7 @@ def system_fonts(monkeypatch):
 
 
 def drawn(label):
-    image = Image.new("RGB", (800, 200))
-    draw_answers(image, [Answer(label, 7, 0.9)])
-    return image
+    return draw_answers(np.zeros((200, 800, 3), np.uint8), Instances(np.array([7]), scores=np.array([0.9])), [label])
 
 
 def font_of_blocks(path, character):

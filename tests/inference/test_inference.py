@@ -11,9 +11,8 @@ from shardline.core.errors import InputError
 from shardline.core.progress import Progress
 from shardline.inference.examples import predict_examples
 from shardline.inference.model import Model
+from shardline.inference.predicting import predict_images
 from shardline.models.tiling import Tiling
-from shardline.tools.model.predict.images import predict_images
-from shardline.tools.model.predict.inputs import ImageFile
 
 
 @pytest.fixture
@@ -32,9 +31,11 @@ def test_scoring_names_the_image(runtime):
 def test_predict_skips_it_and_goes_on(runtime, tmp_path):
     save(tmp_path / "sliver.png", square("red", 4, 5000))
     save(tmp_path / "photo.png", square())
-    sliver, photo = (ImageFile(str(tmp_path / name), name) for name in ("sliver.png", "photo.png"))
-    assert [image for image, _ in predict_images(runtime, [sliver, photo], None, Progress())] == [photo]
-    assert "52 tiles" in sliver.fault
+    sliver, photo = (str(tmp_path / name) for name in ("sliver.png", "photo.png"))
+    images = [(sliver, sliver), (photo, photo)]
+    errors = []
+    assert [result.file for result, _ in predict_images(runtime, images, None, errors.append)] == [photo]
+    assert [(error.where, "52 tiles" in error.cause) for error in errors] == [(sliver, True)]
 
 
 @pytest.mark.parametrize(

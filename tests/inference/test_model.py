@@ -113,7 +113,7 @@ def test_a_photo_of_200_megapixels_is_predicted(classifier):
     ("image", "message"),
     [
         ("missing.jpg", "missing.jpg: there is no such file"),
-        (Path(__file__).parent, "this is a folder"),
+        (Path(__file__).parent, "no images in this folder"),
         ([PNG, PNG[:100]], r"images\[1\]: it is cut off"),
         (np.zeros((3, 8, 8), np.uint8), r"the shape \(3, 8, 8\)"),
         (np.zeros((0, 8, 3), np.uint8), "8×0 pixels"),

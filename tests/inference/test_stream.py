@@ -1,8 +1,9 @@
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
-from square_finder import SquareFinder, square
+from square_finder import SquareFinder, save, square
 from videos import save_animation, save_video
 
 import shardline
@@ -27,7 +28,7 @@ def test_predict_leads_from_a_video_to_stream(tmp_path):
     gif = save_animation(tmp_path / "clip.gif", frames)
     mjpeg = save_video(tmp_path / "clip.mjpeg", frames, codec="mjpeg", pix_fmt="yuvj420p")
     model = shardline.Model(SquareFinder())
-    for video in (clip, gif, mjpeg, clip.read_bytes(), gif.read_bytes(), [clip], 0):
+    for video in (clip, gif, mjpeg, clip.read_bytes(), gif.read_bytes(), [clip], tmp_path, 0):
         with pytest.raises(shardline.InputError, match=r"model\.stream"):
             model.predict(video)
     for video in (clip, gif, mjpeg):
@@ -50,3 +51,23 @@ def test_arrays_and_frames_have_the_limits_of_image_files(tmp_path):
         model.predict([sliver])
     with pytest.raises(shardline.InputError, match=r"belt\.mkv: .* the limit for a side"):
         next(model.stream(save_video(tmp_path / "belt.mkv", [sliver], codec="ffv1")))
+
+
+def test_a_folder_stands_for_the_images_below_it(tmp_path):
+    for name, colour in (("a.png", "red"), ("day 2/b.png", "blue"), (".hidden/c.png", "red")):
+        save(tmp_path / name, square(colour))
+    save_video(tmp_path / "a.mov", [square()])
+    model = shardline.Model(SquareFinder())
+    expected = [(f"{tmp_path}/a.png", "red"), (f"{tmp_path}/day 2/b.png", "blue")]
+    assert [(found.file, found.label) for found in model.predict(tmp_path)] == expected
+    assert [(found.file, found.label) for found in model.predict(str(tmp_path / "day 2"))] == expected[1:]
+    assert [(found.file, found.label) for found in model.predict([tmp_path, square()])] == [*expected, (None, "red")]
+
+
+def test_a_result_and_an_error_come_back_from_another_process():
+    model = shardline.Model(SquareFinder())
+    found = model.predict(square())
+    assert pickle.loads(pickle.dumps(found)).draw() == found.draw()
+    with pytest.raises(shardline.InputError) as raised:
+        model.predict("missing.png")
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)

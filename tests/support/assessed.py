@@ -4,6 +4,7 @@ import numpy as np
 from networks import spec_of
 
 from shardline.core.data.dataset import Box, Dataset, Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.settings.schema import Settings
 from shardline.evaluation.assessment import assess
@@ -12,7 +13,7 @@ from shardline.evaluation.report.page import write_report
 from shardline.models.card import ModelCard
 from shardline.store.manifests import TrainerManifest, TrainingPoint
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.classification.task import from_probabilities
 
 LABELS = {1: "cat", 2: "dog", 3: "owl"}
 
@@ -21,14 +22,14 @@ def classified(truth, answer, score=0.7):
     """An example and its prediction."""
     probabilities = np.full(4, (1 - score) / 3)
     probabilities[answer] = score
-    return Example("", Source(""), "", 72, 96, "eval", label=truth), Prediction.from_probabilities(probabilities)
+    return Example("", Source(""), "", 72, 96, "eval", label=truth), from_probabilities(probabilities)
 
 
 def detected(truths, answers, size=(72, 96)):
     """An example and its prediction. A truth is its corners and class id; an answer also has a score."""
     example = Example("", Source(""), "", *size, "eval", tuple(Box(*corners, label) for corners, label in truths))
-    prediction = Prediction(
-        class_ids=np.array([class_id for _, class_id, _ in answers], int),
+    prediction = Instances(
+        classes=np.array([class_id for _, class_id, _ in answers], int),
         scores=np.array([score for _, _, score in answers]),
         boxes=np.array([corners for corners, _, _ in answers]).reshape(-1, 4),
     )
@@ -49,8 +50,8 @@ def assessed(cases, labels=LABELS, split="eval", image_file=""):
 
 def compared(task, examples, candidate, published, labels, gate):
     """The differences between two models, from their predictions."""
-    credits = [task.grade(examples, predictions, labels).credits for predictions in (candidate, published)]
-    return differences(task, examples, *credits, labels, gate)
+    contributions = [task.match(examples, predictions, labels).contributions for predictions in (candidate, published)]
+    return differences(task, examples, *contributions, labels, gate)
 
 
 def trained_model(scores, phase="heads"):

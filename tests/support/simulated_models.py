@@ -16,9 +16,9 @@ from shardline.core.data.sources import Source
 from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.comparison import differences
 from shardline.tasks import TASKS
-from shardline.tasks.credits import TrueItems, accuracy_credits
-from shardline.tasks.detection.grades import METRICS
-from shardline.tasks.detection.precision import Ranking, precision_credits
+from shardline.tasks.contributions import TrueItems, accuracy_contributions
+from shardline.tasks.detection.precision import Ranking, precision_contributions
+from shardline.tasks.detection.scoring import METRICS
 
 QUALITY = 0.9
 FALSE_ALARMS_PER_BOX = 0.1  # of a detector; half of them are the same in both models
@@ -28,7 +28,7 @@ IOU_NOISE = 0.035  # of each model, around the IoU that the box allows
 DISAGREEMENT_OF_SEEDS = 0.02
 
 
-class Matches(NamedTuple):
+class Detected(NamedTuple):
     """Parallel arrays that say how each detection fared."""
 
     images: np.ndarray
@@ -69,7 +69,7 @@ class Trial:
         self.ious = self.rng.normal(0.82, 0.08, size)
         self.shared_false_alarms = self._false_alarms()
         self.published_answers = self._answers(luck < QUALITY)
-        self.published = self.credits(self.published_answers)
+        self.published = self.contributions(self.published_answers)
 
     def candidate_answers(self, loss=EQUAL):
         missed = loss.missed + loss.missed_of_first_class * (self.truths.classes == 0)
@@ -80,16 +80,18 @@ class Trial:
         image = Example("", Source(""), "", 1, 1, "eval")
         examples = [image._replace(scene=1 + scene) for scene in range(self.image_count)] * self.frames
         labels = {class_id: str(class_id) for class_id in range(self.class_count)}
-        return differences(TASKS[self.task], examples, self.credits(answers), self.published, labels, GateSettings())
+        return differences(
+            TASKS[self.task], examples, self.contributions(answers), self.published, labels, GateSettings()
+        )
 
-    def credits(self, answers):
+    def contributions(self, answers):
         truths = TrueItems(self._in_all_frames(self.truths.images), np.tile(self.truths.classes, self.frames))
         if self.task == "classification":
-            return {"accuracy": accuracy_credits(truths, np.tile(answers, self.frames), self.class_count)}
+            return {"accuracy": accuracy_contributions(truths, np.tile(answers, self.frames), self.class_count)}
         repeated = [np.tile(column, self.frames) for column in answers[1:]]
-        rankings = self._rankings(truths, Matches(self._in_all_frames(answers.images), *repeated))
+        rankings = self._rankings(truths, Detected(self._in_all_frames(answers.images), *repeated))
         metrics = {name: METRICS[name] for name in TASKS[self.task].shown_metrics}
-        return precision_credits(rankings, metrics, self.frames * self.image_count)
+        return precision_contributions(rankings, metrics, self.frames * self.image_count)
 
     def _false_alarms(self):
         count = round(len(self.ease) * FALSE_ALARMS_PER_BOX / 2)
@@ -105,7 +107,7 @@ class Trial:
         hits = [column[is_right] for column in (*self.truths, self.ease, ious)]
         columns = zip(hits, self.shared_false_alarms, self._false_alarms(), strict=True)
         images, classes, scores, ious = map(np.concatenate, columns)
-        return Matches(images, classes, scores + self.rng.normal(0, 0.3, len(scores)), ious)
+        return Detected(images, classes, scores + self.rng.normal(0, 0.3, len(scores)), ious)
 
     def _rankings(self, truths, matches):
         order = np.lexsort((-matches.scores, matches.classes))
@@ -131,7 +133,7 @@ def loss_of_ap(drop, kind, boxes_of_a_class):
 
     def shortfall(size):
         trial = Trial("detection", 5000 // boxes_of_a_class, seed=0, items=5000, disagreement=0)
-        candidate = trial.credits(trial.candidate_answers(Loss(**{kind: size})))
+        candidate = trial.contributions(trial.candidate_answers(Loss(**{kind: size})))
         return trial.published["AP"].overall - candidate["AP"].overall - drop
 
     return Loss(**{kind: brentq(shortfall, 0, 0.3, xtol=3e-4)})

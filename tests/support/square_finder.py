@@ -7,9 +7,10 @@ import numpy as np
 from networks import COLOURS, spec_of
 from PIL import Image
 
+from shardline.core.data.instances import Instances
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.models.card import ModelCard
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.classification.task import from_probabilities
 
 LABELS = {1: "blue", 2: "red"}
 SCORE = 0.75
@@ -52,6 +53,6 @@ class SquareFinder(Runtime):
                 corners = [rows.min(), columns.min(), rows.max() + 1, columns.max() + 1]
                 boxes[class_id] = np.divide(corners, 2 * image.shape[:2])
         if self.card.spec.task == "classification":
-            return Prediction.from_probabilities(np.array([0, *(SCORE if key in boxes else 0.25 for key in LABELS)]))
+            return from_probabilities(np.array([0, *(SCORE if key in boxes else 0.25 for key in LABELS)]))
         class_ids = np.array(list(boxes), int)
-        return Prediction(class_ids, np.full(len(boxes), SCORE), np.reshape(list(boxes.values()), (-1, 4)))
+        return Instances(class_ids, np.reshape(list(boxes.values()), (-1, 4)), np.full(len(boxes), SCORE))

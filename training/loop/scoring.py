@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.parallel.overlap import two_at_a_time
-from shardline.inference.runtimes.runtime import by_image
 from shardline.models.networks.network import Network, Tensors
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
 from shardline.training.batch import Batch
 from shardline.training.inputs.feed import Feed
 
@@ -48,11 +47,11 @@ class Scorer:
         rank = scores.overall[selects_by] if selects_by else scores.rank
         return Score(rank or 0, {name: scores.overall[name] for name in task.shown_metrics})
 
-    def _predictions(self) -> list[Prediction]:
+    def _predictions(self) -> list[Instances]:
         deadline = time.monotonic() + self.most_seconds
-        predictions: list[Prediction] = []
+        predictions: list[Instances] = []
         for outputs in (two_at_a_time if self.overlaps else map)(self.predict, self.feed.eval()):
-            predictions += by_image(outputs)
+            predictions += TASKS[self.network.spec.task].read_outputs(outputs)
             out_of_time = time.monotonic() > deadline and len(predictions) >= LEAST_IMAGES
             if out_of_time or len(predictions) >= len(self.examples):
                 break

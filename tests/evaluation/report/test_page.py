@@ -7,11 +7,11 @@ from assessed import assessed, classified, compared, detected, report_of, traine
 from PIL import Image
 
 from shardline.core.data.dataset import Finding
+from shardline.core.data.instances import Instances
 from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.report import sections
 from shardline.evaluation.report.page import Gating, RunFacts, copy_with_verdict
 from shardline.store.manifests import Advice, Comparison, Verdict
-from shardline.tasks.prediction import Prediction
 
 BOX = (0.1, 0.1, 0.6, 0.6)
 BLESSED = Verdict(blessed=True, refusals=[], comparisons=[])
@@ -91,7 +91,7 @@ def test_data_without_splits_is_described_in_plain_words(tmp_path, images, words
 def test_of_1000_classes_those_that_need_attention_come_first():
     labels = {class_id: f"species {class_id}" for class_id in range(1000)}
     true_ids = list(labels) * 3
-    right = [Prediction(np.array([class_id]), np.array([0.7])) for class_id in true_ids]
+    right = [Instances(np.array([class_id]), scores=np.array([0.7])) for class_id in true_ids]
     answered = [right[{900: 40, 700: 701}.get(class_id, class_id)] for class_id in true_ids]
     answered[700] = right[700]
     examples = [classified(1, 1)[0]._replace(label=class_id) for class_id in true_ids]

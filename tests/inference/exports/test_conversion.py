@@ -11,7 +11,6 @@ from shardline.inference.exports.files import write_onnx, write_openvino
 from shardline.inference.runtimes import open_runtime
 from shardline.inference.runtimes.extras import import_onnxruntime
 from shardline.inference.runtimes.openvino import shared_core
-from shardline.inference.runtimes.runtime import by_image
 from shardline.models.card import ModelCard
 from shardline.models.graph.preprocessing import prepare
 from shardline.models.graph.tiles import detect_in_tiles
@@ -19,6 +18,7 @@ from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.models.sizing import resize_for
 from shardline.models.tiling import Tiling
+from shardline.tasks import TASKS
 
 pytestmark = pytest.mark.heavy
 
@@ -64,17 +64,17 @@ def expected_prediction(network, image):
 
     if spec.tiling:
         outputs = detect_in_tiles(tf.constant(image), spec, predict)
-        return by_image({name: values[None] for name, values in outputs.items()})[0]
+        return TASKS[network.spec.task].read_outputs({name: values[None] for name, values in outputs.items()})[0]
     pixels, extent = prepare(tf.constant(image), resize_for(spec.task, spec.image_size))
-    return by_image(predict(pixels[None], extent[None]))[0]
+    return TASKS[network.spec.task].read_outputs(predict(pixels[None], extent[None]))[0]
 
 
 def assert_same(found, expected):
     """Rows with nearly equal scores may change places."""
     assert len(found.scores) == pytest.approx(len(expected.scores), abs=1)
     np.testing.assert_allclose(found.scores[:BEST_ROWS], expected.scores[:BEST_ROWS], atol=1e-3)
-    for class_id, box in zip(expected.class_ids, expected.boxes[:BEST_ROWS], strict=False):
-        assert np.abs(found.boxes[found.class_ids == class_id] - box).max(axis=1).min() < 2e-3
+    for class_id, box in zip(expected.classes, expected.corners[:BEST_ROWS], strict=False):
+        assert np.abs(found.boxes[found.classes == class_id] - box).max(axis=1).min() < 2e-3
 
 
 def export_both(network, folder, quantize=None, calibration=()):
@@ -102,7 +102,9 @@ def test_both_exports_answer_as_tensorflow_does(name, tmp_path):
     names = [output.name for output in session.get_outputs()]
     compiled = shared_core().compile_model(tmp_path / "model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     for outputs in (session.run(names, {"image": batch}), compiled({"image": batch}).to_tuple()):
-        for found, wanted in zip(by_image(dict(zip(names, outputs, strict=True))), expected[:2], strict=True):
+        for found, wanted in zip(
+            TASKS[network.spec.task].read_outputs(dict(zip(names, outputs, strict=True))), expected[:2], strict=True
+        ):
             assert_same(found, wanted)
 
 

@@ -6,12 +6,12 @@ from networks import spec_of
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.inference.exports.lite import convert
-from shardline.inference.runtimes.runtime import by_image
 from shardline.models.card import ModelCard
 from shardline.models.graph.saved_model import save_model
 from shardline.models.networks.build import build_network
 from shardline.models.weights.restore import restore
 from shardline.models.weights.source import find_weights
+from shardline.tasks import TASKS
 
 
 def test_every_class_is_found_on_any_number_of_threads(tmp_path):
@@ -24,8 +24,8 @@ def test_every_class_is_found_on_any_number_of_threads(tmp_path):
     content = convert(str(tmp_path), None, [])
     for threads in (1, 2, 3, 4):
         run = Interpreter(model_content=content, num_threads=threads).get_signature_runner()
-        [prediction] = by_image(run(image=np.zeros([1, 32, 32, 3], np.uint8)))
-        assert set(prediction.class_ids) == set(labels)
+        [prediction] = TASKS["detection"].read_outputs(run(image=np.zeros([1, 32, 32, 3], np.uint8)))
+        assert set(prediction.classes) == set(labels)
 
 
 @pytest.mark.heavy
@@ -35,7 +35,7 @@ def test_a_two_stage_detector_finds_far_more_objects_than_its_usual_proposals(tm
     save_model(network, str(tmp_path))
     ModelCard(spec=network.spec, settings={}).attach(str(tmp_path))
     run = Interpreter(model_content=convert(str(tmp_path), None, [])).get_signature_runner()
-    [prediction] = by_image(run(image=np.zeros([1, 128, 128, 3], np.uint8)))
+    [prediction] = TASKS["detection"].read_outputs(run(image=np.zeros([1, 128, 128, 3], np.uint8)))
     assert (prediction.scores > 0.5).sum() > 30
 
 

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 
-from shardline.inference.runtimes.runtime import by_image
 from shardline.inference.runtimes.tile_merging import merge_tiles
 from shardline.models.graph.merging import merge
 from shardline.models.graph.tiles import detections_in_image, windows_and_cores
 from shardline.models.runtime import tf
 from shardline.models.tiling import Tiling
-from shardline.tasks.prediction import Prediction
+from shardline.tasks import TASKS
 
 MOST = 30
 
@@ -44,10 +43,10 @@ def test_it_merges_as_the_saved_model_does(shape, objects, whole_image):
     outputs = tile_outputs(windows, shape, objects, np.random.default_rng(0))
     detections = detections_in_image(outputs, *windows_and_cores(tf.constant(shape), tiling))
     merged = merge(detections, tf.constant(shape, tf.float32), tiling, MOST)
-    expected = Prediction.from_signature({name: values.numpy() for name, values in merged.items()})
+    [expected] = TASKS["detection"].read_outputs({name: values[None] for name, values in merged.items()})
 
-    found = merge_tiles(dict(zip(windows, by_image(outputs), strict=True)), shape, tiling, MOST)
+    found = merge_tiles(dict(zip(windows, TASKS["detection"].read_outputs(outputs), strict=True)), shape, tiling, MOST)
     assert bool(len(found.scores)) == bool(objects)
     np.testing.assert_array_equal(found.scores, expected.scores)
-    np.testing.assert_array_equal(found.class_ids, expected.class_ids)
+    np.testing.assert_array_equal(found.classes, expected.classes)
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-5)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from videos import save_video
 
-from shardline.inference.video.frames import UnreadableVideo, open_frames
+from shardline.inference.unreadable import UnreadableInput
+from shardline.inference.video.opening import open_frames
 
 
 def test_a_slow_reader_gets_the_latest_frame_and_learns_when_the_camera_has_gone(tmp_path, monkeypatch):
@@ -21,13 +22,13 @@ def test_a_slow_reader_gets_the_latest_frame_and_learns_when_the_camera_has_gone
         [frame] = next(batches)
         assert frame.index == 19
         np.testing.assert_allclose(frame.pixels[0, 0], (220, 40, 40), atol=5)
-        with pytest.raises(UnreadableVideo, match="camera 0: it has stopped"):
+        with pytest.raises(UnreadableInput, match="camera 0: it has stopped"):
             next(batches)
     assert not capture.isOpened()
 
 
 @pytest.mark.parametrize("index", [63, 1400, -1])
 def test_a_missing_camera_is_one_message(index, capfd):
-    with pytest.raises(UnreadableVideo, match=f"camera {index}: .* The first camera is 0"), open_frames(index):
+    with pytest.raises(UnreadableInput, match=f"camera {index}: .* The first camera is 0"), open_frames(index):
         pass
     assert capfd.readouterr().err == ""

@@ -8,8 +8,9 @@ from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc
 from square_finder import encoded
 from videos import noise, read_frames, save_animation, save_video
 
+from shardline.inference.unreadable import UnreadableInput
 from shardline.inference.video import reading, recording
-from shardline.inference.video.frames import UnreadableVideo, open_frames
+from shardline.inference.video.opening import open_frames
 
 UPRIGHT = np.full((48, 64, 3), 128, np.uint8)
 UPRIGHT[:16, :32] = (220, 40, 40)
@@ -53,7 +54,7 @@ def test_mjpeg_is_read_bare_and_as_a_web_camera_sends_it(tmp_path, part_header):
     assert len(frames) == 5
     assert_alike(frames[-1].pixels, UPRIGHT)
     (tmp_path / "a.mjpg").write_bytes(content[:-100])
-    with pytest.raises(UnreadableVideo, match="cut off"):
+    with pytest.raises(UnreadableInput, match="cut off"):
         read_frames(tmp_path / "a.mjpg")
 
 
@@ -141,7 +142,7 @@ def test_a_cut_off_video_gives_its_frames_and_then_an_error(tmp_path, name, code
     assert len(read_frames(path)) == 40
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3 | 1])  # at no packet's end
     frames = []
-    with pytest.raises(UnreadableVideo, match="cut off") as raised, open_frames(str(path)) as video:
+    with pytest.raises(UnreadableInput, match="cut off") as raised, open_frames(str(path)) as video:
         for batch in video.batches(8):
             frames += batch
     assert 10 < len(frames) < 35
@@ -152,7 +153,7 @@ def test_a_cut_off_video_gives_its_frames_and_then_an_error(tmp_path, name, code
 def test_a_stream_that_is_cut_off_between_two_packets_of_a_frame_is_noticed(tmp_path, name, packet_size):
     path = save_video(tmp_path / name, noise(3, 240, 320))
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 5 // 6 // packet_size * packet_size])
-    with pytest.raises(UnreadableVideo, match="cut off"):
+    with pytest.raises(UnreadableInput, match="cut off"):
         read_frames(path)
 
 
@@ -160,7 +161,7 @@ def test_a_stream_that_is_cut_off_between_two_packets_of_a_frame_is_noticed(tmp_
 def test_a_cut_off_animation_is_noticed(tmp_path, name):
     path = save_animation(tmp_path / name, noise(4))
     path.write_bytes(path.read_bytes()[:-1000])
-    with pytest.raises(UnreadableVideo, match=r"cut off .* only 3 frames"):
+    with pytest.raises(UnreadableInput, match=r"cut off .* only 3 frames"):
         read_frames(path)
 
 
@@ -204,16 +205,16 @@ def test_files_that_are_no_videos_are_refused_by_name(tmp_path):
     }
     for name, (content, cause) in causes.items():
         (tmp_path / name).write_bytes(content)
-        with pytest.raises(UnreadableVideo, match=f"{name}: .*{cause}"):
+        with pytest.raises(UnreadableInput, match=f"{name}: .*{cause}"):
             read_frames(tmp_path / name)
-    with pytest.raises(UnreadableVideo, match="no such file"):
+    with pytest.raises(UnreadableInput, match="no such file"):
         read_frames(tmp_path / "missing.mp4")
 
 
 def test_frames_past_the_limit_are_refused(tmp_path, monkeypatch):
     for module in (reading, recording):
         monkeypatch.setattr(module, "MAX_FRAME_PIXELS", 1000)
-    with pytest.raises(UnreadableVideo, match="limit of 1,000 pixels"):
+    with pytest.raises(UnreadableInput, match="limit of 1,000 pixels"):
         read_frames(save_video(tmp_path / "large.mp4", noise(3)))
 
 

@@ -6,7 +6,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from shardline.inference.video.frames import open_frames
+from shardline.inference.video.opening import open_frames
 
 MILLISECOND = Fraction(1, 1000)
 

@@ -4,7 +4,7 @@ import pytest
 from shardline.core.data.dataset import Example
 from shardline.core.data.sources import Source
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.classification.task import from_probabilities
 
 CLASSIFICATION = TASKS["classification"]
 LABELS = {0: "a", 1: "b", 2: "c"}
@@ -15,7 +15,7 @@ def image(label):
 
 
 def predicted(*probabilities):
-    return Prediction.from_probabilities(np.array(probabilities))
+    return from_probabilities(np.array(probabilities))
 
 
 def test_the_figures_and_the_most_confident_mistakes():
@@ -25,7 +25,7 @@ def test_the_figures_and_the_most_confident_mistakes():
     assert scores.overall == {"accuracy": 0.5}
     assert scores.per_class[0] == pytest.approx({"precision": 1, "recall": 1 / 3})
     assert scores.per_class[2] == {"precision": None, "recall": None}
-    review = CLASSIFICATION.grade(examples, predictions, LABELS).review({})
+    review = CLASSIFICATION.match(examples, predictions, LABELS).review({})
     assert [review.faults(image) for image in review.mistakes] == [[("a", "b", 0.8)], [("a", "b", 0.6)]]
 
 
@@ -35,7 +35,7 @@ def test_keeping_only_the_scored_part_changes_no_figure():
     whole = [predicted(*rng.dirichlet([1, 1, 1])) for _ in examples]
     parts = [CLASSIFICATION.scored_part(prediction) for prediction in whole]
     assert {len(part.scores) for part in parts} == {1}
-    expected, found = (CLASSIFICATION.grade(examples, predictions, LABELS) for predictions in (whole, parts))
+    expected, found = (CLASSIFICATION.match(examples, predictions, LABELS) for predictions in (whole, parts))
     assert found.scores.per_class == expected.scores.per_class
     assert found.review({}).pairs.tolist() == expected.review({}).pairs.tolist()
 

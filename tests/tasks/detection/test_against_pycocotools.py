@@ -6,10 +6,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from shardline.core.data.dataset import Box, Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.tasks import TASKS
 from shardline.tasks.detection import tables
-from shardline.tasks.prediction import Prediction
 
 LABELS = {7: "owl", 2: "cat", 900: "dog", 4: "never labelled"}
 HEIGHT = 300
@@ -30,7 +30,7 @@ def random_image(rng, boxes, spread):
     detected = pixels[sources] + rng.choice([-8, -4, 0, 0, 0, 0, 4, 8], size=(len(sources), 4))
     other_ids = rng.choice([*LABELS, 5], size=len(sources))
     detected_ids = np.where(rng.random(len(sources)) < 0.8, class_ids[sources], other_ids)
-    prediction = Prediction(detected_ids, rng.integers(1, 16, size=len(sources)) / 16, detected / TO_CORNERS)
+    prediction = Instances(detected_ids, detected / TO_CORNERS, rng.integers(1, 16, size=len(sources)) / 16)
     return Example("image", Source(""), "", HEIGHT, WIDTH, "eval", tuple(truths)), prediction
 
 
@@ -62,7 +62,8 @@ def pycocotools_precision(examples, predictions):
                 truths.append(annotation(image, class_id, box[:4]) | {"iscrowd": int(box.crowd)})
             if box.difficult:
                 truths[-1]["area"] = -1  # outside every size, so it is ignored
-        for class_id, score, corners in prediction.detections():
+        columns = (prediction.classes.tolist(), prediction.scores.tolist(), prediction.boxes.tolist())
+        for class_id, score, corners in zip(*columns, strict=True):
             detections.append(annotation(image, class_id, corners) | {"score": score})
     evaluation = COCOeval(as_coco(len(examples), truths), as_coco(len(examples), detections), "bbox")
     evaluation.params.maxDets = [10**6]
@@ -80,14 +81,14 @@ def figures(precision):
 def assert_equals_pycocotools(cases):
     examples, predictions = zip(*cases, strict=True)
     precision = pycocotools_precision(examples, predictions)
-    grades = TASKS["detection"].grade(examples, predictions, LABELS)
-    assert grades.scores.overall == figures(precision[..., 0])
+    matches = TASKS["detection"].match(examples, predictions, LABELS)
+    assert matches.scores.overall == figures(precision[..., 0])
     for column, class_id in enumerate(sorted(LABELS)):
-        assert grades.scores.per_class[class_id] == figures(precision[:, :, column, 0])
-        if grades.scores.counts[class_id]:
-            assert grades.scores.curves[class_id] == pytest.approx(precision[0, :, column, 0], abs=1e-12)
+        assert matches.scores.per_class[class_id] == figures(precision[:, :, column, 0])
+        if matches.scores.counts[class_id]:
+            assert matches.scores.curves[class_id] == pytest.approx(precision[0, :, column, 0], abs=1e-12)
     sizes = enumerate(["small", "medium", "large"], start=1)
-    assert grades.by_size() == {size: figures(precision[..., column]) for column, size in sizes}
+    assert matches.by_size() == {size: figures(precision[..., column]) for column, size in sizes}
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -105,5 +106,5 @@ def test_every_figure_is_that_of_pycocotools(seed, monkeypatch):
 def test_an_image_with_500_boxes_loses_none_of_its_detections():
     rng = np.random.default_rng(0)
     example, prediction = random_image(rng, boxes=500, spread=20)
-    assert np.count_nonzero(prediction.class_ids == 7) > 100  # where pycocotools stops by default
+    assert np.count_nonzero(prediction.classes == 7) > 100  # where pycocotools stops by default
     assert_equals_pycocotools([random_image(rng, 5, spread=3), (example, prediction)])

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from shardline.core.data.dataset import Box, Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Corners, Prediction
 
 DETECTION = TASKS["detection"]
 LABELS = {1: "cat", 5: "dog"}
-LEFT = Corners(0.1, 0.1, 0.4, 0.4)
-RIGHT = Corners(0.5, 0.5, 0.9, 0.9)
+LEFT = (0.1, 0.1, 0.4, 0.4)
+RIGHT = (0.5, 0.5, 0.9, 0.9)
 
 
 def image(*boxes, size=(100, 200)):
@@ -20,9 +20,9 @@ def image(*boxes, size=(100, 200)):
 
 def found(*detections):
     """A prediction. Each detection is its corners, class id and score."""
-    return Prediction(
+    return Instances(
         boxes=np.array([corners for corners, _, _ in detections]).reshape(-1, 4),
-        class_ids=np.array([class_id for _, class_id, _ in detections]),
+        classes=np.array([class_id for _, class_id, _ in detections]),
         scores=np.array([score for _, _, score in detections]),
     )
 
@@ -68,7 +68,7 @@ def test_perfect_predictions_score_one_also_in_a_crowded_image():
     examples = [image(Box(*LEFT, 1), Box(*RIGHT, 5)), image(), image(*grid)]
     predictions = []
     for example in examples:
-        detections = [(Corners.of(box), box.label, 0.9) for box in example.boxes]
+        detections = [(box[:4], box.label, 0.9) for box in example.boxes]
         predictions.append(found(*detections))
     assert DETECTION.score(examples, predictions, LABELS).overall == pytest.approx({"AP": 1, "AP50": 1, "AP75": 1})
 
@@ -77,7 +77,7 @@ def test_each_size_of_object_is_scored_by_itself():
     small = (0, 0, 0.02, 0.02)
     large = (0.5, 0.5, 0.9, 0.9)
     example = image(Box(*small, 1), Box(*large, 1), size=(1000, 1000))
-    by_size = DETECTION.grade([example], [found((large, 1, 0.9))], LABELS).by_size()
+    by_size = DETECTION.match([example], [found((large, 1, 0.9))], LABELS).by_size()
     assert {size: figures["AP"] for size, figures in by_size.items()} == pytest.approx(
         {"small": 0, "medium": None, "large": 1}
     )
@@ -96,26 +96,26 @@ def test_a_difficult_box_neither_costs_nor_earns(extra):
     scores = DETECTION.score(examples, predictions, LABELS)
     assert scores.overall["AP"] == pytest.approx(1)
     assert scores.counts[1] == 1
-    assert DETECTION.grade(examples, predictions, LABELS).review({1: 0.5}).mistakes == []
+    assert DETECTION.match(examples, predictions, LABELS).review({1: 0.5}).mistakes == []
 
 
 @pytest.mark.parametrize(("is_region", "precision"), [(True, 1), (False, 0.5)])
 def test_an_ignored_region_takes_detections_of_any_class_and_a_crowd_only_its_own(is_region, precision):
     examples = [image(Box(*LEFT, 5), Box(*RIGHT, 1, difficult=is_region, crowd=True))]
-    predictions = [found((Corners(0.6, 0.6, 0.7, 0.7), 5, 0.99), (LEFT, 5, 0.9))]
+    predictions = [found(((0.6, 0.6, 0.7, 0.7), 5, 0.99), (LEFT, 5, 0.9))]
     assert DETECTION.score(examples, predictions, LABELS).overall["AP"] == pytest.approx(precision)
 
 
 def test_thresholds_separate_right_from_wrong_and_rare_classes_share_one():
     examples = [image(Box(*LEFT, 1))] * 12 + [image(Box(*LEFT, 5))]
     predictions = [found((LEFT, 1, 0.4), (RIGHT, 1, 0.2))] * 12 + [found((LEFT, 5, 0.9))]
-    assert DETECTION.grade(examples, predictions, LABELS).thresholds() == {1: 0.3, 5: 0.3}
+    assert DETECTION.match(examples, predictions, LABELS).thresholds() == {1: 0.3, 5: 0.3}
 
 
 def test_the_review_tells_mistakes_apart():
     examples = [image(Box(*LEFT, 1), Box(*RIGHT, 5)), image(Box(*LEFT, 1))]
     predictions = [found((LEFT, 1, 0.9), (RIGHT, 1, 0.8)), found((RIGHT, 5, 0.9), (LEFT, 1, 0.1))]
-    review = DETECTION.grade(examples, predictions, LABELS).review({1: 0.5, 5: 0.5})
+    review = DETECTION.match(examples, predictions, LABELS).review({1: 0.5, 5: 0.5})
     assert review.confusion([0, 1, review.nothing]).tolist() == [[1, 0, 1], [1, 0, 0], [0, 1, 0]]
     kinds = [[fault.kind for fault in review.faults(image)] for image in review.mistakes]
     assert kinds == [["missed", "extra"], ["wrong class"]]
@@ -128,10 +128,10 @@ def test_renumbering_changes_only_the_boxes_ids():
 
 
 def test_in_the_review_a_crowd_takes_any_number_of_answers_but_a_box_that_counts_comes_first():
-    inside = Corners(0.1, 0.1, 0.35, 0.4)
+    inside = (0.1, 0.1, 0.35, 0.4)
     examples = [image(Box(0, 0, 0.5, 0.5, 1, crowd=True), Box(*LEFT, 1), Box(*RIGHT, 5))]
     predictions = [found((inside, 1, 0.9), (LEFT, 1, 0.8), (LEFT, 1, 0.7))]
-    review = DETECTION.grade(examples, predictions, LABELS).review({1: 0.5})
+    review = DETECTION.match(examples, predictions, LABELS).review({1: 0.5})
     assert review.is_found.tolist() == [True, False]
     assert [(mark.kind, mark.corners) for mark in review.marks(0)] == [
         ("true", LEFT),
@@ -150,4 +150,4 @@ def test_no_other_threshold_gives_a_better_f1(seed):
     def f1(threshold):
         return 2 * sum(hits >= threshold) / (sum(hits >= threshold) + sum(false_alarms >= threshold) + len(examples))
 
-    assert f1(DETECTION.grade(examples, predictions, LABELS).thresholds()[1]) == max(map(f1, hits))
+    assert f1(DETECTION.match(examples, predictions, LABELS).thresholds()[1]) == max(map(f1, hits))

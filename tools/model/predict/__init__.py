@@ -1,1 +1,1 @@
-"""`shardline predict`: find the `inputs`, run the model on `images` and `videos`, write `drawings` and `prelabels`."""
+"""`predict`: a `job` finds the `inputs`, runs the model on them, and writes `drawings` and `prelabels`."""

@@ -3,13 +3,10 @@
 import io
 import os
 
-import numpy as np
 from PIL import Image
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
-from shardline.inference.drawing import draw_answers
-from shardline.tasks.prediction import Answer
 from shardline.tools.model.predict.inputs import ImageFile, Inputs, Video
 
 DRAWING_QUALITY = 90
@@ -52,14 +49,7 @@ def _may_write(path: str) -> bool:
         return False
 
 
-def with_answers(pixels: np.ndarray, answers: list[Answer]) -> Image.Image:
-    drawing = Image.fromarray(pixels)
-    draw_answers(drawing, answers)
-    return drawing
-
-
-def write_drawing(pixels: np.ndarray, answers: list[Answer], path: str) -> None:
-    drawing = with_answers(pixels, answers)
+def write_drawing(drawing: Image.Image, path: str) -> None:
     drawing.thumbnail((LONGEST_JPEG_SIDE, LONGEST_JPEG_SIDE))
     jpeg = io.BytesIO()
     drawing.save(jpeg, "JPEG", quality=DRAWING_QUALITY, subsampling=0, comment=MARK)

@@ -15,8 +15,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from shardline.core.text.display import quoted
-from shardline.inference.model import pick_answers
-from shardline.tools.model.predict.answers import image_json, predictions_json
+from shardline.inference.predicting import result_of
+from shardline.tools.model.predict.predictions import Predictions
 from shardline.tools.model.server import tf_serving
 from shardline.tools.model.server.bodies import Bodies, Refusal
 from shardline.tools.model.server.forms import read_upload
@@ -67,11 +67,11 @@ class _Endpoints:
             min_score = _min_score(request.query_params.get("min_score", upload.fields.get("min_score")))
             model = self._versions.current
             predicted = await self._inference.predict(model, upload.files)
-        images = [
-            image_json(name, size, pick_answers(model.runtime, prediction, min_score))
-            for name, (size, prediction) in zip(upload.names, predicted, strict=True)
+        results = [
+            result_of(model.runtime, prediction, min_score, size, name, file)
+            for name, file, (size, prediction) in zip(upload.names, upload.files, predicted, strict=True)
         ]
-        return _json(predictions_json(model.spec.task, images, skipped=[]), model)
+        return _json(Predictions(model.spec.task, results).to_dict(), model)
 
     async def model_predict(self, request: Request) -> Response:
         model = self._requested_model(request)

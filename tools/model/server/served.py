@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.images import GREY
 from shardline.inference.runtimes.runtime import Runtime
-from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
 
 
 class ServedModel:
@@ -22,10 +21,10 @@ class ServedModel:
         [prediction] = self.predict([self.grey_image])
         self.example_outputs = self.signature_outputs(prediction)
 
-    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+    def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
         try:
             predictions = self.runtime.predict(images)
-            if not all(np.isfinite(prediction.scores).all() for prediction in predictions):
+            if not all(np.isfinite(np.asarray(prediction.scores)).all() for prediction in predictions):
                 raise bad_input(self.runtime.location, "its scores are not numbers", "Train it again.")
         except Exception:
             self.last_run_failed = True
@@ -33,16 +32,6 @@ class ServedModel:
         self.last_run_failed = False
         return predictions
 
-    def signature_outputs(self, prediction: Prediction) -> dict[str, np.ndarray]:
+    def signature_outputs(self, prediction: Instances) -> dict[str, np.ndarray]:
         """One image's share of the SavedModel's outputs, whichever runtime made the prediction."""
-        scores = prediction.scores.astype(np.float32)
-        if not TASKS[self.spec.task].has_boxes:
-            return {"probabilities": scores}
-        rows = self.spec.max_merged_detections or self.spec.max_detections
-        padding = (0, max(0, rows - len(scores)))
-        return {
-            "detection_boxes": np.pad(prediction.boxes.astype(np.float32), [padding, (0, 0)]),
-            "detection_scores": np.pad(scores, padding),
-            "detection_classes": np.pad(prediction.class_ids.astype(np.int32), padding),
-            "num_detections": np.array(len(scores), np.int32),
-        }
+        return self.runtime.task.as_outputs(prediction, self.spec.max_merged_detections or self.spec.max_detections)

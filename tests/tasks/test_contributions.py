@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardline.core.data.dataset import Box, Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.classification.task import from_probabilities
 
 LABELS = {3: "owl", 1: "cat", 2: "dog"}
 
@@ -18,7 +19,7 @@ def image(boxes=(), label=None):
 def random_classification(rng):
     """An example and a prediction. No class has the id 0."""
     example = image(label=int(rng.integers(1, 4)))
-    return example, Prediction.from_probabilities(np.append(0, rng.random(3)))
+    return example, from_probabilities(np.append(0, rng.random(3)))
 
 
 def random_detection(rng):
@@ -32,54 +33,58 @@ def random_detection(rng):
     ]
     detected = np.vstack([corners, corners]) + rng.normal(0, 0.05, (2 * count, 4))
     scores = np.sort(rng.random(2 * count))[::-1]
-    return image(boxes), Prediction(np.tile(class_ids, 2), scores, detected)
+    return image(boxes), Instances(np.tile(class_ids, 2), detected, scores)
 
 
 RANDOM_CASE = {"detection": random_detection, "classification": random_classification}
 
 
-def grade(name, cases, labels=LABELS):
-    return TASKS[name].grade(*zip(*cases, strict=True), labels)
+def match(name, cases, labels=LABELS):
+    return TASKS[name].match(*zip(*cases, strict=True), labels)
 
 
 @pytest.mark.parametrize("name", RANDOM_CASE)
 @given(seed=st.integers(0, 10_000))
-def test_the_credits_add_up_to_the_scores(name, seed):
+def test_the_contributions_add_up_to_the_scores(name, seed):
     rng = np.random.default_rng(seed)
-    grades = grade(name, [RANDOM_CASE[name](rng) for _ in range(12)])
-    scores = grades.scores
+    matches = match(name, [RANDOM_CASE[name](rng) for _ in range(12)])
+    scores = matches.scores
     for metric, value in scores.overall.items():
-        credits = grades.credits[metric]
-        assert credits.overall == pytest.approx(value)
-        assert credits.earned @ credits.item_weights[credits.classes] == pytest.approx(value, abs=0.01)
-        assert credits.class_counts.tolist() == list(scores.counts.values())
+        contributions = matches.contributions[metric]
+        assert contributions.overall == pytest.approx(value)
+        assert contributions.earned @ contributions.item_weights[contributions.classes] == pytest.approx(
+            value, abs=0.01
+        )
+        assert contributions.class_counts.tolist() == list(scores.counts.values())
     task = TASKS[name]
     per_class = np.array([scores.per_class[class_id][task.class_metric] for class_id in LABELS], float)
-    np.testing.assert_allclose(grades.credits[task.metric].class_scores, per_class)
+    np.testing.assert_allclose(matches.contributions[task.metric].class_scores, per_class)
 
 
 @pytest.mark.parametrize("name", RANDOM_CASE)
 @given(seed=st.integers(0, 10_000), images=st.sets(st.integers(0, 11), min_size=1))
-def test_the_credits_within_some_images_and_classes_are_those_of_grading_only_them(name, seed, images):
+def test_the_contributions_within_some_images_and_classes_are_those_of_grading_only_them(name, seed, images):
     rng = np.random.default_rng(seed)
     cases = [RANDOM_CASE[name](rng) for _ in range(12)]
     labels = {3: "owl", 2: "dog"}
-    within = grade(name, cases).credits_within(sorted(images), labels)
-    for metric, credits in grade(name, [cases[index] for index in sorted(images)], labels).credits.items():
-        np.testing.assert_equal(vars(within[metric]), vars(credits))
+    within = match(name, cases).contributions_within(sorted(images), labels)
+    for metric, contributions in match(name, [cases[index] for index in sorted(images)], labels).contributions.items():
+        np.testing.assert_equal(vars(within[metric]), vars(contributions))
 
 
 @pytest.mark.parametrize(("name", "metric"), [("detection", "AP50"), ("classification", "accuracy")])
-def test_the_credits_foretell_how_a_resample_scores(name, metric):
+def test_the_contributions_foretell_how_a_resample_scores(name, metric):
     rng = np.random.default_rng(0)
     cases = [RANDOM_CASE[name](rng) for _ in range(60)]
-    credits = grade(name, cases).credits[metric]
+    contributions = match(name, cases).contributions[metric]
     foretold = []
     measured = []
     for _ in range(12):
         drawn = rng.integers(60, size=60)
-        weights = np.bincount(drawn, minlength=60)[credits.images] * credits.item_weights[credits.classes]
-        foretold.append((credits.earned @ weights) / (credits.counts @ weights))
-        measured.append(grade(name, [cases[index] for index in drawn]).scores.overall[metric])
+        weights = (
+            np.bincount(drawn, minlength=60)[contributions.images] * contributions.item_weights[contributions.classes]
+        )
+        foretold.append((contributions.earned @ weights) / (contributions.counts @ weights))
+        measured.append(match(name, [cases[index] for index in drawn]).scores.overall[metric])
     assert np.corrcoef(foretold, measured)[0, 1] > 0.9
     assert np.std(foretold) == pytest.approx(np.std(measured), rel=0.25)

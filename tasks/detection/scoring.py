@@ -1,4 +1,4 @@
-"""A detector's grades. Its average precision is that of pycocotools."""
+"""A detector's scores, from its matches. Its average precision is that of pycocotools."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.credits import Credits
+from shardline.tasks.contributions import Contributions
 from shardline.tasks.detection.matching import ANY_SIZE, CONDITION_BITS, SIZE_BITS, SIZES, ClassMatches, match_boxes
-from shardline.tasks.detection.precision import Ranking, precision_credits
+from shardline.tasks.detection.precision import Ranking, precision_contributions
 from shardline.tasks.detection.review import review_boxes
 from shardline.tasks.detection.thresholds import best_thresholds
-from shardline.tasks.grades import Grades
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.matches import Matches
 from shardline.tasks.review import Review
 from shardline.tasks.scores import Figures, Scores
 
@@ -21,11 +21,11 @@ from shardline.tasks.scores import Figures, Scores
 METRICS = {"AP": slice(None), "AP50": slice(0, 1), "AP75": slice(5, 6)}
 
 
-class BoxGrades(Grades):
-    def __init__(self, examples: Sequence[Example], predictions: Sequence[Prediction], labels: LabelMap) -> None:
+class BoxMatches(Matches):
+    def __init__(self, examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap) -> None:
         super().__init__(examples, labels)
         self._predictions = predictions
-        self._matches = dict(zip(labels, match_boxes(examples, predictions, labels), strict=True))
+        self._by_class = dict(zip(labels, match_boxes(examples, predictions, labels), strict=True))
 
     @cached_property
     def scores(self) -> Scores:
@@ -36,7 +36,7 @@ class BoxGrades(Grades):
         return Scores(
             overall=overall,
             per_class=per_class,
-            counts={class_id: len(matches.truths) for class_id, matches in self._matches.items()},
+            counts={class_id: len(matches.truths) for class_id, matches in self._by_class.items()},
             rank=((overall["AP"] or 0) + (overall["AP50"] or 0)) / 2,
             curves={class_id: class_curves[0].tolist() for class_id, class_curves in curves.items()},
         )
@@ -45,20 +45,20 @@ class BoxGrades(Grades):
         return {size: _figures(list(self._curves(size).values())) for size in SIZES if size != ANY_SIZE}
 
     def thresholds(self) -> dict[int, float]:
-        return dict(zip(self.labels, best_thresholds(list(self._matches.values())), strict=True))
+        return dict(zip(self.labels, best_thresholds(list(self._by_class.values())), strict=True))
 
     def review(self, thresholds: Mapping[int, float]) -> Review:
         return review_boxes(self.examples, self._predictions, self.labels, thresholds)
 
-    def _credits(self, images: np.ndarray, labels: LabelMap) -> dict[str, Credits]:
+    def _contributions(self, images: np.ndarray, labels: LabelMap) -> dict[str, Contributions]:
         positions = np.full(len(self.examples), -1)
         positions[images] = np.arange(len(images))
-        rankings = (_within(_ranking(self._matches[class_id], ANY_SIZE), positions) for class_id in labels)
-        return precision_credits(rankings, METRICS, len(images))
+        rankings = (_within(_ranking(self._by_class[class_id], ANY_SIZE), positions) for class_id in labels)
+        return precision_contributions(rankings, METRICS, len(images))
 
     def _curves(self, size: str) -> dict[int, np.ndarray]:
         """`Ranking.curves` of each class that has true boxes of this size."""
-        rankings = ((class_id, _ranking(matches, size)) for class_id, matches in self._matches.items())
+        rankings = ((class_id, _ranking(matches, size)) for class_id, matches in self._by_class.items())
         return {class_id: ranking.curves for class_id, ranking in rankings if len(ranking.true_images)}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
-class Credits:
+class Contributions:
     """What each image adds to one metric. A class's score is its sum of `earned` over its sum of `counts`.
 
     That is exact for recall. For AP it is the first-order expansion in the images' weights, and it reads the precision
@@ -45,11 +45,11 @@ class TrueItems(NamedTuple):
     classes: np.ndarray
 
 
-def accuracy_credits(truths: TrueItems, is_right: np.ndarray, class_count: int) -> Credits:
+def accuracy_contributions(truths: TrueItems, is_right: np.ndarray, class_count: int) -> Contributions:
     """Accuracy, and each class's recall."""
     class_counts = np.bincount(truths.classes, minlength=class_count)
     with np.errstate(invalid="ignore"):
         recalls = np.bincount(truths.classes, is_right, class_count) / class_counts
     class_weights = class_counts / max(len(is_right), 1)
     counts = np.ones(len(is_right))
-    return Credits(truths.images, truths.classes, is_right.astype(float), counts, recalls, class_weights)
+    return Contributions(truths.images, truths.classes, is_right.astype(float), counts, recalls, class_weights)

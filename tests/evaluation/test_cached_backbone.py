@@ -5,7 +5,7 @@ import pytest
 from networks import spec_of
 
 from shardline.core.progress import Progress
-from shardline.evaluation.kept_features import keeping_features
+from shardline.evaluation.cached_backbone import with_cached_backbone
 from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 from shardline.models.card import ModelCard
 from shardline.models.graph.saved_model import save_model
@@ -18,8 +18,8 @@ SIZES = [(50, 70), (90, 40), (70, 50)]
 IMAGES = [np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8) for size in SIZES]  # two have equal bytes
 
 
-def saved(network, folder, with_halves=True):
-    save_model(network, str(folder), with_halves=with_halves)
+def saved(network, folder):
+    save_model(network, str(folder), frozen_backbone=True)
     ModelCard(spec=network.spec, settings={}).attach(str(folder))
     return SavedModelRuntime(str(folder))
 
@@ -35,9 +35,9 @@ def files_in(cache):
 
 
 def predict_as_served(runtime, cache, budget=AMPLE):
-    found = keeping_features(runtime, FeatureFiles(cache, Progress()), budget, len(IMAGES)).predict(IMAGES)
-    assert [one.as_bytes() for one in found] == [one.as_bytes() for one in runtime.predict(IMAGES)]
-    return [one.as_bytes() for one in found]
+    found = with_cached_backbone(runtime, FeatureFiles(cache, Progress()), budget, len(IMAGES)).predict(IMAGES)
+    assert found == runtime.predict(IMAGES)
+    return found
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def predict_as_served(runtime, cache, budget=AMPLE):
         pytest.param("detection", "two-stage-resnet18", marks=pytest.mark.heavy),
     ],
 )
-def test_another_top_reuses_them_and_another_backbone_does_not(task, name, tmp_path):
+def test_another_head_reuses_them_and_another_backbone_does_not(task, name, tmp_path):
     keras.utils.set_random_seed(0)
     network = build_network(spec_of(task, name))
     cache = tmp_path / "cache"

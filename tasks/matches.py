@@ -1,4 +1,4 @@
-"""Predictions that have been compared with the annotations. Every figure about a model comes from these."""
+"""Predictions that have been matched with the annotations. Every figure about a model comes from these."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,12 @@ import numpy as np
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.credits import Credits
+from shardline.tasks.contributions import Contributions
 from shardline.tasks.review import Review
 from shardline.tasks.scores import Figures, Scores
 
 
-class Grades(ABC):
+class Matches(ABC):
     """Each part is worked out only if it is asked for. Classes outside `labels` do not count."""
 
     def __init__(self, examples: Sequence[Example], labels: LabelMap) -> None:
@@ -38,18 +38,18 @@ class Grades(ABC):
         """Compare the answers at these thresholds with the annotations."""
 
     @cached_property
-    def credits(self) -> dict[str, Credits]:
+    def contributions(self) -> dict[str, Contributions]:
         """What each image adds to each overall score."""
-        return self._credits(np.arange(len(self.examples)), self.labels)
+        return self._contributions(np.arange(len(self.examples)), self.labels)
 
-    def credits_within(self, images: Sequence[int], labels: LabelMap) -> dict[str, Credits]:
-        """The credits as if there were only these images, in rising order, and only these of the classes."""
+    def contributions_within(self, images: Sequence[int], labels: LabelMap) -> dict[str, Contributions]:
+        """The contributions as if there were only these images, in rising order, and only these of the classes."""
         if len(images) == len(self.examples) and list(labels) == list(self.labels):
-            return self.credits
-        return self._credits(np.array(images, int), labels)
+            return self.contributions
+        return self._contributions(np.array(images, int), labels)
 
     @abstractmethod
-    def _credits(self, images: np.ndarray, labels: LabelMap) -> dict[str, Credits]: ...
+    def _contributions(self, images: np.ndarray, labels: LabelMap) -> dict[str, Contributions]: ...
 
 
 def class_positions(class_ids: np.ndarray, labels: LabelMap) -> np.ndarray:
