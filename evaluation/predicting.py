@@ -1,18 +1,18 @@
 """Run a model on the images that it has not predicted on before, as a Beam step."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from shardline.core import storage
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
+from shardline.core.data.spool import Spool, selected
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.parallel import beam
 from shardline.core.progress import Progress
 from shardline.evaluation.cached_backbone import with_cached_backbone
-from shardline.evaluation.spool import PredictionSpool
 from shardline.inference.examples import predict_examples
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.runtimes.tensorflow import SavedModelRuntime
@@ -23,6 +23,25 @@ from shardline.store.root import Root
 IMAGES_IN_A_BUNDLE = 500
 
 _model_lock = threading.Lock()  # a worker may be given several bundles at once, and one model uses all its cores
+
+
+class _ByImage:
+    """One model's predictions, by the image's MD5."""
+
+    def __init__(self) -> None:
+        self._spool: Spool[Instances] = Spool()
+        self._positions: dict[str, int] = {}
+
+    def add(self, by_md5: Mapping[str, Instances]) -> None:
+        """An image's first prediction stays."""
+        self._positions |= {md5: self._spool.add(one) for md5, one in by_md5.items() if md5 not in self._positions}
+
+    def missing(self, examples: Sequence[Example]) -> list[Example]:
+        """One example for each image that has no prediction yet."""
+        return list({example.md5: example for example in examples if example.md5 not in self._positions}.values())
+
+    def of(self, examples: Sequence[Example]) -> Sequence[Instances]:
+        return selected(self._spool, [self._positions[example.md5] for example in examples])
 
 
 class Predictor:
@@ -39,19 +58,19 @@ class Predictor:
         self.saved_model = saved_model
         self._step = _Step(saved_model, digest, PredictionCache.of(root, model, digest))
         self._progress = progress
-        self._spool = PredictionSpool()
+        self._known = _ByImage()
         self._files_read: set[str] = set()
 
     def predict(self, examples: Sequence[Example], activity: str) -> Sequence[Instances]:
         """A prediction for each example. `activity` is what the progress calls making the missing ones."""
         self._read_new_files()
-        if missing := self._spool.missing(examples):
+        if missing := self._known.missing(examples):
             self._make(missing, activity)
             self._read_new_files()
-            if self._spool.missing(examples):
+            if self._known.missing(examples):
                 cause = "predictions were deleted or damaged as soon as they were written"
                 raise ShardlineError(f"{self._step.cache.folder}: {cause}. Run again.")
-        return self._spool.of(examples)
+        return self._known.of(examples)
 
     def _make(self, examples: list[Example], activity: str) -> None:
         step = self._step
@@ -59,7 +78,7 @@ class Predictor:
             self._progress.start("loading the model", 0)
             step = replace(step, runtime=self._local_runtime(len(examples)))
         self._progress.start(activity, len(examples))
-        unlabelled = [example._replace(boxes=()) for example in examples]  # less to send to the workers
+        unlabelled = [example._replace(instances=Instances()) for example in examples]  # less to send to the workers
         beam.map_bundles("PredictImages", step, _bundles(unlabelled), self._progress)
 
     def _local_runtime(self, images: int) -> Runtime:
@@ -79,21 +98,19 @@ class Predictor:
                 self._progress.note(f"warning: {location} is damaged, so its images are predicted on again")
                 storage.remove(location)
                 continue
-            for md5, prediction in by_md5.items():
-                self._spool.add(md5, prediction)
+            self._known.add(by_md5)
             if by_md5:
                 self._files_read.add(location)
 
 
 def predict_without_keeping(runtime: Runtime, examples: Sequence[Example], progress: Progress) -> Sequence[Instances]:
     """A prediction for each example, from a model that need not be in a root."""
-    spool = PredictionSpool()
-    distinct = spool.missing(examples)
+    known = _ByImage()
+    distinct = known.missing(examples)
     progress.start("scoring", len(distinct))
     for bundle in _bundles(distinct):
-        for md5, prediction in _predict_bundle(runtime, bundle, progress).items():
-            spool.add(md5, prediction)
-    return spool.of(examples)
+        known.add(_predict_bundle(runtime, bundle, progress))
+    return known.of(examples)
 
 
 @dataclass(frozen=True)

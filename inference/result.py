@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from shardline.core.data.instances import Instances
+from shardline.core.data.instances import SWAP_AXES, Instances
 from shardline.inference.drawing import draw_answers
 from shardline.inference.inputs import ImageInput, read_pixels
 from shardline.tasks.review import caption
@@ -37,8 +37,7 @@ class Result:
     @property
     def boxes(self) -> np.ndarray:
         """N×4: xmin, ymin, xmax and ymax, in pixels of the upright image."""
-        corners = np.empty((0, 4)) if self.instances.boxes is None else self.instances.boxes
-        return (corners[:, [1, 0, 3, 2]] * (self.width, self.height, self.width, self.height)).astype(np.float32)
+        return (self.instances.corners[:, SWAP_AXES] * np.tile([self.width, self.height], 2)).astype(np.float32)
 
     @property
     def scores(self) -> np.ndarray:

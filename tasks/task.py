@@ -52,6 +52,6 @@ class Task(ABC):
     def least_score(self, examples: Sequence[Example]) -> float:
         """The default of `gate.min_score`: clearly above what a model that learned nothing gets."""
 
-    @abstractmethod
     def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
         """A copy of the example, with each class id in its annotation replaced by the new one."""
+        return example._replace(instances=example.instances.relabelled(new_ids))

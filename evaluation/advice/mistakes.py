@@ -86,7 +86,7 @@ def small_objects(split: SplitAssessment, spec: NetworkSpec) -> Advice | None:
 
 def _scored_sides(examples: list[Example], spec: NetworkSpec) -> np.ndarray:
     """The root of the area of each box that counts."""
-    counts = np.array([not box.ignored for example in examples for box in example.objects], bool)
+    counts = ~np.concatenate([example.instances.objects.ignored for example in examples])
     return np.sqrt(box_sizes(examples, spec.image_size, spec.tiling)[counts].prod(axis=1))
 
 

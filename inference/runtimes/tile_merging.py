@@ -30,11 +30,11 @@ from shardline.tasks.prediction import Prediction
 def merge_tiles(predictions: Mapping[Window, Instances], shape: Size, tiling: Tiling, most: int) -> Prediction:
     """Each prediction's boxes are in 0–1 of its window. `shape` is the image's height and width."""
     found = concatenate(list(predictions.values()))
-    assert found.boxes is not None and found.scores is not None
+    assert found.scores is not None
     counts = list(map(len, predictions.values()))
     corners = [(top, left, top + height, left + width) for top, left, height, width in predictions]
     windows = np.repeat(corners, counts, axis=0)  # the one that each detection was found in
-    boxes = np.tile(windows[:, :2], 2) + np.tile(windows[:, 2:] - windows[:, :2], 2) * found.boxes
+    boxes = np.tile(windows[:, :2], 2) + np.tile(windows[:, 2:] - windows[:, :2], 2) * found.corners
 
     by_window = zip(np.split(boxes, np.cumsum(counts)[:-1]), predictions, strict=True)
     rows = np.flatnonzero(np.concatenate([_is_trusted(own, window, shape, tiling) for own, window in by_window]))

@@ -46,9 +46,6 @@ class Classification(Task):
         commonest_share = max(counts.values()) / len(examples)
         return round(commonest_share + (1 - commonest_share) / 4, 4)
 
-    def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
-        return example._replace(label=new_ids[_true_class(example)])
-
 
 class _ImageMatches(Matches):
     """It keeps a few numbers of each image, however many classes there are."""
@@ -113,5 +110,4 @@ def _best(prediction: Instances) -> Instances:
 
 
 def _true_class(example: Example) -> int:
-    [class_id] = example.class_ids
-    return class_id
+    return int(example.instances.classes.item())

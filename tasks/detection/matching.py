@@ -13,7 +13,7 @@ import numpy as np
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.detection.tables import Detections, Overlaps, Truths, assign_greedily, batches, find_overlaps
+from shardline.tasks.detection.tables import BoxTable, Overlaps, assign_greedily, batches, find_overlaps
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 ANY_SIZE = "any"
@@ -71,7 +71,7 @@ def match_boxes(examples: Sequence[Example], predictions: Iterable[Instances], l
     all_detections = _ByClass(_DETECTION, len(labels))
     all_matches = _ByClass(_MATCH, len(labels))
     for truths, detections in batches(examples, predictions, labels):
-        counts = ~truths.is_ignored
+        counts = ~truths.instances.ignored
         true_sizes = np.where(counts, _sizes(truths.rectangles), 0)
         all_truths.add(truths.classes[counts], truths.images[counts], true_sizes[counts])
 
@@ -87,7 +87,7 @@ def match_boxes(examples: Sequence[Example], predictions: Iterable[Instances], l
     return [ClassMatches(*class_tables) for class_tables in tables]
 
 
-def _match_batch(truths: Truths, detections: Detections, counts_under: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _match_batch(truths: BoxTable, detections: BoxTable, counts_under: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each detection, the conditions under which it matches a box that counts, and one that is ignored.
 
     `counts_under` has the conditions under which each true box counts.

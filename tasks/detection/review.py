@@ -8,7 +8,7 @@ import numpy as np
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.detection.tables import Detections, Truths, assign_greedily, batches, find_overlaps
+from shardline.tasks.detection.tables import BoxTable, assign_greedily, batches, find_overlaps
 from shardline.tasks.detection.thresholds import FALLBACK_THRESHOLD
 from shardline.tasks.review import PAIR, Mark, Review, caption
 
@@ -22,18 +22,17 @@ class BoxReview(Review):
     predictions: Sequence[Instances]
 
     def marks(self, image: int) -> list[Mark]:
-        boxes = self.examples[image].boxes
-        prediction = self.predictions[image]
-        assert prediction.boxes is not None
+        true_boxes = self.examples[image].instances.corners
+        found_boxes = self.predictions[image].corners
         marks = []
         for _, true_class, answer_class, score, true_row, answer_row in self.pairs_of(image).tolist():
             is_right = true_class == answer_class
             if true_row != NO_ROW:
                 name = self.classes[true_class]
-                marks.append(Mark(boxes[true_row][:4], name, name, "true" if is_right else "missed"))
+                marks.append(Mark(tuple(true_boxes[true_row].tolist()), name, name, "true" if is_right else "missed"))
             if answer_row != NO_ROW:
                 name = self.classes[answer_class]
-                corners = tuple(prediction.boxes[answer_row].tolist())
+                corners = tuple(found_boxes[answer_row].tolist())
                 marks.append(Mark(corners, name, caption(name, score), "right" if is_right else "wrong"))
         return marks
 
@@ -50,7 +49,7 @@ def review_boxes(
     return BoxReview(examples, list(labels.values()), np.frombuffer(pairs, _BOX_PAIR), predictions)
 
 
-def _pairs(truths: Truths, answers: Detections, nothing: int) -> np.ndarray:
+def _pairs(truths: BoxTable, answers: BoxTable, nothing: int) -> np.ndarray:
     """For each image: a pair for each true box that counts, and then one for each answer that overlaps no box."""
     paired_answers, paired_truths = _pair_up(truths, answers)
     extra_answers = np.delete(np.arange(len(answers.scores)), paired_answers)
@@ -67,15 +66,16 @@ def _pairs(truths: Truths, answers: Detections, nothing: int) -> np.ndarray:
         pairs["answer"][rows] = answers.classes[chosen]
         pairs["score"][rows] = answers.scores[chosen]
         pairs["answer_row"][rows] = answers.rows[chosen]
-    pairs = np.delete(pairs, np.flatnonzero(truths.is_ignored | (truths.classes == nothing)))
+    pairs = np.delete(pairs, np.flatnonzero(truths.instances.ignored | (truths.classes == nothing)))
     return pairs.take(pairs["image"].argsort(kind="stable"))
 
 
-def _pair_up(truths: Truths, answers: Detections) -> tuple[np.ndarray, np.ndarray]:
+def _pair_up(truths: BoxTable, answers: BoxTable) -> tuple[np.ndarray, np.ndarray]:
     """The answers that get a true box, and those boxes. The best answer comes first: within a class, then across."""
     overlaps = find_overlaps(truths, answers)
     is_other_class = answers.classes[overlaps.detections] != truths.classes[overlaps.truths]
-    is_ignored = truths.is_ignored[overlaps.truths]  # a box that counts comes first, however well an ignored one fits
+    # A box that counts comes first, however well an ignored one fits.
+    is_ignored = truths.instances.ignored[overlaps.truths]
     scores = answers.scores[overlaps.detections]
     offers = overlaps.at(np.lexsort((-overlaps.ious, is_ignored, overlaps.detections, -scores, is_other_class)))
     is_taken = assign_greedily(offers, np.ones(len(offers.ious), int), truths.is_crowd) > 0

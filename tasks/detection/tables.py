@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from pycocotools import mask
 
-from shardline.core.data.dataset import Box, Example
+from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.tasks.matches import class_positions
@@ -19,29 +18,30 @@ BOXES_IN_A_BATCH = 50_000
 IOUS_AT_A_TIME = 1_000_000
 
 
-class Truths(NamedTuple):
-    """Parallel arrays, in the order of the images."""
+class BoxTable(NamedTuple):
+    """The instances of several images, one after the other, and where each row comes from."""
 
+    instances: Instances
     images: np.ndarray  # positions among the examples
-    rows: np.ndarray  # positions among the example's boxes
+    rows: np.ndarray  # positions among the image's own instances
     classes: np.ndarray  # positions among the labels
     rectangles: np.ndarray  # left, top, width and height in pixels
-    is_crowd: np.ndarray
-    is_ignored: np.ndarray
-    is_region: np.ndarray  # to ignore, for every class
 
+    def where(self, is_kept: np.ndarray) -> "BoxTable":
+        return BoxTable(self.instances[is_kept], *(column[is_kept] for column in self[1:]))
 
-class Detections(NamedTuple):
-    """Parallel arrays as in `Truths`. `rows` are positions in the prediction."""
+    @property
+    def scores(self) -> np.ndarray:
+        return np.asarray(self.instances.scores, np.float64)
 
-    images: np.ndarray
-    rows: np.ndarray
-    classes: np.ndarray
-    rectangles: np.ndarray
-    scores: np.ndarray
+    @property
+    def is_crowd(self) -> np.ndarray:
+        return np.zeros(len(self.rows), bool) if self.instances.crowd is None else self.instances.crowd
 
-    def where(self, is_kept: np.ndarray) -> "Detections":
-        return Detections(*(column[is_kept] for column in self))
+    @property
+    def is_region(self) -> np.ndarray:
+        """Such a row is ignored for every class."""
+        return self.is_crowd & (False if self.instances.difficult is None else self.instances.difficult)
 
 
 class Overlaps(NamedTuple):
@@ -57,83 +57,59 @@ class Overlaps(NamedTuple):
 
 def batches(
     examples: Sequence[Example], predictions: Iterable[Instances], labels: LabelMap
-) -> Iterator[tuple[Truths, Detections]]:
-    """A class outside `labels` has the position `len(labels)`."""
+) -> Iterator[tuple[BoxTable, BoxTable]]:
+    """The true boxes and the detections. A class outside `labels` has the position `len(labels)`."""
     pending: list[Instances] = []
     boxes = 0
     for end, (example, prediction) in enumerate(zip(examples, predictions, strict=True), start=1):
         pending.append(prediction)
-        boxes += len(example.boxes) + len(prediction)
+        boxes += len(example.instances) + len(prediction)
         if boxes >= BOXES_IN_A_BATCH or end == len(examples):
             start = end - len(pending)
             batch = examples[start:end]
-            yield _truths(batch, start, labels), _detections(batch, pending, start, labels)
+            truths = [example.instances for example in batch]
+            yield _table(truths, batch, start, labels), _table(pending, batch, start, labels)
             pending = []
             boxes = 0
 
 
-def _truths(examples: Sequence[Example], first_image: int, labels: LabelMap) -> Truths:
-    images, rows = _images_and_rows([len(example.boxes) for example in examples])
-    boxes = chain.from_iterable(example.boxes for example in examples)
-    table = np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, len(Box._fields))
-    class_ids, is_difficult, is_crowd = table[:, 4:].T.astype(np.int64)
-    return Truths(
-        images=first_image + images,
-        rows=rows,
-        classes=class_positions(class_ids, labels),
-        rectangles=_rectangles(table[:, :4], examples, images),
-        is_crowd=is_crowd > 0,
-        is_ignored=(is_difficult | is_crowd) > 0,
-        is_region=(is_difficult & is_crowd) > 0,
-    )
-
-
-def _detections(
-    examples: Sequence[Example], predictions: list[Instances], first_image: int, labels: LabelMap
-) -> Detections:
-    images, rows = _images_and_rows([len(prediction) for prediction in predictions])
-    corners = np.concatenate([np.asarray(prediction.boxes) for prediction in predictions], dtype=np.float64)
-    return Detections(
-        images=first_image + images,
-        rows=rows,
-        classes=class_positions(np.concatenate([prediction.classes for prediction in predictions]), labels),
-        rectangles=_rectangles(corners, examples, images),
-        scores=np.concatenate([np.asarray(prediction.scores) for prediction in predictions], dtype=np.float64),
-    )
+def _table(by_image: list[Instances], examples: Sequence[Example], first_image: int, labels: LabelMap) -> BoxTable:
+    instances = concatenate(by_image)
+    counts = list(map(len, by_image))
+    images = np.repeat(np.arange(len(counts)), counts)
+    rows = np.arange(len(images)) - (np.cumsum(counts) - counts)[images]
+    heights = np.array([example.height for example in examples])[images]
+    widths = np.array([example.width for example in examples])[images]
+    ymin, xmin, ymax, xmax = instances.corners.T.astype(np.float64)
+    rectangles = np.column_stack([xmin * widths, ymin * heights, (xmax - xmin) * widths, (ymax - ymin) * heights])
+    rectangles = rectangles.round(6)  # so that an IoU of exactly 0.5 stays exact
+    return BoxTable(instances, first_image + images, rows, class_positions(instances.classes, labels), rectangles)
 
 
 def concatenate(parts: Sequence[Instances]) -> Instances:
-    """Their rows, one after the other. There is at least one part, and all have the same columns."""
-    names = [column.name for column in fields(Instances) if getattr(parts[0], column.name) is not None]
-    return Instances(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+    """Their rows, one after the other. Where only some parts have a column, the others get zeros."""
+    joined = {}
+    for field in fields(Instances):
+        columns = [getattr(part, field.name) for part in parts]
+        if given := [column for column in columns if column is not None]:
+            blank = np.zeros((max(map(len, parts)), *given[0].shape[1:]), given[0].dtype)
+            filled = [blank[: len(part)] if own is None else own for part, own in zip(parts, columns, strict=True)]
+            joined[field.name] = np.concatenate(filled)
+    return Instances(**joined)
 
 
-def _images_and_rows(counts: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """For each box of images that have so many: the position of its image, and its own in that image."""
-    images = np.repeat(np.arange(len(counts)), counts)
-    starts = np.cumsum(counts) - counts
-    return images, np.arange(len(images)) - starts[images]
-
-
-def _rectangles(corners: np.ndarray, examples: Sequence[Example], images: np.ndarray) -> np.ndarray:
-    heights = np.array([example.height for example in examples])[images]
-    widths = np.array([example.width for example in examples])[images]
-    ymin, xmin, ymax, xmax = corners.T
-    rectangles = np.column_stack([xmin * widths, ymin * heights, (xmax - xmin) * widths, (ymax - ymin) * heights])
-    return rectangles.round(6)  # so that an IoU of exactly 0.5 stays exact
-
-
-def find_overlaps(truths: Truths, detections: Detections) -> Overlaps:
+def find_overlaps(truths: BoxTable, detections: BoxTable) -> Overlaps:
     """As in COCO, the IoU with a crowd is the share of the detection that lies inside it."""
+    is_crowd = truths.is_crowd
     found = [Overlaps(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for true_rows, detected_rows in _blocks(truths, detections):
-        ious = mask.iou(detections.rectangles[detected_rows], truths.rectangles[true_rows], truths.is_crowd[true_rows])
+        ious = mask.iou(detections.rectangles[detected_rows], truths.rectangles[true_rows], is_crowd[true_rows])
         rows, columns = np.nonzero(ious >= LEAST_IOU)
         found.append(Overlaps(detected_rows.start + rows, true_rows.start + columns, ious[rows, columns]))
     return Overlaps(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _blocks(truths: Truths, detections: Detections) -> Iterator[tuple[slice, slice]]:
+def _blocks(truths: BoxTable, detections: BoxTable) -> Iterator[tuple[slice, slice]]:
     """Each image's true boxes with its detections. Those of a crowded image come in several parts."""
     images, true_starts, true_counts = np.unique(truths.images, return_index=True, return_counts=True)
     starts = detections.images.searchsorted(images, "left")

@@ -30,7 +30,7 @@ class Detection(Task):
     def as_outputs(self, prediction: Instances, rows: int) -> dict[str, np.ndarray]:
         padding = (0, max(0, rows - len(prediction)))
         return {
-            "detection_boxes": np.pad(np.asarray(prediction.boxes, np.float32), [padding, (0, 0)]),
+            "detection_boxes": np.pad(prediction.corners.astype(np.float32), [padding, (0, 0)]),
             "detection_scores": np.pad(np.asarray(prediction.scores, np.float32), padding),
             "detection_classes": np.pad(prediction.classes.astype(np.int32), padding),
             "num_detections": np.array(len(prediction), np.int32),
@@ -45,7 +45,3 @@ class Detection(Task):
 
     def least_score(self, examples: Sequence[Example]) -> float:
         return 0.3
-
-    def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
-        boxes = tuple(box._replace(label=new_ids[box.label]) for box in example.boxes)
-        return example._replace(boxes=boxes)
