@@ -18,10 +18,9 @@ from shardline.dataset.annotations import TASK_RULES, Findings
 from shardline.dataset.checks.checking import Checked, check_files
 from shardline.dataset.checks.class_changes import ClassChanges
 from shardline.dataset.checks.classes import class_key, number_classes
-from shardline.dataset.checks.thumbnails import Thumbnails
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named
-from shardline.dataset.splits.joined_splitting import Part
+from shardline.dataset.splits.splitting import Part
 
 
 class _Read(NamedTuple):
@@ -56,7 +55,7 @@ def check_several(
         _refuse_lone_folders(reads)
     labels, ids = _joined_classes(reads, settings, known)
     formats = dict.fromkeys(format for read in reads for format in read.checked.format.split("+"))
-    joined = Checked(reads[0].checked.task, "+".join(formats), labels, [], "", Thumbnails())
+    joined = Checked(reads[0].checked.task, "+".join(formats), labels, [], "")
     used = {example.source.location for read in reads for example in read.checked.examples}
     parts = []
     for read in reads:
@@ -92,13 +91,9 @@ def _require_same_task(first: _Read, other: _Read) -> None:
         raise bad_input(other.location, cause, "Give DATA of one task, or choose it with data.task.")
 
 
-def _class_counts(checked: Checked) -> Counter[str]:
-    return Counter(checked.labels[class_id] for example in checked.examples for class_id in example.class_ids)
-
-
 def _refuse_lone_folders(reads: list[_Read]) -> None:
     """A DATA's only folder is a class if another DATA has that class. Otherwise it may be unlabelled images."""
-    names = [set(_class_counts(read.checked)) for read in reads]
+    names = [set(read.checked.counts_by_name()) for read in reads]
     uses = Counter(class_key(name) for own_names in names for name in own_names)
     for read, own_names in zip(reads, names, strict=True):
         if read.checked.format == "folders" and len(own_names) == 1 and uses[class_key(min(own_names))] == 1:
@@ -117,9 +112,7 @@ def _joined_classes(
                 cause = f"its label map differs from that of {reads[0].location}"
                 raise bad_input(other.location, cause, "Set data.label_map to one file for all DATA.")
         return first.labels, {name: class_id for class_id, name in first.labels.items()}
-    counts: Counter[str] = Counter()
-    for read in reads:
-        counts += _class_counts(read.checked)
+    counts = sum((read.checked.counts_by_name() for read in reads), Counter[str]())
     return number_classes(counts, known or {}, TASK_RULES[first.task].first_class_id)
 
 

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from shardline.core import storage
-from shardline.core.data.dataset import Dataset, Example, TaskName
+from shardline.core.data.dataset import Dataset, Example, count_classes
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.sources import Source
@@ -23,9 +23,8 @@ from shardline.dataset.checks.repairs import share_white_level
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.joining import check_several
 from shardline.dataset.splits import split_warnings
-from shardline.dataset.splits.joined_splitting import JoinedSplitter
 from shardline.dataset.splits.scene_search import find_scenes
-from shardline.dataset.splits.splitting import Splitter
+from shardline.dataset.splits.splitting import Part, Splitter
 from shardline.store.names import KeptSplits
 
 _NO_SOURCE = Source("")
@@ -48,20 +47,20 @@ def read_dataset(
     Images in `kept_splits` stay on their side, unless the data has a split of its own.
     """
     findings = Findings()
-    parts = None
     if settings.more:
         locations = [data, *map(storage.absolute, settings.more)]
         checked, parts = check_several(locations, settings, findings, progress, cache, exclude, known_labels)
     else:
         checked = check_files(DataFiles(data, settings, exclude), findings, progress, cache, known_labels)
+        parts = [Part("", range(len(checked.examples)), checked.split_origin)]
     examples = list(map(_slim, checked.examples))
-    _require_enough_classes(data, checked.task, examples)
+    rules = TASK_RULES[checked.task]
+    if len(count_classes(examples)) < rules.fewest_classes:
+        raise bad_input(data, rules.too_few_classes, rules.too_few_classes_fix)
 
     near_copies = NearCopies(checked.thumbnails)
     scenes = find_scenes(examples, checked.thumbnails, near_copies, settings.group_by, findings, progress)
-    arguments = (data, examples, scenes, settings, findings, kept_splits)
-    splitter = JoinedSplitter(*arguments, parts=parts) if parts else Splitter(*arguments)
-    division = splitter.split(checked.split_origin)
+    division = Splitter(data, examples, parts, scenes, settings, findings, kept_splits).split()
     for index, split in enumerate(division.splits):  # in place, since a second list would set the peak of memory
         examples[index] = examples[index]._replace(split=split)
     scenes.mark(examples, settings.eval_share)
@@ -99,10 +98,3 @@ def _slim(example: Example) -> Example:
 @lru_cache
 def _blank_boxes(count: int) -> np.ndarray:
     return np.broadcast_to(0.0, (count, 4))
-
-
-def _require_enough_classes(data: str, task: TaskName, examples: list[Example]) -> None:
-    rules = TASK_RULES[task]
-    used = {class_id for example in examples for class_id in example.class_ids}
-    if len(used) < rules.fewest_classes:
-        raise bad_input(data, rules.too_few_classes, rules.too_few_classes_fix)

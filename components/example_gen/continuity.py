@@ -26,7 +26,7 @@ def checked_versions(request: Request, progress: Progress) -> Versions:
     return versions
 
 
-def require_same_kind(request: Request, dataset: Dataset, versions: Versions) -> None:
+def require_same_kind(request: Request, examples: Examples, versions: Versions) -> None:
     """Check that the data has the task and classes of earlier runs under this name, and record its own.
 
     The clients of a served name must not suddenly get another kind of model, or other ids.
@@ -34,20 +34,16 @@ def require_same_kind(request: Request, dataset: Dataset, versions: Versions) ->
     location = request.root.name(request.name, "name.json")
     earlier = NameRecord.read_if_there(location)
     chooses_model = earlier.chooses_model if earlier else True
-    record = NameRecord(task=dataset.task, classes=_classes_in_use(dataset), chooses_model=chooses_model)
+    classes = [name for name in examples.labels.values() if name in examples.counts]
+    record = NameRecord(task=examples.summary.task, classes=classes, chooses_model=chooses_model)
     if earlier and (earlier.task != record.task or not _share_a_class(earlier, record)):
         cause = f"the name {request.name!r} stands for {_describe(earlier)}, but this is {_describe(record)}"
         raise bad_input(request.data, cause, "Choose another with --name, or another --root.")
-    if conflict := versions.label_conflict(dataset.labels):
+    if conflict := versions.label_conflict(examples.labels):
         fix = "Keep the served ids and give new classes new ones, or choose another --name."
         raise bad_input(request.settings.data.label_map or request.data, f"in the label map {conflict}", fix)
     if earlier != record:
         record.write(location)
-
-
-def _classes_in_use(dataset: Dataset) -> list[str]:
-    used_ids = {class_id for example in dataset.examples for class_id in example.class_ids}
-    return [name for class_id, name in dataset.labels.items() if class_id in used_ids]
 
 
 def _share_a_class(first: NameRecord, second: NameRecord) -> bool:

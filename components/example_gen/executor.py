@@ -1,6 +1,6 @@
 """ExampleGen's executor."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from shardline.components.base.stage import Stage
 from shardline.components.example_gen import continuity
@@ -44,10 +44,10 @@ def execute(stage: Stage) -> Examples:
         fingerprint=data_fingerprint(dataset),
         labels=dict(dataset.labels),
         summary=summary,
-        counts=_counts_by_class_name(dataset),
+        counts=dataset.counts_by_name(),
         scenes=_held_out_scenes(dataset),
     )
-    continuity.require_same_kind(request, dataset, versions)
+    continuity.require_same_kind(request, examples, versions)
     continuity.refuse_if_shrunk(request, examples, versions)
     if dataset.split_made_here:
         continuity.keep_splits(request, dataset, kept)
@@ -68,7 +68,3 @@ def _held_out_scenes(dataset: Dataset) -> list[list[int]]:
         if example.scene and example.split != "train":
             positions[example.scene].append(position)
     return [scene for scene in positions.values() if len(scene) > 1]
-
-
-def _counts_by_class_name(dataset: Dataset) -> Counter[str]:
-    return Counter(dataset.labels[class_id] for example in dataset.examples for class_id in example.class_ids)

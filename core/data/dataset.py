@@ -76,9 +76,9 @@ def _with_instances(named: dict[str, Any]) -> dict[str, Any]:
     return named
 
 
-def scored_counts(examples: Iterable[Example]) -> Counter[int]:
-    """How many boxes or images of each class count in a score."""
-    return Counter(class_id for example in examples for class_id in example.scored_class_ids)
+def count_classes(examples: Iterable[Example]) -> Counter[int]:
+    """How many boxes or images there are of each class."""
+    return Counter(class_id for example in examples for class_id in example.class_ids)
 
 
 def scene_numbers(examples: Iterable[Example]) -> list[int]:
@@ -147,6 +147,13 @@ class Dataset:
     def white_level(self) -> float | None:
         """The one that all its images of more than 8 bits share, if it has any."""
         return next((example.white_level for example in self.examples if example.white_level), None)
+
+    def counts_by_name(self) -> Counter[str]:
+        """The boxes or images of each class that has any."""
+        counts: Counter[str] = Counter()
+        for class_id, count in count_classes(self.examples).items():
+            counts[self.labels[class_id]] += count
+        return counts
 
     def class_counts(self) -> dict[str, Counter[int]]:
         """For each split that has images, the number of boxes or images of each class."""

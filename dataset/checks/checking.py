@@ -2,23 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from shardline.core.data.dataset import SPLITS, Example, TaskName
+from shardline.core.data.dataset import SPLITS, Dataset, Example
 from shardline.core.data.label_map import LabelMap
-from shardline.core.data.spool import spooled
+from shardline.core.data.spool import Spool, selected, spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.text.display import printable
 from shardline.dataset import limits
-from shardline.dataset.annotations import Annotated, Findings, Unusable
+from shardline.dataset.annotations import Annotated, Findings, Unusable, unreadable
 from shardline.dataset.checks.class_changes import ClassChanges
 from shardline.dataset.checks.classes import assign_ids, find_label_map, tidy_label
 from shardline.dataset.checks.code_tables import name_coded_classes
 from shardline.dataset.checks.conventions import fractional_images, refuse_misread_boxes
-from shardline.dataset.checks.inspection import ImageFacts, inspect_images, with_thumbnail
+from shardline.dataset.checks.inspection import ImageFacts, inspect_images
 from shardline.dataset.checks.repairs import note_conversions, upright_instances
-from shardline.dataset.checks.thumbnails import Thumbnails, look_of_thumbnail
+from shardline.dataset.checks.thumbnails import look_of_thumbnail
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.common.ignored_regions import mark_ignored_regions
 from shardline.dataset.formats.common.left_out import note_images_left_out, note_unread_files
@@ -27,13 +27,10 @@ from shardline.dataset.formats.common.own_splits import find_own_splits
 
 
 @dataclass
-class Checked:
-    task: TaskName
-    format: str
-    labels: LabelMap
-    examples: Sequence[Example]  # in name order; `split` is the data's own, or empty
-    split_origin: str
-    thumbnails: Thumbnails  # one for each example
+class Checked(Dataset):
+    """Its examples have the data's own split, or none."""
+
+    thumbnails: Spool[bytes] = field(default_factory=Spool)  # one for each example
 
 
 def check_files(
@@ -73,8 +70,7 @@ def check_files(
     own_splits = {image.split for image in reading.images if image.split}
     files.forget_listing()
 
-    thumbnails = Thumbnails()
-    inspected = inspect_images([image.source for image in reading.images], progress, cache, files.md5s, thumbnails)
+    inspected = inspect_images([image.source for image in reading.images], progress, cache, files.md5s)
     in_fractions = fractional_images(reading.images)
     refuse_misread_boxes(files, reading.images, inspected, in_fractions)
     reading.images, inspected = _usable_images(reading.images, inspected, in_fractions, findings)
@@ -83,44 +79,36 @@ def check_files(
         raise bad_input(files.data, f"every image of the {min(emptied)} split was skipped", "Repair or replace them.")
 
     labels, ids = assign_ids(reading, user_map, known, findings)
-    thumbnails = Thumbnails(with_thumbnail(facts, thumbnails).thumbnail for facts in inspected)
-    examples = spooled(_example(*parts, ids) for parts in zip(reading.images, inspected, thumbnails, strict=True))
-    return Checked(
-        task=reading.task,
-        format=found.name,
-        labels=labels,
-        examples=examples,
-        split_origin=reading.split_origin,
-        thumbnails=thumbnails,
-    )
+    examples = spooled(_example(image, facts, ids) for image, facts in zip(reading.images, inspected, strict=True))
+    thumbnails = Spool(facts.thumbnail for facts in inspected)
+    return Checked(reading.task, found.name, labels, examples, reading.split_origin, thumbnails=thumbnails)
 
 
 def _usable_images(
-    images: list[Annotated], inspected: list[ImageFacts], in_fractions: set[str], findings: Findings
-) -> tuple[list[Annotated], list[ImageFacts]]:
+    images: list[Annotated], inspected: Sequence[ImageFacts], in_fractions: set[str], findings: Findings
+) -> tuple[list[Annotated], Sequence[ImageFacts]]:
     """The images that can be used, with their boxes repaired and upright, and the facts of each."""
     usable = []
-    usable_facts = []
-    for image, facts in zip(images, inspected, strict=True):
+    for position, (image, facts) in enumerate(zip(images, inspected, strict=True)):
         try:
             if facts.fault:
                 raise Unusable("unreadable_image", facts.fault)
             if not all(map(tidy_label, image.labels)):
-                raise Unusable("unreadable_annotation", f"a class name in {image.origin} has no visible character")
+                raise unreadable(f"a class name in {image.origin} has no visible character")
             image.instances = upright_instances(image, facts, image.name in in_fractions, findings)
         except Unusable as fault:
             findings.skip_unusable(image.name, fault)
             continue
         note_conversions(image.name, facts, findings)
-        usable.append(image)
-        usable_facts.append(facts)
-    return usable, usable_facts
+        usable.append(position)
+    return [images[position] for position in usable], selected(inspected, usable)
 
 
-def _example(image: Annotated, facts: ImageFacts, thumbnail: bytes, ids: dict[str, int]) -> Example:
+def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int]) -> Example:
     instances = image.instances.relabelled(ids)
     example = Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", instances)
-    return example._replace(white_level=facts.white_level, look=look_of_thumbnail(thumbnail), unchecked=image.unchecked)
+    look = look_of_thumbnail(facts.thumbnail)
+    return example._replace(white_level=facts.white_level, look=look, unchecked=image.unchecked)
 
 
 def _one_annotation_each(images: list[Annotated], files: DataFiles, findings: Findings) -> list[Annotated]:

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,13 +89,14 @@ class _Judged(NamedTuple):
 
 
 def refuse_misread_boxes(
-    files: DataFiles, images: list[Annotated], inspected: list[ImageFacts], in_fractions: set[str]
+    files: DataFiles, images: list[Annotated], inspected: Sequence[ImageFacts], in_fractions: set[str]
 ) -> None:
     """Refuse the data if more than data.max_repaired of the boxes do not fit, and name the likely cause.
 
     It first settles which way round the photos with an EXIF rotation were labelled.
     """
-    turned = {image.name: facts for image, facts in zip(images, inspected, strict=True) if facts.transposed}
+    pairs = zip(images, inspected, strict=True)
+    turned = {image.name: facts._replace(thumbnail=b"") for image, facts in pairs if facts.transposed}
     for same_tool in _batches(images) if turned else ():
         settle_frames([(image, turned[image.name]) for image in same_tool if image.name in turned])
     allowed = files.settings.max_repaired

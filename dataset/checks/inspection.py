@@ -6,19 +6,19 @@ The cache is a folder of packs: files with one line for each image, of which eve
 import base64
 import hashlib
 import json
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, Source, read_source
+from shardline.core.data.spool import Spool, selected
 from shardline.core.images import UnreadableImage, load_upright, open_image, orientation_of
 from shardline.core.images.depth import own_white_level
 from shardline.core.images.opening import NO_MEMORY, is_fault_of_the_file
 from shardline.core.parallel.beam import in_threads, map_bundles, on_cluster
 from shardline.core.progress import Progress
-from shardline.dataset.checks.thumbnails import DECODED_SIDE, Thumbnails, make_thumbnail
+from shardline.dataset.checks.thumbnails import DECODED_SIDE, make_thumbnail
 
 FIRST_TRANSPOSED_ORIENTATION = 5
 _BUNDLE = 1000
@@ -41,7 +41,6 @@ class ImageFacts(NamedTuple):
     mode: str = ""
     white_level: float | None = None  # the least that it needs, if it has more than 8 bits
     thumbnail: bytes = b""  # for finding near copies and scenes
-    thumbnail_number: int | None = None  # in place of that, once it has been put away
 
     @property
     def transposed(self) -> bool:
@@ -55,28 +54,19 @@ class ImageFacts(NamedTuple):
 
 
 def inspect_images(
-    sources: Sequence[Source],
-    progress: Progress,
-    cache: str | None,
-    md5s: Mapping[str, str],
-    thumbnails: Thumbnails | None = None,
-) -> list[ImageFacts]:
-    """The facts of each source. `md5s` has the hashes that are known without reading, by location.
-
-    Their thumbnails are put away in `thumbnails`.
-    """
-    thumbnails = Thumbnails() if thumbnails is None else thumbnails
+    sources: Sequence[Source], progress: Progress, cache: str | None, md5s: Mapping[str, str]
+) -> Sequence[ImageFacts]:
+    """The facts of each source. `md5s` has the hashes that are known without reading, by location."""
+    spool: Spool[ImageFacts] = Spool()
     packs = _list_packs(cache) if cache else []
-    known, damaged = _look_up(sources, packs, progress, md5s, thumbnails)
-    new_sources = [source for source, facts in zip(sources, known, strict=True) if facts is None]
-    fresh = _inspect_all(new_sources, progress, thumbnails)
-
-    worth_keeping = [facts for facts in fresh if facts.lasting]
+    known, damaged = _look_up(sources, packs, progress, md5s, spool)
+    new_sources = [source for source, position in zip(sources, known, strict=True) if position is None]
+    fresh = _inspect_all(new_sources, progress, spool)
+    worth_keeping = selected(spool, (position for position in fresh if spool[position].lasting))
     if cache and (worth_keeping or damaged):
-        to_merge = packs if len(packs) >= _MOST_PACKS else damaged
-        _write_pack(cache, worth_keeping, thumbnails, to_merge)
+        _write_pack(cache, worth_keeping, packs if len(packs) >= _MOST_PACKS else damaged)
     remaining = iter(fresh)
-    return [facts or next(remaining) for facts in known]
+    return selected(spool, (next(remaining) if position is None else position for position in known))
 
 
 def damaged_packs(cache: str) -> list[str]:
@@ -88,49 +78,38 @@ def _list_packs(cache: str, prefix: str | tuple[str, ...] = _PACK_PREFIX) -> lis
 
 
 def _look_up(
-    sources: Sequence[Source], packs: list[str], progress: Progress, md5s: Mapping[str, str], thumbnails: Thumbnails
-) -> tuple[list[ImageFacts | None], list[str]]:
-    """The cached facts of each source, or None for a new one; and the packs that are damaged."""
+    sources: Sequence[Source], packs: list[str], progress: Progress, md5s: Mapping[str, str], spool: Spool[ImageFacts]
+) -> tuple[list[int | None], list[str]]:
+    """The position in `spool` of each source's cached facts, or None for a new one; and the packs that are damaged."""
     if not packs:
         return [None] * len(sources), []
     hashes = _hash_all(sources, progress, md5s)
     wanted = set(hashes)
-    cached: dict[str, ImageFacts] = {}
+    cached: dict[str, int] = {}
     damaged = set()
     for pack in packs:
         for facts in _read_lines(pack):
             if facts is None:
                 damaged.add(pack)
             elif facts.md5 in wanted and facts.lasting:  # an earlier release kept every fault
-                cached[facts.md5] = _put_away(facts, thumbnails)
+                cached[facts.md5] = spool.add(facts)
     for pack in sorted(damaged):
         progress.note(f"warning: {pack} is damaged, so some images are checked again")
     return [cached.get(md5) for md5 in hashes], sorted(damaged)
 
 
-def _inspect_all(sources: list[Source], progress: Progress, thumbnails: Thumbnails) -> list[ImageFacts]:
+def _inspect_all(sources: list[Source], progress: Progress, spool: Spool[ImageFacts]) -> list[int]:
+    """The position in `spool` of each source's facts."""
     if sources:
         progress.start("checking images", len(sources))
     bundles = [sources[start : start + _BUNDLE] for start in range(0, len(sources), _BUNDLE)]
-    work = _inspect_bundle if on_cluster() else partial(_inspect_here, thumbnails)
-    results = map_bundles("CheckImages", work, bundles, progress)
-    return [_put_away(facts, thumbnails) for bundle in results for facts in bundle]
 
+    def inspect_here(bundle: list[Source], progress: Progress) -> list[int]:
+        return list(map(spool.add, _inspect_bundle(bundle, progress)))
 
-def _inspect_here(thumbnails: Thumbnails, sources: list[Source], progress: Progress) -> list[ImageFacts]:
-    return [_put_away(facts, thumbnails) for facts in _inspect_bundle(sources, progress)]
-
-
-def _put_away(facts: ImageFacts, thumbnails: Thumbnails) -> ImageFacts:
-    if not facts.thumbnail:
-        return facts
-    return facts._replace(thumbnail=b"", thumbnail_number=thumbnails.add(facts.thumbnail))
-
-
-def with_thumbnail(facts: ImageFacts, thumbnails: Thumbnails) -> ImageFacts:
-    if facts.thumbnail_number is None:
-        return facts
-    return facts._replace(thumbnail=thumbnails[facts.thumbnail_number], thumbnail_number=None)
+    if on_cluster():  # its workers cannot reach the spool
+        return list(map(spool.add, chain(*map_bundles("CheckImages", _inspect_bundle, bundles, progress))))
+    return list(chain(*map_bundles("CheckImages", inspect_here, bundles, progress)))
 
 
 def _md5(content: bytes) -> str:
@@ -198,17 +177,14 @@ def _facts_of(content: bytes) -> ImageFacts:
 
 
 def _line(facts: ImageFacts) -> bytes:
-    *fields, thumbnail, _ = facts
+    *fields, thumbnail = facts
     content = json.dumps([*fields, base64.b64encode(thumbnail).decode()]).encode()
     return _md5(content).encode() + content + b"\n"
 
 
 def _parse_facts(content: bytes) -> ImageFacts:
-    md5, fault, height, width, orientation, format, mode, white_level, encoded = json.loads(content)
-    thumbnail = base64.b64decode(encoded)
-    return ImageFacts(
-        md5, fault, height, width, orientation, sys.intern(format), sys.intern(mode), white_level, thumbnail
-    )
+    *fields, thumbnail = json.loads(content)
+    return ImageFacts._make([*fields, base64.b64decode(thumbnail)])
 
 
 def _read_lines(pack: str) -> Iterator[ImageFacts | None]:
@@ -227,11 +203,11 @@ def _read_lines(pack: str) -> Iterator[ImageFacts | None]:
         return
 
 
-def _write_pack(cache: str, fresh: list[ImageFacts], thumbnails: Thumbnails, merged: list[str]) -> None:
+def _write_pack(cache: str, fresh: Sequence[ImageFacts], merged: list[str]) -> None:
     """Write one pack with the fresh facts and all of the `merged` packs. Remove those, and any outdated ones."""
     name = _PACK_PREFIX + _md5("".join([*merged, *(facts.md5 for facts in fresh)]).encode())
     with storage.open_write(storage.join(cache, name + _CLOSED_SUFFIX)) as file:
-        file.writelines(_line(with_thumbnail(facts, thumbnails)) for facts in fresh)
+        file.writelines(map(_line, fresh))
         for pack in merged:
             file.writelines(_line(facts) for facts in _read_lines(pack) if facts)
         file.write(_LAST_LINE)

@@ -6,14 +6,11 @@ import numpy as np
 from PIL import Image
 
 from shardline.core.data.looks import look_of
-from shardline.core.data.spool import Spool
 
 COLOUR_SIDE = 12
 GREY_SIDE = 32
 DECODED_SIDE = 72  # a JPEG is decoded at no less than this
 _COLOUR_BYTES = 3 * COLOUR_SIDE**2
-
-Thumbnails = Spool[bytes]
 
 
 def make_thumbnail(image: Image.Image) -> bytes:

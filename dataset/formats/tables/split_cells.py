@@ -7,8 +7,6 @@ from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Findings, is_set
 from shardline.dataset.files.split_names import split_named
 
-SPLIT_COLUMNS = ("split", "other_split", "is_eval")
-
 
 def split_of_row(cells: Mapping[str, str]) -> str | None:
     """`cells` are by column."""

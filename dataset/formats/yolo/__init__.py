@@ -12,7 +12,7 @@ from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.yolo.joined_rows import separate_boxes
-from shardline.dataset.formats.yolo.names import NAMES_FILE, Names, class_names, is_names_source, is_yaml, read_config
+from shardline.dataset.formats.yolo.names import NAMES_FILE, Names, class_names, is_names_source, names_sources
 from shardline.dataset.formats.yolo.rows import Convention, Row, decide_convention, parse_rows
 from shardline.dataset.formats.yolo.splits import apply_config
 from shardline.dataset.formats.yolo.writing import write
@@ -43,18 +43,15 @@ def _starts_with_row(files: DataFiles, name: str) -> bool:
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
-    sources = [name for name in sorted(files.sizes.keys() - names) if is_names_source(files, name)]
-    if files.annotation_scope in sources:
-        sources = [files.annotation_scope]
-    configs = {name: read_config(files, name, findings) for name in sources if is_yaml(name)}
-
+    sources = names_sources(files, names, findings)
+    configs = {name: config for name, config in sources.items() if config is not None}
     parsed = _parse_files(files, names, findings)
     has_keypoints = any("kpt_shape" in config for config in configs.values())
     if not has_keypoints:
         separate_boxes(files, [rows for _, rows in parsed], findings)
     all_rows = [row for _, rows in parsed for row in rows]
     used = {int(row.class_id) for row in all_rows if row.class_id.is_integer()}
-    classes = class_names(files, sources, configs, used, findings)
+    classes = class_names(files, sources, used, findings)
     convention = decide_convention(all_rows, has_keypoints, findings)
     del all_rows
 

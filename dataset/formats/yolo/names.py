@@ -21,6 +21,7 @@ _HEADING = re.compile(r"(?i)_*(background|(class(es)?|label|category)?[ _]?(name
 _YAML_HEAD = 1_000_000  # the names may follow a long list of paths
 
 Names = dict[int, str]
+Sources = dict[str, dict[str, Any] | None]  # the files that name the classes, each with its content if it is YAML
 
 
 def is_yaml(name: str) -> bool:
@@ -33,7 +34,14 @@ def is_names_source(files: DataFiles, name: str) -> bool:
     return bool(NAMES_FILE.search(name))
 
 
-def read_config(files: DataFiles, name: str, findings: Findings) -> dict[str, Any]:
+def names_sources(files: DataFiles, label_files: Collection[str], findings: Findings) -> Sources:
+    names = [name for name in sorted(files.sizes.keys() - label_files) if is_names_source(files, name)]
+    if files.annotation_scope in names:
+        names = [files.annotation_scope]
+    return {name: _read_config(files, name, findings) if is_yaml(name) else None for name in names}
+
+
+def _read_config(files: DataFiles, name: str, findings: Findings) -> dict[str, Any]:
     try:
         config = parse_yaml(files.whole_set_text(name, findings, limits.MAX_SIDECAR_BYTES))
     except YamlFault as fault:
@@ -41,16 +49,12 @@ def read_config(files: DataFiles, name: str, findings: Findings) -> dict[str, An
     return {key.lower(): value for key, value in config.items()} if isinstance(config, dict) else {}
 
 
-def class_names(
-    files: DataFiles, sources: list[str], configs: dict[str, dict[str, Any]], used: Collection[int], findings: Findings
-) -> Names:
+def class_names(files: DataFiles, sources: Sources, used: Collection[int], findings: Findings) -> Names:
     """`used` are the class numbers in the label files, which show how a list is to be counted."""
-    if not sources:
-        sources = [name for name in files.ending_in(".txt") if _OTHER_NAMES_FILE.search(name)]
     lists = {}
-    for name in sources:
-        if name in configs:
-            lists[name] = _names_in_config(configs[name], files.where(name))
+    for name, config in (sources or dict.fromkeys(filter(_OTHER_NAMES_FILE.search, files.ending_in(".txt")))).items():
+        if config is not None:
+            lists[name] = _names_in_config(config, files.where(name))
         else:
             text = files.whole_set_text(name, findings, limits.MAX_SIDECAR_BYTES)
             lists[name] = _names_in_text(text, used, files.where(name))

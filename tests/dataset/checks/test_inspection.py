@@ -27,7 +27,7 @@ for file in large:
 
 
 def inspect(files, cache):
-    return inspect_images([Source(str(file)) for file in files], Progress(), str(cache), {})
+    return list(inspect_images([Source(str(file)) for file in files], Progress(), str(cache), {}))
 
 
 def cached_faults(cache):

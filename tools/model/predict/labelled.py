@@ -16,7 +16,7 @@ from shardline.dataset.files.image_folders import ROLE
 from shardline.dataset.files.split_names import split_named
 from shardline.dataset.formats.common.mixing import read_labels
 from shardline.dataset.formats.folders import folder_name
-from shardline.dataset.formats.yolo.names import Names, class_names, is_names_source, is_yaml, read_config
+from shardline.dataset.formats.yolo.names import Names, class_names, names_sources
 from shardline.models.spec import NetworkSpec
 from shardline.tools.model.predict.inputs import ImageFile
 
@@ -101,6 +101,4 @@ def _add_reading(labelled: Labelled, files: DataFiles, label_folder: str, classe
     labelled.backgrounds |= real_paths(finding.file for finding in findings.all if finding.kind == "background")
     holds_the_prelabels = files.settings.annotations or Path(label_folder).is_relative_to(files.folder)
     if holds_the_prelabels and "yolo" in found.name.split("+") and not labelled.yolo_names:
-        sources = [name for name in sorted(files.sizes.keys() - found.files) if is_names_source(files, name)]
-        configs = {name: read_config(files, name, findings) for name in sources if is_yaml(name)}
-        labelled.yolo_names = class_names(files, sources, configs, (), findings)
+        labelled.yolo_names = class_names(files, names_sources(files, found.files, findings), (), findings)
