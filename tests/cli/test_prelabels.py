@@ -11,9 +11,10 @@ from square_finder import SquareFinder
 from typer.testing import CliRunner
 
 from shardline.cli.main import app
+from shardline.core.data.instances import Instances
 from shardline.core.errors import InputError
 from shardline.inference import runtimes
-from shardline.tasks.prediction import Prediction
+from shardline.tasks.classification.task import from_probabilities
 
 FORMATS = ["voc", "coco", "yolo", "csv"]
 GUESS = [("red", 8.0, 12.0, 32.0, 36.0)]
@@ -25,9 +26,9 @@ class Guesser(SquareFinder):
 
     def _predict(self, image):
         if self.card.spec.task == "classification":
-            return Prediction.from_probabilities(np.array([0, 0.25, 0.75]))
+            return from_probabilities(np.array([0, 0.25, 0.75]))
         boxes = np.array([[0.25, 0.125, 0.75, 0.5], [0.26, 0.125, 0.75, 0.51]])
-        return Prediction(np.array([2, 1]), np.array([0.8, 0.7]), boxes)
+        return Instances(np.array([2, 1]), boxes, np.array([0.8, 0.7]))
 
 
 @pytest.fixture(autouse=True)

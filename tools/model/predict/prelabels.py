@@ -13,18 +13,18 @@ from pycocotools import mask
 
 from shardline.core import storage
 from shardline.core.data.dataset import TaskName
-from shardline.core.data.instances import Box, Instances
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Annotated
+from shardline.dataset.annotations import Annotated, annotated_in_pixels
 from shardline.dataset.formats import FORMATS, yolo
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, SUFFIX, marks_of
 from shardline.dataset.formats.folders import folder_name
 from shardline.dataset.formats.yolo.names import is_yaml
+from shardline.inference.result import Result
 from shardline.models.spec import NetworkSpec
-from shardline.tasks.prediction import Answer
 from shardline.tools.model.predict.inputs import ImageFile
 from shardline.tools.model.predict.labelled import find_labelled, real_path
 
@@ -42,7 +42,7 @@ class Prelabels:
         self.already_labelled = 0
         self.backgrounds = 0  # among those
         self.withdrawn = 0  # they have been pre-labelled before, and someone has moved or removed the labels
-        self.namesakes: list[ImageFile] = []  # like a.png after a.jpg, they would need a file that is taken
+        self.namesakes: list[Result] = []  # like a.png after a.jpg, they would need a file that is taken
         self._format = _choose_format(format_name, spec.task)
         has_own_mark = self._format.name in FORMATS_WITH_OWN_MARK
         self.marks = None if has_own_mark else Path(folder, f"unchecked-{secrets.token_hex(4)}{SUFFIX}")
@@ -77,8 +77,9 @@ class Prelabels:
     def __enter__(self) -> Self:
         return self
 
-    def add(self, image: ImageFile) -> None:
-        location = storage.absolute(image.path)
+    def add(self, result: Result) -> None:
+        assert result.file
+        location = storage.absolute(result.file)
         name = self._names.pop(location, None)  # an image may have been given twice
         if name is None:
             return
@@ -86,16 +87,19 @@ class Prelabels:
             self.already_labelled += 1
             self.backgrounds += real_path(location) in self._labelled.backgrounds
             return
-        if not image.answers:  # an empty annotation would pass for a checked negative
+        if not result.labels:  # an empty annotation would pass for a checked negative
             return
-        annotated = _annotated(image, name)
+        names = dict(zip(result.instances.classes.tolist(), result.labels, strict=True))
         if self._format.labels_are_folders:  # there is no room for other folders
-            annotated.name = name.replace("/", "-")
-            annotated.instances = Instances.of_classes(*map(folder_name, annotated.labels))
+            name = name.replace("/", "-")
+            names = {class_id: folder_name(label) for class_id, label in names.items()}
+        guesses = _one_for_each_object(result.instances).relabelled(names)
+        annotated = annotated_in_pixels(name, Source(location), guesses, (result.width, result.height), decimals=2)
+        annotated.unchecked = True  # this keeps it out of the eval split until a person has saved its labels again
         files = {path: content for path, content in self._write([annotated]).items() if path not in self._shared_files}
         md5 = hashlib.md5(storage.read_bytes(location), usedforsecurity=False).hexdigest()
         if self._own_files.intersection(files):
-            self.namesakes.append(image)
+            self.namesakes.append(result)
         elif any(Path(self.folder, path).exists() for path in files):
             self.already_labelled += 1
         elif md5 in self._earlier:
@@ -149,37 +153,17 @@ def _choose_format(name: str | None, task: TaskName) -> Format:
     return formats[name]
 
 
-def _annotated(image: ImageFile, name: str) -> Annotated:
-    height, width = image.size
-    source = Source(storage.absolute(image.path))
-    # The mark keeps the image out of the eval split until a person has saved its labels again.
-    annotated = Annotated(name, source, origin=name, size=(width, height), unchecked=True)
-    boxes = []
-    for answer in _one_for_each_object(image.answers):
-        if box := answer.box:
-            corners = (box.xmin * width, box.ymin * height, box.xmax * width, box.ymax * height)
-            xmin, ymin, xmax, ymax = (round(corner, 2) for corner in corners)
-            boxes.append(Box(ymin, xmin, ymax, xmax, answer.label))
-        else:
-            annotated.instances = Instances.of_classes(answer.label)
-    if boxes:
-        annotated.instances = Instances.of(boxes)
-    return annotated
-
-
-def _one_for_each_object(answers: list[Answer]) -> list[Answer]:
+def _one_for_each_object(answers: Instances) -> Instances:
     """A detector suppresses overlaps only within a class, so it may name one object twice. The best name stays."""
-    boxed = sorted((answer for answer in answers if answer.box), key=lambda answer: -answer.score)
-    if not boxed:
-        return answers[:1]
-    corners = np.array([answer.box for answer in boxed], float)
-    sized = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
-    ious = mask.iou(sized, sized, len(boxed) * [False])
+    if answers.boxes is None:
+        return answers
+    sized = np.hstack([answers.boxes[:, :2], answers.sizes]).astype(float)
+    ious = mask.iou(sized, sized, len(answers) * [False])
     kept: list[int] = []
-    for row in range(len(boxed)):
+    for row in range(len(answers)):
         if (ious[row, kept] < SAME_OBJECT_IOU).all():
             kept.append(row)
-    return [boxed[row] for row in kept]
+    return answers[kept]
 
 
 def _distinct_names(images: list[ImageFile], folder: str) -> dict[str, str]:
