@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
-from shardline.core.parallel import beam
+from shardline.core.parallel.beam import running_with
+from shardline.core.parallel.beam_flags import flag_value, runner_in
 from shardline.core.settings.data import is_anchored
 from shardline.core.settings.schema import Settings
 
@@ -19,9 +20,9 @@ IMAGE_BEAM = "2.78.0"
 def require_usable_flags(settings: Settings) -> None:
     """Refuse flags that can work neither from this machine nor from a cluster."""
     flags = settings.beam.options
-    if flags and not beam.flag_value(flags, "runner"):
+    if flags and not flag_value(flags, "runner"):
         raise bad_input("beam.options", "the flags name no runner", "Add one, such as --runner=DataflowRunner.")
-    if beam.runner_in(flags) == "dataflow" and not beam.flag_value(flags, "sdk_container_image"):
+    if runner_in(flags) == "dataflow" and not flag_value(flags, "sdk_container_image"):
         from shardline.components.base.container_image import require_pullable
 
         require_pullable(settings.cluster.image, "Dataflow's workers")
@@ -29,7 +30,7 @@ def require_usable_flags(settings: Settings) -> None:
 
 def out_of_reach(settings: Settings, locations: Sequence[str]) -> list[str]:
     """The locations that the workers surely cannot reach. Dataflow's have neither a shared disk nor keys for S3."""
-    if beam.runner_in(settings.beam.options) != "dataflow":
+    if runner_in(settings.beam.options) != "dataflow":
         return []
     return [location for location in locations if not location.startswith("gs://")]
 
@@ -37,18 +38,18 @@ def out_of_reach(settings: Settings, locations: Sequence[str]) -> list[str]:
 def beam_runner(settings: Settings, data: str, scratch: str) -> AbstractContextManager[None]:
     """A context whose Beam steps use `beam.options`. The workers have to reach all DATA and the folder `scratch`."""
     flags = settings.beam.options
-    if beam.runner_in(flags) == "dataflow":
+    if runner_in(flags) == "dataflow":
         from shardline.components.base.container_image import image_name
 
         # The cpu image holds everything already. The user's own flags come later, and win.
         image = image_name(settings.cluster.image)
         flags = (f"--sdk_container_image={image}", "--sdk_location=container", *flags)
-    if beam.runner_in(flags):
+    if runner_in(flags):
         _require_fitting_workers(settings, flags)
     all_data = [data, *settings.data.more]
     if settings.data.images and is_anchored(settings.data.images):
         all_data.append(storage.absolute(settings.data.images))
-    return beam.running_with(flags, scratch, all_data)
+    return running_with(flags, scratch, all_data)
 
 
 def _require_fitting_workers(settings: Settings, flags: Sequence[str]) -> None:
@@ -58,7 +59,7 @@ def _require_fitting_workers(settings: Settings, flags: Sequence[str]) -> None:
 
     launcher = own_versions()
     worker = launcher
-    image = beam.flag_value(flags, "sdk_container_image") or beam.flag_value(flags, "environment_config")
+    image = flag_value(flags, "sdk_container_image") or flag_value(flags, "environment_config")
     is_our_image = image == image_name(settings.cluster.image) or is_cpu_image(image)
     if is_our_image and sys.prefix != IMAGE_ENVIRONMENT:
         worker = worker._replace(python=IMAGE_PYTHON, beam=IMAGE_BEAM)

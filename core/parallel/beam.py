@@ -2,49 +2,22 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from shardline.core.errors import ShardlineError
-from shardline.core.parallel.overlap import map_ahead
-from shardline.core.parallel.resources import keep_freed_memory, usable_cores
+from shardline.core.parallel.beam_flags import Engine, runner_in
+from shardline.core.parallel.beam_flags import flag_value as flag_value
+from shardline.core.parallel.overlap import in_threads as in_threads
 from shardline.core.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-REQUESTS_AT_ONCE = 16
-PENDING_PER_CORE = 8
-
-
-class Engine(NamedTuple):
-    flags: Sequence[str]
-    scratch: str
-    data: Sequence[str]
-
-
 _engine: ContextVar[Engine | None] = ContextVar("engine", default=None)
-
-
-def flag_value(flags: Sequence[str], name: str) -> str:
-    """The value of `--name=value` or `--name value`, or nothing. As in Beam, the last one wins."""
-    value = ""
-    for flag, following in zip(flags, [*flags[1:], ""], strict=False):
-        if flag == f"--{name}":
-            value = following
-        elif flag.startswith(f"--{name}="):
-            value = flag.partition("=")[2]
-    return value
-
-
-def runner_in(flags: Sequence[str]) -> str:
-    """The runner that Beam's flags name, in lower case. Empty for the in-process engine."""
-    class_name = flag_value(flags, "runner").rpartition(".")[2]  # it may be given with its module
-    runner = class_name.lower().removesuffix("runner")
-    return "" if runner in ("direct", "fnapi") else runner
 
 
 @contextmanager
@@ -61,17 +34,6 @@ def on_cluster() -> bool:
     """Whether Beam steps in this context run on other machines."""
     engine = _engine.get()
     return engine is not None and bool(runner_in(engine.flags))
-
-
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bool = False) -> Iterator[Result]:
-    """`map` on all usable cores, in order, holding only a few results at a time.
-
-    `remote` work mostly waits for a bucket, and gets more threads than there are cores.
-    """
-    keep_freed_memory()
-    cores = usable_cores()
-    threads = max(cores, REQUESTS_AT_ONCE) if remote else cores
-    yield from map_ahead(work, items, threads, ahead=PENDING_PER_CORE * cores)
 
 
 @dataclass

@@ -11,8 +11,8 @@ from typing import Any
 
 from shardline.core import storage
 from shardline.core.errors import ShardlineError
-from shardline.core.parallel.beam import Engine
 from shardline.core.parallel.beam_exchange import Exchange
+from shardline.core.parallel.beam_flags import Engine
 from shardline.core.parallel.beam_job import running_job
 from shardline.core.parallel.beam_versions import own_versions
 from shardline.core.progress import Progress

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from shardline.core.errors import InputError, ShardlineError
-from shardline.core.parallel.beam import flag_value
+from shardline.core.parallel.beam_flags import flag_value
 from shardline.core.parallel.beam_versions import Versions, own_versions, require_same_versions
 from shardline.core.progress import Progress
 

@@ -14,8 +14,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.parallel import beam_dask
-from shardline.core.parallel.beam import runner_in
 from shardline.core.parallel.beam_exchange import Exchange, run_bundle
+from shardline.core.parallel.beam_flags import runner_in
 from shardline.core.parallel.signals import handler_kept, stop_deferred
 from shardline.core.progress import Progress
 

@@ -6,6 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
+from shardline.core.parallel.resources import keep_freed_memory, usable_cores
+
+REQUESTS_AT_ONCE = 16  # to a bucket
+PENDING_PER_CORE = 8
 CALLS_AT_ONCE = 2  # of a model, so that the cores have work between one call's ops and after its last
 
 Item = TypeVar("Item")
@@ -29,3 +33,23 @@ def two_at_a_time(call: Callable[[Item], Result], items: Iterable[Item]) -> Iter
     remaining = iter(items)
     yield from map(call, islice(remaining, 1))
     yield from map_ahead(call, remaining, threads=CALLS_AT_ONCE, ahead=CALLS_AT_ONCE)
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], remote: bool = False) -> Iterator[Result]:
+    """`map` on all usable cores, in order, holding only a few results at a time.
+
+    `remote` work mostly waits for a bucket, and gets more threads than there are cores.
+    """
+    keep_freed_memory()
+    cores = usable_cores()
+    threads = max(cores, REQUESTS_AT_ONCE) if remote else cores
+    yield from map_ahead(work, items, threads, ahead=PENDING_PER_CORE * cores)
+
+
+def in_parallel(work: Callable[[Item], object], items: Iterable[Item]) -> None:
+    """For transfers, of which a long one must not hold up the rest. A failure cancels those that have not started."""
+    pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+    try:
+        list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -5,8 +5,6 @@ import os
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 CGROUP = Path("/sys/fs/cgroup")
 LARGE_BLOCK = 30 * 2**20  # bytes. glibc learns nothing from one of 32 MiB or more
 
@@ -38,6 +36,8 @@ def _schedulable_cores() -> int:
 
 def usable_memory(cgroup: Path = CGROUP) -> int:
     """In bytes."""
+    import psutil
+
     limit_v2 = _limits_in(cgroup / "memory.max")
     limit_v1 = _limits_in(cgroup / "memory/memory.limit_in_bytes")
     return int(min([psutil.virtual_memory().total, *limit_v2, *limit_v1]))

@@ -12,16 +12,11 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO
 
-from shardline.core.errors import bad_input
+from shardline.core.errors import ShardlineError, bad_input
+from shardline.core.parallel.overlap import in_parallel
 from shardline.core.storage import disk
-from shardline.core.storage.backends import (
-    BUCKET_BACKENDS,
-    backend_for,
-    bucket_backend_for,
-    bucket_scheme,
-    in_same_object_store,
-)
-from shardline.core.storage.file_info import FileInfo
+from shardline.core.storage.backends import BUCKET_BACKENDS, backend_for, bucket_backend_for, bucket_scheme
+from shardline.core.storage.file_info import ABSENT, FileInfo
 
 _BUCKET_NAME = r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]"
 
@@ -134,8 +129,12 @@ def wait_for_lock(location: str) -> None:
             pass
 
 
+def _in_same_object_store(first: str, second: str) -> bool:
+    return is_remote(first) and bucket_scheme(first) == bucket_scheme(second)
+
+
 def copy_file(source: str, target: str) -> None:
-    if in_same_object_store(source, target):
+    if _in_same_object_store(source, target):
         bucket_backend_for(source).copy(source, target)
         return
     with open_write(target) as writer:
@@ -147,28 +146,30 @@ def copy_file(source: str, target: str) -> None:
 
 
 def copy_folder(source: str, target: str) -> None:
-    def copy(info: FileInfo) -> None:
-        copy_file(join(source, info.name), join(target, info.name))
-
-    files = list_files(source)
-    if is_remote(source) or is_remote(target):
-        from shardline.core.storage.cloud.transfers import in_parallel
-
-        in_parallel(copy, files)
-    else:
-        for info in files:
-            copy(info)
+    in_parallel(lambda info: copy_file(join(source, info.name), join(target, info.name)), list_files(source))
 
 
 def publish_folder(source: str, target: str, last: str = "saved_model.pb") -> None:
     """Copy a folder to a new place, so that a reader who finds the file `last` there finds all of it."""
-    if is_remote(target):
-        from shardline.core.storage.cloud.transfers import publish
-
-        publish(source, [info.name for info in list_files(source)], target, last)
-    else:
+    if not is_remote(target):
         with disk.new_folder(target) as staging:
             copy_folder(source, staging)
+        return
+    # A bucket cannot rename a finished folder into place.
+    names = {info.name for info in list_files(source)}
+    for group in (names - {last}, names & {last}):
+        in_parallel(lambda name: _publish_file(join(source, name), join(target, name)), sorted(group))
+
+
+def _publish_file(source: str, target: str) -> None:
+    bucket = bucket_backend_for(target)
+    if _in_same_object_store(source, target):
+        is_published = bucket.copy(source, target, if_generation=ABSENT)
+    else:
+        with open_read(source) as file:
+            is_published = bucket.upload(file, target, if_generation=ABSENT) is not None
+    if not is_published:
+        raise ShardlineError(f"{target}: something else has just published here. Run again.")
 
 
 def local_copy(location: str) -> str:

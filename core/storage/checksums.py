@@ -1,17 +1,13 @@
 """Tell whether stored files are still as they were written."""
 
-import base64
-import hashlib
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import IO, Literal, NamedTuple
-
-import google_crc32c
+from typing import Literal, NamedTuple
 
 from shardline.core import storage
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.storage.backends import bucket_backend_for
-from shardline.core.storage.file_info import FileInfo
+from shardline.core.storage.file_info import FileInfo, crc32c_of
 
 Checksums = dict[str, str]  # "<bytes> <CRC-32C in base64>" by file name
 
@@ -22,29 +18,6 @@ class Fault(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file} is {self.state}"
-
-
-def crc32c_of(file: IO[bytes]) -> str:
-    """The CRC-32C of the rest of the file, in base64 as a bucket gives it."""
-    checksum = google_crc32c.Checksum()
-    while block := file.read(2**20):
-        checksum.update(block)
-    return base64.b64encode(checksum.digest()).decode()
-
-
-def md5_of(file: IO[bytes]) -> str:
-    """The MD5 of the rest of the file, in hex."""
-    md5 = hashlib.md5(usedforsecurity=False)
-    while block := file.read(2**20):
-        md5.update(block)
-    return md5.hexdigest()
-
-
-def stored_crc32c(folder: str, info: FileInfo) -> str:
-    """The checksum that a bucket keeps for a file of its listing, or nothing. S3 tells it only when asked for one."""
-    if info.crc32c or not storage.is_remote(folder):
-        return info.crc32c
-    return bucket_backend_for(folder).describe(storage.join(folder, info.name)).crc32c
 
 
 def checksums(folder: str, wanted: Callable[[str], bool]) -> Checksums:
@@ -62,7 +35,7 @@ def checksum_of(location: str) -> str:
 
 
 def _crc32c(folder: str, info: FileInfo) -> str:
-    if stored := stored_crc32c(folder, info):
+    if storage.is_remote(folder) and (stored := bucket_backend_for(folder).stored_crc32c(folder, info)):
         return stored
     with storage.open_read(storage.join(folder, info.name)) as file:
         return crc32c_of(file)

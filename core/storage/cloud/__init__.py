@@ -1,5 +1,8 @@
 """Storage in buckets. Use it through `core.storage`, which imports it only for a location in a bucket.
 
-`gcs.objects` and `s3.objects` are the back ends. They share `listing` and `ranges`. `lease`, `mirror` and `transfers`
-work on any `BucketBackend`.
+`gcs` and `s3` each complete `bucket.Bucket`. `lease` and `mirror` work on either.
+
+They use the providers' own clients, because no library for both does what is needed. obstore gives no CRC-32C, so
+checking an artifact would download it; it has no conditional deletion for the lease; and it sends a conditional write
+as one request, which a poor link never completes. fsspec's s3fs and gcsfs differ in just these things, as ours do.
 """

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from shardline.core.errors import ShardlineError
-from shardline.core.storage.backends import ABSENT, Generation, bucket_backend_for
+from shardline.core.storage.backends import bucket_backend_for
+from shardline.core.storage.file_info import ABSENT, Generation
 
 EXPIRY = 90.0  # seconds, on the waiter's own clock, so that clocks need not agree
 POLLS_PER_EXPIRY = 60
 RENEWALS_PER_EXPIRY = 6
+RENEWER = "lease renewer"  # its thread's name
 
 
 def _rewrite(location: str, generation: Generation) -> Generation | None:
@@ -51,7 +53,7 @@ def lease(location: str, expiry: float = EXPIRY, on_wait: Callable[[], None] = l
             with suppress(ShardlineError):  # an outage; the next renewal tries again
                 held = _rewrite(location, held)
 
-    renewer = threading.Thread(target=renew, daemon=True)
+    renewer = threading.Thread(target=renew, name=RENEWER, daemon=True)
     renewer.start()
     try:
         yield

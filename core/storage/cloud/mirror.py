@@ -10,14 +10,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
-from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.core.parallel.overlap import in_parallel
 from shardline.core.progress import Progress
 from shardline.core.storage import disk
 from shardline.core.storage.backends import bucket_backend_for
-from shardline.core.storage.checksums import crc32c_of, md5_of, stored_crc32c
-from shardline.core.storage.cloud.transfers import in_parallel
-from shardline.core.storage.file_info import FileInfo
+from shardline.core.storage.file_info import FileInfo, crc32c_of, md5_of
 from shardline.core.text.display import counted, printable
 
 
@@ -34,7 +32,7 @@ def local_copy(location: str) -> str:
     copy = os.path.join(cache, location.rstrip("/").rpartition("/")[2])
     if backend.is_file(location):
         parent = location.rpartition("/")[0]
-        _download_changed(parent, [backend.describe(location)], cache)
+        _download_changed(parent, [backend.head(location).info], cache)
         return copy
     files = backend.list_files(location)
     if not files:
@@ -49,7 +47,7 @@ def _remove_damaged(folder: str, files: Sequence[FileInfo], local: str) -> None:
     with disk.lock(local):
         for info in files:
             path = os.path.join(local, info.name)
-            if disk.is_file(path) and (expected := stored_crc32c(folder, info)):
+            if disk.is_file(path) and (expected := bucket_backend_for(folder).stored_crc32c(folder, info)):
                 with disk.open_read(path) as file:
                     found = crc32c_of(file)
                 if found != expected:
@@ -65,20 +63,22 @@ def local_selection(folder: str, files: Sequence[FileInfo]) -> str:
 
 def _download_changed(folder: str, files: Sequence[FileInfo], local: str) -> None:
     """Make `local` hold exactly these files. An index beside it records the checksums of what was downloaded."""
-    backend = bucket_backend_for(folder)
-
-    def download(info: FileInfo) -> None:
-        with disk.open_write(os.path.join(local, info.name)) as file:
-            backend.download(storage.join(folder, info.name), file)
-
     wanted = {info.name: f"{info.size} {info.crc32c} {info.md5}{info.etag}" for info in files}
     index = f"{local}.json"
     with disk.lock(local):
         kept = _remove_outdated(local, wanted, _read_index(index))
         # Written before and after, so that after an interruption the index lists no file that was being replaced.
         disk.write_bytes(index, json.dumps(kept).encode())
-        in_parallel(download, [info for info in files if info.name not in kept])
+        _download(folder, [info for info in files if info.name not in kept], local)
         disk.write_bytes(index, json.dumps(wanted).encode())
+
+
+def _download(folder: str, files: Sequence[FileInfo], local: str) -> None:
+    def download(info: FileInfo) -> None:
+        with disk.open_write(os.path.join(local, info.name)) as file:
+            bucket_backend_for(folder).download(f"{folder.rstrip('/')}/{info.name}", file)
+
+    in_parallel(download, files)
 
 
 def _read_index(index: str) -> dict[str, str]:
@@ -122,8 +122,7 @@ def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress
             return False
         if remote.md5 and not remote.crc32c and remote.md5 == md5_of(file):
             return True
-        file.seek(0)
-        return crc32c_of(file) == stored_crc32c(target, remote)
+        return crc32c_of(file) == backend.stored_crc32c(target, remote)
 
     def compare(info: FileInfo) -> None:
         with open(os.path.join(source, info.name), "rb") as file:
@@ -131,7 +130,7 @@ def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress
                 progress.advance()
                 return
         changed.append(info)
-        if info.name in in_bucket and not replace and not backend.is_own(f"{target}/{info.name}"):
+        if info.name in in_bucket and not replace and not backend.head(f"{target}/{info.name}").is_own:
             foreign.append(f"{target}/{info.name}")
 
     def upload(info: FileInfo) -> None:
@@ -208,7 +207,7 @@ class _Uploader:
 def staged(folder: str) -> Iterator[tuple[str, Callable[[], None]]]:
     """See `storage.staged`."""
     with tempfile.TemporaryDirectory(prefix="shardline-") as local:
-        storage.copy_folder(folder, local)
+        _download(folder, bucket_backend_for(folder).list_files(folder), local)
         uploader = _Uploader(local, folder)
         background = ThreadPoolExecutor(1)
         queued: Future[None] | None = None

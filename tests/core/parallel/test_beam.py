@@ -4,7 +4,7 @@ import pytest
 from networks import run_stages, write_squares
 
 from shardline.core.errors import InputError
-from shardline.core.parallel.beam import runner_in
+from shardline.core.parallel.beam_flags import runner_in
 from shardline.core.settings.loading import load_settings
 from shardline.pipelines.request import make_request
 

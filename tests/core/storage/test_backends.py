@@ -12,8 +12,9 @@ import pytest
 from buckets import SCHEMES
 
 from shardline.core import storage
-from shardline.core.storage.backends import ABSENT, bucket_backend_for
+from shardline.core.storage.backends import bucket_backend_for
 from shardline.core.storage.checksums import checksums, damage
+from shardline.core.storage.file_info import ABSENT
 
 
 @pytest.fixture(params=["disk", *SCHEMES])

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import google.auth
 import requests
@@ -22,8 +22,8 @@ from google.cloud.storage import Blob, Bucket, Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 
 from shardline.core.errors import ShardlineError, bad_input
-from shardline.core.storage.cloud.listing import bucket_and_name
-from shardline.core.storage.cloud.transfers import TRANSFERS_AT_ONCE
+from shardline.core.parallel.overlap import REQUESTS_AT_ONCE
+from shardline.core.storage.cloud.bucket import Action, PreconditionFailed, bucket_and_name
 from shardline.core.storage.retries import is_passing_status, is_tls_misconfigured, retried
 
 RETRY_SECONDS = 120
@@ -68,7 +68,7 @@ def _client(process_id: int, emulator: str | None) -> Client:
         credentials, _ = google.auth.default(scopes=[_SCOPE])
     session = AuthorizedSession(credentials)
     for scheme in ("http://", "https://"):
-        session.mount(scheme, _StreamingAdapter(pool_maxsize=4 * TRANSFERS_AT_ONCE))
+        session.mount(scheme, _StreamingAdapter(pool_maxsize=4 * REQUESTS_AT_ONCE))
     return Client(project=None, credentials=credentials, _http=session)
 
 
@@ -78,9 +78,9 @@ def bucket_of(location: str) -> Bucket:
         return _client(os.getpid(), os.environ.get("STORAGE_EMULATOR_HOST")).bucket(bucket)
 
 
-def blob_at(location: str) -> Blob:
+def blob_at(location: str, generation: int | None = None) -> Blob:
     _, name = bucket_and_name(location)
-    return bucket_of(location).blob(name)
+    return bucket_of(location).blob(name, generation=generation)
 
 
 class RetryPolicy(Retry):
@@ -128,12 +128,14 @@ def retry_if_corrupted(transfer: Callable[[], Result]) -> Result:
 
 
 @contextmanager
-def explained(location: str, action: Literal["read", "list", "write", "delete"]) -> Iterator[None]:
-    """Turn the library's errors into those that `BucketBackend` promises, each with its cause and fix."""
+def explained(location: str, action: Action) -> Iterator[None]:
+    """Turn the library's errors into those that `Bucket` promises, each with its cause and fix."""
     bucket_name, _ = bucket_and_name(location)
     bucket = f"gs://{bucket_name}"
     try:
         yield
+    except api.PreconditionFailed as error:
+        raise PreconditionFailed from error
     except auth.DefaultCredentialsError as error:
         raise bad_input(location, "no Google Cloud credentials were found", _SIGN_IN) from error
     except api.Forbidden as error:

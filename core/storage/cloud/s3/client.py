@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import boto3
 import urllib3
@@ -17,8 +17,8 @@ from botocore import exceptions as boto
 from botocore.config import Config
 
 from shardline.core.errors import ShardlineError, bad_input
-from shardline.core.storage.cloud.listing import bucket_and_name
-from shardline.core.storage.cloud.transfers import TRANSFERS_AT_ONCE
+from shardline.core.parallel.overlap import REQUESTS_AT_ONCE
+from shardline.core.storage.cloud.bucket import Action, PreconditionFailed, bucket_and_name
 from shardline.core.storage.retries import is_passing_status, is_tls_misconfigured, retried
 
 RETRY_SECONDS = 120
@@ -31,14 +31,9 @@ _REFUSED_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredT
 _PERMISSIONS = {"read": "GetObject", "list": "ListBucket", "write": "PutObject", "delete": "DeleteObject"}
 _SIGN_IN = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; on Kubeflow, set cluster.secret."
 
-Action = Literal["read", "list", "write", "delete"]
 Result = TypeVar("Result")
 
 _connecting = threading.Lock()
-
-
-class PreconditionFailed(Exception):
-    """The object is not at the generation that the request named."""
 
 
 class NotSupported(ShardlineError):
@@ -60,7 +55,7 @@ class _Connection:
 def _connect(process_id: int, variables: frozenset[tuple[str, str]]) -> _Connection:
     """One for each process, because a forked process must not share its parent's connections."""
     config = Config(
-        max_pool_connections=4 * TRANSFERS_AT_ONCE,
+        max_pool_connections=4 * REQUESTS_AT_ONCE,
         connect_timeout=SILENCE_SECONDS,  # it also limits the sending of each block of a body
         read_timeout=SILENCE_SECONDS,
         retries={"total_max_attempts": 1},  # `send` retries, and also when a download breaks off
@@ -82,8 +77,8 @@ def _connection() -> _Connection:
 
 
 def address(location: str) -> dict[str, str]:
-    """The arguments with which a request names this object. A folder's marker keeps its last slash."""
-    bucket, _, key = location.removeprefix("s3://").partition("/")
+    """The arguments with which a request names this object."""
+    bucket, key = bucket_and_name(location)
     return {"Bucket": bucket, "Key": key}
 
 
@@ -92,7 +87,7 @@ def send(
 ) -> Result:
     """Call `request` with the client until it succeeds, for as long as `bytes_done` grows.
 
-    Raises PreconditionFailed, or one of the errors that `BucketBackend` promises.
+    Raises PreconditionFailed, or one of the errors that `Bucket` promises.
     """
     connection = _connection()
 

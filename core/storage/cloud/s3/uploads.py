@@ -3,14 +3,14 @@
 import base64
 import hashlib
 import math
-import mimetypes
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, Any
 
 from shardline.core.errors import ShardlineError
-from shardline.core.storage.checksums import crc32c_of, md5_of
+from shardline.core.storage.cloud.bucket import content_type
 from shardline.core.storage.cloud.s3.client import address, is_passing, send
+from shardline.core.storage.file_info import crc32c_of, md5_of
 
 MOST_BYTES_AT_ONCE = 2**30  # S3 takes at most 5 GB in one request
 PART_BYTES = 5 * 2**20  # the least that S3 allows
@@ -42,12 +42,10 @@ def put(file: IO[bytes], location: str, **condition: str) -> str:
 
     One request is fastest, and makes the ETag an MD5. If it fails, the file goes in parts, each retried alone.
     """
-    file.seek(0)
     crc32c = crc32c_of(file)
     length = file.tell()
-    new = {**address(location), "ContentType": mimetypes.guess_type(location)[0] or "application/octet-stream"}
+    new = {**address(location), "ContentType": content_type(location)}
     if length <= MOST_BYTES_AT_ONCE:
-        file.seek(0)
         checks = {"ChecksumCRC32C": crc32c, "Metadata": {_CHECKSUM_NOTE: f"{md5_of(file)}:{crc32c}"}, **condition}
 
         def put_whole(client: Any) -> str:

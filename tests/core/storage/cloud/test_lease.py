@@ -1,11 +1,12 @@
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from processes import eventually
 
 from shardline.core import storage
 from shardline.core.errors import ShardlineError
-from shardline.core.storage.cloud.lease import lease
+from shardline.core.storage.cloud.lease import RENEWER, lease
 
 
 def test_holders_take_turns(bucket):
@@ -33,7 +34,5 @@ def test_a_holder_that_lost_its_lock_fails_and_leaves_the_new_one(bucket):
     lock = f"{bucket.location}/lock"
     with pytest.raises(ShardlineError, match="another run took this lock"), lease(lock, expiry=0.2):
         storage.write_bytes(lock, b"successor")
-        renewals = len(bucket.names("upload"))
-        while len(bucket.names("upload")) == renewals and not bucket.names("describe"):
-            time.sleep(0.01)
+        eventually(lambda: not any(thread.name == RENEWER for thread in threading.enumerate()))
     assert storage.read_bytes(lock) == b"successor"

@@ -13,14 +13,15 @@ from s3_server import use_only
 
 from shardline.core import storage
 from shardline.core.errors import InputError, ShardlineError
-from shardline.core.storage.backends import ABSENT
-from shardline.core.storage.checksums import checksums, crc32c_of
+from shardline.core.storage.checksums import checksums
 from shardline.core.storage.cloud.lease import lease
 from shardline.core.storage.cloud.s3 import client, objects, uploads
+from shardline.core.storage.file_info import ABSENT, crc32c_of
 
 pytestmark = pytest.mark.heavy
 
 SMALLEST_PART = 5 * 2**20
+S3 = objects.S3()
 
 
 @pytest.fixture
@@ -66,9 +67,9 @@ def test_the_noted_checksum_stands_in_for_the_servers_until_the_content_changes(
     key = {"Bucket": bucket.name, "Key": "file"}
     note = bucket.client.head_object(**key)["Metadata"]
     bucket.client.put_object(**key, Body=b"123456789", Metadata=note)
-    assert objects.describe(location).crc32c == "4waSgw=="
+    assert S3.head(location).info.crc32c == "4waSgw=="
     bucket.client.put_object(**key, Body=b"edited", Metadata=note)
-    assert objects.describe(location).crc32c == ""
+    assert S3.head(location).info.crc32c == ""
     assert storage.read_bytes(location) == b"edited"
 
 
@@ -78,8 +79,8 @@ def test_a_large_file_is_sent_in_parts_and_keeps_its_condition(bucket, monkeypat
     location = f"{bucket.location}/large"
     assert storage.create(location, content)
     assert bucket.names("upload").count("large") == 2
-    assert objects.describe(location).crc32c == crc32c_of(io.BytesIO(content))
-    assert objects.upload(io.BytesIO(content[::-1]), location, if_generation=ABSENT) is None
+    assert S3.head(location).info.crc32c == crc32c_of(io.BytesIO(content))
+    assert S3.upload(io.BytesIO(content[::-1]), location, if_generation=ABSENT) is None
     assert storage.read_bytes(location) == content
     assert "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name)
 
@@ -99,7 +100,7 @@ def test_an_upload_in_parts_survives_a_fault_in_each_step(bucket, fault):
     storage.write_bytes(f"{bucket.location}/large", content)
     assert len(bucket.faults) == 5  # in one request; then the start, two parts and the end
     assert storage.read_bytes(f"{bucket.location}/large") == content
-    assert objects.is_own(f"{bucket.location}/large")
+    assert S3.head(f"{bucket.location}/large").is_own
 
 
 def test_an_upload_that_arrives_changed_is_sent_again(bucket):
@@ -134,12 +135,12 @@ def test_locks_and_ranges_work_however_the_server_wants_if_match(bucket, refusal
     bucket.refuses_if_match = refusal
     lock = f"{bucket.location}/lock"
     with lease(lock, expiry=0.3):
-        first = objects.generation(lock)
-        eventually(lambda: objects.generation(lock) != first)
+        first = S3.generation(lock)
+        eventually(lambda: S3.generation(lock) != first)
     assert storage.children(bucket.location) == []
     storage.write_bytes(lock, b"dead")
     with lease(lock, expiry=0.3):
-        assert objects.upload(io.BytesIO(b"late"), lock, if_generation=first) is None
+        assert S3.upload(io.BytesIO(b"late"), lock, if_generation=first) is None
     storage.write_bytes(f"{bucket.location}/large", b"a" * 1_000_000)
     assert storage.open_read(f"{bucket.location}/large").read(3) == b"aaa"
 
