@@ -1,10 +1,6 @@
 """The body of every KFP component: from a task's parameters and artifacts to its stage, and back."""
 
-import atexit
-import gc
-import os
 import sys
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,26 +8,21 @@ from typing import Any
 
 from shardline.components.base.execution import execute, recorded, shown
 from shardline.components.base.parameters import cluster_request, decode_parameter
-from shardline.core import storage
+from shardline.core import process, storage
 from shardline.core.errors import ShardlineError
-from shardline.core.parallel.signals import unwind_on_sigterm
 from shardline.core.settings.schema import Settings
 from shardline.store.manifests import MANIFESTS, Push
 from shardline.store.request import Request
 from shardline.store.root import Root
 
-_succeeded = threading.Event()
-
 
 def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, Any], output: Any) -> Any:
     """Run the stage `name` as a KFP task, and return its manifest and the request.
 
-    KFP's artifacts hold only manifests; the bulk data stays under the root. Compiled pipelines call this function by
-    its path, so its path and signature must not change.
+    KFP's artifacts hold only manifests; the bulk data stays under the root.
     """
-    atexit.register(_skip_teardown)  # before any library's own, so it runs after them
-    unwind_on_sigterm()  # so that a stopped task releases its locks in a bucket
-    gc.set_threshold(50_000)  # importing TensorFlow makes millions of objects, and hardly any garbage
+    succeeded = process.skip_teardown()
+    process.take_over()
     try:
         request = _request(name, *map(decode_parameter, parameters))
         manifests = {stage: MANIFESTS[stage].read(artifact.path) for stage, artifact in inputs.items()}
@@ -44,7 +35,7 @@ def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, An
     output.metadata["folder"] = manifest.path(request.root)
     if isinstance(manifest, Push):  # the Pusher may apply the gate again, and then overrules the Evaluator's metric
         output.metadata["blessed"] = int(manifest.blessed)
-    _succeeded.set()
+    succeeded.set()
     return manifest, request
 
 
@@ -60,12 +51,3 @@ def _request(stage: str, data: str, root: str, name: str, run_id: str, settings:
         with suppress(ShardlineError), recorded(stage, request):
             raise
         raise
-
-
-def _skip_teardown() -> None:
-    """Exit at once after a success: with TensorFlow loaded, freeing every object takes seconds. No file is open."""
-    failed_afterwards = hasattr(sys, "last_value")  # Python sets this after an uncaught exception
-    if _succeeded.is_set() and not failed_afterwards:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(0)

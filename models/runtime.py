@@ -6,10 +6,9 @@ That takes seconds, and changes the whole process. Code that only runs a SavedMo
 import logging
 import os
 
-from shardline.core.plain_tensorflow import environment_defaults, silenced
+from shardline.core.process import KERAS_2, silenced, tensorflow_defaults
 
-os.environ["TF_USE_LEGACY_KERAS"] = "1"  # Model Garden runs on Keras 2
-os.environ.update(environment_defaults())
+os.environ.update(tensorflow_defaults() | KERAS_2)
 
 with silenced():
     import tensorflow as tf

@@ -7,7 +7,6 @@ Its argument is a scratch folder for KFP's artifacts. The first line on standard
     docker      the arguments of each container; null for subprocesses
 """
 
-import gc
 import importlib
 import json
 import os
@@ -20,15 +19,9 @@ from contextlib import suppress
 import psutil  # not inside the signal handler, which a second signal can enter while it imports
 
 from shardline.core.parallel.signals import STOP_SECONDS
+from shardline.core.process import borrowed_environment, loading_for_good
 
 POLL_SECONDS = 0.05
-
-
-def _import_kfp_without_client() -> None:
-    """`import kfp` loads the Kubernetes and Google clients, a second's work, unless it believes it is inside a task."""
-    os.environ["_KFP_RUNTIME"] = "true"
-    importlib.import_module("kfp")
-    del os.environ["_KFP_RUNTIME"]
 
 
 def _stop_with_stages(signal_number: int, _frame: object) -> None:
@@ -71,11 +64,13 @@ def main(scratch: str) -> None:
     config = json.loads(sys.stdin.readline())
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
 
-    gc.disable()  # the imports make many objects, and hardly any garbage
-    _import_kfp_without_client()
-    from kfp import dsl, local
+    with loading_for_good():
+        # Unless kfp believes that it is inside a task, it loads the Kubernetes and Google clients, a second's work.
+        with borrowed_environment({"_KFP_RUNTIME": "true"}):
+            importlib.import_module("kfp")
+        from kfp import dsl, local
 
-    from shardline.pipelines import dag
+        from shardline.pipelines import dag
 
     @dsl.pipeline(name=dag.NAME)
     def pipeline(data: str, root: str, name: str, run_id: str, settings: str) -> None:
@@ -85,8 +80,6 @@ def main(scratch: str) -> None:
 
     runner = local.DockerRunner(**config["docker"]) if config["docker"] else local.SubprocessRunner(use_venv=False)
     local.init(runner=runner, pipeline_root=scratch)
-    gc.freeze()  # what has been loaded stays to the end, so no collection need look at it
-    gc.enable()
     pipeline(**config["parameters"])
 
 

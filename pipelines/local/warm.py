@@ -1,15 +1,13 @@
 """A local run in one warm process, which imports TensorFlow once for all stages, and KFP never."""
 
-import gc
 import importlib
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
 from shardline.components.base.parameters import asks_for_tpu
 from shardline.core.errors import InputError
 from shardline.core.parallel.resources import usable_cores
+from shardline.core.process import hidden_modules, loading_for_good
 from shardline.core.settings.schema import TrainSettings
 from shardline.pipelines.local import worker
 from shardline.pipelines.local.children import Child, Children, children_of, send
@@ -75,21 +73,7 @@ def has_run_before(request: Request) -> bool:
 def _import_tensorflow(settings: TrainSettings) -> None:
     with suppress(InputError):  # the Trainer reports it
         find_tpu(settings)  # sets what TensorFlow reads as it loads
-    gc.disable()
-    with _hidden(OPTIONAL_FOR_TENSORFLOW):
-        importlib.import_module("shardline.models.runtime")
-    importlib.import_module("shardline.training.trainer")
-    gc.freeze()  # what has been loaded stays to the end, so no collection need look at it
-    gc.enable()
-
-
-@contextmanager
-def _hidden(packages: Sequence[str]) -> Iterator[None]:
-    """In this context the packages seem not to be installed. They can be imported afterwards."""
-    unloaded = [package for package in packages if package not in sys.modules]
-    sys.modules.update(dict.fromkeys(unloaded))  # type: ignore[arg-type]  # None makes an import fail
-    try:
-        yield
-    finally:
-        for package in unloaded:
-            del sys.modules[package]
+    with loading_for_good():
+        with hidden_modules(OPTIONAL_FOR_TENSORFLOW):
+            importlib.import_module("shardline.models.runtime")
+        importlib.import_module("shardline.training.trainer")

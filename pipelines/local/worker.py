@@ -3,9 +3,7 @@
 Each line on standard input is a pickled function in base64. An empty line means that no more will come.
 """
 
-import atexit
 import base64
-import gc
 import os
 import pickle
 import queue
@@ -15,13 +13,12 @@ import threading
 import time
 from collections.abc import Callable
 
+from shardline.core import process
 from shardline.core.errors import ShardlineError
-from shardline.core.parallel.signals import STOP_SECONDS, unwind_on_sigterm
+from shardline.core.parallel.signals import STOP_SECONDS
 
 Work = Callable[[], object]
 NO_MORE_WORK = b"\n"
-
-_succeeded = threading.Event()
 
 
 def encode(work: Work) -> bytes:
@@ -39,18 +36,10 @@ def _listen(lines: queue.SimpleQueue[bytes]) -> None:
     os._exit(128 + signal.SIGKILL)
 
 
-def _skip_teardown() -> None:
-    """With TensorFlow loaded, freeing every object takes seconds. No file is open by now."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(0 if _succeeded.is_set() else 1)
-
-
 def main() -> None:
-    atexit.register(_skip_teardown)  # before any library's own, so it runs after them
+    succeeded = process.skip_teardown(status_of_failure=1)
+    process.take_over()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on as SIGTERM
-    unwind_on_sigterm()
-    gc.set_threshold(50_000)  # importing and tracing make millions of objects, and hardly any garbage
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=[lines], daemon=True).start()
     try:
@@ -59,7 +48,7 @@ def main() -> None:
             work()
     except ShardlineError as error:  # the stage's status has it too
         sys.exit(f"Error: {error}")
-    _succeeded.set()
+    succeeded.set()
 
 
 if __name__ == "__main__":
