@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.core.text.decoding import codec_name
 from shardline.core.text.display import quoted
 
 
@@ -69,6 +70,8 @@ class DataSettings(Section):
     """The annotation file or folder to read, relative to DATA. By default all of DATA."""
     class_column: str | None = None
     """The heading of the column that holds the class in a table. By default a usual one, or the only one that could."""
+    encoding: str | None = None
+    """The encoding of label files and of a zip's names that are not Unicode, such as `cp1250`. By default a guess."""
     box_layout: Literal["auto", "xywh", "xyxy", "cxcywh"] = "auto"
     """What a box's four numbers are in a table or JSON that does not say. `auto` goes by which way the boxes fit."""
     label_map: str | None = None
@@ -99,6 +102,13 @@ class DataSettings(Section):
     def __hash__(self) -> int:
         """Frozen settings can be keys, and pydantic's own hash fails on the dictionary `classes`."""
         return hash(json.dumps(self.model_dump(mode="json"), sort_keys=True))
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        if name and not codec_name(name):
+            raise ValueError("should name an encoding, such as cp1250, cp949 or big5")
+        return name
 
     @field_validator("group_by")
     @classmethod

@@ -1,42 +1,25 @@
 """Decode text files of any encoding."""
 
 import codecs
+import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
-from shardline.core.text.code_pages import (
-    MOST_WORDS,
-    OF_TEXT,
-    CodePages,
-    could_be_accidental,
-    guess_encoding,
-    is_garbled_chinese,
-    non_ascii_words,
-)
+# What a guess chooses from. Labels are a few words, so each further encoding makes it wrong more often.
+TEXT_CODE_PAGES = ("cp1252", "mac_roman", "cp1251", "cp932", "gb18030")
+DOS_CODE_PAGES = ("cp850", "cp866", "cp932", "gb18030")  # in which Windows packs the names in a zip
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Each Asian encoding, with the superset that Windows really writes under its name.
+_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949", "big5": "cp950"}
 _XML_DECLARATION = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
-# The Asian encodings, each with the superset that Windows really writes under its name.
-_ASIAN_ENCODINGS = {
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "gb18030": "gb18030",
-    "shift_jis": "cp932",
-    "cp932": "cp932",
-    "euc_jp": "euc_jp",
-    "euc_kr": "cp949",
-    "cp949": "cp949",
-    "big5": "cp950",
-    "cp950": "cp950",
-}
+_WORD = re.compile(rb"(?:[A-Za-z]|[\x80-\xff][\x40-\x7e]?)+")  # in Shift JIS, a second byte may be an ASCII sign
+# A word in Latin letters, in Cyrillic, or in Chinese or Japanese. The wrong code page seldom gives one.
+_PLAUSIBLE = re.compile("(?=.*[A-Za-z])[A-ZÀ-ÞŒ]*[a-zß-ÿœ]*|[Ѐ-ӿ]([а-џґ]+|[А-Я]+)|[A-Z]*[ぁ-ヿ一-鿿]+[A-Z]*")
+_MOST_WORDS = 500
+_FEWEST_BYTES = 200  # that the detector can judge
 
 
 class Decoded(NamedTuple):
@@ -44,67 +27,70 @@ class Decoded(NamedTuple):
     guessed: str  # the encoding if it had to be guessed, or else empty
 
 
-def decode(content: bytes, declared: str = "", shared: Callable[[], str] = lambda: "") -> Decoded:
-    """`declared` is the encoding that the file names. Editors often leave that stale, so plausible UTF-8 outranks it.
+def decode(content: bytes, named: str = "", shared: Callable[[], str] | None = None) -> Decoded:
+    """`named` is the encoding that the user or the file names. That is often stale, so Unicode outranks it.
 
-    `shared` gives the `shared_encoding` of the files around this one. It is called only where that matters.
+    `shared` gives the `guess_encoding` of this file and those around it. It is called only where that matters.
     """
-    if wide := _wide_encoding(content):
-        return Decoded(_normalised(content.decode(wide, "replace")), guessed="")
-    has_mark = content.startswith(codecs.BOM_UTF8)
+    unicode = json.detect_encoding(content)  # by a byte order mark, or by the zeros of UTF-16
+    if not unicode.startswith("utf-8") or content.isascii():
+        return Decoded(_text(content, unicode), guessed="")
+    is_utf8 = _is_in("utf-8", content)
+    if is_utf8 and re.search(rb"[\xe0-\xff]", content):  # a mark or a character of three bytes is no accident
+        return Decoded(_text(content, "utf-8"), guessed="")
+
     content = content.removeprefix(codecs.BOM_UTF8)
-    declared = _legacy_codec(declared)
-
-    text = _strictly(content, "utf-8")
-    if text is not None:
-        if has_mark or content.isascii() or not could_be_accidental(non_ascii_words(content)):
-            return Decoded(text, guessed="")
-        encoding = declared if declared in _ASIAN_ENCODINGS else shared()
-        if encoding in _ASIAN_ENCODINGS and (legacy_text := _strictly(content, encoding)):
-            return Decoded(legacy_text, guessed="" if encoding == declared else encoding)
-        return Decoded(text, guessed="")
-
-    if declared and (text := _strictly(content, declared)):
-        return Decoded(text, guessed="")
-    if (encoding := shared()) and (text := _strictly(content, encoding)):
-        return Decoded(text, guessed=encoding)
-    encoding = guess_encoding(non_ascii_words(content))
-    return Decoded(_normalised(content.decode(encoding, "replace")), guessed=encoding)
+    named = codec_name(named)
+    is_named = _is_in(named, content)
+    encoding = named if is_named else (shared and shared()) or guess_encoding([content])
+    # The GBK bytes of 猫 are also UTF-8 for è.
+    if is_utf8 and not (encoding in _SUPERSETS.values() and _is_in(encoding, content)):
+        return Decoded(_text(content, "utf-8"), guessed="")
+    return Decoded(_text(content, encoding), guessed="" if is_named else encoding)
 
 
-def shared_encoding(contents: Iterable[bytes], code_pages: CodePages = OF_TEXT) -> str:
-    """The legacy encoding that these texts show together. Empty if they give no reason to doubt UTF-8."""
-    declarations: Counter[str] = Counter()
-    legacy_words: set[bytes] = set()
-    doubtful_words: set[bytes] = set()
-    known_words: set[str] = set()
+def guess_encoding(contents: Iterable[bytes], code_pages: tuple[str, ...] = TEXT_CODE_PAGES) -> str:
+    """The encoding of those texts that are not Unicode. Empty if there are none."""
+    words: set[bytes] = set()
     for content in contents:
-        if content.isascii() or _wide_encoding(content):
-            continue
-        words = non_ascii_words(content.removeprefix(codecs.BOM_UTF8))
-        if _strictly(content, "utf-8") is None:
-            legacy_words.update(words)
-            if declared := _legacy_codec(declared_encoding(content)):
-                declarations[declared] += 1
-        elif could_be_accidental(words) and not content.startswith(codecs.BOM_UTF8):
-            doubtful_words.update(words)
-        else:
-            known_words.update(word.decode(errors="replace") for word in words)
+        if len(words) < _MOST_WORDS and json.detect_encoding(content) == "utf-8" and not _is_in("utf-8", content):
+            words.update(word for word in _WORD.findall(content) if not word.isascii())
+    return _detect(b" ".join(sorted(words)[:_MOST_WORDS]), code_pages) if words else ""
 
-    if declarations:
-        return declarations.most_common(1)[0][0]
-    if not legacy_words:
-        return "gb18030" if is_garbled_chinese(sorted(doubtful_words)) else ""
-    encoding = guess_encoding(sorted(legacy_words)[:MOST_WORDS], code_pages, known_words)
-    if doubtful_words and encoding in code_pages.non_latin:  # then they are more words to go by
-        encoding = guess_encoding(sorted(legacy_words | doubtful_words)[:MOST_WORDS], code_pages, known_words)
-    return encoding
+
+@lru_cache(maxsize=256)
+def _detect(words: bytes, code_pages: tuple[str, ...]) -> str:
+    """The detector is made for prose. So it gets only the words in doubt, and ranks code pages but rejects none."""
+    from charset_normalizer import from_bytes
+
+    sample = b" ".join([words] * (1 + _FEWEST_BYTES // len(words)))
+    ranked = from_bytes(sample, cp_isolation=list(code_pages), threshold=10, enable_fallback=False)
+    plausible = {
+        match.encoding: sum(bool(_PLAUSIBLE.fullmatch(word)) for word in str(match).split()) for match in ranked
+    }
+    return max(plausible, key=plausible.__getitem__) if any(plausible.values()) else code_pages[0]
+
+
+def codec_name(name: str) -> str:
+    """Python's name for an encoding of text. Empty if there is none."""
+    with suppress(LookupError, ValueError):
+        "a".encode(name)
+        codec = codecs.lookup(name).name
+        return _SUPERSETS.get(codec, codec)
+    return ""
 
 
 def declared_encoding(content: bytes) -> str:
-    """The encoding that an XML declaration names. Empty for any other text."""
+    """The encoding that an XML declaration names. Empty for any other text, and for Unicode, which shows by itself."""
     declaration = _XML_DECLARATION.search(content[:200])
-    return declaration[1].decode() if declaration else ""
+    codec = codec_name(declaration[1].decode()) if declaration else ""
+    return "" if codec.startswith("utf") else codec
+
+
+def foreign_words(text: str) -> str:
+    """The first few words that depend on the encoding, for a person to check."""
+    words = (word[:30] for word in re.findall(r"[A-Za-z\x80-\U0010ffff]+", text[:1_000_000]) if not word.isascii())
+    return ", ".join(list(dict.fromkeys(words))[:3])
 
 
 def whole_characters(start: bytes) -> bytes:
@@ -116,40 +102,17 @@ def whole_characters(start: bytes) -> bytes:
     return start[:length]
 
 
-def _legacy_codec(name: str) -> str:
-    """Python's name for an encoding. Empty if it is unknown or one of Unicode's, which show in the content."""
+def _is_in(encoding: str, content: bytes) -> bool:
     try:
-        codec = codecs.lookup(name).name
-    except (LookupError, ValueError):
-        return ""
-    return "" if codec.startswith("utf") else _ASIAN_ENCODINGS.get(codec, codec)
-
-
-def _strictly(content: bytes, encoding: str) -> str | None:
-    try:
-        return _normalised(content.decode(encoding))
+        content.decode(encoding)
     except (ValueError, LookupError):
-        return None
+        return False
+    return True
 
 
-def _wide_encoding(content: bytes) -> str:
-    """The kind of UTF-16 or UTF-32 that the content is in. Empty if it is in neither."""
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in its ASCII characters, where every other byte is zero.
-    even_bytes = content[0:200:2]
-    odd_bytes = content[1:200:2]
-    if odd_bytes.count(0) > len(odd_bytes) / 2 > even_bytes.count(0):
-        return "utf-16-le"
-    if even_bytes.count(0) > len(even_bytes) / 2 > odd_bytes.count(0):
-        return "utf-16-be"
-    return ""
-
-
-def _normalised(text: str) -> str:
+def _text(content: bytes, encoding: str) -> str:
     """Without a byte order mark, DOS's end-of-file mark or padding, and with one kind of line end."""
-    text = text.lstrip("\ufeff").rstrip("\x1a\x00")
+    text = content.decode(encoding, "replace").lstrip("\ufeff").rstrip("\x1a\x00")
     for line_end in ("\r\r\n", "\r\n", "\r"):
         text = text.replace(line_end, "\n")
     return text

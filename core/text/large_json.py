@@ -1,4 +1,8 @@
-"""Parse JSON whose text and lists are too large for memory."""
+"""Parse JSON whose text and lists are too large for memory.
+
+ijson does not fit: it takes 1.5 to 2 times as long on COCO files, refuses the NaN that Python writes, and silently
+keeps the last of a key that stands twice.
+"""
 
 import json
 import re

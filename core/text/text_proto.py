@@ -1,4 +1,7 @@
-"""Protobuf text read without its schema, remembering which fields were used."""
+"""Protobuf text read without its schema, remembering which fields were used.
+
+Protobuf's own parser needs the schema, and the Object Detection API's is in no package that runs on this TensorFlow.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

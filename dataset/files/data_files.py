@@ -13,7 +13,14 @@ from shardline.core.data.sources import READ_ERRORS, Source, open_source
 from shardline.core.errors import bad_input
 from shardline.core.images import IMAGE_SUFFIXES
 from shardline.core.settings.data import DataSettings, is_anchored
-from shardline.core.text.decoding import declared_encoding, decode, shared_encoding, whole_characters
+from shardline.core.text.decoding import (
+    Decoded,
+    declared_encoding,
+    decode,
+    foreign_words,
+    guess_encoding,
+    whole_characters,
+)
 from shardline.core.text.display import printable
 from shardline.dataset import limits
 from shardline.dataset.annotations import Findings, Unusable, unreadable
@@ -47,7 +54,7 @@ class DataFiles:
         self._members: dict[str, str] = {}  # what the zip calls each file
         self._outside: dict[str, str] = {}  # the locations of files that a setting brought in
         self._image_scope = ""
-        self._guessed_zip_encoding = ""
+        self._zip_names = Decoded("", guessed="")  # those whose encoding had to be guessed
         self.annotation_scope = ""  # the file or folder that annotations are taken from; empty for all of the data
 
         if storage.is_folder(data):
@@ -98,7 +105,7 @@ class DataFiles:
         return open_source(Source(self._fetched[name]) if name in self._fetched else self.source(name))
 
     def _add_zip(self, location: str) -> None:
-        members, self._guessed_zip_encoding = list_zip(location)
+        members, self._zip_names = list_zip(location, self.settings.encoding or "")
         for name in _data_names(members):
             self.sizes[name] = members[name].file_size
             self._members[name] = members[name].filename
@@ -155,9 +162,8 @@ class DataFiles:
         return Unusable("missing_image", message)
 
     def note_guessed_names(self, findings: Findings) -> None:
-        if self._guessed_zip_encoding:
-            message = f"the names in the zip are not UTF-8; read as {self._guessed_zip_encoding}"
-            findings.repaired("encoding", "", f"{message}. If they look wrong, unpack it and give the folder")
+        if self._zip_names.guessed:
+            findings.repaired("encoding", "", f"the names in the zip are {_guess_explained(self._zip_names)}")
 
     def forget_listing(self) -> None:
         """Frees memory once the annotations are read. No file can be found by name afterwards."""
@@ -189,7 +195,7 @@ class DataFiles:
 
     def head(self, name: str, length: int = 16_384) -> str:
         """The start of a file, to tell its format by."""
-        return decode(whole_characters(self._start(name, length))).text
+        return self._decoded(whole_characters(self._start(name, length))).text
 
     def _start(self, name: str, length: int) -> bytes:
         """Empty if the file cannot be read."""
@@ -204,13 +210,15 @@ class DataFiles:
         """One file has few words to go by, so the encoding is guessed from an even sample of all."""
         names = [name for name in self.ending_in(*_TEXTS, ".names", ".tsv", ".jsonl") if not PROSE_NAME.search(name)]
         step = 1 + len(names) // _MOST_FILES_FOR_ENCODING
-        return shared_encoding(whole_characters(self._start(name, _MOST_BYTES_FOR_ENCODING)) for name in names[::step])
+        return guess_encoding(whole_characters(self._start(name, _MOST_BYTES_FOR_ENCODING)) for name in names[::step])
+
+    def _decoded(self, content: bytes) -> Decoded:
+        return decode(content, self.settings.encoding or declared_encoding(content), lambda: self._shared_encoding)
 
     def _decode(self, name: str, content: bytes, findings: Findings) -> str:
-        decoded = decode(content, declared_encoding(content), lambda: self._shared_encoding)
+        decoded = self._decoded(content)
         if decoded.guessed:
-            message = f"not UTF-8; read as {decoded.guessed}. If labels look wrong, save it as UTF-8"
-            findings.repaired("encoding", name, message)
+            findings.repaired("encoding", name, _guess_explained(decoded))
         return decoded.text
 
     def text(self, name: str, findings: Findings, limit: int = limits.MAX_SIDECAR_BYTES) -> str:
@@ -248,6 +256,10 @@ class DataFiles:
                 return self._decode(name, file.read(), findings)
         except READ_ERRORS as error:
             raise bad_input(self.where(name), f"the file cannot be read ({error})", "Restore it.") from None
+
+
+def _guess_explained(decoded: Decoded) -> str:
+    return f"not UTF-8; read as {decoded.guessed}: {foreign_words(decoded.text)}. If that is wrong, set data.encoding"
 
 
 def _within(name: str, scope: str) -> bool:

@@ -10,8 +10,7 @@ from zipfile import ZipInfo
 from shardline.core import storage
 from shardline.core.data.sources import READ_ERRORS, open_zip
 from shardline.core.errors import bad_input
-from shardline.core.text.code_pages import OF_ZIPS
-from shardline.core.text.decoding import decode, shared_encoding
+from shardline.core.text.decoding import DOS_CODE_PAGES, Decoded, decode, guess_encoding
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
 
@@ -23,16 +22,16 @@ _UNICODE_PATH_FIELD = 0x7075  # where WinRAR and Info-ZIP repeat a name in UTF-8
 
 class ZipListing(NamedTuple):
     members: dict[str, ZipInfo]  # under the names that they would have once unpacked
-    guessed_encoding: str  # of the names; empty if there was nothing to guess
+    guessed: Decoded  # the names whose encoding had to be guessed, one to a line
 
 
-def list_zip(location: str) -> ZipListing:
+def list_zip(location: str, encoding: str) -> ZipListing:
     try:
         members = [member for member in open_zip(location).infolist() if not member.filename.endswith("/")]
     except READ_ERRORS as error:
         raise bad_input(location, f"the zip is cut off or damaged ({error})", "Download or pack it again.") from None
     _refuse_if_too_large(location, members)
-    names, guessed_encoding = _member_names(members)
+    names, guessed = _member_names(members, encoding)
     by_name = {}
     for name, member in zip(map(posixpath.normpath, names), members, strict=True):
         if member.flag_bits & _ENCRYPTED_FLAG:
@@ -40,7 +39,7 @@ def list_zip(location: str) -> ZipListing:
         if name.startswith(("/", "../")):
             raise bad_input(location, f"the path {quoted(name)} leads out of the zip", "Pack the folder again.")
         by_name[name] = member
-    return ZipListing(by_name, guessed_encoding)
+    return ZipListing(by_name, guessed)
 
 
 def _refuse_if_too_large(location: str, members: list[ZipInfo]) -> None:
@@ -51,20 +50,13 @@ def _refuse_if_too_large(location: str, members: list[ZipInfo]) -> None:
         raise bad_input(location, cause, "If you trust it, unpack it and give the folder.")
 
 
-def _member_names(members: list[ZipInfo]) -> tuple[list[str], str]:
-    """The names, and their encoding if it had to be guessed.
-
-    Many packers write UTF-8 without the flag that says so, and Windows writes its own code page.
-    """
+def _member_names(members: list[ZipInfo], encoding: str) -> tuple[list[str], Decoded]:
+    """Many packers write UTF-8 without the flag that says so, and Windows writes its own code page."""
     stored = [_stored_name(member) for member in members]
-    encoding = shared_encoding(stored, OF_ZIPS)
-    names = []
-    guessed = ""
-    for name in stored:
-        decoded = decode(name, shared=lambda: encoding)
-        names.append(decoded.text.replace("\\", "/"))
-        guessed = guessed or decoded.guessed
-    return names, guessed
+    shared = guess_encoding(stored, DOS_CODE_PAGES)
+    decoded = [decode(name, encoding, lambda: shared) for name in stored]
+    guessed = "\n".join(name.text for name in decoded if name.guessed)
+    return [name.text.replace("\\", "/") for name in decoded], Decoded(guessed, shared if guessed else "")
 
 
 def _stored_name(member: ZipInfo) -> bytes:

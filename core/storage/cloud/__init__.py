@@ -4,5 +4,5 @@
 
 They use the providers' own clients, because no library for both does what is needed. obstore gives no CRC-32C, so
 checking an artifact would download it; it has no conditional deletion for the lease; and it sends a conditional write
-as one request, which a poor link never completes. fsspec's s3fs and gcsfs differ in just these things, as ours do.
+as one request, which a poor link never completes. fsspec's s3fs has no CRC-32C either, and cannot renew a lease.
 """

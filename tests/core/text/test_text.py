@@ -20,8 +20,8 @@ def test_labels_survive_their_encoding(word, encoding):
 
 
 def test_a_declared_encoding_is_used_and_a_guess_is_reported():
-    assert decode("żółw".encode("cp1250"), declared="windows-1250") == ("żółw", "")
-    assert decode("cão".encode("cp1252"), declared="no-such").guessed == "cp1252"
+    assert decode("żółw".encode("cp1250"), named="windows-1250") == ("żółw", "")
+    assert decode("cão".encode("cp1252"), named="no-such").guessed == "cp1252"
 
 
 def test_printable_escapes_only_what_a_terminal_would_obey():
