@@ -1,6 +1,6 @@
 """Protobuf text read without its schema, remembering which fields were used.
 
-Protobuf's own parser needs the schema, and the Object Detection API's is in no package that runs on this TensorFlow.
+Protobuf's own parser needs the schema, which only the Object Detection API has. Its tokenizer does the rest.
 """
 
 from collections.abc import Iterator
