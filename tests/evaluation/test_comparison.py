@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from assessed import compared
 
-from shardline.core.data.dataset import Box, Example
-from shardline.core.data.instances import Instances
+from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.settings.schema import GateSettings
 from shardline.tasks import TASKS
@@ -13,7 +13,8 @@ LABELS = {1: "cat", 2: "dog", 3: "owl"}
 
 
 def image(boxes=(), label=None, scene=0):
-    return Example("image", Source(""), "", 100, 100, "eval", tuple(boxes), label, scene=scene)
+    instances = Instances.of(boxes) if label is None else Instances.of_classes(label)
+    return Example("image", Source(""), "", 100, 100, "eval", instances, scene=scene)
 
 
 def compare(counts, candidate_misses, published_misses, labels=LABELS, frames=1, **gate):

@@ -17,7 +17,8 @@ IMAGES = 200  # of each class
 
 def comparison(candidate, published, version):
     labels = {class_id: f"class {class_id}" for class_id in range(len(candidate))}
-    examples = [classified(1, 1)[0]._replace(label=class_id) for class_id in labels for _ in range(IMAGES)]
+    by_class = [classified(1, 1)[0]._replace(instances=Instances.of_classes(class_id)) for class_id in labels]
+    examples = [example for example in by_class for _ in range(IMAGES)]
 
     def predictions(model):
         answers = [class_id + (image < misses) for class_id, misses in enumerate(model) for image in range(IMAGES)]

@@ -94,7 +94,8 @@ def test_a_served_copy_predicts_only_on_new_images_whatever_their_names_and_orde
 
     served = str(shutil.copytree(model, tmp_path / "served"))
     read_card(served).model_copy(update={"thresholds": {0: 0.4}}).attach(served)
-    moved = [example._replace(name="moved", source=Source("nowhere"), label=2) for example in examples[:7]]
+    changes = {"name": "moved", "source": Source("nowhere"), "instances": Instances.of_classes(2)}
+    moved = [example._replace(**changes) for example in examples[:7]]
     answers, progress = predict(root, served, (moved + examples[7:])[::-1])
     assert (answers, progress.images) == (right_answers(range(9, -1, -1)), 3)
 

@@ -23,7 +23,7 @@ def runtime():
 
 
 def test_scoring_names_the_image(runtime):
-    sliver = Example("sliver.png", Source("sliver.png"), "0" * 32, 4, 5000, "eval", ())
+    sliver = Example("sliver.png", Source("sliver.png"), "0" * 32, 4, 5000, "eval")
     with pytest.raises(InputError, match=r"sliver\.png: .* 52 tiles"):
         predict_examples(runtime, [sliver], Progress())
 

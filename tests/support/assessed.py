@@ -3,8 +3,8 @@
 import numpy as np
 from networks import spec_of
 
-from shardline.core.data.dataset import Box, Dataset, Example
-from shardline.core.data.instances import Instances
+from shardline.core.data.dataset import Dataset, Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.settings.schema import Settings
 from shardline.evaluation.assessment import assess
@@ -22,12 +22,13 @@ def classified(truth, answer, score=0.7):
     """An example and its prediction."""
     probabilities = np.full(4, (1 - score) / 3)
     probabilities[answer] = score
-    return Example("", Source(""), "", 72, 96, "eval", label=truth), from_probabilities(probabilities)
+    example = Example("", Source(""), "", 72, 96, "eval", Instances.of_classes(truth))
+    return example, from_probabilities(probabilities)
 
 
 def detected(truths, answers, size=(72, 96)):
     """An example and its prediction. A truth is its corners and class id; an answer also has a score."""
-    example = Example("", Source(""), "", *size, "eval", tuple(Box(*corners, label) for corners, label in truths))
+    example = Example("", Source(""), "", *size, "eval", Instances.of(Box(*box, label) for box, label in truths))
     prediction = Instances(
         classes=np.array([class_id for _, class_id, _ in answers], int),
         scores=np.array([score for _, _, score in answers]),
@@ -42,7 +43,7 @@ def assessed(cases, labels=LABELS, split="eval", image_file=""):
         example._replace(name=example.name or f"{number}.jpg", source=Source(str(image_file)))
         for number, (example, _) in enumerate(cases)
     ]
-    task = TASKS["detection" if examples[0].label is None else "classification"]
+    task = TASKS["classification" if examples[0].instances.boxes is None else "detection"]
     predictions = [prediction for _, prediction in cases]
     thresholds = dict.fromkeys(labels, 0.5) if task.has_boxes else {}
     return assess(task, labels, {split: examples}, predictions, thresholds)

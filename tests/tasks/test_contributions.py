@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardline.core.data.dataset import Box, Example
-from shardline.core.data.instances import Instances
+from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.tasks import TASKS
 from shardline.tasks.classification.task import from_probabilities
@@ -13,7 +13,8 @@ LABELS = {3: "owl", 1: "cat", 2: "dog"}
 
 
 def image(boxes=(), label=None):
-    return Example("image", Source(""), "", 100, 100, "eval", tuple(boxes), label)
+    instances = Instances.of(boxes) if label is None else Instances.of_classes(label)
+    return Example("image", Source(""), "", 100, 100, "eval", instances)
 
 
 def random_classification(rng):

@@ -135,7 +135,7 @@ def test_confident_contradictions_point_at_labels_unless_the_model_is_often_wron
 
 def test_few_images_or_few_scenes_are_too_few():
     assert "With 12 images, the accuracy could be anywhere from 0.8" in advice_on(answers(1, 12))["few_eval_images"]
-    frames = [(example._replace(scene=example.label), prediction) for example, prediction in answers(1)]
+    frames = [(example._replace(scene=example.class_ids[0]), prediction) for example, prediction in answers(1)]
     assert "With 600 images of 3 scenes" in advice_on(frames)["few_eval_images"]
 
 

@@ -94,7 +94,7 @@ def test_of_1000_classes_those_that_need_attention_come_first():
     right = [Instances(np.array([class_id]), scores=np.array([0.7])) for class_id in true_ids]
     answered = [right[{900: 40, 700: 701}.get(class_id, class_id)] for class_id in true_ids]
     answered[700] = right[700]
-    examples = [classified(1, 1)[0]._replace(label=class_id) for class_id in true_ids]
+    examples = [classified(1, 1)[0]._replace(instances=Instances.of_classes(class_id)) for class_id in true_ids]
     assessment = assessed(list(zip(examples, answered, strict=True)), labels)
     [split] = assessment.splits
     assert [row.name for row in sections.class_rows(assessment, split)[:2]] == ["species 900", "species 700"]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.tasks import TASKS
 from shardline.tasks.classification.task import from_probabilities
@@ -11,7 +12,7 @@ LABELS = {0: "a", 1: "b", 2: "c"}
 
 
 def image(label):
-    return Example("image", Source(""), "", 100, 200, "eval", label=label)
+    return Example("image", Source(""), "", 100, 200, "eval", Instances.of_classes(label))
 
 
 def predicted(*probabilities):

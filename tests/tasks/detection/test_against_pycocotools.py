@@ -5,8 +5,8 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from shardline.core.data.dataset import Box, Example
-from shardline.core.data.instances import Instances
+from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.tasks import TASKS
 from shardline.tasks.detection import tables
@@ -31,7 +31,7 @@ def random_image(rng, boxes, spread):
     other_ids = rng.choice([*LABELS, 5], size=len(sources))
     detected_ids = np.where(rng.random(len(sources)) < 0.8, class_ids[sources], other_ids)
     prediction = Instances(detected_ids, detected / TO_CORNERS, rng.integers(1, 16, size=len(sources)) / 16)
-    return Example("image", Source(""), "", HEIGHT, WIDTH, "eval", tuple(truths)), prediction
+    return Example("image", Source(""), "", HEIGHT, WIDTH, "eval", Instances.of(truths)), prediction
 
 
 def as_coco(image_count, annotations):
@@ -56,7 +56,7 @@ def pycocotools_precision(examples, predictions):
     truths = []
     detections = []
     for image, (example, prediction) in enumerate(zip(examples, predictions, strict=True)):
-        for box in example.boxes:
+        for box in example.instances.rows():
             is_region = box.difficult and box.crowd  # which COCO can only say as a crowd of each class
             for class_id in LABELS if is_region else [box.label]:
                 truths.append(annotation(image, class_id, box[:4]) | {"iscrowd": int(box.crowd)})
@@ -99,7 +99,7 @@ def test_every_figure_is_that_of_pycocotools(seed, monkeypatch):
     cases = [random_image(rng, rng.integers(16), spread=3) for _ in range(1 + seed % 10)]
     example, prediction = cases[-1]
     if seed % 2:
-        cases[-1] = (example._replace(boxes=()), prediction)
+        cases[-1] = (example._replace(instances=Instances()), prediction)
     assert_equals_pycocotools(cases)
 
 

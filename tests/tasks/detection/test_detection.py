@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from shardline.core.data.dataset import Box, Example
-from shardline.core.data.instances import Instances
+from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.tasks import TASKS
 
@@ -15,7 +15,7 @@ RIGHT = (0.5, 0.5, 0.9, 0.9)
 
 
 def image(*boxes, size=(100, 200)):
-    return Example("image", Source(""), "", *size, "eval", boxes)
+    return Example("image", Source(""), "", *size, "eval", Instances.of(boxes))
 
 
 def found(*detections):
@@ -68,7 +68,7 @@ def test_perfect_predictions_score_one_also_in_a_crowded_image():
     examples = [image(Box(*LEFT, 1), Box(*RIGHT, 5)), image(), image(*grid)]
     predictions = []
     for example in examples:
-        detections = [(box[:4], box.label, 0.9) for box in example.boxes]
+        detections = [(box[:4], box.label, 0.9) for box in example.instances.rows()]
         predictions.append(found(*detections))
     assert DETECTION.score(examples, predictions, LABELS).overall == pytest.approx({"AP": 1, "AP50": 1, "AP75": 1})
 
