@@ -25,7 +25,6 @@ from shardline.tasks.task import Task
 class Candidate:
     """A newly trained model, with its matches and its score on the eval split."""
 
-    model: str  # the SavedModel's folder
     predictor: Predictor
     dataset: Dataset
     matches: Matches
@@ -69,7 +68,7 @@ def _compare(
     """Score the candidate and version `number` on the eval images that neither has trained on."""
     baseline = versions.folder(number)
     dataset = candidate.dataset
-    seen = seen_among(candidate.matches.examples, trained_on(baseline) | trained_on(candidate.model))
+    seen = seen_among(candidate.matches.examples, trained_on(baseline) | trained_on(candidate.predictor.saved_model))
     unseen = [index for index, example in enumerate(candidate.matches.examples) if example.md5 not in seen]
     examples = [candidate.matches.examples[index] for index in unseen]
 

@@ -1,7 +1,7 @@
 """Run a model on the images that it has not predicted on before, as a Beam step."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -25,25 +25,6 @@ IMAGES_IN_A_BUNDLE = 500
 _model_lock = threading.Lock()  # a worker may be given several bundles at once, and one model uses all its cores
 
 
-class _ByImage:
-    """One model's predictions, by the image's MD5."""
-
-    def __init__(self) -> None:
-        self._spool: Spool[Instances] = Spool()
-        self._positions: dict[str, int] = {}
-
-    def add(self, by_md5: Mapping[str, Instances]) -> None:
-        """An image's first prediction stays."""
-        self._positions |= {md5: self._spool.add(one) for md5, one in by_md5.items() if md5 not in self._positions}
-
-    def missing(self, examples: Sequence[Example]) -> list[Example]:
-        """One example for each image that has no prediction yet."""
-        return list({example.md5: example for example in examples if example.md5 not in self._positions}.values())
-
-    def of(self, examples: Sequence[Example]) -> Sequence[Instances]:
-        return selected(self._spool, [self._positions[example.md5] for example in examples])
-
-
 class Predictor:
     """The predictions of a model in a root. Each is made once, and then kept there."""
 
@@ -58,19 +39,21 @@ class Predictor:
         self.saved_model = saved_model
         self._step = _Step(saved_model, digest, PredictionCache.of(root, model, digest))
         self._progress = progress
-        self._known = _ByImage()
+        self._spool: Spool[Instances] = Spool()
+        self._positions: dict[str, int] = {}  # in the spool, by the image's MD5. An image's first prediction stays
         self._files_read: set[str] = set()
 
     def predict(self, examples: Sequence[Example], activity: str) -> Sequence[Instances]:
         """A prediction for each example. `activity` is what the progress calls making the missing ones."""
         self._read_new_files()
-        if missing := self._known.missing(examples):
-            self._make(missing, activity)
+        missing = {example.md5: example for example in examples if example.md5 not in self._positions}
+        if missing:
+            self._make(list(missing.values()), activity)
             self._read_new_files()
-            if self._known.missing(examples):
+            if missing.keys() - self._positions.keys():
                 cause = "predictions were deleted or damaged as soon as they were written"
                 raise ShardlineError(f"{self._step.cache.folder}: {cause}. Run again.")
-        return self._known.of(examples)
+        return selected(self._spool, [self._positions[example.md5] for example in examples])
 
     def _make(self, examples: list[Example], activity: str) -> None:
         step = self._step
@@ -98,19 +81,15 @@ class Predictor:
                 self._progress.note(f"warning: {location} is damaged, so its images are predicted on again")
                 storage.remove(location)
                 continue
-            self._known.add(by_md5)
+            self._positions |= {md5: self._spool.add(by_md5[md5]) for md5 in by_md5 if md5 not in self._positions}
             if by_md5:
                 self._files_read.add(location)
 
 
 def predict_without_keeping(runtime: Runtime, examples: Sequence[Example], progress: Progress) -> Sequence[Instances]:
     """A prediction for each example, from a model that need not be in a root."""
-    known = _ByImage()
-    distinct = known.missing(examples)
-    progress.start("scoring", len(distinct))
-    for bundle in _bundles(distinct):
-        known.add(_predict_bundle(runtime, bundle, progress))
-    return known.of(examples)
+    progress.start("scoring", len(examples))
+    return Spool(found for bundle in _bundles(examples) for found in _predict_bundle(runtime, bundle, progress))
 
 
 @dataclass(frozen=True)
@@ -125,8 +104,8 @@ class _Step:
     def __call__(self, bundle: Sequence[Example], progress: Progress) -> None:
         runtime = self.runtime or self.load()
         with _model_lock:
-            by_md5 = _predict_bundle(runtime, bundle, progress)
-        self.cache.add(by_md5)
+            predictions = _predict_bundle(runtime, bundle, progress)
+        self.cache.add({example.md5: found for example, found in zip(bundle, predictions, strict=True)})
 
     def load(self) -> SavedModelRuntime:
         with _model_lock:
@@ -141,10 +120,8 @@ def _load_once(saved_model: str, digest: str) -> SavedModelRuntime:
     return runtime
 
 
-def _predict_bundle(runtime: Runtime, bundle: Sequence[Example], progress: Progress) -> dict[str, Instances]:
-    """By each image's MD5."""
-    predictions = map(runtime.task.scored_part, predict_examples(runtime, bundle, progress))
-    return {example.md5: prediction for example, prediction in zip(bundle, predictions, strict=True)}
+def _predict_bundle(runtime: Runtime, bundle: Sequence[Example], progress: Progress) -> list[Instances]:
+    return [runtime.task.scored_part(prediction) for prediction in predict_examples(runtime, bundle, progress)]
 
 
 def _bundles(examples: Sequence[Example]) -> list[Sequence[Example]]:

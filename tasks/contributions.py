@@ -1,7 +1,6 @@
 """A score taken apart by image and class, so that resampling it is a matter of sums."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,20 +35,3 @@ class Contributions:
     def item_weights(self) -> np.ndarray:
         """For each class, the share of the overall score that one of its true boxes or images has."""
         return self.class_weights / np.maximum(self.class_counts, 1)
-
-
-class TrueItems(NamedTuple):
-    """Parallel arrays with an entry for each classified image that counts."""
-
-    images: np.ndarray
-    classes: np.ndarray
-
-
-def accuracy_contributions(truths: TrueItems, is_right: np.ndarray, class_count: int) -> Contributions:
-    """Accuracy, and each class's recall."""
-    class_counts = np.bincount(truths.classes, minlength=class_count)
-    with np.errstate(invalid="ignore"):
-        recalls = np.bincount(truths.classes, is_right, class_count) / class_counts
-    class_weights = class_counts / max(len(is_right), 1)
-    counts = np.ones(len(is_right))
-    return Contributions(truths.images, truths.classes, is_right.astype(float), counts, recalls, class_weights)

@@ -43,7 +43,7 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
 
     min_score = task.least_score(splits["eval"]) if gate.min_score is None else gate.min_score
     matches = assessment.splits[0].matches  # eval comes first
-    candidate = Candidate(saved_model, predictor, dataset, matches, score, model.cut_short)
+    candidate = Candidate(predictor, dataset, matches, score, model.cut_short)
     verdict = judge(candidate, gate, min_score, versions, stage.progress)
     applied_gate = gate.model_copy(update={"min_score": min_score})
 

@@ -110,7 +110,7 @@ def _gate_again(stage: Stage, examples: Examples, versions: Versions) -> Verdict
     predictor = Predictor(root, evaluation.model, saved_model, stage.progress)
     matches = TASKS[dataset.task].match(held_out, predictor.predict(held_out, "scoring"), dataset.labels)
     score = evaluation.metrics["eval"][evaluation.metric]
-    candidate = Candidate(saved_model, predictor, dataset, matches, score, evaluation.cut_short)
+    candidate = Candidate(predictor, dataset, matches, score, evaluation.cut_short)
     return judge(candidate, stage.request.settings.gate, evaluation.min_score, versions, stage.progress)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.contributions import Contributions, TrueItems, accuracy_contributions
+from shardline.tasks.contributions import Contributions
 from shardline.tasks.matches import Matches, class_positions
 from shardline.tasks.review import PAIR, Review
 from shardline.tasks.scores import Scores
@@ -94,9 +94,18 @@ class _ImageMatches(Matches):
         classes = class_positions(self._true_ids[images], labels)
         counted = np.flatnonzero(classes < len(labels))
         is_right = (self._true_ids == self._answer_ids)[images[counted]]
-        return {
-            Classification.metric: accuracy_contributions(TrueItems(counted, classes[counted]), is_right, len(labels))
-        }
+        return {Classification.metric: accuracy_contributions(counted, classes[counted], is_right, len(labels))}
+
+
+def accuracy_contributions(
+    images: np.ndarray, classes: np.ndarray, is_right: np.ndarray, class_count: int
+) -> Contributions:
+    """To accuracy, and to each class's recall. The arrays have an entry for each image that counts."""
+    class_counts = np.bincount(classes, minlength=class_count)
+    with np.errstate(invalid="ignore"):
+        recalls = np.bincount(classes, is_right, class_count) / class_counts
+    class_weights = class_counts / max(len(is_right), 1)
+    return Contributions(images, classes, is_right.astype(float), np.ones(len(is_right)), recalls, class_weights)
 
 
 def from_probabilities(probabilities: np.ndarray) -> Instances:

@@ -4,14 +4,15 @@ from scipy import stats
 from simulated_models import Trial
 
 from shardline.evaluation.intervals import score_interval
-from shardline.tasks.contributions import TrueItems, accuracy_contributions
+from shardline.tasks.classification.task import accuracy_contributions
 
 
 def accuracy_interval(right, images, frames=1):
     """Each image is repeated `frames` times, as one scene."""
     is_right = np.repeat(np.arange(images) < right, frames)
-    truths = TrueItems(np.arange(len(is_right)), np.zeros(len(is_right), int))
-    return score_interval(right / images, accuracy_contributions(truths, is_right, 1), truths.images // frames)
+    rows = np.arange(len(is_right))
+    contributions = accuracy_contributions(rows, np.zeros_like(rows), is_right, 1)
+    return score_interval(right / images, contributions, rows // frames)
 
 
 @pytest.mark.parametrize(("right", "images"), [(9, 10), (30, 60), (1800, 2000)])

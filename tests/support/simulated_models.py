@@ -16,7 +16,7 @@ from shardline.core.data.sources import Source
 from shardline.core.settings.schema import GateSettings
 from shardline.evaluation.comparison import differences
 from shardline.tasks import TASKS
-from shardline.tasks.contributions import TrueItems, accuracy_contributions
+from shardline.tasks.classification.task import accuracy_contributions
 from shardline.tasks.detection.precision import Ranking, precision_contributions
 from shardline.tasks.detection.scoring import METRICS
 
@@ -26,6 +26,13 @@ IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)[:, np.newaxis]
 IOU_NOISE = 0.035  # of each model, around the IoU that the box allows
 # With this, the AP of two equal detectors differs as much as that of two seeds does on the raccoon photos.
 DISAGREEMENT_OF_SEEDS = 0.02
+
+
+class TrueItems(NamedTuple):
+    """Parallel arrays with an entry for each true box or image."""
+
+    images: np.ndarray
+    classes: np.ndarray
 
 
 class Detected(NamedTuple):
@@ -87,7 +94,7 @@ class Trial:
     def contributions(self, answers):
         truths = TrueItems(self._in_all_frames(self.truths.images), np.tile(self.truths.classes, self.frames))
         if self.task == "classification":
-            return {"accuracy": accuracy_contributions(truths, np.tile(answers, self.frames), self.class_count)}
+            return {"accuracy": accuracy_contributions(*truths, np.tile(answers, self.frames), self.class_count)}
         repeated = [np.tile(column, self.frames) for column in answers[1:]]
         rankings = self._rankings(truths, Detected(self._in_all_frames(answers.images), *repeated))
         metrics = {name: METRICS[name] for name in TASKS[self.task].shown_metrics}
