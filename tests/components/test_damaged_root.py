@@ -120,7 +120,8 @@ def test_verify_names_every_damaged_file_and_no_other(home, capsys, tmp_path):
 
 def list_runs(home, capsys):
     result, warnings = command(capsys, "runs", "--root", home.root)
-    return [(run["metrics"], run["version"], run["settings"]) for run in result["runs"]], warnings
+    fields = ("metrics", "version", "settings")
+    return {run["run_id"]: {field: run[field] for field in fields} for run in result["runs"]}, warnings
 
 
 def clean(home, capsys):
@@ -143,20 +144,41 @@ def run_again(home, capsys):
     return (result.metrics, result.version, result.splits), "\n".join(notes)
 
 
+def has_to_stop(use, name, harm):
+    """A run writes the root's marker again, and decides anew what a name's deleted file held."""
+    if use is run_again:
+        return Path(name).parent == Path("names/colours") and harm is not delete
+    return name == "shardline-root.json"
+
+
+def history_without(name, runs):
+    """A run's file takes with it only what that file told."""
+    _, run_id, file = name.split("/")
+    if file == "run.json":
+        return {other: run for other, run in runs.items() if other != run_id}
+    lost = {"evaluator": {"metrics": {}}, "pusher": {"version": None}}.get(file.partition(".")[0], {})
+    return runs | {run_id: runs[run_id] | lost}
+
+
 @pytest.mark.parametrize("use", [list_runs, clean, rollback, run_again])
-def test_a_command_gives_the_same_result_or_names_the_file(home, capsys, use):
+def test_a_command_gives_the_right_result_or_stops_at_a_file_that_it_needs(home, capsys, use):
     fresh_root(home)
     expected, _ = use(home, capsys)
     every_case = list(cases(home.sound))
     for name, harm, seed in every_case[:: len(HARMS)]:  # each sort once, with a harm that the seed chose
         file = fresh_root(home) / name
         harm(file, random.Random(seed))
-        try:
-            outcome, said = use(home, capsys)
-        except ShardlineError as error:
-            outcome, said = None, str(error)
-        is_history_only = name.endswith("/pusher.json") and harm is delete  # the run then looks as if it was killed
-        assert outcome == expected or str(file) in said or is_history_only, (name, harm)
+        if has_to_stop(use, name, harm):
+            with pytest.raises(InputError, match=re.escape(str(file))):
+                use(home, capsys)
+            continue
+        outcome, said = use(home, capsys)
+        if use is list_runs and name.startswith("runs/"):
+            assert outcome == history_without(name, expected), (name, harm)
+            looks_killed = file.name == "pusher.json" and harm is delete
+            assert str(file) in said or looks_killed, (name, harm)
+        else:
+            assert outcome == expected, (name, harm)
 
 
 @pytest.mark.parametrize("harm", HARMS)
