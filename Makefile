@@ -128,7 +128,8 @@ install-reference: .venv-reference/installed
 	touch $@
 
 # What the benchmarks compare with. `make bench` installs each when a case needs it.
-RELEASE := 1384d0e
+# RELEASE is the last release's commit: change it after each release.
+RELEASE := 05cbbb1
 install-release: .venv-release/installed-$(RELEASE)
 
 .venv-release/installed-$(RELEASE): | $(BIN)/uv

@@ -27,11 +27,6 @@ def release_command() -> list[str]:
     return [*WITHOUT_THIS_CHECKOUT, str(_programs("release") / "shardline")]
 
 
-def release_module_command(module: str) -> list[str]:
-    """Runs a module of the benchmarks in which `shardline` is the release."""
-    return ["env", f"PYTHONPATH={CHECKOUT}", str(_programs("release") / "python"), "-m", module]
-
-
 def peer_command(module: str, scratch: Path) -> list[str]:
     """Ultralytics reports usage and installs packages unless it is told not to, so the peers get no network at all."""
     variables = [

@@ -15,6 +15,7 @@ from typing import Any
 
 SHARDLINE = str(Path(sys.executable).with_name("shardline"))
 LAUNCHER = Path(__file__).with_name("launcher.py")
+GATE_REFUSED = 3  # a run's exit status
 REPEATS = 3
 MIN_BATCHES = 4  # in one timed interval
 
@@ -43,7 +44,7 @@ def shardline(*arguments: object, **settings: object) -> Finished:
     """Time the installed command. In a setting's name, two underscores stand for the dot."""
     assignments = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
     command = [SHARDLINE, *map(str, arguments), *assignments, "--json"]
-    return timed(command, allowed_statuses=(0, 3))  # 3: the gate refused the model
+    return timed(command, allowed_statuses=(0, GATE_REFUSED))
 
 
 def call(function: str, *arguments: object) -> Finished:

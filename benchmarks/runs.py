@@ -1,13 +1,13 @@
 """Shardline's own runs. Those that several cases need are made once."""
 
 import shutil
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.data import WORK
 from benchmarks.measure import Finished, shardline
-from benchmarks.schedules import Search, Trial, shortest_schedule, steadied
+from benchmarks.schedules import Trial, steadied
 from benchmarks.shared_split import measured, require_same_split, shared_set
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
@@ -18,7 +18,6 @@ from shardline.store.manifests import Records, TrainerManifest
 ROOTS = WORK / "roots"
 BASELINE_MODEL = "resnet18"  # the network that Model Garden and Keras train
 DATA_STAGES = ("example_gen", "transform")
-TRAINING_SECONDS = (3, 5, 8, 12, 18, 25, 35, 50, 70, 100, 140, 200, 280, 400, 560)  # for `train.max_minutes`
 
 
 def empty_root(name: str) -> Path:
@@ -84,20 +83,6 @@ def copy_of_default_root(name: str) -> Path:
     """The root as the default run left it, for a case that would change it."""
     default_run(name)
     return shutil.copytree(ROOTS / f"default-{name}", empty_root("copy"), symlinks=True)
-
-
-def _run_within(name: str, training_seconds: float) -> Trial:
-    run = first_run(shared_set(name), "trial", train__max_minutes=round(training_seconds / 60, 4))
-    return as_trial(run, training_seconds)
-
-
-def quickest_run(name: str, metric: str, goal: float, expected_seconds: float) -> Search:
-    """The least `train.max_minutes` that reaches the goal. The default run is the longest schedule."""
-    default = default_trial(name)
-    limits = [seconds for seconds in TRAINING_SECONDS if seconds < default.seconds]
-    first = min(limits, key=lambda seconds: abs(seconds - expected_seconds))
-    search = shortest_schedule("Shardline", partial(_run_within, name), limits, first, metric, goal)
-    return search.or_else(default, metric, goal)
 
 
 def training_speed(run: Finished) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""How soon, how fast and how well exported models answer."""
+"""How fast and how well exported models answer."""
 
 import statistics
 import time
@@ -12,15 +12,13 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.data import PHOTO_SIZE, voc_folder
-from benchmarks.environments import release_command
-from benchmarks.measure import call, median_seconds, shardline, timed
+from benchmarks.measure import call, shardline
 from benchmarks.registry import Result, case
-from benchmarks.runs import ROOTS, default_run, empty_root
+from benchmarks.runs import ROOTS, default_run
 from shardline import load
 from shardline.inference.video.writing import write_video
 
 FOLDER = ROOTS / "exports"
-RELEASE_STEPS = 75  # enough to find objects; more would not change the time of a prediction
 FRAMES = 96
 FRAME_RATE = 30
 FRAMES_PER_SCENE = 12
@@ -39,49 +37,21 @@ def _default_model(data: str) -> str:
     return str(default_run(data).output["model"])
 
 
-def _release_model() -> str:
-    """The default model of that release, trained by it."""
-    options = ["--root", str(empty_root("release-exported")), f"--set=train.steps={RELEASE_STEPS}", "--json"]
-    return str(timed([*release_command(), "run", str(voc_folder()), *options]).output["model"])
-
-
-def _export(model: str, name: str, quantize: str | None) -> Export:
-    options = ["--quantize", quantize] if quantize else []
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    file = FOLDER / name
-    output = shardline("export", model, "--out", file, *options).output
-    format_name = "onnx" if file.suffix == ".onnx" else "openvino"
-    return Export(file, output[format_name]["figures"], output["saved_model"]["figures"])
-
-
 @cache
 def _default_export(data: str, name: str) -> Export:
-    return _export(_default_model(data), f"{data}-{name}", EXPORTS[name])
-
-
-def _images() -> list[Path]:
-    return sorted(voc_folder().glob("JPEGImages/*"))
-
-
-@case(target=5)
-def first_answer() -> Result:
-    """The whole `predict` command on one image: the release with its SavedModel, and the ONNX export of that model."""
-    model = _release_model()
-    exported = _export(model, "release.onnx", None).file
-    default = _default_export("bccd", "model.onnx").file
-    image = str(_images()[0])
-    ours = median_seconds(lambda: shardline("predict", exported, image))
-    baseline = median_seconds(lambda: timed([*release_command(), "predict", model, image, "--json"]))
-    return Result(
-        ours, baseline, "s", {"default_model_s": median_seconds(lambda: shardline("predict", default, image))}
-    )
+    options = ["--quantize", EXPORTS[name]] if EXPORTS[name] else []
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    file = FOLDER / f"{data}-{name}"
+    output = shardline("export", _default_model(data), "--out", file, *options).output
+    format_name = "onnx" if file.suffix == ".onnx" else "openvino"
+    return Export(file, output[format_name]["figures"], output["saved_model"]["figures"])
 
 
 def _write_clip() -> Path:
     """720p, panning across images of the kind that the model knows, so that suppression has its usual work."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     clip = FOLDER / "clip.mp4"
-    images = _images()
+    images = sorted(voc_folder().glob("JPEGImages/*"))
     with write_video(str(clip), Fraction(FRAME_RATE)) as video:
         for frame in range(FRAMES):
             with Image.open(images[frame // FRAMES_PER_SCENE % len(images)]) as image:

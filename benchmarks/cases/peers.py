@@ -8,7 +8,7 @@ from typing import NamedTuple
 from benchmarks.environments import PRECISION, peer_command
 from benchmarks.measure import timed
 from benchmarks.registry import Race, Result, case
-from benchmarks.runs import default_trial, empty_root, quickest_run
+from benchmarks.runs import as_trial, default_trial, empty_root, first_run
 from benchmarks.schedules import Search, Trial, shortest_schedule
 from benchmarks.shared_split import score_predictions, shared_set
 from shardline.core.parallel.resources import usable_cores
@@ -16,6 +16,7 @@ from shardline.models.backbones import BACKBONES
 
 MARGIN = 0.02  # under the default run's score
 EXPECTED_TRAINING_SHARE = 0.4  # of the default run's time: where the search for Shardline's schedule starts
+TRAINING_SECONDS = (3, 5, 8, 12, 18, 25, 35, 50, 70, 100, 140, 200, 280, 400, 560)  # for `train.max_minutes`
 MULTIPLES = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 7, 10)  # of Shardline's time, that a peer may train for
 
 
@@ -48,11 +49,24 @@ def _run_peer(peer: Peer, data: Path, training_seconds: float) -> Trial:
     return Trial(training_seconds, run.seconds, score_predictions(data, run.output))
 
 
+def _run_within(name: str, training_seconds: float) -> Trial:
+    run = first_run(shared_set(name), "trial", train__max_minutes=round(training_seconds / 60, 4))
+    return as_trial(run, training_seconds)
+
+
+def _quickest_run(name: str, metric: str, goal: float) -> Search:
+    """The least `train.max_minutes` that reaches the goal. The default run is the longest schedule."""
+    default = default_trial(name)
+    limits = [seconds for seconds in TRAINING_SECONDS if seconds < default.seconds]
+    first = min(limits, key=lambda seconds: abs(seconds - EXPECTED_TRAINING_SHARE * default.seconds))
+    search = shortest_schedule("Shardline", partial(_run_within, name), limits, first, metric, goal)
+    return search.or_else(default, metric, goal)
+
+
 def _against_peers(name: str, metric: str, peers: list[Peer], first_multiple: float) -> Result:
     """`first_multiple` is where the search for the first peer's schedule starts."""
-    default = default_trial(name)
-    goal = default.scores[metric] - MARGIN
-    ours = quickest_run(name, metric, goal, EXPECTED_TRAINING_SHARE * default.seconds)
+    goal = default_trial(name).scores[metric] - MARGIN
+    ours = _quickest_run(name, metric, goal)
 
     schedules = [multiple * ours.chosen.seconds for multiple in MULTIPLES]
     first = first_multiple * ours.chosen.seconds
