@@ -223,7 +223,7 @@ test-tpu-compile: install install-tpu-compiler
 	$(BIN)/pytest tests/tpu
 
 docs: install
-	$(BIN)/python docs/write_settings.py
+	$(BIN)/python docs/write_reference.py
 
 fuzz: install
 	$(BIN)/python tests/fuzzing/fuzz_readers.py
