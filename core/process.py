@@ -21,13 +21,14 @@ THREADS_FOR_AN_OP = "TF_NUM_INTRAOP_THREADS"
 KERAS_2 = {"TF_USE_LEGACY_KERAS": "1"}  # on which Model Garden runs
 
 _borrowing = threading.RLock()
+_taken_over = threading.Event()
 
 
-def take_over(for_batches: bool = True) -> None:
+def take_over() -> None:
     """The first thing that an entry point does."""
     unwind_on_sigterm()  # so that stages are stopped, and locks in a bucket released
     gc.set_threshold(50_000)  # importing and tracing make millions of objects, and hardly any garbage
-    os.environ.update(tensorflow_defaults(for_batches) | KERAS_2)
+    _taken_over.set()
 
 
 def tensorflow_defaults(for_batches: bool = True) -> dict[str, str]:
@@ -74,7 +75,10 @@ def loading_for_good() -> Iterator[None]:
 
 @contextmanager
 def borrowed_environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """For a library that reads these once, as it is imported. The variables that it adds itself are removed too."""
+    """For a library that reads these as it is imported. The variables that it adds itself are removed too.
+
+    After `take_over` there is nobody to give the environment back to, so all of them stay.
+    """
     with _borrowing:
         names_before = set(os.environ)
         replaced = {name: os.environ[name] for name in variables if name in os.environ}
@@ -82,9 +86,10 @@ def borrowed_environment(variables: Mapping[str, str]) -> Iterator[None]:
         try:
             yield
         finally:
-            for name in set(os.environ) - names_before:
-                del os.environ[name]
-            os.environ.update(replaced)
+            if not _taken_over.is_set():
+                for name in set(os.environ) - names_before:
+                    del os.environ[name]
+                os.environ.update(replaced)
 
 
 @contextmanager
