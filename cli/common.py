@@ -1,58 +1,53 @@
 """Arguments and output that several commands share."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
-from rich.cells import cell_len, set_cell_size
-from rich.console import Console
 
-from shardline.core.bars import Bars
-from shardline.core.progress import Progress
-from shardline.core.settings.loading import load_settings, parse_assignments
+from shardline.arguments import parse_assignments
+from shardline.core.console import Shown, err, plain_console, progress_bar
+from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import Settings
-from shardline.core.text.display import printable
+
+__all__ = ["err", "progress_bar"]
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or .zip of labelled images.", show_default=False)]
-ModelPath = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model's folder, or ROOT/serving/NAME for the newest.")
-]
 SeveralData = Annotated[
     list[str],
     typer.Argument(metavar="DATA...", help="Folders or .zips of labelled images, to join.", show_default=False),
 ]
+Root = Annotated[str, typer.Option("--root", metavar="ROOT", help="Where artifacts and models are kept.")]
+Name = Annotated[str | None, typer.Option(help="The name to serve the model under. By default DATA's folder name.")]
+Preset = Annotated[str | None, typer.Option(metavar="fast|accurate", help="How much training to do. [default: fast]")]
 Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting, such as train.steps=500.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
-# Labels and file names are never read as Rich markup, and paths are never broken across lines.
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+NOT_BLESSED = 3  # the exit status of a run whose model the gate refused
+
+out = plain_console()
+
+
+def parsed(assignments: list[str] | None) -> dict[str, Any]:
+    return parse_assignments(assignments or [])
 
 
 def settings_from(config: str | None, assignments: list[str] | None) -> Settings:
-    return load_settings(config, parse_assignments(assignments or []))
+    return load_settings(config, parsed(assignments))
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def print_table(rows: list[list[str]]) -> None:
-    """The first row is the heading. Nothing is cut or folded, so that an id can be copied."""
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for index, row in enumerate(rows):
-        cells = [set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True)]
-        out.print("  ".join(cells).rstrip(), style="bold" if index == 0 else "")
-
-
-@contextmanager
-def progress_bar(title: str) -> Iterator[Progress]:
-    """A bar on standard error for work done in this process."""
-    with Bars(err) as bars:
-        yield bars.watch(title)
+def finish(result: Shown, as_json: bool = False, status: int = 0) -> None:
+    """Print the result, and exit with `status`."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        result.show(out)
+    if status:
+        raise typer.Exit(status)

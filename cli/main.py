@@ -15,7 +15,6 @@ from shardline.cli.commands import data as data_commands
 from shardline.cli.commands import model as model_commands
 from shardline.cli.commands import root as root_commands
 from shardline.cli.commands import run as run_commands
-from shardline.cli.commands import sweep as sweep_commands
 from shardline.cli.common import err, out, print_json
 from shardline.core.errors import ShardlineError, full_disk_explained, without_credentials
 from shardline.core.parallel.signals import unwind_on_sigterm
@@ -41,7 +40,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (run_commands, sweep_commands, data_commands, model_commands, root_commands, cluster_commands):
+for commands in (run_commands, data_commands, model_commands, root_commands, cluster_commands):
     commands.register(app)
 
 

@@ -19,20 +19,13 @@ from shardline.store.root import Root, default_name, require_plain_name
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]
 
-_DATA_FIX = "Give a folder or .zip of labelled images."
-
 
 def make_request(
     data: Locations, root: Location, name: str | None, settings: Settings, run_id: str | None = None
 ) -> Request:
     """A request for a run on this machine, with absolute paths, a name and a run id. The first DATA names it."""
     given = [data] if isinstance(data, str | os.PathLike) else list(data)
-    if not given:
-        raise bad_input("DATA", "the list is empty", _DATA_FIX)
-    for typed in (*given, *settings.data.more):
-        location = storage.absolute(typed)
-        if not (storage.is_folder(location) or storage.is_file(location)):
-            raise bad_input(typed, "there is no such folder or file", _DATA_FIX)
+    require_data([*given, *settings.data.more])
     location = storage.absolute(given[0])
     settings = with_more_data(settings, given[1:])
     if settings.model.name:
@@ -47,6 +40,13 @@ def make_request(
         settings=settings.model_copy(update={"model": with_absolute_weights(settings.model)}),
     )
     return require_consistent(request)
+
+
+def require_data(locations: Sequence[Location]) -> None:
+    for typed in locations:
+        location = storage.absolute(typed)
+        if not (storage.is_folder(location) or storage.is_file(location)):
+            raise bad_input(typed, "there is no such folder or file", "Give a folder or .zip of labelled images.")
 
 
 def require_consistent(request: Request) -> Request:

@@ -1,23 +1,24 @@
 """The commands for a cluster and its bucket."""
 
-import time
 from typing import Annotated
 
 import typer
 
-from shardline.cli.commands.run import NOT_BLESSED, Name, Preset, overrides_from, show_result
-from shardline.cli.common import Assignments, Config, Json, SeveralData, err, out, print_json, progress_bar
-from shardline.core import storage
-from shardline.core.bars import Bars
-from shardline.core.errors import bad_input
-from shardline.core.settings.cluster import DEFAULT_IMAGE
-from shardline.core.settings.data import is_anchored
-from shardline.core.settings.loading import load_settings, with_more_data
-from shardline.core.settings.schema import Settings
-from shardline.core.text.display import printable
-from shardline.pipelines.cluster.address import DEFAULT_REGION, Address
-from shardline.pipelines.cluster.server import Target
-from shardline.store.root import DEFAULT_ROOT
+import shardline
+from shardline.arguments import DEFAULT_REGION, DEFAULT_ROOT, Target
+from shardline.cli.common import (
+    NOT_BLESSED,
+    Assignments,
+    Config,
+    Json,
+    Name,
+    Preset,
+    SeveralData,
+    err,
+    finish,
+    out,
+    parsed,
+)
 
 ClusterRoot = Annotated[str, typer.Option("--root", metavar="ROOT", help="At gs:// or s3://, or on the shared volume.")]
 TargetOption = Annotated[Target, typer.Option(help="Kubeflow Pipelines, or Google's Vertex AI Pipelines.")]
@@ -25,19 +26,15 @@ Host = Annotated[str | None, typer.Option(metavar="URL", help="The address of Ku
 Namespace = Annotated[str | None, typer.Option(help="Your namespace, on a multi-user Kubeflow.")]
 Project = Annotated[str | None, typer.Option(help="For Vertex. By default the project of your credentials.")]
 Region = Annotated[str | None, typer.Option(help=f"For Vertex. By default {DEFAULT_REGION}.")]
+ScheduledData = Annotated[
+    list[str] | None, typer.Argument(metavar="[DATA...]", help="The labelled images, in a bucket or on the volume.")
+]
+Cron = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Create or update the schedule. '0 3 * * *' is 03:00 every day.")
+]
 
 
-def cluster_settings(config: str | None, preset: str | None, assignments: list[str] | None) -> Settings:
-    """Load settings whose paths are meant for the cluster's pods."""
-    settings = load_settings(config, overrides_from(assignments, preset), paths_are_here=False)
-    label_map = settings.data.label_map
-    if label_map and not is_anchored(label_map) and storage.is_file(label_map):
-        # `run` would read this file, and a pod would look for another in DATA.
-        raise bad_input(f"data.label_map {label_map}", "the cluster's pods cannot reach this path", "Upload it first.")
-    return settings
-
-
-def compile_command(
+def compile(
     file: Annotated[str, typer.Option("--out", metavar="FILE", help="The YAML file to write.")],
     target: TargetOption = "kfp",
     preset: Preset = None,
@@ -45,19 +42,7 @@ def compile_command(
     assignments: Assignments = None,
 ) -> None:
     """Write the pipeline as YAML, for Kubeflow Pipelines or Vertex."""
-    settings = cluster_settings(config, preset, assignments)
-    location = storage.absolute(file)
-    if storage.is_folder(location):
-        raise bad_input(file, "this is a folder", "Give --out a file name, such as pipeline.yaml.")
-    from shardline.pipelines.cluster.compiling import compile_pipeline
-
-    try:
-        storage.write_bytes(location, compile_pipeline(settings, target))
-    except OSError as error:
-        raise bad_input(file, f"it cannot be written ({error.strerror})", "Give --out another file.") from error
-    out.print(printable(f"Wrote {file}"))
-    if settings.cluster.image == DEFAULT_IMAGE and not settings.cluster.image_on_nodes:
-        err.print("Warning: no cluster can pull its images. Name your registry: --set cluster.image=REGISTRY/shardline")
+    finish(shardline.compile(out=file, target=target, preset=preset, config=config, settings=parsed(assignments)))
 
 
 def submit(
@@ -76,34 +61,67 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Start a run on Kubeflow Pipelines or Vertex."""
-    address = Address(target, host, namespace, project, region)
-    from shardline.pipelines.cluster import submitting
+    result = shardline.submit(
+        data,
+        target=target,
+        host=host,
+        root=root,
+        name=name,
+        namespace=namespace,
+        project=project,
+        region=region,
+        preset=preset,
+        config=config,
+        settings=parsed(assignments),
+    )
+    if wait or as_json:
+        result.show(err if as_json else out)  # with --json, standard output holds nothing but the object
+    if wait:
+        result.wait()
+        if as_json and not result.run:
+            result.show(err)
+    finish(result, as_json, NOT_BLESSED if wait and not result.blessed else 0)
 
-    settings = with_more_data(cluster_settings(config, preset, assignments), data[1:])
-    request = submitting.plan_run(data[0], root, name, settings, target)
-    started = time.monotonic()
-    server = address.connect()
-    request = submitting.submit(server, request, target)
-    link = server.link(request.run_id)
-    console = err if as_json else out  # with --json, standard output holds nothing but the object
-    console.print(f"Started {link}")
-    if not wait:
-        if as_json:
-            print_json({"run_id": request.run_id, "link": link})
-        return
 
-    with Bars(err, keep=True) as bars:
-        result = submitting.follow(server, request, bars)
-    if result:
-        show_result(result, data, time.monotonic() - started, as_json, link=link)
-        return
-    blessed = submitting.verdict_on_server(server, request)
-    verdict = "passed the gate" if blessed else "was refused by the gate"
-    console.print(printable(f"The model {verdict}. {root} cannot be read from here, so see the report at {link}"))
-    if as_json:
-        print_json({"run_id": request.run_id, "link": link, "blessed": blessed})
-    if not blessed:
-        raise typer.Exit(NOT_BLESSED)
+def schedule(
+    data: ScheduledData = None,
+    target: TargetOption = "kfp",
+    host: Host = None,
+    cron: Cron = None,
+    show: Annotated[bool, typer.Option("--list", help="List the schedules.")] = False,
+    pause: Annotated[bool, typer.Option("--pause", help="Start no more runs for the name.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Start runs for the name again.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Delete the name's schedule.")] = False,
+    root: ClusterRoot = DEFAULT_ROOT,
+    name: Name = None,
+    namespace: Namespace = None,
+    project: Project = None,
+    region: Region = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Retrain regularly on Kubeflow Pipelines or Vertex."""
+    result = shardline.schedule(
+        data,
+        target=target,
+        host=host,
+        cron=cron,
+        list=show,
+        pause=pause,
+        resume=resume,
+        remove=remove,
+        root=root,
+        name=name,
+        namespace=namespace,
+        project=project,
+        region=region,
+        preset=preset,
+        config=config,
+        settings=parsed(assignments),
+    )
+    finish(result, as_json)
 
 
 def upload(
@@ -115,22 +133,9 @@ def upload(
     as_json: Json = False,
 ) -> None:
     """Copy a folder to a gs:// or s3:// bucket, but only the files that changed."""
-    from shardline.pipelines.cluster.uploading import upload_folder
-
-    with progress_bar("Upload") as progress:
-        result = upload_folder(folder, target, progress, replace)
-    if as_json:
-        print_json(result._asdict())
-        return
-    out.print(f"Copied {result.copied} files ({result.bytes / 1e6:.1f} MB); {result.unchanged} were there already")
-    extra = result.only_in_bucket
-    if extra:
-        out.print(printable(f"{len(extra)} more are only in the bucket and stay part of the data, such as {extra[0]}"))
+    finish(shardline.upload(folder, target, replace=replace), as_json)
 
 
 def register(app: typer.Typer) -> None:
-    from shardline.cli.commands.schedule import schedule  # which imports this module
-
-    app.command("compile")(compile_command)
-    for command in (submit, schedule, upload):
+    for command in (compile, submit, schedule, upload):
         app.command()(command)

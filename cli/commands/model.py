@@ -1,27 +1,31 @@
-"""The commands that work with a finished model. Each imports what it needs, so that the others start fast."""
+"""The commands that choose a model, or work with a finished one."""
 
 from typing import Annotated
 
 import typer
 
-from shardline.cli.commands import catalog as catalog_commands
-from shardline.cli.commands.export import export
+import shardline
+from shardline.arguments import DEFAULT_ROOT, MAX_PORT, ExportFormat, Quantization
 from shardline.cli.commands.predict import predict
-from shardline.cli.commands.profile import profile
-from shardline.cli.commands.serve import serve
-from shardline.cli.common import (
-    Assignments,
-    Config,
-    Data,
-    Json,
-    ModelPath,
-    print_json,
-    progress_bar,
-    settings_from,
-)
-from shardline.core import storage
-from shardline.core.errors import bad_input
-from shardline.core.text.display import counted
+from shardline.cli.common import Assignments, Config, Data, Json, Preset, Root, finish, parsed
+
+ModelPath = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model's folder, or ROOT/serving/NAME for the newest.")
+]
+
+
+def serve(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="ROOT/serving/NAME to follow its versions, or any one model.")
+    ],
+    host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines connect.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=MAX_PORT, help="0 takes any free port.")] = 8501,
+    name: Annotated[str | None, typer.Option(help="The model's name in /v1/models/NAME. By default NAME.")] = None,
+    max_mb: Annotated[int, typer.Option(min=1, help="The largest body of a request, in MB.")] = 32,
+    max_megapixels: Annotated[int, typer.Option(min=1, help="The most pixels in a request, in millions.")] = 64,
+) -> None:
+    """Serve a model over HTTP, with TensorFlow Serving's REST routes and a page to try it on."""
+    shardline.serve(model, host=host, port=port, name=name, max_mb=max_mb, max_megapixels=max_megapixels)
 
 
 def evaluate(
@@ -36,61 +40,55 @@ def evaluate(
 
     Images that the model trained on are left out.
     """
-    from shardline.cli.commands.classic import output_file
-    from shardline.cli.summary import nearby, print_advice, print_row, print_scores
-    from shardline.evaluation.score_warnings import score_warnings
-    from shardline.models.card import find_saved_model, read_card
-    from shardline.models.lineage import trained_on
-    from shardline.tasks import TASKS
-    from shardline.tools.model.evaluate import read_unseen, splits_to_score
+    finish(shardline.evaluate(model, data, report=report, config=config, settings=parsed(assignments)), as_json)
 
-    folder = find_saved_model(model)
-    settings = settings_from(config, assignments)
-    report = output_file(report, "--report")
-    if not report.lower().endswith((".html", ".htm")):
-        raise bad_input(report, "the report is a web page", "Give --report a name that ends in .html.")
-    card = read_card(folder)
-    task = TASKS[card.spec.task]
-    location = storage.absolute(data)
-    data_name = location.rpartition("/")[2]
 
-    with progress_bar("evaluate") as progress:
-        dataset = read_unseen(location, settings.data, card, trained_on(folder), progress)
-        # TensorFlow takes seconds to import, so bad data is refused first.
-        from shardline.evaluation.advice import advise
-        from shardline.evaluation.assessment import all_examples, assess
-        from shardline.evaluation.predicting import predict_without_keeping
-        from shardline.evaluation.report.page import write_report
-        from shardline.inference.runtimes.tensorflow import SavedModelRuntime
+def export(
+    model: ModelPath,
+    format: Annotated[ExportFormat | None, typer.Option(help="By default what --out ends in, or else tflite.")] = None,
+    quantize: Annotated[Quantization | None, typer.Option(help="By default float32.")] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="By default model[-TYPE].onnx, .xml or .tflite.")
+    ] = None,
+    data: Annotated[
+        str | None, typer.Option(help="Data to calibrate and score on, for a model outside its root.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Export a model to ONNX, OpenVINO or TFLite, and compare it with the SavedModel."""
+    finish(shardline.export(model, format=format, quantize=quantize, out=out, data=data, isolated=False), as_json)
 
-        splits = splits_to_score(dataset)
-        predictions = predict_without_keeping(SavedModelRuntime(folder), all_examples(splits), progress)
-        assessment = assess(task, dataset.labels, splits, predictions, card.thresholds)
-        advice = advise(assessment, card.spec)
-        split_sizes = {name: len(examples) for name, examples in splits.items()}
-        summary = dataset.summary().model_copy(update={"splits": split_sizes})
-        write_report(report, data_name, assessment, summary, card, advice)
 
-    if as_json:
-        results = {
-            "metrics": assessment.metrics,
-            "intervals": assessment.intervals,
-            "per_class": assessment.per_class,
-            "report": report,
-            "advice": [piece.model_dump() for piece in advice],
-        }
-        print_json(summary.model_dump() | results)
-        return
-    print_row("Scored", ", ".join(f"{counted(count, 'image')} ({name})" for name, count in split_sizes.items()))
-    for warning in score_warnings(summary.findings):
-        print_row("Warning", warning, "yellow")
-    if summary.findings:
-        print_row("Findings", f"{len(summary.findings)} (see the report)")
-    print_scores(assessment.metrics, assessment.intervals, task.metric, {})
-    print_row("Report", nearby(report))
-    print_advice(advice)
+def profile(
+    data: Data,
+    root: Root = DEFAULT_ROOT,
+    name: Annotated[str | None, typer.Option(help="As for `run`, which then reuses the records.")] = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Measure reading, decoding, augmenting and the training step on this machine."""
+    settings = parsed(assignments)
+    result = shardline.profile(
+        data, root=root, name=name, preset=preset, config=config, settings=settings, isolated=False
+    )
+    finish(result, as_json)
+
+
+def models(as_json: Json = False) -> None:
+    """List the models that model.name can choose."""
+    finish(shardline.list_models(), as_json)
+
+
+def import_config(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="An Object Detection API pipeline.config.")],
+    as_json: Json = False,
+) -> None:
+    """Print the Shardline settings for an Object Detection API config."""
+    finish(shardline.import_config(file), as_json)
 
 
 def register(app: typer.Typer) -> None:
-    for command in (predict, serve, evaluate, export, profile, catalog_commands.models, catalog_commands.import_config):
+    for command in (predict, serve, evaluate, export, profile, models, import_config):
         app.command()(command)

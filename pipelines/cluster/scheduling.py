@@ -3,9 +3,14 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from pydantic import BaseModel
+from rich.console import Console
+
+from shardline.core.console import Shown, print_table
 from shardline.core.errors import ShardlineError, bad_input
+from shardline.core.text.display import printable
 from shardline.pipelines.cluster.server import Launch, RecurringRun, Server
 
 # KFP makes a Kubernetes name of the title, and a model's name alone may not give a valid one.
@@ -14,7 +19,7 @@ TITLE_PREFIX = "shardline-"
 Change = Literal["created", "updated", "unchanged", "paused", "resumed", "removed"]
 
 
-class Schedule(NamedTuple):
+class Schedule(BaseModel):
     name: str
     cron: str
     paused: bool
@@ -23,18 +28,47 @@ class Schedule(NamedTuple):
     link: str
 
 
-def list_schedules(server: Server) -> list[Schedule]:
-    ours = [run for run in server.recurring_runs() if run.title.startswith(TITLE_PREFIX)]
-    return sorted(_as_schedule(server, run) for run in ours)
+class ScheduleResult(Schedule, Shown):
+    """A schedule, and the `change` that was made to it."""
+
+    change: Change
+
+    def show(self, out: Console) -> None:
+        out.print(printable(f"Schedule {self.name} ({self.cron}): {self.change}"))
+        if self.change != "removed":
+            out.print(printable(self.link))
+            if self.paused:
+                out.print("It starts no runs until --resume.")
 
 
-def set_schedule(server: Server, name: str, cron: str, launch: Launch) -> tuple[Change, Schedule]:
+class ScheduleList(Shown):
+    """The `schedules`, by name."""
+
+    schedules: list[Schedule]
+
+    def show(self, out: Console) -> None:
+        if not self.schedules:
+            out.print("There are no schedules.")
+            return
+        rows = [["name", "cron", "state", "data", "root"]]
+        for entry in self.schedules:
+            rows.append([entry.name, entry.cron, "paused" if entry.paused else "active", entry.data, entry.root])
+        print_table(out, rows)
+
+
+def list_schedules(server: Server, name: str | None) -> ScheduleList:
+    ours = [_as_schedule(server, run) for run in server.recurring_runs() if run.title.startswith(TITLE_PREFIX)]
+    ours.sort(key=lambda entry: (entry.name, entry.cron, entry.paused))
+    return ScheduleList(schedules=[entry for entry in ours if name in (None, entry.name)])
+
+
+def set_schedule(server: Server, name: str, cron: str, launch: Launch) -> ScheduleResult:
     """Create or update the name's schedule. `cron` comes from `checked_cron`. A paused schedule stays paused."""
     digest = _digest(cron, launch)
     existing = _recurring_runs_of(server, name)
     if existing and existing[0].digest == digest:
         _remove(server, existing[1:])
-        return "unchanged", _as_schedule(server, existing[0])
+        return _changed("unchanged", server, existing[0])
 
     title = TITLE_PREFIX + name
     change: Change
@@ -51,19 +85,23 @@ def set_schedule(server: Server, name: str, cron: str, launch: Launch) -> tuple[
     newest = _keep_only_newest(server, name)
     if newest is None or newest.digest != digest:
         raise ShardlineError(f"{name}: another command changed this schedule at the same time. See --list.")
-    return change, _as_schedule(server, newest)
+    return _changed(change, server, newest)
 
 
-def pause_schedule(server: Server, name: str, paused: bool) -> Schedule:
+def pause_schedule(server: Server, name: str, paused: bool) -> ScheduleResult:
     current = _only_recurring_run(server, name)
     server.set_enabled(current.id, enabled=not paused)
-    return _as_schedule(server, current._replace(enabled=not paused))
+    return _changed("paused" if paused else "resumed", server, current._replace(enabled=not paused))
 
 
-def remove_schedule(server: Server, name: str) -> Schedule:
+def remove_schedule(server: Server, name: str) -> ScheduleResult:
     current = _only_recurring_run(server, name)
     server.remove(current.id)
-    return _as_schedule(server, current)
+    return _changed("removed", server, current)
+
+
+def _changed(change: Change, server: Server, run: RecurringRun) -> ScheduleResult:
+    return ScheduleResult(**dict(_as_schedule(server, run)), change=change)
 
 
 def _as_schedule(server: Server, run: RecurringRun) -> Schedule:

@@ -1,5 +1,7 @@
 """What `import shardline` offers, and what it costs."""
 
+import ast
+import inspect
 import subprocess
 import sys
 import tomllib
@@ -7,19 +9,15 @@ from pathlib import Path
 
 import command
 import pytest
+import typer
 
 import shardline
-from shardline import pipelines
-from shardline.core.errors import InputError, ShardlineError
-from shardline.inference.model import Model, load
-from shardline.inference.result import Result
-from shardline.pipelines.local.runner import run
-from shardline.pipelines.result import RunResult
+from shardline.cli.main import app
 
 CHECKOUT = Path(__file__).parents[2]
-FOR_RUNS = {"InputError": InputError, "RunResult": RunResult, "ShardlineError": ShardlineError, "run": run}
-PUBLIC = FOR_RUNS | {"Model": Model, "Result": Result, "load": load}
 HEAVY_LIBRARIES = {"apache_beam", "cv2", "kfp", "official", "tensorflow", "tf_keras"}
+COMMANDS = typer.main.get_command(app).commands
+KEYWORDS = {"--set": "settings", "--try": "tries", "-i": "input_dir", "-o": "output_file", "-l": "label_map_dir"}
 
 
 def libraries_loaded_by(statement):
@@ -31,21 +29,29 @@ def libraries_loaded_by(statement):
     return packages - sys.stdlib_module_names
 
 
-@pytest.mark.parametrize(("module", "names"), [(shardline, PUBLIC), (pipelines, FOR_RUNS)])
-def test_both_modules_give_the_same_objects(module, names):
-    assert set(module.__all__) == set(names)
-    for name, expected in names.items():
-        assert getattr(module, name) is expected
+def test_type_checkers_see_every_public_name_where_it_is_defined():
+    source = ast.parse((CHECKOUT / "api/__init__.py").read_text())
+    imports = [node for node in ast.walk(source) if isinstance(node, ast.ImportFrom) and node.module != "typing"]
+    declared = {alias.name: node.module for node in imports for alias in node.names}
+    assert declared == {name: getattr(shardline, name).__module__ for name in shardline.__all__}
+    assert set(declared) <= set(dir(shardline))
 
 
-@pytest.mark.parametrize("module", [shardline, pipelines])
-def test_an_unknown_name_is_an_attribute_error(module):
-    with pytest.raises(AttributeError, match=f"'{module.__name__}' has no attribute 'train'"):
-        _ = module.train
+@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"predict"}))
+def test_each_command_has_a_function_with_its_flags_and_their_defaults(name):
+    function = getattr(shardline, "list_models" if name == "models" else name.replace("-", "_"))
+    parameters = inspect.signature(function).parameters
+    for option in COMMANDS[name].params:
+        flag = option.opts[0]
+        if flag.startswith("-") and flag != "--json" and not option.hidden:
+            default = parameters[KEYWORDS.get(flag, flag.removeprefix("--").replace("-", "_"))].default
+            assert default in (option.default, inspect.Parameter.empty), flag
+    assert f"shardline.{function.__name__}(" in function.__doc__, "it lacks an example"
 
 
-def test_dir_lists_the_lazy_names():
-    assert set(PUBLIC) <= set(dir(shardline))
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="'shardline' has no attribute 'train'"):
+        _ = shardline.train
 
 
 @pytest.mark.parametrize(
@@ -55,10 +61,11 @@ def test_the_package_and_its_errors_load_no_library(statement):
     assert libraries_loaded_by(statement) == {"shardline"}
 
 
-def test_importing_run_and_load_leaves_the_heavy_libraries_for_later():
-    loaded = libraries_loaded_by("from shardline import Model, Result, RunResult, load, run")
+@pytest.mark.parametrize(("names", "needed"), [("Model, Result, RunResult, load, run", set()), ("*", {"cv2"})])
+def test_importing_names_leaves_the_heavy_libraries_for_later(names, needed):
+    loaded = libraries_loaded_by(f"from shardline import {names}")
     assert "pydantic" in loaded
-    assert not loaded & HEAVY_LIBRARIES
+    assert loaded & HEAVY_LIBRARIES <= needed
 
 
 def test_run_raises_the_public_error(tmp_path):

@@ -1,7 +1,8 @@
 import pytest
 
-from shardline.cli.commands.run import DEMO_STEPS, demo_assignments
-from shardline.cli.common import settings_from
+from shardline.arguments import parse_assignments, with_preset
+from shardline.core.settings.loading import load_settings
+from shardline.running import DEMO_STEPS, demo_settings
 
 
 @pytest.mark.parametrize(
@@ -20,4 +21,5 @@ from shardline.cli.common import settings_from
     ],
 )
 def test_the_demo_is_short_unless_the_user_asks_for_more(assignments, preset, steps):
-    assert settings_from(None, demo_assignments(assignments, preset)).train.steps == steps
+    overrides = demo_settings(with_preset(parse_assignments(assignments), preset))
+    assert load_settings(None, overrides).train.steps == steps

@@ -16,7 +16,7 @@ from command import as_json
 from typer.testing import CliRunner
 
 import shardline
-from shardline.cli.commands.export import export
+from shardline.cli.commands.model import export
 from shardline.inference.runtimes.extras import NO_TELEMETRY
 
 CHECKOUT = Path(__file__).parents[2]

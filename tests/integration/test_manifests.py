@@ -10,9 +10,9 @@ from kustomize import K8S, TOOLS, built, expanded
 from loopback import free_port
 from processes import listens, started, wait_until
 
-from shardline.cli.commands.run import NOT_BLESSED
-from shardline.cli.commands.schedule import RUNS_KEPT
+from shardline.cli.common import NOT_BLESSED
 from shardline.cli.main import app
+from shardline.clusters import RUNS_KEPT
 from shardline.components.base.container_image import image_name
 from shardline.core.errors import InputError
 from shardline.core.parallel.signals import STOP_SECONDS

@@ -3,7 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
-from shardline.core.data.dataset import Dataset, Example
+from pydantic import Field
+from rich.console import Console
+
+from shardline.core.console import Shown, nearby, print_row, print_scores
+from shardline.core.data.dataset import Dataset, DataSummary, Example
 from shardline.core.data.label_map import LabelMap
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
@@ -18,12 +22,67 @@ from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.common.prelabel_marks import HOW_TO_CHECK
 from shardline.dataset.splits.scene_search import find_scenes
 from shardline.dataset.splits.split_warnings import warn_of_scenes
-from shardline.models.card import ModelCard
-from shardline.models.lineage import Looks, seen_among
+from shardline.evaluation.score_warnings import score_warnings
+from shardline.models.card import ModelCard, read_card
+from shardline.models.lineage import Looks, seen_among, trained_on
+from shardline.store.manifests import Advice, Figures, Intervals
 from shardline.tasks import TASKS
 
 ALL = "all"  # the split of images that the data itself puts in none
 MOST_CLASSES_NAMED = 10
+
+
+class EvaluateResult(DataSummary, Shown):
+    """A model's scores on a data set, by split."""
+
+    metrics: dict[str, Figures]
+    intervals: dict[str, Intervals]
+    per_class: dict[str, dict[str, Figures]]
+    report: str
+    advice: list[Advice]
+    metric: str = Field(exclude=True)  # the name of the main score
+
+    def show(self, out: Console) -> None:
+        scored = ", ".join(f"{counted(count, 'image')} ({name})" for name, count in self.splits.items())
+        print_row(out, "Scored", scored)
+        for warning in score_warnings(self.findings):
+            print_row(out, "Warning", warning, "yellow")
+        if self.findings:
+            print_row(out, "Findings", f"{len(self.findings)} (see the report)")
+        print_scores(out, self.metric, self.metrics, self.intervals, {})
+        print_row(out, "Report", nearby(self.report))
+        for piece in self.advice:
+            print_row(out, "Advice", piece.message)
+
+
+def evaluate_model(model: str, data: str, settings: DataSettings, report: str, progress: Progress) -> EvaluateResult:
+    """Score the SavedModel in the folder `model`, and write the report."""
+    card = read_card(model)
+    task = TASKS[card.spec.task]
+    dataset = read_unseen(data, settings, card, trained_on(model), progress)
+    # These take seconds to import, so bad data is refused first.
+    from shardline.evaluation.advice import advise
+    from shardline.evaluation.assessment import all_examples, assess
+    from shardline.evaluation.predicting import predict_without_keeping
+    from shardline.evaluation.report.page import write_report
+    from shardline.inference.runtimes.tensorflow import SavedModelRuntime
+
+    splits = splits_to_score(dataset)
+    predictions = predict_without_keeping(SavedModelRuntime(model), all_examples(splits), progress)
+    assessment = assess(task, dataset.labels, splits, predictions, card.thresholds)
+    advice = advise(assessment, card.spec)
+    split_sizes = {name: len(examples) for name, examples in splits.items()}
+    summary = dataset.summary().model_copy(update={"splits": split_sizes})
+    write_report(report, data.rpartition("/")[2], assessment, summary, card, advice)
+    return EvaluateResult(
+        **dict(summary),
+        metrics=assessment.metrics,
+        intervals=assessment.intervals,
+        per_class=assessment.per_class,
+        report=report,
+        advice=advice,
+        metric=task.metric,
+    )
 
 
 def read_for_model(data: str, settings: DataSettings, card: ModelCard, progress: Progress) -> Dataset:

@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+from rich.console import Console
 
 from shardline.core import storage
+from shardline.core.console import Shown, nearby
 from shardline.core.data.dataset import Example
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
@@ -18,6 +20,7 @@ from shardline.core.errors import bad_input
 from shardline.core.images import decode_pixels
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
+from shardline.core.text.display import counted, figure, printable
 from shardline.dataset.records.tile_shards import TileEncoder, by_original
 from shardline.dataset.records.tiles import cut_tiles
 from shardline.evaluation.unseen import unseen_splits
@@ -26,7 +29,7 @@ from shardline.inference.runtimes.onnx import OnnxRuntime
 from shardline.inference.runtimes.openvino import OpenVinoRuntime, weights_beside
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.runtimes.tensorflow import SavedModelRuntime
-from shardline.models.card import ModelCard
+from shardline.models.card import ModelCard, find_saved_model, locate_model, read_card
 from shardline.models.lineage import seen_among, trained_on
 from shardline.models.spec import NetworkSpec
 from shardline.store.manifests import MANIFEST, Examples, Records
@@ -37,6 +40,7 @@ from shardline.tools.model.evaluate import read_for_model, splits_to_score
 
 CALIBRATION_IMAGES = 100
 LATENCY_IMAGES = 20
+TITLE_WIDTH = 17
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,55 @@ class Measured(BaseModel):
 
 
 Measurements = dict[str, Measured]  # of "saved_model", and of the export under its format's name
+
+
+class ExportResult(Shown):
+    """The score, size and latency of the `saved_model` and of the `exported` file."""
+
+    metric: str
+    quantize: str | None
+    images: int
+    held_out: bool
+    saved_model: Measured
+    exported: Measured = Field(exclude=True)  # in JSON it has its format's name
+    format: str = Field(exclude=True)
+
+    def _json(self) -> dict[str, Any]:
+        return self.model_dump() | {self.format: self.exported.model_dump()}
+
+    def show(self, out: Console) -> None:
+        metrics = "".join(f"{name:>9}" for name in self.saved_model.figures)
+        images = counted(self.images, "held-out image" if self.held_out else "training image")
+        out.print(f"{'':<{TITLE_WIDTH}}{metrics}{'size':>11}{'latency':>11}   on {images}", style="bold")
+        exported = f"{FORMATS[self.format].title} {self.quantize or 'float32'}"
+        for title, measured in (("SavedModel", self.saved_model), (exported, self.exported)):
+            scores = "".join(f"{figure(value):>9}" for value in measured.figures.values())
+            out.print(f"{title:<{TITLE_WIDTH}}{scores}{measured.bytes / 1e6:>8.1f} MB{measured.latency_ms:>8.1f} ms")
+        file = nearby(self.exported.path)
+        beside = {
+            "tflite": f"; its labels and thresholds are in {file}.json",
+            "openvino": f"; its weights are in {weights_beside(file)}",
+        }
+        out.print(printable(f"Wrote {file}{beside.get(self.format, '')}"))
+
+
+def export_model(
+    model: str, format_name: str, quantize: str | None, target: str, data: str | None, progress: Progress
+) -> ExportResult:
+    """Without `data`, the images come from the root that holds the model."""
+    folder = find_saved_model(model)
+    card = read_card(folder)
+    samples = samples_from_data(data, folder, card, progress) if data else samples_from_root(locate_model(model), card)
+    measured = FORMATS[format_name].export(folder, card, target, quantize, samples, progress)
+    return ExportResult(
+        metric=TASKS[card.spec.task].metric,
+        quantize=quantize,
+        images=len(samples.scored),
+        held_out=samples.held_out,
+        saved_model=measured["saved_model"],
+        exported=measured[format_name],
+        format=format_name,
+    )
 
 
 def samples_from_root(model: str, card: ModelCard) -> Samples:

@@ -1,14 +1,18 @@
 """The runs of a root, as `shardline runs` lists and compares them."""
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
+from rich.console import Console
 
 from shardline.core import storage
+from shardline.core.console import Shown, print_table
 from shardline.core.errors import bad_input
 from shardline.core.parallel.beam import in_threads
 from shardline.core.settings.schema import Settings
 from shardline.core.storage.stored import DamagedFile, Stored
+from shardline.core.text.display import as_typed, figure
 from shardline.store.manifests import STAGES, Evaluation, Examples, Figures, Push, final_report
 from shardline.store.root import MARKER, Root
 from shardline.store.runs import Run, runs_in
@@ -37,6 +41,22 @@ class RunSummary(BaseModel):
     version: int | None
     serving: bool  # its model is being served, perhaps under a later version
     report: str | None
+
+
+class RunList(Shown):
+    """The `runs`. A comparison has two, and their `differing_settings`."""
+
+    runs: list[RunSummary]
+    differing_settings: dict[str, tuple[Any, Any]] | None = None
+
+    def _json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+    def show(self, out: Console) -> None:
+        if self.differing_settings is None:
+            _print_list(out, self.runs)
+        else:
+            _print_comparison(out, self.runs[0], self.runs[1], self.differing_settings)
 
 
 def open_root(typed: str, name: str | None) -> Root:
@@ -73,7 +93,7 @@ def list_runs(root: Root, name: str | None) -> list[RunSummary]:
     return list(in_threads(lambda run: _summary(run, serving_models[run.record.name]), runs))
 
 
-def find_run(runs: list[RunSummary], typed: str) -> RunSummary:
+def _find_run(runs: list[RunSummary], typed: str) -> RunSummary:
     """Find a run by its id, or by any part of it that no other id has."""
     matches = [run for run in runs if run.run_id == typed]
     if not matches:
@@ -84,16 +104,11 @@ def find_run(runs: list[RunSummary], typed: str) -> RunSummary:
     return matches[0]
 
 
-def differing_settings(first: RunSummary, second: RunSummary) -> dict[str, tuple[Any, Any]]:
-    """Each setting in which the two runs differ, with the first run's value and the second's."""
-    defaults = _default_settings()
-    first_settings = defaults | first.settings
-    second_settings = defaults | second.settings
-    return {
-        key: (first_settings.get(key), second_settings.get(key))
-        for key in first_settings | second_settings
-        if first_settings.get(key) != second_settings.get(key)
-    }
+def compare_runs(runs: list[RunSummary], first_id: str, second_id: str) -> RunList:
+    pair = [_find_run(runs, first_id), _find_run(runs, second_id)]
+    first, second = (_default_settings() | run.settings for run in pair)
+    differing = {key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)}
+    return RunList(runs=pair, differing_settings=differing)
 
 
 def _summary(run: Run, serving_model: str | None) -> RunSummary:
@@ -153,3 +168,77 @@ def _with_dotted_keys(settings: dict[str, Any]) -> dict[str, Any]:
         else:
             flat[name] = entry
     return flat
+
+
+def _print_list(out: Console, summaries: list[RunSummary]) -> None:
+    rows = [["run", "name", "started", "data", "images", "outcome", "eval score", "settings"]]
+    for run in summaries:
+        settings = " ".join(f"{key}={as_typed(value)}" for key, value in run.settings.items())
+        rows.append([run.run_id, *_facts(run).values(), _eval_score(run), settings])
+    print_table(out, rows)
+
+
+def _print_comparison(
+    out: Console, first: RunSummary, second: RunSummary, settings: dict[str, tuple[Any, Any]]
+) -> None:
+    rows = [["run", first.run_id, second.run_id, "change"]]
+    second_facts = _facts(second)
+    for key, first_fact in _facts(first).items():
+        rows.append([key, first_fact, second_facts[key], ""])
+    for key, (first_value, second_value) in settings.items():
+        rows.append([key, as_typed(first_value), as_typed(second_value), ""])
+
+    first_figures = _figures(first)
+    second_figures = _figures(second)
+    for key in first_figures | second_figures:
+        before = first_figures.get(key)
+        after = second_figures.get(key)
+        change = "" if before is None or after is None else f"{after - before:+.3f}"
+        rows.append([key, figure(before), figure(after), change])
+
+    print_table(out, rows)
+    if first.fingerprint != second.fingerprint:
+        out.print("The data differs, so the scores may come from different images.")
+
+
+def _facts(run: RunSummary) -> dict[str, str]:
+    """What both tables show of a run, by heading."""
+    return {
+        "name": run.name,
+        "started": f"{datetime.fromisoformat(run.started).astimezone():%Y-%m-%d %H:%M}",
+        "data": run.fingerprint or "",
+        "images": str(run.images or ""),
+        "outcome": _outcome(run),
+    }
+
+
+def _outcome(run: RunSummary) -> str:
+    if run.state != "done":
+        return f"{run.state} in {run.stage}"
+    if not run.blessed:
+        return "not blessed"
+    if run.version is None:
+        return "not published"
+    if run.serving:
+        return f"version {run.version}, serving"
+    return f"version {run.version}"
+
+
+def _eval_score(run: RunSummary) -> str:
+    if not run.metric:
+        return ""
+    figures = run.metrics["eval"]
+    return "  ".join(f"{name} {figure(figures[name])}" for name in (run.metric, "AP") if name in figures)
+
+
+def _figures(run: RunSummary) -> dict[str, float | None]:
+    """Every overall figure of each split, then each class's main figures on eval, by heading."""
+    by_heading = {}
+    for split, figures in run.metrics.items():
+        for metric, value in figures.items():
+            by_heading[f"{split} {metric}"] = value
+    for label, figures in run.per_class.get("eval", {}).items():
+        for metric, value in figures.items():
+            if metric in (run.metric, "AP", "precision", "recall"):
+                by_heading[f"{label} {metric}"] = value
+    return by_heading

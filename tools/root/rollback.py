@@ -1,10 +1,12 @@
 """Serve an earlier model again. A server loads the highest number, so the model is published as a new version."""
 
-from pydantic import BaseModel
+from rich.console import Console
 
+from shardline.core.console import Shown
 from shardline.core.errors import InputError, bad_input
 from shardline.core.progress import Progress
 from shardline.core.storage.stored import DamagedFile
+from shardline.core.text.display import printable
 from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 from shardline.models.recorded import recorded_checksums
 from shardline.store.integrity.versions import ensure_intact, incomplete_versions, mend_versions
@@ -12,15 +14,21 @@ from shardline.store.root import Root
 from shardline.store.versions import Versions
 
 
-class RolledBack(BaseModel):
+class RollbackResult(Shown):
+    """The new `version`, which has the model of version `restored`."""
+
     name: str
-    version: int  # the new one
-    restored: int  # the version whose model it has
+    version: int
+    restored: int
     withdrawn: int  # the version that was being served
     model: str  # the new version's folder
 
+    def show(self, out: Console) -> None:
+        models = f"the model of version {self.restored}, in place of version {self.withdrawn}"
+        out.print(printable(f"Published version {self.version} of {self.name}: {models}"))
 
-def roll_back(root: Root, name: str | None, to: int | None, progress: Progress | None = None) -> RolledBack:
+
+def roll_back(root: Root, name: str | None, to: int | None, progress: Progress | None = None) -> RollbackResult:
     """Publish the model of version `to` again; by default, the one that was served before.
 
     If it is damaged, it is restored first, or else refused.
@@ -37,7 +45,9 @@ def roll_back(root: Root, name: str | None, to: int | None, progress: Progress |
         _require_sound(versions, restored, progress)
         reservation = versions.retained[restored].model_copy(update={"withdraws": versions.serving_model})
         number = versions.publish(versions.folder(restored), reservation)
-    return RolledBack(name=name, version=number, restored=restored, withdrawn=serving, model=versions.folder(number))
+    return RollbackResult(
+        name=name, version=number, restored=restored, withdrawn=serving, model=versions.folder(number)
+    )
 
 
 def _require_sound(versions: Versions, number: int, progress: Progress) -> None:

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from pydantic import BaseModel
+from rich.console import Console
 
 from shardline.core import storage
+from shardline.core.console import Shown
 from shardline.core.progress import Progress
+from shardline.core.text.display import counted, printable
 from shardline.store.root import MARKER, Root
 from shardline.store.runs import runs_in
 from shardline.tools.root.history import require_root
@@ -22,8 +25,8 @@ class DamagedEntry(BaseModel):
     repaired: bool
 
 
-class Verified(BaseModel):
-    """What `shardline verify --json` prints."""
+class VerifyResult(Shown):
+    """Whether the root is `intact`, and which files are or were `damaged`."""
 
     root: str
     intact: bool  # after any repairs
@@ -31,8 +34,21 @@ class Verified(BaseModel):
     damaged: list[DamagedEntry]
     without_checksums: list[str]  # versions that could only be loaded
 
+    def show(self, out: Console) -> None:
+        for entry in self.damaged:
+            if entry.repaired:
+                out.print(printable(f"Repaired {entry.file}, which was {entry.state}."))
+            else:
+                out.print(printable(f"{entry.file} is {entry.state}. {entry.fix}"), style="red")
+        for version in self.without_checksums:
+            out.print(printable(f"{version} has no checksums, so it could only be loaded."))
+        checked = ", ".join(counted(count, parts.removesuffix("s")) for parts, count in self.checked.items())
+        left = sum(not entry.repaired for entry in self.damaged)
+        outcome = f"{counted(left, 'file')} damaged or missing" if left else "all intact"
+        out.print(f"Checked {checked} and the caches: {outcome}.")
 
-def verify(typed: str, repair: bool, progress: Progress) -> Verified:
+
+def verify(typed: str, repair: bool, progress: Progress) -> VerifyResult:
     """Nothing in the root changes without `repair`."""
     root = Root(storage.absolute(typed))
     require_root(root, typed)
@@ -52,7 +68,7 @@ def verify(typed: str, repair: bool, progress: Progress) -> Verified:
     progress.start("checking", len(checks), "parts")
     entries = [_entry(problem, repair) for problem in _problems(checks, progress)]
     damaged = list({entry.file: entry for entry in entries}.values())  # two checkpoints may name the same best one
-    return Verified(
+    return VerifyResult(
         root=root.location,
         intact=all(entry.repaired for entry in damaged),
         checked={"versions": len(version_checks), "artifacts": len(artifact_checks), "runs": len(run_checks)},

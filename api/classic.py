@@ -1,0 +1,130 @@
+"""For those who come from the Object Detection API: its two scripts, and its config."""
+
+import os
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import Field
+from rich.console import Console
+
+from shardline import arguments
+from shardline.arguments import MAX_SHARDS, Location, require_between
+from shardline.checking import print_findings
+from shardline.core import storage
+from shardline.core.console import Shown, progress_bar
+from shardline.core.data.dataset import Finding
+from shardline.core.data.label_map import format_label_map
+from shardline.core.errors import bad_input
+from shardline.core.text.display import counted, printable
+from shardline.dataset.formats.common.prelabel_marks import SUFFIX
+from shardline.tools.data.classic import examples_from_table, table_from_xml
+
+
+def _input(path: Location, flag: str, kind: str = "file") -> str:
+    location = storage.absolute(path)
+    if not (storage.is_file(location) if kind == "file" else storage.is_folder(location)):
+        raise bad_input(location, f"there is no such {kind}", f"Correct {flag}.")
+    return location
+
+
+class CsvResult(Shown):
+    """What `xml_to_csv` wrote."""
+
+    file: str
+    label_map: str | None
+    classes: list[str]
+    images: int
+    boxes: int
+    findings: list[Finding]
+
+    def show(self, out: Console) -> None:
+        print_findings(out, self.findings)
+        out.print(f"Wrote {counted(self.boxes, 'box')} in {counted(self.images, 'image')} to {printable(self.file)}")
+        if self.label_map:
+            out.print(f"Wrote {counted(len(self.classes), 'class')} to {printable(self.label_map)}")
+
+
+def xml_to_csv(input_dir: Location, output_file: Location, *, label_map_dir: Location | None = None) -> CsvResult:
+    """Write LabelImg XML as the classic CSV.
+
+    >>> shardline.xml_to_csv("images/train", "train.csv", label_map_dir=".")
+    """
+    folder = _input(input_dir, "-i", "folder")
+    file = arguments.output_file(output_file, "-o")
+    if file.lower().endswith(".xml"):
+        raise bad_input(file, "the output is a CSV, and would replace an annotation", "Give -o a .csv name.")
+    label_map = None
+    if label_map_dir:
+        label_map = arguments.output_file(storage.join(os.fspath(label_map_dir), "label_map.pbtxt"), "-l")
+    table = table_from_xml(folder)
+    if table.marks:
+        storage.write_bytes(file + SUFFIX, table.marks)
+    else:
+        storage.remove(file + SUFFIX)
+    storage.write_bytes(file, table.content)
+    if label_map:
+        storage.write_bytes(label_map, format_label_map(table.labels).encode())
+    classes = list(table.labels.values())
+    return CsvResult(
+        file=file, label_map=label_map, classes=classes, images=table.images, boxes=table.boxes, findings=table.findings
+    )
+
+
+class TfrecordResult(Shown):
+    """What `generate_tfrecord` wrote."""
+
+    files: list[str]
+    images: int
+    findings: list[Finding]
+
+    def show(self, out: Console) -> None:
+        print_findings(out, self.findings)
+        count = len(self.files)
+        files = self.files[0] + (f" … {os.path.basename(self.files[-1])}" if count > 1 else "")
+        out.print(f"Wrote {counted(self.images, 'image')} to {counted(count, 'file')}: {printable(files)}")
+        if count > self.images:
+            out.print(f"There are fewer images than files, so {count - self.images:,} of them stay empty.")
+
+
+def generate_tfrecord(
+    *, csv_input: Location, output_path: Location, label_map: Location, img_path: Location, n_splits: int = 1
+) -> TfrecordResult:
+    """Write the classic CSV as shuffled, balanced TFRecords.
+
+    >>> shardline.generate_tfrecord(csv_input="a.csv", output_path="a.record", label_map="a.pbtxt", img_path="images")
+    """
+    from shardline.dataset.records.encoding import Encoder
+    from shardline.dataset.records.record_folders import write_numbered
+
+    require_between("--n_splits", n_splits, 1, MAX_SHARDS)
+    table = _input(csv_input, "--csv_input")
+    images = _input(img_path, "--img_path", "folder")
+    label_file = _input(label_map, "--label_map")
+    output = arguments.output_file(output_path, "--output_path")
+    with progress_bar("records") as progress:
+        examples, labels, findings = examples_from_table(table, images, label_file, progress)
+        written = write_numbered(examples, output, Encoder(labels), n_splits, progress)
+    return TfrecordResult(files=[shard.location for shard in written], images=len(examples), findings=findings)
+
+
+class ImportResult(Shown):
+    """The `settings`, with `notices` of what was approximated."""
+
+    settings: dict[str, dict[str, Any]]
+    notices: list[str]
+    not_carried_over: list[str]
+    yaml: str = Field(exclude=True)
+
+    def show(self, out: Console) -> None:
+        out.file.write(self.yaml)
+
+
+def import_config(file: Location) -> ImportResult:
+    """The Shardline settings for an Object Detection API config.
+
+    >>> shardline.run("photos", settings=shardline.import_config("pipeline.config").settings)
+    """
+    from shardline.tools.data import import_config as importing
+
+    imported = importing.import_config(os.fspath(file))
+    return ImportResult(**asdict(imported), yaml=imported.as_yaml())

@@ -1,0 +1,148 @@
+"""Choosing a model, and scoring, exporting and serving a finished one."""
+
+import os
+from functools import partial
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+from rich.console import Console
+
+from shardline import isolation
+from shardline.arguments import (
+    MAX_PORT,
+    ExportFormat,
+    Location,
+    ModelLike,
+    Overrides,
+    Quantization,
+    model_location,
+    output_file,
+    output_page,
+    require_between,
+    require_choice,
+)
+from shardline.core import storage
+from shardline.core.console import Shown, err, progress_bar
+from shardline.core.errors import bad_input
+from shardline.core.settings.loading import load_settings
+from shardline.core.text.display import printable
+
+if TYPE_CHECKING:
+    from shardline.tools.model.evaluate import EvaluateResult
+    from shardline.tools.model.export import ExportResult
+
+
+class ListedModel(BaseModel):
+    task: str
+    name: str
+    million_parameters: float
+    weights: str
+
+
+class ModelList(Shown):
+    """The `models` that `model.name` can choose."""
+
+    models: list[ListedModel]
+
+    def show(self, out: Console) -> None:
+        out.print(f"{'task':<16}{'model.name':<17}{'parameters':>10}  pretrained weights from", style="bold")
+        for model in self.models:
+            host = urlsplit(model.weights).netloc
+            source = f"Keras Applications ({host})" if host else f"Hugging Face Hub ({model.weights})"
+            out.print(f"{model.task:<16}{model.name:<17}{model.million_parameters:>8} M  {source}")
+
+
+def list_models() -> ModelList:
+    """What `shardline models` lists.
+
+    >>> [model.name for model in shardline.list_models().models]
+    """
+    from shardline.models.backbones import BACKBONES
+    from shardline.models.catalog import MODELS
+
+    models = [
+        ListedModel(
+            task=task, name=name, million_parameters=model.million_parameters, weights=BACKBONES[model.backbone].weights
+        )
+        for task, entries in MODELS.items()
+        for name, model in entries.items()
+    ]
+    return ModelList(models=models)
+
+
+def evaluate(
+    model: ModelLike,
+    data: Location,
+    *,
+    report: Location = "report.html",
+    config: Location | None = None,
+    settings: Overrides | None = None,
+) -> "EvaluateResult":
+    """Score a model on labelled data, leaving out the images that it trained on.
+
+    >>> shardline.evaluate(result, "other-photos").metrics
+    """
+    from shardline.models.card import find_saved_model
+    from shardline.tools.model.evaluate import evaluate_model
+
+    folder = find_saved_model(model_location(model))
+    loaded = load_settings(config, settings)
+    page = output_page(report, "--report")
+    with progress_bar("evaluate") as progress:
+        return evaluate_model(folder, storage.absolute(data), loaded.data, page, progress)
+
+
+def export(
+    model: ModelLike,
+    *,
+    format: ExportFormat | None = None,
+    quantize: Quantization | None = None,
+    out: Location | None = None,
+    data: Location | None = None,
+    isolated: bool = True,
+) -> "ExportResult":
+    """Export a model to ONNX, OpenVINO or TFLite, and compare it with the SavedModel.
+
+    >>> shardline.export(result, format="onnx", out="model.onnx").exported.latency_ms
+    """
+    from shardline.inference.runtimes.extras import require_extra
+    from shardline.tools.model.export import FORMATS, export_model
+
+    require_choice("--format", format, ExportFormat)
+    require_choice("--quantize", quantize, Quantization)
+    suffix = os.path.splitext(storage.absolute(out))[1].lower() if out else ""
+    name: str = format or next((name for name, entry in FORMATS.items() if entry.suffix == suffix), "tflite")
+    chosen = FORMATS[name]
+    if chosen.extra:
+        require_extra(chosen.extra)
+    file = output_file(out or (f"model-{quantize}" if quantize else "model") + chosen.suffix, "--out")
+    if out and name != "tflite" and suffix != chosen.suffix:  # a TFLite file may have any name
+        cause = f"an {chosen.title} file is recognised by its name"
+        raise bad_input(file, cause, f"Give --out a name that ends in {chosen.suffix}.")
+    work = partial(export_model, model_location(model), name, quantize, file, storage.absolute(data) if data else None)
+    with progress_bar("export") as progress:
+        return isolation.call(work, progress, isolated)
+
+
+def serve(
+    model: ModelLike,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8501,
+    name: str | None = None,
+    max_mb: int = 32,
+    max_megapixels: int = 64,
+) -> None:
+    """Serve a model over HTTP until Ctrl-C.
+
+    >>> shardline.serve("shardline-runs/serving/photos", port=8080)
+    """
+    from shardline.tools.model.server.limits import Limits
+    from shardline.tools.model.server.running import run_server
+
+    require_between("--port", port, 0, MAX_PORT)
+    require_between("--max-mb", max_mb, 1)
+    require_between("--max-megapixels", max_megapixels, 1)
+    limits = Limits(body_bytes=max_mb * 1_000_000, pixels=max_megapixels * 1_000_000)
+    run_server(model_location(model), name, host, port, limits, note=lambda line: err.print(printable(line)))
