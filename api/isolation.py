@@ -24,26 +24,29 @@ def call(work: Callable[[Progress], Outcome], progress: Progress, isolated: bool
     receiver, sender = Pipe(duplex=False)
     command = [sys.executable, "-m", worker.__name__]
     environment = os.environ | children.ENVIRONMENT
-    # Leaving the context closes the worker's standard input, which stops it.
+    # After Ctrl-C, leaving the context closes the worker's standard input, which stops it.
     with (
         receiver,
         subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[sender.fileno()], env=environment) as child,
     ):
         with sender:
             children.send(child, worker.encode(partial(_answer, work, sender.fileno())) + worker.NO_MORE_WORK)
-        return _follow(receiver, progress)
+        kind, outcome = _follow(receiver, progress)
+        child.wait()
+    if kind == "raise":
+        raise outcome
+    return outcome
 
 
-def _follow(receiver: Connection, progress: Progress) -> Any:
+def _follow(receiver: Connection, progress: Progress) -> tuple[str, Any]:
+    """Show the child's progress until its last message."""
     while True:
         try:
             kind, *contents = receiver.recv()
         except EOFError:
-            raise ShardlineError("The work crashed or was killed, perhaps for lack of memory.") from None
-        if kind == "return":
-            return contents[0]
-        if kind == "raise":
-            raise contents[0]
+            return "raise", ShardlineError("The work crashed or was killed, perhaps for lack of memory.")
+        if kind in ("return", "raise"):
+            return kind, contents[0]
         getattr(progress, kind)(*contents)
 
 
