@@ -1,6 +1,5 @@
 """The forms that `Instances` replaces. This file goes with its last user."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -37,11 +36,3 @@ class Prediction(Instances):
     @classmethod
     def from_probabilities(cls, probabilities: np.ndarray) -> Self:
         return cls(np.arange(len(probabilities)), probabilities)
-
-
-@dataclass(frozen=True)
-class Answer:
-    label: str
-    class_id: int
-    score: float
-    box: Corners | None = None

@@ -5,18 +5,14 @@ from dataclasses import dataclass, field
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
-from shardline.core.images import Size
 from shardline.inference.inputs import list_folder
 from shardline.inference.video.kinds import is_video, refuse_stream
-from shardline.tasks.prediction import Answer
 
 
-@dataclass
+@dataclass(frozen=True)
 class ImageFile:
     path: str  # begins with what the user typed
     name: str  # what its outputs are called: its path below the folder that was given
-    size: Size = (0, 0)  # these two go with their last user
-    answers: list[Answer] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, nullcontext
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from shardline.inference.predicting import check_min_score, predict_frames, pred
 from shardline.inference.result import Result
 from shardline.inference.unreadable import UnreadableInput
 from shardline.inference.video.opening import open_frames
-from shardline.tasks.prediction import Answer, Corners
 from shardline.tools.model.predict.drawings import MARK, drawing_paths, write_drawing
 from shardline.tools.model.predict.inputs import Video, find_inputs
 from shardline.tools.model.predict.predictions import Predictions
@@ -76,7 +74,7 @@ class PredictJob:
                 if drawing := self.drawings.get(result.file or ""):
                     write_drawing(draw_answers(pixels, result.instances, result.labels), drawing)
                 if self._prelabels:
-                    self._prelabels.add(_in_both_forms(result))
+                    self._prelabels.add(result)
                 done.results.append(result)
                 progress.advance()
         if self._draw_folder and done.results:
@@ -118,14 +116,5 @@ def _notes_on(prelabels: "Prelabels") -> Iterator[str]:
         yield f"{withdrawn}. To guess them again, delete {prelabels.history}"
     if prelabels.marks and prelabels.written:
         yield f"Labels that you change count as checked. Once all are, delete {prelabels.marks}"
-    namesakes: list[Any] = prelabels.namesakes
-    for result in namesakes:
+    for result in prelabels.namesakes:
         yield f"Warning: {result.file}: another image has its label file's name. Rename one of them."
-
-
-def _in_both_forms(result: Result) -> Any:
-    """It goes once `Prelabels` reads a `Result`."""
-    rows = result.to_dict()["predictions"]
-    answers = [Answer(row["label"], row["id"], row["score"], row.get("box") and Corners(*row["box"])) for row in rows]
-    new = {name: getattr(result, name) for name in dir(result) if not name.startswith("_")}
-    return SimpleNamespace(**new, path=result.file, size=(result.height, result.width), answers=answers)
