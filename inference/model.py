@@ -26,7 +26,7 @@ def load(model: str | os.PathLike[str]) -> "Model":
 
     It may be in a bucket. Raises `InputError` if there is no such model, or if it is damaged.
 
-        model = shardline.load("shardline-runs/serving/photos")
+    >>> model = shardline.load("shardline-runs/serving/photos")
     """
     return Model(runtimes.open_runtime(os.fspath(model)))
 
@@ -77,8 +77,7 @@ class Model:
         `min_score` replaces the model's thresholds. Raises `InputError` for an image that cannot be read, and for a
         video or an animation, which `stream` takes.
 
-            for found in model.predict("new-photos"):
-                print(found.file, found.labels)
+        >>> {found.file: found.labels for found in model.predict("new-photos")}
         """
         check_min_score(min_score)
         is_list = _is_list(images)
@@ -95,8 +94,7 @@ class Model:
         A camera skips the frames that the loop is too slow for. Raises `InputError` if the source cannot be read; a
         video that is cut off gives its frames first.
 
-            for found in model.stream("clip.mp4"):
-                print(found.seconds, found.labels)
+        >>> [found.seconds for found in model.stream("clip.mp4") if "cat" in found.labels]
         """
         check_min_score(min_score)
         with open_frames(source if isinstance(source, int) else os.fspath(source)) as video:

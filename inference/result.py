@@ -19,9 +19,8 @@ class Result:
     `labels` has the class names, `height` and `width` the upright image's size, and `file` its path, if it has one.
     A video's result also has its `frame`, from 0, and its time in `seconds`.
 
-        found = model.predict("new.jpg")
-        for label, (xmin, ymin, xmax, ymax) in zip(found.labels, found.boxes):
-            print(label, xmin, ymin)
+    >>> found = model.predict("new.jpg")
+    >>> list(zip(found.labels, found.scores, found.boxes))
     """
 
     instances: Instances

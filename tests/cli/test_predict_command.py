@@ -13,6 +13,7 @@ from square_finder import BOX, SquareFinder, save, square
 from typer.testing import CliRunner
 from videos import noise, read_frames, save_video
 
+from shardline import load, predicting
 from shardline.cli.main import app
 from shardline.core.errors import InputError
 from shardline.core.settings.data import DataSettings
@@ -115,6 +116,32 @@ def test_ctrl_c_leaves_a_playable_recording_that_the_next_one_does_not_replace(r
         lines = json_lines(predict("0", "--draw", "drawn", "--json", status=130))
         assert [line["file"] for line in lines] == 4 * ["camera 0"]
         assert len(read_frames(f"drawn/{name}")) == 4
+    assert [found.file for found in predicting.predict("detection", 0).results] == 4 * ["camera 0"]
+
+
+def test_python_gives_what_the_command_prints_and_writes():
+    save("new/a.png", square("red"))
+    save("new/b.png", square(None))
+    Path("new/cut.png").write_bytes(b"no image")
+    printed = json.loads(predict("new", "--json", "--draw", "drawn", "--prelabel", "labels", status=2).stdout)
+    done = predicting.predict("detection", Path("new"), draw=Path("drawn 2"), prelabel="labels 2", to="voc")
+    assert done.to_dict() == printed
+    assert [entry["file"] for entry in printed["skipped"]] == ["new/cut.png"]
+    assert load("detection").predict("new/a.png").to_dict() == printed["images"][0]
+    assert (files_in("drawn 2"), files_in("labels 2")) == (["a.jpg", "b.jpg"], ["a.xml"])
+    assert repr(done) == "<Predictions: 1 answer in 2 images, 1 skipped>"
+    assert predicting.predict(load("detection"), ["new/a.png"], min_score=0.8).results[0].labels == []
+
+
+def test_python_gives_a_videos_lines_without_keeping_its_pixels():
+    save_video("clip.mp4", [square("red"), square("blue")])
+    Path("empty.mp4").touch()
+    *frames, fault = json_lines(predict("clip.mp4", "empty.mp4", "--json", status=2))
+    done = predicting.predict("detection", ["clip.mp4", "empty.mp4"])
+    assert done.to_dict() == {"task": "detection", "images": frames, "skipped": [fault]}
+    assert [found.to_dict() for found in load("detection").stream("clip.mp4")] == frames
+    with pytest.raises(InputError, match=r"model\.stream"):
+        done.results[0].draw()
 
 
 def test_videos_among_images_are_left_out_and_mentioned():

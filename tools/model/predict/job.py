@@ -32,8 +32,8 @@ class PredictJob:
         self,
         model: Model | str | os.PathLike[str],
         locations: list[str],
-        draw: str | None,
-        prelabel: str | None,
+        draw: str | os.PathLike[str] | None,
+        prelabel: str | os.PathLike[str] | None,
         to: str | None,
         min_score: float | None,
     ) -> None:

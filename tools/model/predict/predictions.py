@@ -10,7 +10,7 @@ from shardline.inference.result import Result
 
 @dataclass(frozen=True, repr=False)
 class Predictions:
-    """`results` has a `Result` for each image, and then for each frame.
+    """`results` has a `Result` for each image, and then for each frame. A frame's keeps no pixels to `draw` on.
 
     `skipped` has the file and the cause of each input that could not be read to its end, and `notes` says what was
     written and what was left out.
