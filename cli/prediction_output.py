@@ -6,7 +6,8 @@ from collections import Counter
 from contextlib import nullcontext
 from typing import Any
 
-from shardline.cli.common import err, out, print_json, progress_bar
+from shardline.cli.common import out, print_json
+from shardline.core.console import err, progress_bar
 from shardline.core.progress import Progress
 from shardline.core.text.display import counted, printable
 from shardline.inference.result import Result

@@ -186,15 +186,15 @@ def test_prelabels_read_back_in_every_format(name):
     for file, colour in (("a.png", "red"), ("day 2/a.png", "blue"), ("b <&\x01>.png", "red"), ("empty.png", None)):
         save(f"new/{file}", square(colour))
     assert "Pre-labelled 3 images" in predict("new", "--prelabel", "new", "--to", name).stderr
-    images = {file: image for file, image in read_back(name).items() if image.boxes}
-    assert {file: image.boxes[0].label for file, image in images.items()} == {
+    images = {file: image for file, image in read_back(name).items() if image.has_boxes}
+    assert {file: image.labels[0] for file, image in images.items()} == {
         "a.png": "red",
         "day 2/a.png": "blue",
         "b <&\x01>.png": "red",
     }
     image = images["a.png"]
     scale = (1, 1, 1, 1) if image.units == "pixels" else (64, 48, 64, 48)
-    assert np.multiply(image.boxes[0].corners, scale) == pytest.approx([8, 12, 32, 36], abs=0.01)
+    assert np.multiply(image.instances.rows()[0].xyxy, scale) == pytest.approx([8, 12, 32, 36], abs=0.01)
     if name in ("voc", "coco"):
         assert image.unchecked
 
