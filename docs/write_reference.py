@@ -1,6 +1,5 @@
 """Writes the references to the settings, the commands and the Python interface: `make docs`."""
 
-import dataclasses
 import inspect
 import json
 import re
@@ -20,6 +19,15 @@ from shardline.core.settings.schema import Settings
 DOCS = Path(__file__).parent
 WIDTH = 100
 GENERATED = "<!-- `make docs` writes this page from the code. -->"
+PYTHON_HEAD = """\
+# Python
+
+Each [command](commands.md) is a function of `shardline`, and its flags are the keywords. `--set` is `settings`. A path
+may be a `Path`, DATA a list, and MODEL a `RunResult` or a `Model`. A result prints as the command does, and its
+`to_dict()` is the command's `--json`. Progress and warnings go to standard error.
+
+No function changes your program's environment variables or its Keras, since training runs in child processes.
+`isolated=False` uses your process instead, and sets its TensorFlow up for Keras 2."""
 
 
 def settings() -> Iterator[str]:
@@ -88,37 +96,39 @@ def _choices(annotation: object) -> list[str]:
 
 
 def python() -> Iterator[str]:
-    yield "# Python"
-    yield "These names of `shardline` are its whole public interface."
-    for name in sorted(shardline.__all__, key=lambda name: name[0].isupper()):
-        public = getattr(shardline, name)
-        yield f"## {name}"
-        if inspect.isclass(public):
-            yield _docstring(public)
-            yield from _members(public)
-        else:
-            yield _code(*f"shardline.{_signature(public)}".split())
-            yield _docstring(public)
+    public = [getattr(shardline, name) for name in shardline.__all__]
+    yield PYTHON_HEAD
+    yield "## Functions"
+    for function in filter(inspect.isfunction, public):
+        yield f"### {function.__name__}"
+        yield _code(*f"shardline.{_signature(function)}".split())
+        yield _docstring(function)
+    yield "## Classes"
+    for kind in filter(inspect.isclass, public):
+        yield f"### {kind.__name__}"
+        yield _docstring(kind)
+        yield from _members(kind)
 
 
-def _members(public: type) -> Iterator[str]:
-    fields = list(getattr(public, "model_fields", getattr(public, "_fields", ())))
-    if dataclasses.is_dataclass(public):
-        fields = [field.name for field in dataclasses.fields(public)]
+def _members(kind: type) -> Iterator[str]:
+    fields = getattr(kind, "model_fields", None) or getattr(kind, "__dataclass_fields__", ())
     if fields := [f"`{name}`" for name in fields if not name.startswith("_")]:
         yield f"Fields: {', '.join(fields)}."
-    for name, member in vars(public).items():
-        if isinstance(member, property) and not name.startswith("_"):
+    for name, member in vars(kind).items():
+        if name.startswith("_"):
+            continue
+        if isinstance(member, property):
             yield f"`{name}`: {_docstring(member)}".removesuffix(": ")
-        elif inspect.isfunction(member) and not name.startswith(("_", "model_")):
-            yield f"`{_signature(member)}`: {_docstring(member)}".removesuffix(": ")
+        elif inspect.isfunction(member) and member.__doc__:  # the others serve the commands
+            yield f"`{_signature(member)}`: {_docstring(member)}"
 
 
 def _signature(function: Callable[..., Any]) -> str:
-    """Without the annotations, which each version of Python prints in its own way."""
-    parameters = inspect.signature(function).parameters.values()
-    bare = [one.replace(annotation=one.empty) for one in parameters if one.name != "self"]
-    return f"{function.__name__}{inspect.Signature(bare)}"
+    """Only the result has its type, since the parameters' aliases would say little."""
+    signature = inspect.signature(function)
+    bare = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name != "self"]
+    result = re.sub(r"\w+\.|'", "", inspect.formatannotation(signature.return_annotation))
+    return f"{function.__name__}{inspect.Signature(bare)} -> {result}"
 
 
 def _docstring(public: object) -> str:
