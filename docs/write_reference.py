@@ -101,7 +101,7 @@ def python() -> Iterator[str]:
     yield "## Functions"
     for function in filter(inspect.isfunction, public):
         yield f"### {function.__name__}"
-        yield _code(*f"shardline.{_signature(function)}".split())
+        yield _code(*re.split("(?<=,) ", f"shardline.{_signature(function)}"))
         yield _docstring(function)
     yield "## Classes"
     for kind in filter(inspect.isclass, public):
@@ -115,7 +115,7 @@ def _members(kind: type) -> Iterator[str]:
     if fields := [f"`{name}`" for name in fields if not name.startswith("_")]:
         yield f"Fields: {', '.join(fields)}."
     for name, member in vars(kind).items():
-        if name.startswith("_"):
+        if name.startswith(("_", "model_")):  # pydantic adds the latter
             continue
         if isinstance(member, property):
             yield f"`{name}`: {_docstring(member)}".removesuffix(": ")
