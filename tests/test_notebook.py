@@ -63,7 +63,7 @@ def test_it_checks_trains_evaluates_predicts_and_exports(tmp_path):
 
 def test_bad_data_stops_it_with_shardlines_message(tmp_path):
     [error] = errors(outputs_of_notebook(tmp_path, DATA="-no; such")["check"])
-    assert "-no; such: there is no such folder" in error
+    assert "-no; such: there is no such file or folder" in error
 
 
 def test_without_shardline_it_says_where_it_looked_for_the_source(tmp_path):
