@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shardline.auditing import AuditResult, audit
     from shardline.checking import CheckResult, ConvertResult, RecordsResult, check, convert, records
-    from shardline.classic import CsvResult, ImportResult, TfrecordResult, generate_tfrecord, import_config, xml_to_csv
+    from shardline.classic import CsvResult, TfrecordResult, generate_tfrecord, xml_to_csv
     from shardline.clusters import CompileResult, SubmitResult, UploadResult, compile, schedule, submit, upload
     from shardline.core.errors import InputError, ShardlineError
-    from shardline.deploying import ModelList, evaluate, export, list_models, serve
+    from shardline.deploying import ImportResult, ModelList, evaluate, export, import_config, list_models, serve
     from shardline.inference.model import Model, load
     from shardline.inference.result import Result
     from shardline.pipelines.cluster.scheduling import ScheduleList, ScheduleResult
@@ -34,7 +34,7 @@ _NAMES_BY_MODULE = {
     "auditing": ["audit", "AuditResult"],
     "inference.model": ["load", "Model"],
     "inference.result": ["Result"],
-    "deploying": ["evaluate", "export", "serve", "list_models", "ModelList"],
+    "deploying": ["evaluate", "export", "serve", "list_models", "ModelList", "import_config", "ImportResult"],
     "tools.model.evaluate": ["EvaluateResult"],
     "tools.model.export": ["ExportResult"],
     "roots": ["runs", "rollback", "clean", "CleanResult", "verify"],
@@ -43,7 +43,7 @@ _NAMES_BY_MODULE = {
     "tools.root.verify": ["VerifyResult"],
     "clusters": ["compile", "CompileResult", "submit", "SubmitResult", "schedule", "upload", "UploadResult"],
     "pipelines.cluster.scheduling": ["ScheduleResult", "ScheduleList"],
-    "classic": ["xml_to_csv", "CsvResult", "generate_tfrecord", "TfrecordResult", "import_config", "ImportResult"],
+    "classic": ["xml_to_csv", "CsvResult", "generate_tfrecord", "TfrecordResult"],
     "core.errors": ["InputError", "ShardlineError"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -1,10 +1,7 @@
-"""For those who come from the Object Detection API: its two scripts, and its config."""
+"""xml_to_csv.py and generate_tfrecord.py, with the arguments that people already know."""
 
 import os
-from dataclasses import asdict
-from typing import Any
 
-from pydantic import Field
 from rich.console import Console
 
 from shardline import arguments
@@ -105,26 +102,3 @@ def generate_tfrecord(
         examples, labels, findings = examples_from_table(table, images, label_file, progress)
         written = write_numbered(examples, output, Encoder(labels), n_splits, progress)
     return TfrecordResult(files=[shard.location for shard in written], images=len(examples), findings=findings)
-
-
-class ImportResult(Shown):
-    """The `settings`, with `notices` of what was approximated."""
-
-    settings: dict[str, dict[str, Any]]
-    notices: list[str]
-    not_carried_over: list[str]
-    yaml: str = Field(exclude=True)
-
-    def show(self, out: Console) -> None:
-        out.file.write(self.yaml)
-
-
-def import_config(file: Location) -> ImportResult:
-    """The Shardline settings for an Object Detection API config.
-
-    >>> shardline.run("photos", settings=shardline.import_config("pipeline.config").settings)
-    """
-    from shardline.tools.data import import_config as importing
-
-    imported = importing.import_config(os.fspath(file))
-    return ImportResult(**asdict(imported), yaml=imported.as_yaml())

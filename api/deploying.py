@@ -1,11 +1,12 @@
-"""Choosing a model, and scoring, exporting and serving a finished one."""
+"""Choosing a model and its settings, and scoring, exporting and serving a finished one."""
 
 import os
+from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from rich.console import Console
 
 from shardline import isolation
@@ -69,6 +70,29 @@ def list_models() -> ModelList:
         for name, model in entries.items()
     ]
     return ModelList(models=models)
+
+
+class ImportResult(Shown):
+    """The `settings`, with `notices` of what was approximated."""
+
+    settings: dict[str, dict[str, Any]]
+    notices: list[str]
+    not_carried_over: list[str]
+    yaml: str = Field(exclude=True)
+
+    def show(self, out: Console) -> None:
+        out.file.write(self.yaml)
+
+
+def import_config(file: Location) -> ImportResult:
+    """The Shardline settings for an Object Detection API config.
+
+    >>> shardline.run("photos", settings=shardline.import_config("pipeline.config").settings)
+    """
+    from shardline.tools.data import import_config as importing
+
+    imported = importing.import_config(os.fspath(file))
+    return ImportResult(**asdict(imported), yaml=imported.as_yaml())
 
 
 def evaluate(
