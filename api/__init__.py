@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from shardline.inference.result import Result
     from shardline.pipelines.cluster.scheduling import ScheduleList, ScheduleResult
     from shardline.pipelines.result import RunResult, StageResult
+    from shardline.predicting import predict
     from shardline.roots import CleanResult, clean, rollback, runs, verify
     from shardline.running import ProfileResult, SweepResult, demo, profile, run, stage, sweep
     from shardline.tools.model.evaluate import EvaluateResult
     from shardline.tools.model.export import ExportResult
+    from shardline.tools.model.predict.predictions import Predictions
     from shardline.tools.root.history import RunList
     from shardline.tools.root.rollback import RollbackResult
     from shardline.tools.root.verify import VerifyResult
@@ -34,6 +36,8 @@ _NAMES_BY_MODULE = {
     "auditing": ["audit", "AuditResult"],
     "inference.model": ["load", "Model"],
     "inference.result": ["Result"],
+    "predicting": ["predict"],
+    "tools.model.predict.predictions": ["Predictions"],
     "deploying": ["evaluate", "export", "serve", "list_models", "ModelList", "import_config", "ImportResult"],
     "tools.model.evaluate": ["EvaluateResult"],
     "tools.model.export": ["ExportResult"],

@@ -6,11 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from shardline.arguments import parse_assignments
-from shardline.core.console import Shown, err, plain_console, progress_bar
+from shardline.core.console import Shown, plain_console
 from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import Settings
-
-__all__ = ["err", "progress_bar"]
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or .zip of labelled images.", show_default=False)]
 SeveralData = Annotated[

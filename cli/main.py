@@ -15,7 +15,8 @@ from shardline.cli.commands import data as data_commands
 from shardline.cli.commands import model as model_commands
 from shardline.cli.commands import root as root_commands
 from shardline.cli.commands import run as run_commands
-from shardline.cli.common import err, out, print_json
+from shardline.cli.common import out, print_json
+from shardline.core.console import err
 from shardline.core.errors import ShardlineError, full_disk_explained, without_credentials
 from shardline.core.parallel.signals import unwind_on_sigterm
 from shardline.core.text.display import printable

@@ -14,11 +14,11 @@ from shardline.cli.common import (
     Name,
     Preset,
     SeveralData,
-    err,
     finish,
     out,
     parsed,
 )
+from shardline.core.console import err
 
 ClusterRoot = Annotated[str, typer.Option("--root", metavar="ROOT", help="At gs:// or s3://, or on the shared volume.")]
 TargetOption = Annotated[Target, typer.Option(help="Kubeflow Pipelines, or Google's Vertex AI Pipelines.")]

@@ -37,7 +37,7 @@ def test_type_checkers_see_every_public_name_where_it_is_defined():
     assert set(declared) <= set(dir(shardline))
 
 
-@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"predict"}))
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_a_function_with_its_flags_and_their_defaults(name):
     function = getattr(shardline, "list_models" if name == "models" else name.replace("-", "_"))
     parameters = inspect.signature(function).parameters

@@ -149,8 +149,10 @@ def _read(data: str, settings: DataSettings, card: ModelCard, progress: Progress
         known = ", ".join(list(spec.labels.values())[:MOST_CLASSES_NAMED])
         raise bad_input(data, "none of its classes is one of the model's", f"It knows {known}.")
 
-    task = TASKS[spec.task]
-    examples = [task.renumber(example, new_ids)._replace(split=example.split or ALL) for example in examples]
+    examples = [
+        example._replace(instances=example.instances.relabelled(new_ids), split=example.split or ALL)
+        for example in examples
+    ]
     dataset = Dataset(checked.task, checked.format, labels, examples, "its own", findings.all)
     return dataset, [checked.thumbnails[image] for image in usable]
 

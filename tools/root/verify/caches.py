@@ -8,7 +8,7 @@ from shardline.core import storage
 from shardline.core.progress import Progress
 from shardline.dataset.checks.inspection import damaged_packs
 from shardline.dataset.records.encoding import damaged_images
-from shardline.store import graphs, predictions
+from shardline.store import predictions
 from shardline.store.feature_files import SUFFIX, FeatureFiles
 from shardline.store.root import Root
 from shardline.store.sweeps import Trial
@@ -21,7 +21,6 @@ def checks(root: Root) -> list[Check]:
         "resized": damaged_images,
         "features": _damaged_features,
         "trials": _damaged_trials,
-        graphs.CACHE: lambda folder: graphs.KeptGraphs(root).damaged_files(),
         predictions.CACHE: lambda folder: predictions.damaged_files(root),
     }
     return [Check(root.cache(kind), partial(_problems, find, root.cache(kind))) for kind, find in finders.items()]
