@@ -39,10 +39,6 @@ class Box(NamedTuple):
     def ignored(self) -> bool:
         return self.difficult or self.crowd
 
-    @property
-    def is_region(self) -> bool:
-        return self.difficult and self.crowd
-
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Instances:

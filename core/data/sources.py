@@ -5,17 +5,16 @@ import gzip
 import json
 import lzma
 import os
-import shutil
-import tempfile
 import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import IO, Any, NamedTuple, cast
 
 from shardline.core import storage
+from shardline.core.data.spool import Spool
 from shardline.core.storage.backends import Generation, bucket_backend_for
 from shardline.core.text.decoding import decode
 
@@ -95,15 +94,6 @@ def open_source(source: Source) -> Iterator[IO[bytes]]:
             member.close()
 
 
-@contextmanager
-def _open_unpacked(source: Source) -> Iterator[IO[bytes]]:
-    with open_source(source) as file:
-        if source.gzipped:
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=file))
-        else:
-            yield file
-
-
 def _parsed_records(file: IO[bytes]) -> Iterator[tuple[int, _Features]]:
     """The offset and the features of each record, from the file's position on."""
     from google.protobuf.message import DecodeError
@@ -122,67 +112,52 @@ def _parsed_records(file: IO[bytes]) -> Iterator[tuple[int, _Features]]:
 def scan_records(file_source: Source, feature: str) -> Iterator[tuple[Source, _Features]]:
     """The features of each record in a TFRecord file, with the source of its image."""
     source = file_source._replace(feature=feature, gzipped=_is_gzipped(file_source))
-    with _open_unpacked(source) as file:
-        for offset, features in _parsed_records(file):
+    with open_source(source) as file:
+        unpacked = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if source.gzipped else file
+        for offset, features in _parsed_records(unpacked):
             yield source._replace(offset=offset), features
 
 
 def _is_gzipped(source: Source) -> bool:
+    """A plain file starts with a record's length, which may happen to look like gzip's magic number."""
     with open_source(source) as file:
-        has_magic = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-    # A plain file starts with a record's length, which may happen to look like gzip's magic number.
-    return has_magic and not _starts_with_plain_record(source)
-
-
-def _starts_with_plain_record(source: Source) -> bool:
-    with open_source(source) as file:
-        try:
-            return next(_parsed_records(file), None) is not None
-        except ValueError:
+        if file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:
             return False
+        file.seek(0)
+        try:
+            return next(_parsed_records(file), None) is None
+        except ValueError:
+            return True
 
 
-class _UnpackedRecords:
-    """Random access to compressed record files. They cannot seek, so each is unpacked once into a temporary file."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._file_by_process: dict[int, IO[bytes]] = {}
-        self._starts: dict[object, int] = {}  # where each record file begins in the temporary file
-
-    def features(self, source: Source) -> _Features:
-        key = (source.location, source.member, _version(source.location))
-        with self._lock:
-            unpacked = self._temporary_file()
-            if key not in self._starts:
-                start = unpacked.seek(0, os.SEEK_END)
-                with _open_unpacked(source) as file:
-                    shutil.copyfileobj(file, unpacked)
-                self._starts[key] = start
-            return _features_at(unpacked, self._starts[key] + source.offset)
-
-    def _temporary_file(self) -> IO[bytes]:
-        process = os.getpid()
-        if process not in self._file_by_process:
-            self._file_by_process[process] = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
-        return self._file_by_process[process]
+_unpacking_lock = threading.Lock()
 
 
-_unpacked_records = _UnpackedRecords()
+@cache
+def _unpacked_images(process: int) -> Spool[bytes]:
+    """One for each process, which must not share a file position."""
+    return Spool()
 
 
-def _features_at(file: IO[bytes], offset: int) -> _Features:
-    file.seek(offset)
-    for _, features in _parsed_records(file):
-        return features
-    raise ValueError("the record is no longer there")
+@cache
+def _unpack(file: Source, version: object) -> dict[int, int]:
+    """Compressed records cannot seek, so their images are spooled. Gives each one's position there, by its offset."""
+    images = _unpacked_images(os.getpid())
+    return {
+        source.offset: images.add(features[file.feature][0]) for source, features in scan_records(file, file.feature)
+    }
 
 
-def _record_features(source: Source) -> _Features:
+def _image_in_record(source: Source) -> bytes:
     if source.member or source.gzipped:
-        return _unpacked_records.features(source)
+        with _unpacking_lock:
+            positions = _unpack(source._replace(offset=0), _version(source.location))
+        return _unpacked_images(os.getpid())[positions[source.offset]]
     with open_source(source) as file:
-        return _features_at(file, source.offset)
+        file.seek(source.offset)
+        for _, features in _parsed_records(file):
+            return bytes(features[source.feature][0])
+    raise ValueError("the record is no longer there")
 
 
 def read_source(source: Source) -> bytes:
@@ -191,8 +166,7 @@ def read_source(source: Source) -> bytes:
         with open_source(source) as file:
             return base64.b64decode(json.loads(decode(file.read()).text, strict=False)[source.feature])
     if source.feature:
-        values = _record_features(source)[source.feature]
-        return bytes(values[0])
+        return _image_in_record(source)
     if source.member:
         with open_source(source) as file:
             return file.read()

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,34 +58,23 @@ def _batches(images: list[Annotated]) -> list[list[Annotated]]:
 class _Boxes(NamedTuple):
     """The boxes of some images of one batch, with a row for each."""
 
-    images: list[Annotated]
     corners: np.ndarray  # as read
     frames: np.ndarray  # the height and width to fit in
     slack: np.ndarray  # how far a box may pass those
 
-    def outside(self, corners: np.ndarray) -> np.ndarray:
-        before = np.minimum(corners[:, :2], corners[:, 2:]) < -self.slack
-        beyond = np.maximum(corners[:, :2], corners[:, 2:]) > self.frames + self.slack
-        return np.asarray((before | beyond).any(axis=1))
-
-    def unusable(self) -> np.ndarray:
-        """Which boxes, as read, are empty or reach well past the edge."""
-        return np.asarray(self.outside(self.corners) | self.empty())
-
-    def empty(self) -> np.ndarray:
-        return np.asarray((self.corners[:, :2] == self.corners[:, 2:]).any(axis=1))
-
-    def misfits(self, corners: np.ndarray) -> np.ndarray:
-        """Which boxes would need any repair worth the name, swapping included."""
-        return np.asarray(self.outside(corners) | (corners[:, :2] >= corners[:, 2:]).any(axis=1))
+    def faults(self, corners: np.ndarray) -> np.ndarray:
+        """Three flags for each box, if it had these corners: whether it is outside, swapped and empty."""
+        first, second = np.hsplit(corners, 2)
+        outside = (np.minimum(first, second) < -self.slack) | (np.maximum(first, second) > self.frames + self.slack)
+        return np.asarray(np.any([outside, first > second, first == second], axis=2))
 
 
 class _Judged(NamedTuple):
     """One batch, with two flags for each of its boxes."""
 
     images: list[Annotated]
-    misfits: np.ndarray  # without the empty boxes
-    unusable: np.ndarray
+    misfits: np.ndarray  # outside or swapped, and not empty
+    unusable: np.ndarray  # outside or empty
 
 
 def refuse_misread_boxes(
@@ -119,9 +108,10 @@ def refuse_misread_boxes(
         count = int(flags.sum())
         # One folder among many may be unlucky, so alone it must be worse.
         suspect = count > 0 if many_overall else count >= 2 * _FEWEST_MISFITS and are_many(count // 2, len(flags))
-        if suspect and (meaning := _better_reading(_boxes_of(batch.images, framed))):
+        layout = batch.images[0].layout
+        if suspect and (meaning := _better_reading(_boxes_of(batch.images, framed), layout)):
             cause = f"{count:,} of {len(flags):,} boxes do not fit their images, but would as {meaning}"
-            fix = f"Write each box as {_VALUES[batch.images[0].layout]}. {escape}"
+            fix = f"Write each box as {_VALUES[layout]}. {escape}"
             raise bad_input(files.where(_first_origin(batch, flags)), cause, fix)
 
     count = sum(int(batch.unusable.sum()) for batch in batches)
@@ -135,13 +125,9 @@ def refuse_misread_boxes(
 
 
 def _judge(images: list[Annotated], framed: dict[str, tuple[int, ...]]) -> _Judged:
-    misfits = []
-    unusable = []
-    for start in range(0, len(images), _CHUNK):
-        boxes = _boxes_of(images[start : start + _CHUNK], framed)
-        misfits.append(boxes.misfits(boxes.corners) & ~boxes.empty())
-        unusable.append(boxes.unusable())
-    return _Judged(images, np.concatenate(misfits), np.concatenate(unusable))
+    chunks = (_boxes_of(images[start : start + _CHUNK], framed) for start in range(0, len(images), _CHUNK))
+    outside, swapped, empty = np.hstack([boxes.faults(boxes.corners) for boxes in chunks])
+    return _Judged(images, (outside | swapped) & ~empty, outside | empty)
 
 
 def _boxes_of(images: list[Annotated], framed: dict[str, tuple[int, ...]]) -> _Boxes:
@@ -152,7 +138,7 @@ def _boxes_of(images: list[Annotated], framed: dict[str, tuple[int, ...]]) -> _B
     frames = sides[:, :2]
     pixel = frames.max(axis=1, keepdims=True) / sides[:, 2:].max(axis=1, keepdims=True)
     slack = np.maximum(_OVERHANG * frames, _OVERHANG_PIXELS * pixel)
-    return _Boxes(images, corners.clip(-1e12, 1e12, out=corners), frames, slack)  # so that no sum of them overflows
+    return _Boxes(corners.clip(-1e12, 1e12, out=corners), frames, slack)  # so that no sum of them overflows
 
 
 def _first_origin(batch: _Judged, flags: np.ndarray) -> str:
@@ -160,19 +146,11 @@ def _first_origin(batch: _Judged, flags: np.ndarray) -> str:
     return batch.images[int(np.searchsorted(ends, flags.argmax(), side="right"))].origin
 
 
-def _better_reading(batch: _Boxes) -> str:
+def _better_reading(boxes: _Boxes, layout: BoxLayout) -> str:
     """What the four values would have to mean for nearly all boxes to fit. Empty if nothing makes them."""
-    fitting = [
-        meaning for meaning, corners in _other_readings(batch) if (~batch.misfits(corners)).mean() >= _NEARLY_ALL
-    ]
-    return ", or as ".join(fitting[:2])
-
-
-def _other_readings(batch: _Boxes) -> Iterator[tuple[str, np.ndarray]]:
-    layout = batch.images[0].layout
-    values = as_stated(batch.corners, layout)
-    for other, meaning in MEANINGS.items():
-        if other != layout:
-            yield meaning, as_corners(values, other)
-    yield "the same values with x and y exchanged", as_corners(values[:, SWAP_AXES], layout)
-    yield "corners in the order xmin, xmax, ymin, ymax", values[:, [3, 1, 2, 0]]
+    values = as_stated(boxes.corners, layout)
+    readings = {meaning: as_corners(values, other) for other, meaning in MEANINGS.items() if other != layout}
+    readings["the same values with x and y exchanged"] = as_corners(values[:, SWAP_AXES], layout)
+    readings["corners in the order xmin, xmax, ymin, ymax"] = values[:, [3, 1, 2, 0]]
+    fits = {meaning: ~boxes.faults(corners).any(axis=0) for meaning, corners in readings.items()}
+    return ", or as ".join([meaning for meaning in readings if fits[meaning].mean() >= _NEARLY_ALL][:2])

@@ -6,7 +6,6 @@ two classes before one wall do not give each other's label away.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -71,43 +70,28 @@ def _search(examples: list[Example], thumbnails: Sequence[bytes], copies: list[i
         by_layout += batching.batches_by_look(np.array(images), batching.layout_looks(images, thumbnails))
 
     progress.start("looking for scenes", sum(map(len, by_name + by_colour + by_layout)))
-    linker = _Linker(examples, thumbnails, progress)
-    linker.link(by_name, by_name=True)
-    linker.link(by_colour)
-    linker.link(by_layout)
+    scenes = UnionFind(len(examples))
+    links = []
 
-    links = linker.links + _links_of_copies(examples, copies)
-    linker.scenes.join_equal(copies)
-    linker.scenes.join_equal(example.md5 for example in examples)
-    return Scenes(linker.scenes.roots(), links)
-
-
-class _Linker:
-    """Collects the links that are found in batches."""
-
-    def __init__(self, examples: list[Example], thumbnails: Sequence[bytes], progress: Progress) -> None:
-        self._examples = examples
-        self._thumbnails = thumbnails
-        self._progress = progress
-        self.scenes = UnionFind(len(examples))
-        self.links: list[Link] = []
-
-    def link(self, image_batches: list[list[int]], by_name: bool = False) -> None:
-        # The scenes are taken before any thread starts, so that the result does not depend on their pace.
-        jobs = [(images, [self.scenes.root(image) for image in images]) for images in image_batches]
-        for (images, _), links in zip(jobs, in_threads(partial(self._links_in, by_name), jobs), strict=True):
-            for strength, first, second in links:
-                self.scenes.join(images[first], images[second])
-                self.links.append(Link(strength, images[first], images[second]))
-            self._progress.advance(len(images))
-
-    def _links_in(self, by_name: bool, job: tuple[list[int], list[int]]) -> list[Link]:
-        images, scenes = job
-        batch = Batch(greys_of(self._thumbnails, images), scenes)
-        if by_name:
-            link_by_name(batch, [self._examples[image].name for image in images])
+    def links_in(job: tuple[list[int], list[int], bool]) -> list[Link]:
+        images, roots, has_runs = job
+        batch = Batch(greys_of(thumbnails, images), roots)
+        if has_runs:
+            link_by_name(batch, [examples[image].name for image in images])
         link_by_look(batch)
-        return batch.links
+        return [Link(strength, images[first], images[second]) for strength, first, second in batch.links]
+
+    for batches in (by_name, by_colour, by_layout):
+        # The scenes are taken before any thread starts, so that the result does not depend on their pace.
+        jobs = [(images, list(map(scenes.root, images)), batches is by_name) for images in batches]
+        for images, found in zip(batches, in_threads(links_in, jobs), strict=True):
+            for link in found:
+                scenes.join(link.first, link.second)
+            links += found
+            progress.advance(len(images))
+    scenes.join_equal(copies)
+    scenes.join_equal(example.md5 for example in examples)
+    return Scenes(scenes.roots(), links + _links_of_copies(examples, copies))
 
 
 def _in_name_order(examples: list[Example], groups: Iterable[list[int]]) -> list[list[int]]:

@@ -160,7 +160,7 @@ def test_yolo_guesses_take_the_numbers_of_the_data_and_leave_its_negatives_alone
 
 
 def classes(dataset):
-    return {Path(example.name).stem: dataset.labels[example.label] for example in dataset.examples}
+    return {Path(example.name).stem: dataset.labels[example.class_ids[0]] for example in dataset.examples}
 
 
 def test_a_classifiers_copies_are_unchecked_until_moved_and_do_not_come_back():

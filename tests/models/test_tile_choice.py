@@ -1,6 +1,7 @@
 import pytest
 
-from shardline.core.data.dataset import Box, Dataset, Example
+from shardline.core.data.dataset import Dataset, Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.errors import InputError
 from shardline.core.progress import Progress
@@ -15,7 +16,10 @@ def with_boxes(image_side, *box_sizes, task="detection"):
     boxes = tuple(
         Box(0, 0, height / image_side, width / image_side, label) for label, (height, width) in enumerate(box_sizes, 1)
     )
-    examples = [Example(str(number), Source(""), "", image_side, image_side, "train", boxes) for number in range(12)]
+    examples = [
+        Example(str(number), Source(""), "", image_side, image_side, "train", Instances.of(boxes))
+        for number in range(12)
+    ]
     return Dataset(task, "voc", {box.label: str(box.label) for box in boxes}, examples, "")
 
 

@@ -5,7 +5,8 @@ import dataclasses
 import pytest
 from pydantic import create_model
 
-from shardline.core.data.dataset import Box, Dataset, Example, Finding
+from shardline.core.data.dataset import Dataset, Example, Finding
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.settings.schema import Settings
 from shardline.models.architectures import ARCHITECTURES
@@ -14,7 +15,8 @@ from shardline.store import keys
 from shardline.store.manifests import Examples
 from shardline.training.plan import Phase
 
-EXAMPLE = Example("a.jpg", Source("/data/a.jpg"), "a" * 32, 480, 640, "train", (Box(0.1, 0.2, 0.5, 0.75, label=1),))
+BOX = Box(0.1, 0.2, 0.5, 0.75, label=1)
+EXAMPLE = Example("a.jpg", Source("/data/a.jpg"), "a" * 32, 480, 640, "train", Instances.of([BOX]))
 FINDING = Finding(kind="box_outside", file="a.xml", action="repaired", message="a box was clipped")
 RECIPE = ARCHITECTURES["dense"].recipe
 FROM_THE_RECORDS_ON = {"records", "model", "evaluation"}
@@ -48,7 +50,7 @@ def differing(first, second):
         ({"example": EXAMPLE._replace(md5="b" * 32)}, ALL),
         ({"example": EXAMPLE._replace(split="eval")}, ALL),
         ({"example": EXAMPLE._replace(white_level=4095)}, ALL),
-        ({"example": EXAMPLE._replace(boxes=(EXAMPLE.boxes[0]._replace(crowd=True),))}, ALL),
+        ({"example": EXAMPLE._replace(instances=Instances.of([BOX._replace(crowd=True)]))}, ALL),
         ({"example": EXAMPLE._replace(source=Source("/moved/a.jpg"))}, {"examples"}),
         ({"scenes": [[0, 1]]}, {"examples", "evaluation"}),
         ({"finding": FINDING.model_copy(update={"file": "b.xml"})}, {"examples", "evaluation"}),

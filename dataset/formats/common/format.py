@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from shardline.core.data.dataset import TaskName
 from shardline.dataset.annotations import Annotated, Findings, Reading, label_counts
 from shardline.dataset.files.data_files import DataFiles
 
-
-class Writer(Protocol):
-    def __call__(self, images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str, bytes]:
-        """`classes` come first, in this order, in a format that lists its classes."""
+# Its second argument has the classes that come first, in that order, in a format that lists its classes.
+Writer = Callable[[Sequence[Annotated], Sequence[str]], dict[str, bytes]]
 
 
 def class_list(images: Sequence[Annotated], classes: Sequence[str]) -> list[str]:

@@ -39,7 +39,7 @@ def test_a_dropped_class_folder_is_left_out_and_does_not_count_as_damaged(tmp_pa
         write_images(tmp_path / name, samples(3, 3 * position))
     dataset = read(tmp_path, classes={"kitten": "cat", "other": None})
     assert dataset.labels == {0: "cat", 1: "dog"}
-    assert sorted(example.label for example in dataset.examples) == [0] * 6 + [1] * 3
+    assert sorted(example.class_ids for example in dataset.examples) == [[0]] * 6 + [[1]] * 3
     assert found(dataset, "dropped_class") == ["other/img10.jpg", "other/img11.jpg", "other/img9.jpg"]
     with pytest.raises(InputError, match="drops every image"):
         read(tmp_path, classes=dict.fromkeys(("cat", "dog", "kitten", "other")))

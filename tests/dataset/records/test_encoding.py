@@ -4,6 +4,7 @@ from labelled_data import encoded, put
 from PIL import Image
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.data.tfrecord import parse_example
 from shardline.dataset.records.encoding import Encoder
@@ -16,7 +17,7 @@ def test_an_exact_record_holds_the_pixels_that_are_served(tmp_path, size):
     pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     file = tmp_path / "noise.png"
     put(file, encoded(Image.fromarray(pixels), "PNG"))
-    example = Example(file.name, Source(str(file)), "", *size, split="eval", label=0)
+    example = Example(file.name, Source(str(file)), "", *size, "eval", Instances.of_classes(0))
     encoder = Encoder({0: "noise"}, resize_for("classification", (64, 96)), exact=frozenset([file.name]))
 
     record, _ = encoder.encode("classification", example)

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardline.core.data.dataset import Box, Example
+from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.errors import InputError
 from shardline.dataset.records.tiles import cut_tiles
@@ -15,7 +16,7 @@ def image(height, width, *corners, split="eval"):
     boxes = tuple(
         Box(top / height, left / width, bottom / height, right / width, 1) for top, left, bottom, right in corners
     )
-    return Example("a.jpg", Source("a.jpg"), "0" * 32, height, width, split, boxes)
+    return Example("a.jpg", Source("a.jpg"), "0" * 32, height, width, split, Instances.of(boxes))
 
 
 @given(st.integers(20, 700), st.integers(20, 700), st.floats(0, 1), st.floats(0, 1))

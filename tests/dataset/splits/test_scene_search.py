@@ -7,6 +7,7 @@ from labelled_data import sample_image
 from PIL import Image, ImageDraw, ImageOps
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.progress import Progress
 from shardline.dataset.annotations import Findings
@@ -19,9 +20,9 @@ from shardline.dataset.splits.scene_search import find_scenes
 
 def scenes_of(images, numbered=False, labels=None):
     """Each scene as a list of positions."""
-    labels = labels or [None] * len(images)
+    labels = labels or [0] * len(images)
     examples = [
-        Example(f"{stem}.jpg", Source(""), stem, 1, 1, "", label=label)
+        Example(f"{stem}.jpg", Source(""), stem, 1, 1, "", Instances.of_classes(label))
         for stem, label in zip(stems(len(images), numbered), labels, strict=True)
     ]
     thumbnails = [make_thumbnail(image) for image in images]

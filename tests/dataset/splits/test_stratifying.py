@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardline.core.data.dataset import Box, Example
+from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.dataset.splits.sides import stratified_sides
 
@@ -20,7 +21,9 @@ def divide(units, shares=None, settled=()):
     for unit in units:
         positions.append(list(range(len(examples), len(examples) + len(unit))))
         for classes in unit:
-            examples.append(Example("", Source(""), "", 1, 1, "", tuple(Box(0, 0, 1, 1, label) for label in classes)))
+            examples.append(
+                Example("", Source(""), "", 1, 1, "", Instances.of(Box(0, 0, 1, 1, label) for label in classes))
+            )
     settled = [*settled, *[""] * (len(examples) - len(settled))]
     sides = stratified_sides(examples, positions, settled, shares or {"eval": 0.2})
     assert all(len({sides[image] for image in unit}) == 1 for unit in positions)

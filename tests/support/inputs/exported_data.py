@@ -337,7 +337,7 @@ CLASS_EXPORTERS = {
 def classes_by_image(dataset):
     """Each image's class by file stem."""
     return {
-        example.name.rpartition("/")[2].rpartition(".")[0]: dataset.labels[example.label]
+        example.name.rpartition("/")[2].rpartition(".")[0]: dataset.labels[example.class_ids[0]]
         for example in dataset.examples
     }
 

@@ -52,7 +52,11 @@ def contents(dataset):
             (dataset.labels[box.label], *np.round(np.multiply(box[:4], sides), 2).tolist(), box.difficult, box.crowd)
             for box in example.boxes
         ]
-        images[example.md5] = (example.split, dataset.labels.get(example.label), boxes)
+        images[example.md5] = (
+            example.split,
+            [dataset.labels[label] for label in example.instances.image_classes],
+            boxes,
+        )
     return dataset.labels, images
 
 
