@@ -32,7 +32,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Architecture:
-    network: str  # the class with its layers, loss and decoding. Named, since importing it loads TensorFlow
+    network: str  # the class with its layers and decoding. Named, since importing it loads TensorFlow
     recipe: Recipe
     has_anchors: bool = False
     has_proposals: bool = False

@@ -69,7 +69,7 @@ def probe_accuracy(backbone: str, sample: Sample, progress: Progress) -> float:
 
 def _objects_by_class(records: Records, root: Root, split: str) -> dict[int, list[_Object]]:
     objects = defaultdict(list)
-    for encoded, classes, boxes in islice(labelled_images(records.shards(root, split)), MOST_RECORDS):
+    for encoded, classes, boxes in islice(labelled_images(records.shards(root, split), records.task), MOST_RECORDS):
         for number, label in enumerate(classes.tolist()):
             objects[label].append(_Object(encoded, None if boxes is None else tuple(boxes[number])))
     return objects

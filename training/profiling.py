@@ -21,7 +21,6 @@ from shardline.training.design import design_network
 from shardline.training.devices.hardware import find_hardware
 from shardline.training.devices.memory import Workload, require_memory
 from shardline.training.inputs.feeds import MB, Feeds
-from shardline.training.inputs.padding import in_batches
 from shardline.training.plan import plan_phases
 from shardline.training.step import TrainStep
 
@@ -83,8 +82,8 @@ def profile(setup: ProfilingSetup, progress: Progress) -> Profile:
     inputs = setup.feeds.nearby(setup.feeds.train)
     size = setup.phase.batch_size
     records = inputs.records()
-    decoded = in_batches(inputs.decoded(records.take(SAMPLE).cache().repeat()), size)
-    in_memory = in_batches(inputs.decoded(records.take(SAMPLE)).cache().repeat(), size)
+    decoded = inputs.targets.in_batches(inputs.decoded(records.take(SAMPLE).cache().repeat()), size)
+    in_memory = inputs.targets.in_batches(inputs.decoded(records.take(SAMPLE)).cache().repeat(), size)
     parts = {
         "read": records.repeat().batch(size),
         "decode": decoded,

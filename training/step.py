@@ -11,6 +11,7 @@ from shardline.training import optimizers
 from shardline.training.augmentation.operations import augment
 from shardline.training.batch import Batch
 from shardline.training.devices.hardware import Hardware
+from shardline.training.objectives import objective_for
 from shardline.training.plan import SGD_OVER_ADAM, Phase
 from shardline.training.schedule import Schedule
 
@@ -38,6 +39,7 @@ class TrainStep:
         """`loss_scale` is the one to go on from, in float16. `complete` is the feed's."""
         self._complete = complete
         self._network = network
+        self._objective = objective_for(network)
         self._hardware = hardware
         self._trains_backbone_norm = phase.trains_backbone_norm
         self._augment = settings.augment
@@ -111,7 +113,7 @@ class TrainStep:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._variables)
             features = _features(network, batch, self._trains_backbone_norm)
-            loss, count = network.loss(network.outputs(features, training=True), batch["targets"])
+            loss, count = self._objective(network.outputs(features, training=True), batch)
             scaled_loss = self._scaler.get_scaled_loss(loss) if self._scaler else loss
         gradients = tape.gradient(scaled_loss, self._variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         if self._scaler:

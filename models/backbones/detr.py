@@ -30,7 +30,7 @@ class DetrBackbone(Backbone):
     def build(self, image_size: tuple[int, int], garden_layout: bool, for_detection: bool) -> BuiltBackbone:
         from shardline.models.backbones.detr_layers import DetrLayers
 
-        model = DetrLayers(image_size, self.strides["5"])
+        model = DetrLayers(image_size, self.strides["5"], QUERIES, HEADS, DEPTH)
         return BuiltBackbone(model, whole=model)
 
     def load(self, built: BuiltBackbone, file: str) -> Assignments:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.models.backbones.detr import DEPTH, HEADS, QUERIES
 from shardline.models.runtime import keras, tf
 
 WIDTH = 256
@@ -52,14 +51,17 @@ class DetrLayers(keras.layers.Layer):
     Batch normalisation is frozen for good, so it is folded into the convolutions. No pixel is masked as padding.
     """
 
-    def __init__(self, image_size: tuple[int, int], stride: int) -> None:
+    def __init__(self, image_size: tuple[int, int], stride: int, queries: int, heads: int, depth: int) -> None:
         super().__init__()
+        self._queries = queries
+        self._heads = heads
+        self._depth = depth
         self._grid = tuple(math.ceil(side / stride) for side in image_size)
         self.named_variables: dict[str, tf.Variable] = {}
         self._add_resnet()
         self._add_dense(PROJECTION, [1, 1, MAP_CHANNELS, WIDTH])
-        self._add(QUERY_POSITIONS, [QUERIES, WIDTH], keras.initializers.RandomNormal(stddev=1.0))
-        for number in range(DEPTH):
+        self._add(QUERY_POSITIONS, [self._queries, WIDTH], keras.initializers.RandomNormal(stddev=1.0))
+        for number in range(self._depth):
             self._add_transformer_layer(f"model.encoder.layers.{number}", ["self_attn"])
             self._add_transformer_layer(f"model.decoder.layers.{number}", ["self_attn", "encoder_attn"])
         self._add_layer_norm("model.decoder.layernorm")
@@ -107,7 +109,7 @@ class DetrLayers(keras.layers.Layer):
     def compute_output_shape(self, input_shape: tf.TensorShape) -> dict[str, tf.TensorShape]:
         return {
             "5": tf.TensorShape([None, *self._grid, MAP_CHANNELS]),
-            "queries": tf.TensorShape([None, QUERIES, WIDTH]),
+            "queries": tf.TensorShape([None, self._queries, WIDTH]),
         }
 
     def call(self, images: tf.Tensor, training: bool = False) -> dict[str, tf.Tensor]:
@@ -116,7 +118,7 @@ class DetrLayers(keras.layers.Layer):
         cells = self._dense(PROJECTION, tf.reshape(last_map, [-1, MAP_CHANNELS]))
         positions = tf.constant(_sine_positions(*self._grid), self.compute_dtype)
         queries = self._decode(self._encode(cells, positions), positions)
-        return {"5": last_map, "queries": tf.reshape(queries, [-1, QUERIES, WIDTH])}
+        return {"5": last_map, "queries": tf.reshape(queries, [-1, self._queries, WIDTH])}
 
     def _resnet(self, images: tf.Tensor) -> tf.Tensor:
         maps = tf.nn.relu(self._convolve(f"{RESNET}.conv1", f"{RESNET}.bn1", images, stride=2))
@@ -141,7 +143,7 @@ class DetrLayers(keras.layers.Layer):
         return tf.nn.bias_add(tf.nn.conv2d(maps, kernel, stride, padding), tf.cast(bias, maps.dtype))
 
     def _encode(self, cells: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-        for number in range(DEPTH):
+        for number in range(self._depth):
             layer = f"model.encoder.layers.{number}"
             placed = _placed(cells, positions)
             cells = self._attend(f"{layer}.self_attn", cells, askers=placed, keys=placed, values=cells)
@@ -152,8 +154,8 @@ class DetrLayers(keras.layers.Layer):
         placed_cells = _placed(cells, cell_positions)
         positions = tf.cast(self.named_variables[QUERY_POSITIONS], cells.dtype)
         batch = tf.shape(placed_cells)[0]
-        queries = tf.zeros([batch * QUERIES, WIDTH], cells.dtype)
-        for number in range(DEPTH):
+        queries = tf.zeros([batch * self._queries, WIDTH], cells.dtype)
+        for number in range(self._depth):
             layer = f"model.decoder.layers.{number}"
             placed = _placed(queries, positions)
             queries = self._attend(f"{layer}.self_attn", queries, askers=placed, keys=placed, values=queries)
@@ -164,11 +166,11 @@ class DetrLayers(keras.layers.Layer):
 
     def _attend(self, name: str, tokens: tf.Tensor, askers: tf.Tensor, keys: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         """`askers` are the `tokens` with their positions. They and the `keys` are [batch, token, WIDTH]."""
-        head_width = WIDTH // HEADS
+        head_width = WIDTH // self._heads
 
         def by_head(part: str, inputs: tf.Tensor, count: int) -> tf.Tensor:
             projected = self._dense(f"{name}.{part}", tf.reshape(inputs, [-1, WIDTH]))
-            return tf.transpose(tf.reshape(projected, [-1, count, HEADS, head_width]), [0, 2, 1, 3])
+            return tf.transpose(tf.reshape(projected, [-1, count, self._heads, head_width]), [0, 2, 1, 3])
 
         asked = by_head("q_proj", askers, askers.shape[1]) * head_width**-0.5
         weights = tf.nn.softmax(tf.matmul(asked, by_head("k_proj", keys, keys.shape[1]), transpose_b=True))

@@ -4,8 +4,6 @@ from shardline.models.runtime import tf
 
 MAX_LOG_GROWTH = 4.0
 VOTING_IOU = 0.6
-EVERYWHERE = (-1e9, -1e9, 1e9, 1e9)
-NOWHERE = (0.0, 0.0, 0.0, 0.0)
 
 Corners = list[tf.Tensor]  # the four, each as a tensor of its own
 
@@ -40,6 +38,14 @@ def _sides(box: Corners) -> tuple[tf.Tensor, tf.Tensor]:
     return box[2] - box[0], box[3] - box[1]
 
 
+def intersection_and_union(first: Corners, second: Corners) -> tuple[tf.Tensor, tf.Tensor]:
+    """The areas, pair by pair."""
+    height = tf.nn.relu(tf.minimum(first[2], second[2]) - tf.maximum(first[0], second[0]))
+    width = tf.nn.relu(tf.minimum(first[3], second[3]) - tf.maximum(first[1], second[1]))
+    shared = height * width
+    return shared, tf.multiply(*_sides(first)) + tf.multiply(*_sides(second)) - shared
+
+
 def iou_and_giou(first: Corners, second: Corners) -> tuple[tf.Tensor, tf.Tensor]:
     """Pair by pair. The generalised IoU keeps a slope where two boxes do not touch."""
     first_height, first_width = _sides(first)
@@ -59,37 +65,9 @@ def vote(boxes: tf.Tensor, classes: tf.Tensor, candidates: tf.Tensor, scores: tf
 
     `scores` are [batch, candidate, class]. The errors of neighbouring cells partly cancel out.
     """
-    top, left, bottom, right = tf.split(boxes, 4, axis=-1)
-    other_top, other_left, other_bottom, other_right = tf.split(tf.transpose(candidates, [0, 2, 1]), 4, axis=1)
-    height = tf.nn.relu(tf.minimum(bottom, other_bottom) - tf.maximum(top, other_top))
-    width = tf.nn.relu(tf.minimum(right, other_right) - tf.maximum(left, other_left))
-    shared = height * width
-    union = (bottom - top) * (right - left) + (other_bottom - other_top) * (other_right - other_left) - shared
+    others = tf.split(tf.transpose(candidates, [0, 2, 1]), 4, axis=1)
+    shared, union = intersection_and_union(tf.split(boxes, 4, axis=-1), others)
     weights = tf.gather(tf.transpose(tf.square(scores), [0, 2, 1]), classes, batch_dims=1)
     weights *= tf.cast(shared > VOTING_IOU * tf.nn.relu(union), tf.float32)
     own_weight = 1e-9  # keeps a box that nothing overlaps, such as padding
     return (weights @ candidates + own_weight * boxes) / (tf.reduce_sum(weights, axis=-1, keepdims=True) + own_weight)
-
-
-def transform(boxes: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
-    """The upright boxes around [batch, box, 4] moved by [batch, 2, 3] matrices, which act on (x, y, 1)."""
-    ys = tf.gather(boxes, [0, 0, 2, 2], axis=-1)
-    xs = tf.gather(boxes, [1, 3, 1, 3], axis=-1)
-    rows = matrices[:, :, :, None, None]
-    xs, ys = (rows[:, axis, 0] * xs + rows[:, axis, 1] * ys + rows[:, axis, 2] for axis in (0, 1))
-    return tf.stack([tf.reduce_min(ys, -1), tf.reduce_min(xs, -1), tf.reduce_max(ys, -1), tf.reduce_max(xs, -1)], -1)
-
-
-def transform_ellipses(boxes: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
-    """As `transform`, for objects that do not reach their box's corners. Their boxes hardly grow when turned."""
-    ys, xs = tf.unstack((boxes[..., :2] + boxes[..., 2:]) / 2, axis=-1)
-    half_heights, half_widths = tf.unstack((boxes[..., 2:] - boxes[..., :2]) / 2, axis=-1)
-    starts = []
-    ends = []
-    for axis in (1, 0):
-        of_x, of_y, shift = tf.split(matrices[:, axis], 3, axis=-1)
-        centre = of_x * xs + of_y * ys + shift
-        reach = tf.sqrt(tf.square(of_x * half_widths) + tf.square(of_y * half_heights))
-        starts.append(centre - reach)
-        ends.append(centre + reach)
-    return tf.stack(starts + ends, axis=-1)

@@ -4,8 +4,6 @@ The last level says what is in the image, as ImageNet sees it. A few convolution
 and layout, which averaging loses and which signs, digits and defects depend on.
 """
 
-from typing import Any, ClassVar
-
 import numpy as np
 
 from shardline.models.networks.network import NORM_MOMENTUM, Network, Tensors
@@ -13,13 +11,9 @@ from shardline.models.runtime import keras, tf
 
 CONVOLUTIONS = ((64, 1, 1), (64, 3, 1), (128, 3, 2))  # filters, kernel, stride
 DROPOUT = 0.2
-LABEL_SMOOTHING = 0.1
 
 
 class Classifier(Network):
-    record_features: ClassVar[dict[str, Any]] = {"image/class/label": tf.io.FixedLenFeature([1], tf.int64)}  # type: ignore[misc]
-    repeat_edges = True
-
     def _feature_shapes(self, shapes: dict[str, tf.TensorShape]) -> tuple[list[int], list[int]]:
         """Of one image's "layout" and "content"."""
         return [*shapes["4"][1:3], shapes["3"][-1] + shapes["4"][-1]], [shapes["5"][-1]]
@@ -56,19 +50,6 @@ class Classifier(Network):
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:
         inputs = [tf.cast(features[name], self.dtype) for name in ("layout", "content")]
         return {"logits": self.top[0](inputs, training=training)}
-
-    def targets(self, record: Tensors, extent: tf.Tensor) -> Tensors:
-        return {"classes": self.class_indices(record["image/class/label"])[0]}
-
-    def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
-        return targets
-
-    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        wanted = tf.one_hot(targets["classes"], len(self.class_ids))
-        losses = keras.losses.categorical_crossentropy(
-            wanted, outputs["logits"], from_logits=True, label_smoothing=LABEL_SMOOTHING
-        )
-        return tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)
 
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
         probabilities = tf.nn.softmax(outputs["logits"])

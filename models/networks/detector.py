@@ -1,18 +1,10 @@
-"""What all detectors share: their targets, and how scored boxes become detections."""
+"""What all detectors share: how scored boxes become detections."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
 
-from shardline.models.networks import boxes as box_ops
-from shardline.models.networks.box_list import IGNORED, PADDING
 from shardline.models.networks.network import Network, Tensors
 from shardline.models.runtime import tf
 
-CORNERS = [f"image/object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
-DIFFICULT = "image/object/difficult"
-CROWD = "image/object/is_crowd"
-CLASS = "image/object/class/label"
-LEAST_VISIBLE = 0.5  # a box that augmentation pushes further out of the image is ignored
 LEAST_SCORE = 0.01
 USUAL_DETECTIONS = 100
 # On N threads LiteRT's op skips class number N, so the real classes come after this many empty ones.
@@ -22,13 +14,8 @@ LITE_EMPTY_CLASSES = 33
 class Detector(Network):
     """Its outputs hold "logits" of shape [batch, candidate, class]. A candidate is an anchor, a cell or a query."""
 
-    record_features: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
-        key: tf.io.FixedLenSequenceFeature([], tf.float32 if key in CORNERS else tf.int64, allow_missing=True)
-        for key in [*CORNERS, DIFFICULT, CROWD, CLASS]
-    }
-    repeat_edges = False  # smeared edges could look like objects that have no box
     nms_iou = 0.5  # of two boxes of a class that overlap more, the one with the lower score is dropped
-    turns_boxes_as_ellipses = False
+    turns_boxes_as_ellipses = False  # in augmentation
     tightens_boxes = False  # those that were kept go through `tightened`
 
     @abstractmethod
@@ -47,20 +34,6 @@ class Detector(Network):
     def canvas(self) -> list[float]:
         """The input's height and width, once for each pair of corners."""
         return [float(side) for side in self.spec.image_size * 2]
-
-    def targets(self, record: Tensors, extent: tf.Tensor) -> Tensors:
-        boxes = tf.stack([record[key] for key in CORNERS], axis=-1) * tf.tile(extent, [2])
-        classes = tf.where(record[DIFFICULT] + record[CROWD] > 0, IGNORED, self.class_indices(record[CLASS]))
-        missing = tf.maximum(1 - tf.size(classes), 0)  # an image without boxes gets one of padding
-        return {
-            "boxes": tf.ensure_shape(tf.pad(boxes, [[0, missing], [0, 0]]), [None, 4]),
-            "classes": tf.ensure_shape(tf.pad(classes, [[0, missing]], constant_values=PADDING), [None]),
-        }
-
-    def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
-        transform = box_ops.transform_ellipses if self.turns_boxes_as_ellipses else box_ops.transform
-        region = tf.constant([0.0, 0.0, *self.canvas[2:]])
-        return cut_targets(transform(targets["boxes"], matrices), targets["classes"], region)
 
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
         scale = tf.tile(extents, [1, 2])[:, None]
@@ -124,16 +97,6 @@ class Detector(Network):
             "detection_classes": tf.gather(class_ids, indices),
             "num_detections": tf.cast(count, tf.int32),
         }
-
-
-def cut_targets(boxes: tf.Tensor, classes: tf.Tensor, region: tf.Tensor) -> Tensors:
-    """What is left of the boxes inside `region`."""
-    low, high = tf.split(region, 2, axis=-1)
-    inside = tf.minimum(tf.maximum(boxes, tf.concat([low, low], axis=-1)), tf.concat([high, high], axis=-1))
-    visible = box_ops.area(inside)
-    remains = (visible > 0) & (classes != PADDING)
-    classes = tf.where(visible < LEAST_VISIBLE * box_ops.area(boxes), IGNORED, classes)
-    return {"boxes": inside, "classes": tf.where(remains, classes, PADDING)}
 
 
 def _lite_op(classes: int, max_detections: int, nms_iou: float) -> str:

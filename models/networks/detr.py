@@ -9,7 +9,6 @@ from shardline.models.backbones.detr import QUERIES
 from shardline.models.backbones.detr_layers import MAP_CHANNELS, WIDTH
 from shardline.models.backbones.safetensors_file import values_by_name
 from shardline.models.networks.detector import Detector
-from shardline.models.networks.detr_loss import set_loss
 from shardline.models.networks.network import NORM_MOMENTUM, Tensors
 from shardline.models.runtime import keras, tf
 
@@ -116,10 +115,6 @@ class Detr(Detector):
         with tf.init_scope():  # the caller reads its value while tracing
             whole_canvas = tf.constant([[0, 0, *self.spec.image_size]] * QUERIES, tf.float32)
         return tf.concat([outputs["centres"] - 0.5, tf.math.log(outputs["sides"])], axis=-1), whole_canvas
-
-    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        found = self.boxes(outputs) / self.canvas
-        return set_loss(found, outputs["logits"], targets["boxes"] / self.canvas, targets["classes"])
 
 
 def _log_sum_exp(logits: tf.Tensor) -> tf.Tensor:

@@ -4,19 +4,22 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from shardline.core.parallel.overlap import two_at_a_time
 from shardline.models.architectures import ARCHITECTURES
 from shardline.models.backbones import BACKBONES
-from shardline.models.backbones.backbone import IMAGENET_SCALING
+from shardline.models.backbones.backbone import IMAGENET_SCALING, PixelScaling
 from shardline.models.runtime import keras, tf
 from shardline.models.spec import NetworkSpec
 
 Tensors = dict[str, tf.Tensor]
 
 FEATURES_REVISION = 1  # raise it when a network's `features` come to give other values
+EMBEDDED_AT_ONCE = 10  # images
 NORM_MOMENTUM = 0.9  # runs are short: at the usual 0.99 the moving statistics would lag far behind
 
 
@@ -63,15 +66,11 @@ def adapt_to_short_runs(backbone: keras.Model) -> None:
 
 
 class Network(ABC):
-    """A backbone and an architecture's layers on top of it, with their loss and decoding.
+    """A backbone and an architecture's layers on top of it, with their decoding.
 
     `features` turns pixels into what a frozen backbone can cache, `outputs` turns those into logits, and
     `predictions` turns logits into what is served.
-    Up to the loss every shape is static, so that the same step compiles for a TPU.
     """
-
-    record_features: dict[str, Any]  # the annotation keys of a record
-    repeat_edges: bool  # what augmentation uncovers is filled from the image's edge instead of with grey
 
     features_are_maps = False  # all of them lie over the image cell by cell, so that a mosaic can be cut from them
     fits_eight_bits = True  # as far as the top goes, fixed 8-bit ranges can hold its activations
@@ -121,10 +120,23 @@ class Network(ABC):
 
     def features(self, images: tf.Tensor, training: bool = False) -> Tensors:
         """`images` hold 0–255. `training` lets batch normalisation follow the batch."""
-        mean, deviation = IMAGENET_SCALING if self.spec.garden_layout else self.family.scaling
-        scaled = (tf.cast(images, tf.float32) - mean) * [1 / value for value in deviation]
-        pixels = tf.cast(scaled, self.dtype)
+        pixels = self._scaled(images, IMAGENET_SCALING if self.spec.garden_layout else self.family.scaling)
         return self._reduce(self.backbone(pixels, training=training), pixels)
+
+    def embed(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        """The `features` of any number of uint8 images of the input's size, labelled or not."""
+        batches = np.split(images, range(EMBEDDED_AT_ONCE, len(images), EMBEDDED_AT_ONCE))
+        parts = list(two_at_a_time(self._traced_features, batches))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    @cached_property
+    def _traced_features(self) -> Any:
+        images = tf.TensorSpec([None, *self.spec.image_size, 3], tf.uint8)
+        return tf.function(self.features, input_signature=[images], autograph=False)
+
+    def _scaled(self, images: tf.Tensor, scaling: PixelScaling) -> tf.Tensor:
+        scaled = (tf.cast(images, tf.float32) - scaling.mean) * [1 / value for value in scaling.deviation]
+        return tf.cast(scaled, self.dtype)
 
     def feature_shapes(self) -> dict[str, list[int]]:
         """For one image. The backbone is not traced for them, which would take up to a second."""
@@ -140,10 +152,6 @@ class Network(ABC):
         for variable in self.variables["backbone"]:
             digest.update(variable.numpy().tobytes())
         return digest.hexdigest()
-
-    def class_indices(self, class_ids: tf.Tensor) -> tf.Tensor:
-        """Label-map ids, which may have gaps, as positions among the network's outputs."""
-        return tf.searchsorted(tf.constant(self.class_ids, tf.int64), class_ids)
 
     def copy_from(self, other: "Network") -> None:
         for mine, theirs in zip(tf.nest.flatten(self.variables), tf.nest.flatten(other.variables), strict=True):
@@ -167,18 +175,6 @@ class Network(ABC):
     def static_outputs(self, features: Tensors) -> Tensors:
         """What `outputs` gives outside training, with no shape that depends on the image: for XLA and LiteRT."""
         return self.outputs(features)
-
-    @abstractmethod
-    def targets(self, record: Tensors, extent: tf.Tensor) -> Tensors:
-        """One record's annotation. `extent` is the image's height and width on the canvas."""
-
-    @abstractmethod
-    def move_targets(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
-        """A batch's annotations after its images were warped."""
-
-    @abstractmethod
-    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        """The summed loss and the count to divide it by, kept apart so that replicas can add up both."""
 
     @abstractmethod
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:

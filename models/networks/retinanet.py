@@ -1,4 +1,4 @@
-"""Model Garden's RetinaNet pyramid and heads, with the matching and the loss inside the step."""
+"""Model Garden's RetinaNet pyramid and heads."""
 
 from official.vision.configs import common, decoders, retinanet
 from official.vision.modeling.decoders import factory
@@ -7,14 +7,10 @@ from official.vision.ops.anchor import Anchor
 
 from shardline.models.networks import boxes as box_ops
 from shardline.models.networks.bifpn import BiFPNConfig, DecoderConfig
-from shardline.models.networks.box_list import IGNORED
 from shardline.models.networks.detector import Detector, by_candidate
-from shardline.models.networks.matching import match_anchors
 from shardline.models.networks.network import NORM_MOMENTUM, Tensors
 from shardline.models.runtime import keras, tf
 from shardline.models.spec import Anchors, Pyramid
-
-BOX_LOSS_WEIGHT = 2.0
 
 
 def garden_config(pyramid: Pyramid, anchors: Anchors) -> retinanet.RetinaNet:
@@ -75,19 +71,6 @@ class RetinaNet(Detector):
         features = {level: tf.cast(feature_map, self.dtype) for level, feature_map in features.items()}
         logits, offsets, _ = self.head(self.decoder(features, training=training), training=training)
         return {"logits": by_candidate(logits, len(self.class_ids)), "offsets": by_candidate(offsets, 4)}
-
-    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        """Quality focal loss and GIoU loss: a score learns how well its box fits, so the best box ranks first."""
-        classes, boxes = match_anchors(self.anchor_boxes, targets["boxes"], targets["classes"])
-        positive = tf.cast(classes >= 0, tf.float32)
-        found = box_ops.decode(outputs["offsets"], self.anchor_boxes)
-        iou, giou = box_ops.iou_and_giou(found, box_ops.corners_first(boxes))
-        logits = outputs["logits"]
-        wanted = tf.one_hot(classes, len(self.class_ids)) * tf.stop_gradient(iou)[..., None]
-        focal = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits) * tf.square(wanted - tf.sigmoid(logits))
-        class_loss = tf.reduce_sum(focal * tf.cast(classes != IGNORED, tf.float32)[..., None])
-        box_loss = tf.reduce_sum((1 - giou) * positive)
-        return class_loss + BOX_LOSS_WEIGHT * box_loss, tf.reduce_sum(positive)
 
     def boxes(self, outputs: Tensors) -> tf.Tensor:
         return tf.stack(box_ops.decode(outputs["offsets"], self.anchor_boxes), axis=-1)

@@ -6,6 +6,7 @@ so the answer follows from the records alone.
 
 import io
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice, permutations
 from typing import NamedTuple
@@ -14,12 +15,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from shardline.core.data.dataset import TaskName
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
 from shardline.core.text.display import quoted
 from shardline.store.manifests import Records
 from shardline.store.root import Root
-from shardline.training.inputs.objects import labelled_images
+from shardline.training.inputs.objects import LabelledImage, labelled_images
 
 MOST_RECORDS = 50_000  # are looked through for the rarer classes
 OBJECTS = 600  # in all, shared equally among the classes
@@ -65,12 +67,12 @@ def with_flip_decided(settings: Settings, records: Records, root: Root, progress
 def mirrored_classes(records: Records, root: Root) -> MirroredClasses:
     if len(records.labels) < 2:
         return MirroredClasses()
-    return _judge(tuple(records.shards(root, "train")), len(records.labels))
+    return _judge(tuple(records.shards(root, "train")), records.task, len(records.labels))
 
 
 @lru_cache(maxsize=4)  # each trial of a sweep asks
-def _judge(shards: tuple[str, ...], class_count: int) -> MirroredClasses:
-    ids, cues = _describe_sample(shards, class_count)
+def _judge(shards: tuple[str, ...], task: TaskName, class_count: int) -> MirroredClasses:
+    ids, cues = _describe_sample(labelled_images(shards, task), class_count)
     if len(ids) < 2:
         return MirroredClasses()
     layouts, shapes, *places = cues
@@ -86,13 +88,13 @@ def _judge(shards: tuple[str, ...], class_count: int) -> MirroredClasses:
     return MirroredClasses(*(frozenset(ids[n] for pair in pairs for n in pair) for pairs in (by_look, by_place)))
 
 
-def _describe_sample(shards: tuple[str, ...], class_count: int) -> tuple[list[int], list[list[Views]]]:
+def _describe_sample(images: Iterable[LabelledImage], class_count: int) -> tuple[list[int], list[list[Views]]]:
     """The classes that have enough objects, and for each cue the descriptors of each of them."""
     wanted = max(OBJECTS // class_count, LEAST_SHARE)
     described: dict[int, list[list[np.ndarray]]] = defaultdict(list)
     missing = wanted * class_count
     rng = np.random.default_rng(0)
-    for labelled in islice(labelled_images(shards), MOST_RECORDS):
+    for labelled in islice(images, MOST_RECORDS):
         # One of each class, since those of one image are alike. Not the first, since people label from left to right.
         chosen = {int(labelled.classes[number]): number for number in rng.permutation(len(labelled.classes))}
         chosen = {class_id: number for class_id, number in chosen.items() if len(described[class_id]) < wanted}

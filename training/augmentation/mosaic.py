@@ -7,14 +7,16 @@ import math
 from typing import NamedTuple
 
 from shardline.core.settings.schema import AugmentSettings
-from shardline.models.networks import boxes as box_ops
-from shardline.models.networks.detector import Detector, cut_targets
+from shardline.models.networks.detector import Detector
 from shardline.models.networks.network import Network, Tensors
 from shardline.models.runtime import tf
 from shardline.models.sizing import SIZE_STEP
 from shardline.training.batch import Batch
+from shardline.training.targets.detection import cut_targets
 
 QUARTERS = [(False, False), (False, True), (True, False), (True, True)]  # below the cut, right of the cut
+EVERYWHERE = (-1e9, -1e9, 1e9, 1e9)
+NOWHERE = (0.0, 0.0, 0.0, 0.0)
 
 
 class Piece(NamedTuple):
@@ -84,7 +86,7 @@ def _targets(batch: Batch, pieces: list[Piece], chosen: tf.Tensor) -> Tensors:
     for number, piece in enumerate(pieces):
         shift = tf.where(chosen[:, None, None], tf.cast(tf.tile(piece.shift, [2]), tf.float32), 0.0)
         # An image that stays whole keeps all of its own boxes, and gets none of the others'.
-        whole = tf.constant(box_ops.EVERYWHERE if number == 0 else box_ops.NOWHERE)
+        whole = tf.constant(EVERYWHERE if number == 0 else NOWHERE)
         region = tf.where(chosen[:, None, None], tf.cast(piece.region, tf.float32), whole)
         parts.append(cut_targets(tf.roll(boxes, -number, 0) + shift, tf.roll(classes, -number, 0), region))
     return {name: tf.concat([part[name] for part in parts], axis=1) for name in parts[0]}

@@ -14,6 +14,7 @@ from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
 from shardline.training.augmentation.draws import draw, is_mirrored
 from shardline.training.batch import Batch
+from shardline.training.targets import targets_for
 
 TENSOR_ALIGNMENT = 64  # bytes
 
@@ -22,12 +23,13 @@ cv2.setNumThreads(0)  # batches are warped side by side instead
 
 def warp(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
     matrices, contrasts = draw_warps(settings, batch["extents"], batch["seed"])
+    targets = targets_for(network)
     warped = dict(batch)
     if "targets" in batch:
-        warped["targets"] = network.move_targets(batch["targets"], matrices)
+        warped["targets"] = targets.move(batch["targets"], matrices)
     if "images" in batch:
         warp_images = warp_on_host if on_host else warp_in_step
-        warped["images"] = warp_images(batch["images"], matrices, contrasts, network.repeat_edges)
+        warped["images"] = warp_images(batch["images"], matrices, contrasts, targets.repeat_edges)
     return warped
 
 

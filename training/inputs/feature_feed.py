@@ -21,8 +21,8 @@ from shardline.training.augmentation.operations import augment_views, room_for_b
 from shardline.training.batch import Batch
 from shardline.training.inputs.feature_cache import Extractor, FeatureCache
 from shardline.training.inputs.feed import BackboneWork, Feed
-from shardline.training.inputs.padding import signature_of, with_room
 from shardline.training.inputs.views import View, ViewOrder
+from shardline.training.targets import targets_for
 
 BATCHES_AHEAD = 4
 QUICK_TURN = 1e-4  # seconds
@@ -137,13 +137,13 @@ class FeatureFeed(Feed):
         batch = self.train_cache.batch(views)
         self._note_ready(views)
         if self._traced is None:
-            signature = [signature_of(batch), tf.TensorSpec([2], tf.int64)]
+            signature = [targets_for(self.network).signature(batch), tf.TensorSpec([2], tf.int64)]
             self._traced = tf.function(self._augmented, input_signature=signature, autograph=False)
         return self._traced(batch, tf.constant([self.order.seed, number], tf.int64))
 
     def _augmented(self, batch: Batch, seed: tf.Tensor) -> Batch:
         augmented = augment_views(self.network, self.augment, batch, seed)
-        return with_room(augmented, room_for_boxes(self.augment, self.most_boxes))
+        return targets_for(self.network).pad(augmented, room_for_boxes(self.augment, self.most_boxes))
 
     def _ready_in_place_of(self, views: list[View], batch_number: int) -> list[View]:
         rng = np.random.default_rng([self.order.seed, batch_number])

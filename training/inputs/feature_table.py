@@ -21,8 +21,8 @@ from shardline.training.batch import Batch
 from shardline.training.inputs.feature_cache import FeatureCache
 from shardline.training.inputs.feed import Feed
 from shardline.training.inputs.frozen_pass import BFLOAT16
-from shardline.training.inputs.padding import signature_of, with_room
 from shardline.training.inputs.views import View, ViewOrder
+from shardline.training.targets import targets_for
 
 
 class FeatureTable:
@@ -85,7 +85,7 @@ class TableFeed(Feed):
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
             batches = tf.data.Dataset.from_generator(
                 lambda: map(self._batch, itertools.count(self.first_batch)),
-                output_signature=signature_of(self._batch(self.first_batch)),
+                output_signature=targets_for(self.network).signature(self._batch(self.first_batch)),
             )
             moved = batches.map(self._with_moved_targets, tf.data.AUTOTUNE)
             return moved.prefetch(2 * context.num_replicas_in_sync)
@@ -109,4 +109,4 @@ class TableFeed(Feed):
         return self.train_cache.labels(views) | {"rows": self.table.rows(views), "mixing_seed": mixing_seed}
 
     def _with_moved_targets(self, batch: Batch) -> Batch:
-        return with_room(make_views(self.network, self.augment, batch), self.most_boxes)
+        return targets_for(self.network).pad(make_views(self.network, self.augment, batch), self.most_boxes)

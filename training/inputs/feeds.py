@@ -33,7 +33,6 @@ from shardline.training.inputs.feature_table import FeatureTable, TableFeed
 from shardline.training.inputs.feed import Feed, ImageFeed
 from shardline.training.inputs.frozen_feed import FrozenFeed
 from shardline.training.inputs.frozen_pass import FrozenPass, pays_to_compile
-from shardline.training.inputs.padding import with_room
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
 from shardline.training.inputs.views import ViewOrder, wanted_views
@@ -129,7 +128,7 @@ class Feeds:
                 room = self.train.most_boxes
             else:
                 batches = augmented_on_host(self._network, self._settings.augment, batches)
-            batches = batches.map(lambda batch: with_room(batch, room))
+            batches = batches.map(lambda batch: self.train.targets.pad(batch, room))
             return batches.prefetch(2 * self._hardware.replicas // hosts)
 
         held_out = self.eval.in_order(self._forward_batch).prefetch(2)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardline.core import storage
+from shardline.core.data.dataset import TaskName
 from shardline.core.data.tfrecord import parse_example, read_records
 
 
@@ -15,12 +16,12 @@ class LabelledImage(NamedTuple):
     boxes: np.ndarray | None  # [box, 4]: top, left, bottom and right in 0–1. None for a classifier
 
 
-def labelled_images(shards: Sequence[str]) -> Iterator[LabelledImage]:
+def labelled_images(shards: Sequence[str], task: TaskName) -> Iterator[LabelledImage]:
     for shard in shards:
         with storage.open_read(shard) as file:
             for record in map(parse_example, read_records(file)):
                 [encoded] = record["image/encoded"]
-                if "image/class/label" in record:
+                if task == "classification":
                     yield LabelledImage(encoded, np.array(record["image/class/label"]), None)
                 else:
                     corners = [record[f"image/object/bbox/{corner}"] for corner in ("ymin", "xmin", "ymax", "xmax")]

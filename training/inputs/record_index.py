@@ -1,6 +1,6 @@
 """One split's labels in memory, and the place of each image in its shards, so that any image can be read alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from shardline.core.data.tfrecord import frame
 from shardline.core.errors import ShardlineError
 from shardline.models.runtime import tf
 from shardline.training.batch import Batch
-from shardline.training.inputs.padding import PackedBoxes, has_boxes, in_batches, unpadded
 from shardline.training.inputs.records import Inputs
 
 # Around each record of a TFRecord file: its length and that length's checksum before, its own checksum after.
@@ -27,14 +26,19 @@ class RecordIndex:
             records = inputs.records_of(tf.gather(inputs.shards, number))
             return records.map(lambda record: _entry(inputs, record) | {"shard": number})
 
-        scanned = in_batches(numbers.flat_map(entries).take(inputs.images), SCAN_BATCH, drop_remainder=False)
-        has_any_boxes = has_boxes(scanned.element_spec)
-        batches = [unpadded(batch) if has_any_boxes else batch for batch in scanned.as_numpy_iterator()]
+        batches = []
+
+        def scan() -> Iterator[Batch]:
+            """A batch of targets at a time, since a crowded image pads its whole batch."""
+            examples = numbers.flat_map(entries).take(inputs.images)
+            for batch in inputs.targets.in_batches(examples, SCAN_BATCH, drop_remainder=False).as_numpy_iterator():
+                yield batch.pop("targets")
+                batches.append(batch)
+
+        self._targets_of = inputs.targets.in_memory(scan())
         columns = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *batches)
         self.image_ids: np.ndarray = columns["image_id"]  # a hash of each image's pixels, whatever its name and labels
         self._extents = columns["extents"]
-        self._targets = columns["targets"]
-        self._boxes = PackedBoxes(**self._targets) if has_any_boxes else None
         self._shard_numbers = columns["shard"]
         self._lengths = columns["length"]
         self._starts = _starts(self._shard_numbers, self._lengths)
@@ -42,14 +46,9 @@ class RecordIndex:
     def __len__(self) -> int:
         return len(self.image_ids)
 
-    def labels(self, images: Sequence[int]) -> Batch:
+    def labels(self, images: list[int]) -> Batch:
         """The "extents" and "targets" of a batch."""
-        rows = list(images)
-        if self._boxes:
-            targets = self._boxes.targets(rows)
-        else:
-            targets = {name: column[rows] for name, column in self._targets.items()}
-        return {"extents": self._extents[rows], "targets": targets}
+        return {"extents": self._extents[images], "targets": self._targets_of(images)}
 
     def record(self, image: int) -> bytes:
         shard = self._shards[self._shard_numbers[image]]

@@ -12,7 +12,7 @@ from shardline.models.graph.preprocessing import on_canvas
 from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
 from shardline.training.batch import Batch
-from shardline.training.inputs.padding import in_batches
+from shardline.training.targets import Targets, targets_for
 
 Caching = Literal["images", "records", "nothing"]
 SHUFFLE_BUFFER = 4096  # Transform has shuffled globally, so this only has to vary the batches
@@ -43,6 +43,10 @@ class Inputs:
     host: int = 0  # of each `sharing_hosts` records, the one to keep
 
     @property
+    def targets(self) -> Targets:
+        return targets_for(self.network)
+
+    @property
     def decoded_bytes(self) -> int:
         return self.images * math.prod(self.network.spec.image_size) * 3
 
@@ -54,9 +58,9 @@ class Inputs:
 
     def parse(self, record: tf.Tensor) -> tuple[tf.Tensor, Batch]:
         """The encoded image, and its "extents" and "targets"."""
-        parsed = tf.io.parse_single_example(record, self.network.record_features | IMAGE_FEATURES)
+        parsed = tf.io.parse_single_example(record, self.targets.record_features | IMAGE_FEATURES)
         extent = tf.cast(tf.stack([parsed["image/height"], parsed["image/width"]]), tf.float32)
-        targets = self.network.targets(parsed, extent)
+        targets = self.targets.parse(parsed, extent)
         return parsed["image/encoded"], {"extents": extent, "targets": targets}
 
     def _decode(self, record: tf.Tensor) -> Batch:
@@ -117,4 +121,4 @@ class Inputs:
                 room = self.images  # the buffer only points into the cache
             records = records.shuffle(min(self.images, SHUFFLE_BUFFER, room), seed).repeat()
             examples = self.decoded(records.skip(first * batch_size))
-        return in_batches(examples, batch_size)
+        return self.targets.in_batches(examples, batch_size)

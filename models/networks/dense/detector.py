@@ -6,8 +6,15 @@ import numpy as np
 
 from shardline.models.networks import boxes as box_ops
 from shardline.models.networks.dense import edges
-from shardline.models.networks.dense.alignment import Assignment, Level, assign, cell_centres, in_ignored_boxes
-from shardline.models.networks.dense.pyramid import PIXELS, ChannelDropout, activate, build_pyramid, on_level
+from shardline.models.networks.dense.pyramid import (
+    PIXELS,
+    ChannelDropout,
+    Level,
+    activate,
+    build_pyramid,
+    cell_centres,
+    on_level,
+)
 from shardline.models.networks.detector import Detector, by_candidate
 from shardline.models.networks.network import Tensors
 from shardline.models.runtime import keras, tf
@@ -16,8 +23,6 @@ INITIAL_SCORE = 0.01
 INITIAL_DISTANCE = 2.0  # cells
 LEAST_DISTANCE = -0.5  # cells. The centre of the nearest cell may lie outside a small box
 LEAST_SIDE = 0.1  # cells
-BOX_LOSS_WEIGHT = 2.0
-DISTANCE_LOSS_WEIGHT = 1.0
 SHORTCUT_GAIN = 0.1  # it has many inputs, so at the full learning rate each step would swing the logits
 
 
@@ -37,9 +42,9 @@ class DenseDetector(Detector):
         assert pyramid and pyramid.levels
         numbers = range(pyramid.levels[0], pyramid.levels[1] + 1)
         height, width = self.spec.image_size
-        self._levels = [Level(2**number, height // 2**number, width // 2**number) for number in numbers]
-        self._centres = cell_centres(self._levels)
-        strides = [np.full((level.rows * level.columns, 1), level.stride, np.float32) for level in self._levels]
+        self.levels = [Level(2**number, height // 2**number, width // 2**number) for number in numbers]
+        self._centres = cell_centres(self.levels)
+        strides = [np.full((level.rows * level.columns, 1), level.stride, np.float32) for level in self.levels]
         self._strides = np.concatenate(strides)
 
         self.levels_read = [level for level in self.family.strides if int(level) in numbers]
@@ -102,9 +107,9 @@ class DenseDetector(Detector):
         }
 
     def boxes(self, outputs: Tensors) -> tf.Tensor:
-        return _in_order(self._raw_boxes(outputs))
+        return _in_order(self.raw_boxes(outputs))
 
-    def _raw_boxes(self, outputs: Tensors) -> tf.Tensor:
+    def raw_boxes(self, outputs: Tensors) -> tf.Tensor:
         """Distances can be negative, so an untrained cell may put a box's edges the wrong way round."""
         return np.tile(self._centres, 2) + _distances(outputs) * (self._strides * np.array([-1, -1, 1, 1], np.float32))
 
@@ -112,38 +117,13 @@ class DenseDetector(Detector):
         return self._on_edges(box_ops.vote(boxes, classes, candidates, tf.sigmoid(outputs["logits"])), outputs)
 
     def _on_edges(self, boxes: tf.Tensor, outputs: Tensors) -> tf.Tensor:
-        return _in_order(edges.refine(boxes, outputs["edges"], self._levels[0].stride))
+        return _in_order(edges.refine(boxes, outputs["edges"], self.levels[0].stride))
 
     def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         """Each cell is its own anchor, so offsets are reckoned in cells."""
         before, after = tf.split(_distances(outputs), 2, axis=-1)
         offsets = tf.concat([(after - before) / 2, tf.math.log(tf.maximum(before + after, LEAST_SIDE))], axis=-1)
         return offsets, np.hstack([self._centres - self._strides / 2, self._centres + self._strides / 2])
-
-    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        found = self._raw_boxes(outputs)
-        logits = outputs["logits"]
-        assigned = assign(
-            self._levels, tf.stop_gradient(found), tf.stop_gradient(logits), targets["boxes"], targets["classes"]
-        )
-        box_loss = tf.reduce_sum(_box_loss(found, assigned.boxes) * assigned.weights)
-        total = self._class_loss(logits, assigned, targets) + box_loss + self._edge_map_loss(outputs, assigned)
-        return total, tf.reduce_sum(assigned.weights)
-
-    def _edge_map_loss(self, outputs: Tensors, assigned: Assignment) -> tf.Tensor:
-        starts, true, weights = edges.practice_boxes(assigned)
-        refined = edges.refine(starts, outputs["edges"], self._levels[0].stride)
-        return tf.reduce_sum(_box_loss(refined, true) * weights)
-
-    def _class_loss(self, logits: tf.Tensor, assigned: Assignment, targets: Tensors) -> tf.Tensor:
-        """Quality focal loss: a score learns how well its box fits, so the best box ranks first."""
-        wanted = assigned.scores
-        losses = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits) * tf.square(wanted - tf.sigmoid(logits))
-        ignored = in_ignored_boxes(self._levels, targets["boxes"], targets["classes"])
-        counts = ~ignored | (assigned.weights > 0)
-        # That loss goes mostly on telling objects from the background. This one is about their classes alone.
-        cross_entropy = -tf.reduce_sum(wanted * tf.nn.log_softmax(logits))
-        return tf.reduce_sum(losses * tf.cast(counts, tf.float32)[..., None]) + cross_entropy
 
 
 def _in_order(boxes: tf.Tensor) -> tf.Tensor:
@@ -155,11 +135,3 @@ def _distances(outputs: Tensors) -> tf.Tensor:
     """From each cell's centre to the top, left, bottom and right edge, in cells."""
     growth = tf.exp(tf.minimum(outputs["distances"], box_ops.MAX_LOG_GROWTH))
     return growth * (INITIAL_DISTANCE - LEAST_DISTANCE) + LEAST_DISTANCE
-
-
-def _box_loss(found: tf.Tensor, true: tf.Tensor) -> tf.Tensor:
-    """GIoU, and each edge's error as a share of the box's side, which keeps a slope on every edge."""
-    _, giou = box_ops.iou_and_giou(box_ops.corners_first(found), box_ops.corners_first(true))
-    sides = tf.maximum(true[..., 2:] - true[..., :2], 1.0)
-    edge_errors = tf.minimum(tf.abs(found - true) / tf.concat([sides, sides], axis=-1), 1.0)
-    return BOX_LOSS_WEIGHT * (1 - giou) + DISTANCE_LOSS_WEIGHT * tf.reduce_sum(edge_errors, axis=-1)

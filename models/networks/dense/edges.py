@@ -7,7 +7,6 @@ of the places that the cells along it give. That is learned once for objects of 
 
 import numpy as np
 
-from shardline.models.networks.dense.alignment import Assignment
 from shardline.models.runtime import tf
 
 CHANNELS = 8  # of the edge map: the logarithm of a weight for each edge, and then an offset in cells for each
@@ -15,8 +14,6 @@ GAIN = 0.1  # on the map, which at the full learning rate would soon put all wei
 MOST_LOG_WEIGHT = 10.0
 REACH = 0.12  # how far from an edge cells are asked, as a share of the box's side
 LEAST_REACH = 0.7  # cells
-PRACTICE_CELLS = 96  # of an image. So many of its assigned cells train the map, however crowded it is
-MOST_PRACTICE_ERROR = 0.15  # of the box's side
 
 
 def refine(boxes: tf.Tensor, edge_map: tf.Tensor, stride: int) -> tf.Tensor:
@@ -58,18 +55,3 @@ def _moved(edge: tf.Tensor, side: tf.Tensor, weights: tf.Tensor, weighted_offset
     nearness = tf.nn.softmax(-tf.square(distances / tf.maximum(REACH * side, LEAST_REACH)) / 2)
     pull = tf.reduce_sum(nearness * (weights * distances + weighted_offsets), axis=-1, keepdims=True)
     return edge + pull / tf.reduce_sum(nearness * weights, axis=-1, keepdims=True)
-
-
-def practice_boxes(assigned: Assignment) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Boxes that are a little off, their true boxes, and their weights in the loss.
-
-    The found boxes would not do, since they fit the training images far better than they will fit others.
-    """
-    cell_count = assigned.weights.shape[1]
-    weights, cells = tf.math.top_k(assigned.weights, min(PRACTICE_CELLS, cell_count))
-    true = tf.gather(assigned.boxes, cells, batch_dims=1)
-    sides = true[..., 2:] - true[..., :2]
-    shares = np.random.default_rng(0).uniform(-MOST_PRACTICE_ERROR, MOST_PRACTICE_ERROR, [cell_count, 4])
-    errors = tf.gather(shares.astype(np.float32), cells) * tf.concat([sides, sides], axis=-1)
-    # Each error comes with its opposite, or the map would learn to undo their mean.
-    return tf.concat([true + errors, true - errors], axis=1), tf.tile(true, [1, 2, 1]), tf.tile(weights / 2, [1, 2])

@@ -1,5 +1,9 @@
 """The dense detector's feature pyramid."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from shardline.models.networks.network import NORM_MOMENTUM, Tensors, upsample
 from shardline.models.runtime import keras, tf
 from shardline.models.spec import FINEST_LEVEL, Pyramid
@@ -8,6 +12,19 @@ PIXELS = "pixels"  # among the features: the image at half its size, from which 
 DETAIL_FILTERS = 16  # at stride 4
 MOST_DROPOUT = 0.2
 CHANNELS_FOR_MOST_DROPOUT = 1024
+
+
+class Level(NamedTuple):
+    stride: int
+    rows: int
+    columns: int
+
+
+def cell_centres(levels: list[Level]) -> np.ndarray:
+    """y and x in pixels, level by level and row by row."""
+    grids = [np.indices((level.rows, level.columns)).reshape(2, -1).T for level in levels]
+    centres = [(grid + 0.5) * level.stride for grid, level in zip(grids, levels, strict=True)]
+    return np.concatenate(centres).astype(np.float32)
 
 
 def build_pyramid(backbone_maps: dict[int, tf.Tensor], pixels: tf.Tensor, numbers: range, shape: Pyramid) -> Tensors:

@@ -20,7 +20,6 @@ IMAGE = "image"  # among the features: the input itself, from which crops are cu
 CROP_SIDE = 64
 CROP_LEVEL = "4"  # on so small an input, the last level would triple the weights for four cells
 CROP_RATE = 0.4  # the classifier's learning rate, as a share of the first stage's
-LABEL_SMOOTHING = 0.1
 LEAST_PROBABILITY = 1e-6
 LIKELY_OBJECT = 0.1  # the objectness from which a box is worth a crop, past the usual number of proposals
 
@@ -30,8 +29,6 @@ Suppression = Callable[[tf.Tensor, tf.Tensor, np.ndarray, float], tuple[tf.Tenso
 
 
 class TwoStageDetector(DenseDetector):
-    """In training, its targets also hold "crops" of the true boxes and their "crop_classes"."""
-
     tightens_boxes = False  # its proposals have been tightened already
 
     @property
@@ -108,14 +105,12 @@ class TwoStageDetector(DenseDetector):
     def _name(self, images: tf.Tensor, boxes: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         """The [batch, box, class] probabilities of these rows of the boxes, and 0 for the others."""
         choice = tf.one_hot(rows, boxes.shape[1])
-        logits = self._crop_logits(cut_crops(images, choice @ boxes, CROP_SIDE), training=False)
+        logits = self.crop_logits(cut_crops(images, choice @ boxes, CROP_SIDE), training=False)
         probabilities = tf.reshape(tf.nn.softmax(logits), [-1, tf.shape(rows)[0], len(self.class_ids)])
         return tf.transpose(choice) @ probabilities
 
-    def _crop_logits(self, crops: tf.Tensor, training: bool) -> tf.Tensor:
-        mean, deviation = self.family.scaling
-        scaled = (tf.cast(crops, tf.float32) - mean) * [1 / value for value in deviation]
-        return self._crop_classifier(tf.cast(scaled, self.dtype), training=training)
+    def crop_logits(self, crops: tf.Tensor, training: bool) -> tf.Tensor:
+        return self._crop_classifier(self._scaled(crops, self.family.scaling), training=training)
 
     def boxes(self, outputs: Tensors) -> tf.Tensor:
         return outputs["boxes"]
@@ -127,17 +122,6 @@ class TwoStageDetector(DenseDetector):
         size = self.canvas[:2]
         sides = tf.maximum(high - low, LEAST_SIDE) / size
         return tf.concat([(low + high) / 2 / size - 0.5, tf.math.log(sides)], axis=-1), whole_canvas
-
-    def loss(self, outputs: Tensors, targets: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        as_one_class = tf.minimum(targets["classes"], 0)  # padding and ignored boxes are negative, and stay so
-        total, count = super().loss(outputs, {"boxes": targets["boxes"], "classes": as_one_class})
-        classes = tf.reshape(targets["crop_classes"], [-1])
-        logits = self._crop_logits(tf.reshape(targets["crops"], [-1, CROP_SIDE, CROP_SIDE, 3]), training=True)
-        losses = keras.losses.categorical_crossentropy(
-            tf.one_hot(classes, len(self.class_ids)), logits, from_logits=True, label_smoothing=LABEL_SMOOTHING
-        )
-        crop_loss = tf.reduce_mean(tf.where(classes >= 0, losses, 0.0))
-        return total + crop_loss * tf.maximum(count, 1.0), count  # the step divides by the count
 
 
 def _scored(boxes: tf.Tensor, scores: tf.Tensor) -> Tensors:

@@ -12,11 +12,12 @@ from shardline.models.card import ModelCard
 from shardline.models.graph.saved_model import save_model
 from shardline.models.networks.build import build_network
 from shardline.models.networks.detr import cell_shares
-from shardline.models.networks.detr_loss import UNMATCHED, match, set_loss
-from shardline.models.networks.matching import IGNORED, PADDING
 from shardline.models.runtime import keras, tf
 from shardline.models.weights.restore import restore
 from shardline.models.weights.source import Weights, find_weights
+from shardline.training.objectives import objective_for
+from shardline.training.objectives.detr import UNMATCHED, match, set_loss
+from shardline.training.targets.detection import IGNORED, PADDING
 
 NAME = "detr-resnet-50"
 SIZE = (96, 128)
@@ -134,7 +135,7 @@ def trained(squares):
     @tf.function(autograph=False)
     def step():
         optimizer.minimize(
-            lambda: network.loss(network.outputs(features, training=True), targets)[0],
+            lambda: objective_for(network)(network.outputs(features, training=True), {"targets": targets})[0],
             network.trainable_variables(with_backbone=False),
         )
 
@@ -195,7 +196,9 @@ def test_it_fine_tunes_in_bfloat16_with_frozen_batch_normalisation(trained, squa
 
     @tf.function(autograph=False)
     def gradients():
-        loss, _ = network.loss(network.outputs(network.features(images, training=True), training=True), targets)
+        loss, _ = objective_for(network)(
+            network.outputs(network.features(images, training=True), training=True), {"targets": targets}
+        )
         return tf.gradients(loss, variables)
 
     assert all(np.isfinite(gradient).all() for gradient in gradients())

@@ -7,11 +7,12 @@ from networks import spec_of
 from shardline.core.settings.schema import AugmentSettings
 from shardline.models.networks.build import build_network
 from shardline.models.networks.dense import edges
-from shardline.models.networks.matching import PADDING
 from shardline.models.runtime import tf
 from shardline.training.augmentation.colour import colour
 from shardline.training.augmentation.mosaic import mosaic
 from shardline.training.augmentation.operations import augment
+from shardline.training.objectives import objective_for
+from shardline.training.targets.detection import PADDING
 
 SIZE = (96, 128)
 seeds = st.integers(0, 10**6)
@@ -93,7 +94,7 @@ def test_every_operation_and_the_loss_compile_with_xla(detector):
             "distances": tf.zeros([4, candidates, 4]),
             "edges": tf.zeros([4, SIZE[0] // 8, SIZE[1] // 8, edges.CHANNELS]),
         }
-        return detector.loss(outputs, targets)
+        return objective_for(detector)(outputs, {"targets": targets})
 
     # XLA draws other random numbers from the same seed, so both losses get the batch that it augmented.
     targets = tf.function(augmented, jit_compile=True, autograph=False)(rectangles(2))["targets"]

@@ -6,10 +6,10 @@ from networks import spec_of
 
 from shardline.core.settings.schema import AugmentSettings
 from shardline.models.networks.build import build_network
-from shardline.models.networks.matching import PADDING
 from shardline.models.runtime import tf
 from shardline.training.augmentation.operations import augment
 from shardline.training.augmentation.warp import GREY, draw_warps, warp_in_step, warp_on_host
+from shardline.training.targets.detection import PADDING
 
 OFF = {"flip": False, "zoom": 0, "shift": 0, "rotation": 0, "contrast": 0}
 seeds = st.integers(0, 10**6)

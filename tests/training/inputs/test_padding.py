@@ -5,11 +5,11 @@ from networks import run_stages, spec_of, write_squares
 
 from shardline.core.progress import Progress
 from shardline.dataset.formats.voc import labelimg_xml
-from shardline.models.networks.box_list import PADDING
 from shardline.models.networks.build import build_network
 from shardline.training.devices.hardware import find_hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import Phase
+from shardline.training.targets.detection import PADDING
 
 CROWD = [("red", (y / 72, x / 96, (y + 6) / 72, (x + 6) / 96)) for y in range(40) for x in range(50)]
 ONLY_FLIPS = {f"augment.{name}": 0 for name in ("zoom", "shift", "rotation", "mosaic")}

@@ -5,6 +5,7 @@ from networks import spec_of
 from shardline.models.networks.build import build_network
 from shardline.models.networks.dense import edges
 from shardline.models.runtime import tf
+from shardline.training.objectives import objective_for
 
 
 def test_no_box_has_its_edges_the_wrong_way_round():
@@ -44,6 +45,6 @@ def test_every_variable_above_a_transformer_gets_a_gradient_in_bfloat16():
     targets = {"boxes": tf.constant([[[8.0, 8, 40, 50]]] * 2), "classes": tf.constant([[0], [1]])}
     variables = network.trainable_variables(with_backbone=False)
     with tf.GradientTape() as tape:
-        loss, _ = network.loss(network.outputs(features, training=True), targets)
+        loss, _ = objective_for(network)(network.outputs(features, training=True), {"targets": targets})
     for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
         assert np.isfinite(gradient).all(), variable.name

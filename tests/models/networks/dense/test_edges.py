@@ -1,8 +1,9 @@
 import numpy as np
 
 from shardline.models.networks.dense import edges
-from shardline.models.networks.dense.alignment import Assignment
 from shardline.models.runtime import tf
+from shardline.training.objectives.alignment import Assignment
+from shardline.training.objectives.dense import MOST_PRACTICE_ERROR, practice_boxes
 
 STRIDE = 8
 ROWS = 12
@@ -53,8 +54,8 @@ def test_practice_boxes_are_off_by_a_share_of_their_side_and_right_on_average():
     weights = np.zeros((1, 200), np.float32)
     weights[0, [3, 150]] = [0.5, 0.25]
     assigned = Assignment(scores=None, boxes=tf.constant(np.tile(true, (1, 200, 1))), weights=tf.constant(weights))
-    starts, _, practice_weights = (part.numpy()[0] for part in edges.practice_boxes(assigned))
+    starts, _, practice_weights = (part.numpy()[0] for part in practice_boxes(assigned))
     errors = np.abs(starts - true) / [40, 200, 40, 200]
-    assert 0.1 < errors.max() <= edges.MOST_PRACTICE_ERROR
+    assert 0.1 < errors.max() <= MOST_PRACTICE_ERROR
     assert practice_weights.sum() == 0.75
     np.testing.assert_allclose(np.average(starts, axis=0, weights=practice_weights), true, atol=1e-3)

@@ -9,9 +9,9 @@ from shardline.core.settings.schema import AugmentSettings
 from shardline.models.networks.build import build_network
 from shardline.models.networks.dense.crops import cut_crops
 from shardline.models.networks.dense.two_stage import CROP_SIDE, IMAGE, TwoStageDetector
-from shardline.models.networks.matching import IGNORED, PADDING
 from shardline.models.runtime import tf
 from shardline.training.augmentation.object_crops import object_crops
+from shardline.training.targets.detection import IGNORED, PADDING
 
 NOISE = np.random.default_rng(0).integers(0, 255, (2, 80, 96, 3)).astype(np.float32)
 

@@ -4,8 +4,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from shardline.models.networks import boxes as box_ops
-from shardline.models.networks.matching import BACKGROUND, BOXES_AT_ONCE, IGNORED, PADDING, match_anchors
 from shardline.models.runtime import tf
+from shardline.training.objectives.retinanet import BACKGROUND, BOXES_AT_ONCE, match_anchors
+from shardline.training.targets.detection import IGNORED, PADDING
 
 
 @pytest.fixture(scope="module")

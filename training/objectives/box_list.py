@@ -9,9 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from shardline.models.runtime import tf
-
-PADDING = -1  # in place of a box's class: there is no box
-IGNORED = -2  # in place of a box's class: it is neither object nor background
+from shardline.training.targets.detection import PADDING
 
 State = TypeVar("State")
 

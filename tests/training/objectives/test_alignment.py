@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardline.models.networks.dense.alignment import Level, assign, cell_centres, in_ignored_boxes
-from shardline.models.networks.matching import IGNORED, PADDING
+from shardline.models.networks.dense.pyramid import Level, cell_centres
 from shardline.models.runtime import tf
+from shardline.training.objectives.alignment import assign, in_ignored_boxes
+from shardline.training.targets.detection import IGNORED, PADDING
 
 LEVELS = [Level(8, 8, 12), Level(16, 4, 6), Level(32, 2, 3)]
 CENTRES = cell_centres(LEVELS)

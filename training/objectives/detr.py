@@ -1,13 +1,16 @@
 """DETR's loss: each true box is learned by one query, and the other queries learn that they found nothing.
 
-Boxes here are shares of the canvas. All shapes are static.
+Boxes here are shares of the canvas.
 """
 
 import math
 
 from shardline.models.networks import boxes as box_ops
-from shardline.models.networks.box_list import IGNORED, PADDING
+from shardline.models.networks.detector import Detector
+from shardline.models.networks.network import Tensors
 from shardline.models.runtime import tf
+from shardline.training.objectives.losses import Loss, quality_focal_loss
+from shardline.training.targets.detection import IGNORED, PADDING
 
 UNMATCHED = -1
 BOXES_IN_A_USUAL_IMAGE = 32  # an image with more is matched by itself, so that the others need no room for them
@@ -17,17 +20,21 @@ GIOU_WEIGHT = 2.0
 LEAST_IGNORED_SHARE = 0.5  # a query with this much of its box inside an ignored one is not taught to be background
 
 
-def set_loss(found: tf.Tensor, logits: tf.Tensor, boxes: tf.Tensor, classes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def detr_loss(network: Detector, outputs: Tensors, targets: Tensors) -> Loss:
+    found = network.boxes(outputs) / network.canvas
+    return set_loss(found, outputs["logits"], targets["boxes"] / network.canvas, targets["classes"])
+
+
+def set_loss(found: tf.Tensor, logits: tf.Tensor, boxes: tf.Tensor, classes: tf.Tensor) -> Loss:
     """The summed loss, and the number of matched boxes. `boxes` and `classes` are the padded truth."""
     chosen, ignored = _assign(tf.stop_gradient(found), tf.stop_gradient(logits), boxes, classes)
     matched = chosen != UNMATCHED
     chosen = tf.maximum(chosen, 0)
     ious, box_losses = _compare(found, tf.gather(boxes, chosen, batch_dims=1))
 
-    # Quality focal loss: a score learns how well its box fits, so the best box ranks first.
     quality = tf.where(matched, tf.stop_gradient(ious), 0.0)
     wanted = tf.one_hot(tf.gather(classes, chosen, batch_dims=1), logits.shape[-1]) * quality[..., None]
-    errors = tf.square(tf.sigmoid(logits) - wanted) * tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits)
+    errors = quality_focal_loss(wanted, logits)
     counts = matched | ~ignored
 
     losses = tf.where(counts, tf.reduce_sum(errors, axis=-1), 0.0) + tf.where(matched, box_losses, 0.0)
@@ -103,9 +110,6 @@ def _compare(found: tf.Tensor, true: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def _in_ignored_boxes(found: tf.Tensor, boxes: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
     """[batch, query]: whether the query's box lies mostly in one that is neither object nor background."""
-    top, left, bottom, right = box_ops.corners_first(found[:, :, None])
-    true_top, true_left, true_bottom, true_right = box_ops.corners_first(boxes[:, None])
-    height = tf.nn.relu(tf.minimum(bottom, true_bottom) - tf.maximum(top, true_top))
-    width = tf.nn.relu(tf.minimum(right, true_right) - tf.maximum(left, true_left))
-    inside = height * width >= LEAST_IGNORED_SHARE * (bottom - top) * (right - left)
+    shared, _ = box_ops.intersection_and_union(*map(box_ops.corners_first, (found[:, :, None], boxes[:, None])))
+    inside = shared >= LEAST_IGNORED_SHARE * box_ops.area(found)[..., None]
     return tf.reduce_any(inside & (classes[:, None] == IGNORED), axis=-1)

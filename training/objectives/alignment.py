@@ -5,11 +5,11 @@ Only the cells around a box's centre compete, so the cost follows the number of 
 
 from typing import NamedTuple
 
-import numpy as np
-
 from shardline.models.networks import boxes as box_ops
-from shardline.models.networks.box_list import IGNORED, BoxList, Chunk
+from shardline.models.networks.dense.pyramid import Level, cell_centres
 from shardline.models.runtime import tf
+from shardline.training.objectives.box_list import BoxList, Chunk
+from shardline.training.targets.detection import IGNORED
 
 WINDOW = 5  # on each level, so many cells along each side compete
 CHOSEN = 10  # cells for each box
@@ -17,12 +17,6 @@ SCORE_POWER = 0.5
 IOU_POWER = 3.0  # at the paper's 6, few cells learn from a box that none fits yet
 BOXES_AT_ONCE = 256
 IGNORED_BOXES_AT_ONCE = 32  # each is compared with every cell
-
-
-class Level(NamedTuple):
-    stride: int
-    rows: int
-    columns: int
 
 
 class Assignment(NamedTuple):
@@ -39,13 +33,6 @@ class _Choices(NamedTuple):
     cells: tf.Tensor  # numbered through the whole batch
     ious: tf.Tensor  # negative where the box has fewer cells to choose from
     alignments: tf.Tensor
-
-
-def cell_centres(levels: list[Level]) -> np.ndarray:
-    """y and x in pixels, level by level and row by row."""
-    grids = [np.indices((level.rows, level.columns)).reshape(2, -1).T for level in levels]
-    centres = [(grid + 0.5) * level.stride for grid, level in zip(grids, levels, strict=True)]
-    return np.concatenate(centres).astype(np.float32)
 
 
 def assign(

@@ -1,28 +1,34 @@
-"""Anchor matching for a whole padded batch, inside the training step.
+"""RetinaNet's loss. Anchors are matched inside the step, as Model Garden's AnchorLabeler would match them."""
 
-It gives what Model Garden's AnchorLabeler gives for one unpadded image. Boxes are ymin, xmin, ymax, xmax in pixels.
-"""
+from typing import TYPE_CHECKING, NamedTuple
 
-from typing import NamedTuple
-
-from shardline.models.networks.box_list import IGNORED, PADDING, BoxList, Chunk
+from shardline.models.networks import boxes as box_ops
+from shardline.models.networks.network import Tensors
 from shardline.models.runtime import tf
+from shardline.training.objectives.box_list import BoxList, Chunk
+from shardline.training.objectives.losses import Loss, quality_focal_loss
+from shardline.training.targets.detection import IGNORED, PADDING
 
+if TYPE_CHECKING:  # it imports much of Model Garden
+    from shardline.models.networks.retinanet import RetinaNet
+
+BOX_LOSS_WEIGHT = 2.0
 POSITIVE_IOU = 0.5
 NEGATIVE_IOU = 0.4
 BOXES_AT_ONCE = 32  # their overlaps with all anchors still fit a processor's cache
 BACKGROUND = -1  # in place of an anchor's class, as is IGNORED
 
 
-def _overlaps(boxes: tf.Tensor, anchors: tf.Tensor) -> tf.Tensor:
-    """IoU of shape [box, anchor]. The long axis is last, where it vectorises."""
-    top, left, bottom, right = tf.split(boxes, 4, axis=-1)
-    anchor_top, anchor_left, anchor_bottom, anchor_right = tf.unstack(anchors, axis=-1)
-    height = tf.nn.relu(tf.minimum(bottom, anchor_bottom) - tf.maximum(top, anchor_top))
-    width = tf.nn.relu(tf.minimum(right, anchor_right) - tf.maximum(left, anchor_left))
-    shared = height * width
-    areas = (bottom - top) * (right - left) + (anchor_bottom - anchor_top) * (anchor_right - anchor_left)
-    return shared / (areas - shared)
+def retinanet_loss(network: "RetinaNet", outputs: Tensors, targets: Tensors) -> Loss:
+    classes, boxes = match_anchors(network.anchor_boxes, targets["boxes"], targets["classes"])
+    positive = tf.cast(classes >= 0, tf.float32)
+    found = box_ops.decode(outputs["offsets"], network.anchor_boxes)
+    iou, giou = box_ops.iou_and_giou(found, box_ops.corners_first(boxes))
+    wanted = tf.one_hot(classes, len(network.class_ids)) * tf.stop_gradient(iou)[..., None]
+    focal = quality_focal_loss(wanted, outputs["logits"])
+    class_loss = tf.reduce_sum(focal * tf.cast(classes != IGNORED, tf.float32)[..., None])
+    box_loss = tf.reduce_sum((1 - giou) * positive)
+    return class_loss + BOX_LOSS_WEIGHT * box_loss, tf.reduce_sum(positive)
 
 
 class _Matches(NamedTuple):
@@ -41,7 +47,8 @@ def match_anchors(anchors: tf.Tensor, boxes: tf.Tensor, classes: tf.Tensor) -> t
     no_box = listed.slot_count
 
     def add(matches: _Matches, chunk: Chunk) -> _Matches:
-        overlaps = _overlaps(chunk.boxes, anchors)
+        shared, union = box_ops.intersection_and_union(tf.split(chunk.boxes, 4, axis=-1), tf.unstack(anchors, axis=-1))
+        overlaps = shared / union  # [box, anchor]: the long axis is last, where it vectorises
         iou = tf.math.unsorted_segment_max(overlaps, chunk.images, batch)
         slots = tf.broadcast_to(chunk.slots[:, None], overlaps.shape)  # `where` is several times slower at this
         best_slots = tf.where(overlaps < tf.gather(iou, chunk.images), tf.fill(overlaps.shape, no_box), slots)
