@@ -1,19 +1,21 @@
 """The models that `model.name` can choose: each is an architecture on a backbone."""
 
 import difflib
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from shardline.core.data.dataset import TaskName
 from shardline.core.errors import bad_input
 from shardline.models.architectures import ARCHITECTURES, Recipe
 from shardline.models.backbones import BACKBONES
-from shardline.models.spec import Pyramid
+from shardline.models.spec import NetworkSpec, Pyramid
 
 DEFAULT_MODEL = "resnet18"  # for weights that name no model. Otherwise the data chooses: see choice.py
 
 
 @dataclass(frozen=True)
-class Model:
+class CatalogEntry:
     architecture: str
     backbone: str
     million_parameters: float
@@ -25,28 +27,17 @@ class Model:
         return ARCHITECTURES[self.architecture].recipe
 
 
-def _retinanet(backbone: str) -> Model:
-    million_parameters = round(BACKBONES[backbone].million_parameters + 0.2, 1)
-    return Model("retinanet", backbone, million_parameters, Pyramid())
+class Head(NamedTuple):
+    """What a detector has on top of its backbone."""
+
+    architecture: str
+    million_parameters: float  # that it adds
+    pyramid: Pyramid | None = None
+    least_side: int = 0
 
 
-def _dense(backbone: str) -> Model:
-    pyramid = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=False)
-    return Model("dense", backbone, round(BACKBONES[backbone].million_parameters + 0.4, 1), pyramid)
-
-
-def _two_stage(backbone: str, million_parameters: float) -> Model:
-    return Model("two-stage", backbone, million_parameters, _dense(backbone).pyramid)
-
-
-def _classifier(backbone: str) -> Model:
-    has_one_level = len(BACKBONES[backbone].strides) == 1
-    architecture = "token-classifier" if has_one_level else "classifier"
-    return Model(architecture, backbone, BACKBONES[backbone].million_parameters)
-
-
-def _efficientdet(backbone: str, million_parameters: float, filters: int, repeats: int) -> Model:
-    pyramid = Pyramid(
+def _bifpn(filters: int, repeats: int) -> Pyramid:
+    return Pyramid(
         kind="bifpn",
         filters=filters,
         repeats=repeats,
@@ -55,27 +46,42 @@ def _efficientdet(backbone: str, million_parameters: float, filters: int, repeat
         activation="swish",
         levels=(3, 7),
     )
-    return Model("retinanet", backbone, million_parameters, pyramid)
 
 
-MODELS: dict[TaskName, dict[str, Model]] = {
-    "classification": {name: _classifier(name) for name, entry in BACKBONES.items() if entry.classifies},
-    "detection": {
-        "dense-resnet18": _dense("resnet18"),
-        "dense-resnet50": _dense("resnet50"),
-        "two-stage-resnet18": _two_stage("resnet18", 14.4),
-        "dinov2-small": _dense("dinov2-small"),
-        "detr-resnet-50": Model("detr", "detr-resnet-50", 41.6, least_side=224),
-        "resnet18": _retinanet("resnet18"),
-        "resnet50": _retinanet("resnet50"),
-        "mobilenetv2": _retinanet("mobilenetv2"),
-        "efficientdet-d0": _efficientdet("efficientnet-b0", 3.9, filters=64, repeats=3),
-        "efficientdet-d1": _efficientdet("efficientnet-b1", 6.6, filters=88, repeats=4),
-    },
+DENSE_PYRAMID = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=False)
+HEADS = {
+    "dense": Head("dense", 0.4, DENSE_PYRAMID),
+    "two-stage": Head("two-stage", 3.2, DENSE_PYRAMID),
+    "detr": Head("detr", 0.1, least_side=224),
+    # These take the place of EfficientNet's last layer, which is as large.
+    "bifpn-d0": Head("retinanet", -0.1, _bifpn(filters=64, repeats=3)),
+    "bifpn-d1": Head("retinanet", 0, _bifpn(filters=88, repeats=4)),
+    "retinanet": Head("retinanet", 0.2, Pyramid()),
 }
 
 
-def find_model(name: str, task: TaskName | None = None) -> Model:
+def _classifiers() -> Iterator[tuple[str, CatalogEntry]]:
+    for name, backbone in BACKBONES.items():
+        if backbone.classifies:
+            architecture = "token-classifier" if len(backbone.strides) == 1 else "classifier"
+            yield name, CatalogEntry(architecture, name, backbone.million_parameters)
+
+
+def _detectors() -> Iterator[tuple[str, CatalogEntry]]:
+    for backbone_name, backbone in BACKBONES.items():
+        for name, head_name in backbone.detectors.items():
+            head = HEADS[head_name]
+            size = round(backbone.million_parameters + head.million_parameters, 1)
+            yield name, CatalogEntry(head.architecture, backbone_name, size, head.pyramid, head.least_side)
+
+
+MODELS: dict[TaskName, dict[str, CatalogEntry]] = {
+    "classification": dict(_classifiers()),
+    "detection": dict(_detectors()),
+}
+
+
+def find_model(name: str, task: TaskName | None = None) -> CatalogEntry:
     """The entry for `name`, among the models of one task or of any."""
     models = MODELS[task] if task else MODELS["classification"] | MODELS["detection"]
     if name not in models:
@@ -84,3 +90,17 @@ def find_model(name: str, task: TaskName | None = None) -> Model:
         fix = f"Did you mean {nearest}? The choices are {', '.join(models)}."
         raise bad_input("model.name", f"there is no {kind} named {name!r}", fix)
     return models[name]
+
+
+def spec_for(name: str, task: TaskName, labels: dict[int, str], image_size: tuple[int, int]) -> NetworkSpec:
+    """Before a detector has been fitted to the data's boxes."""
+    model = find_model(name, task)
+    return NetworkSpec(
+        task=task,
+        name=name,
+        architecture=model.architecture,
+        backbone=model.backbone,
+        labels=labels,
+        image_size=image_size,
+        pyramid=model.pyramid,
+    )

@@ -4,7 +4,7 @@ from shardline.core.errors import bad_input
 from shardline.models.architectures import ARCHITECTURES
 from shardline.models.backbones import BACKBONES
 from shardline.models.card import read_card
-from shardline.models.catalog import find_model
+from shardline.models.catalog import spec_for
 from shardline.models.spec import (
     FINEST_LEVEL,
     NetworkSpec,
@@ -28,22 +28,13 @@ MERGED_DETECTIONS_PER_BOX = 4  # every tile adds doubtful detections, which must
 
 
 def design_network(records: Records, weights: Weights) -> NetworkSpec:
-    model = find_model(weights.model_name, records.task)
-    spec = NetworkSpec(
-        task=records.task,
-        name=weights.model_name,
-        architecture=model.architecture,
-        backbone=model.backbone,
-        labels=records.labels,
-        image_size=records.image_size,
-        white_level=records.white_level,
-        pyramid=model.pyramid,
-        max_detections=_room_for_detections(records.statistics.most_boxes),
-    )
+    spec = spec_for(weights.model_name, records.task, records.labels, records.image_size)
+    room = _room_for_detections(records.statistics.most_boxes)
+    spec = spec.model_copy(update={"white_level": records.white_level, "max_detections": room})
     if records.tiling:
         most = max(LEAST_MERGED_DETECTIONS, MERGED_DETECTIONS_PER_BOX * records.statistics.most_boxes_before_tiling)
         spec = spec.model_copy(update={"tiling": records.tiling, "max_merged_detections": most})
-    if ARCHITECTURES[model.architecture].has_proposals:
+    if ARCHITECTURES[spec.architecture].has_proposals:
         spec = spec.model_copy(
             update={"proposals": min(records.statistics.most_boxes + SPARE_PROPOSALS, MOST_PROPOSALS)}
         )

@@ -42,10 +42,10 @@ def _tried(choice: Choice, request: Request, records: Records, progress: Progres
     train = request.settings.train
     tpu = find_tpu(train)  # sets what TensorFlow reads as it loads
     progress.start("loading TensorFlow", 0)
+    from shardline.training.backbone_trial import draw_sample, probe_accuracy
     from shardline.training.devices.hardware import find_hardware
     from shardline.training.devices.threads import share_cores
     from shardline.training.plan import backbone_mode
-    from shardline.training.probe import draw_sample, probe_accuracy
 
     sample = draw_sample(records, request.root)
     if sample is None:

@@ -2,17 +2,15 @@
 
 from shardline.components.trainer.default_model import likeliest_model
 from shardline.components.trainer.start import with_serving_resolved
-from shardline.core.data.dataset import TaskName
-from shardline.core.parallel.resources import cpu_has_bfloat16
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
-from shardline.models.catalog import MODELS
+from shardline.models.catalog import MODELS, spec_for
 from shardline.models.spec import NetworkSpec
 from shardline.models.weights.source import Weights, find_weights
 from shardline.store.request import Request
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.gpu import gpu_memories
-from shardline.training.devices.memory import Capacity, Workload, capacity_of, require_memory
+from shardline.training.devices.memory import Capacity, Workload, capacity_of, cpu_precision, require_memory
 from shardline.training.plan import plan_phases
 
 
@@ -22,32 +20,17 @@ def refuse_what_cannot_fit(request: Request) -> None:
     size = settings.model.image_size
     if not size or not _trains_on_cpu(settings):
         return
-    precision: str = settings.train.precision
-    if precision == "auto":
-        precision = "bfloat16" if cpu_has_bfloat16() else "float32"
-    capacity = capacity_of("cpu", precision)
+    capacity = capacity_of("cpu", cpu_precision() if settings.train.precision == "auto" else settings.train.precision)
     weights = find_weights(likeliest_model(settings.model, request), Progress())
-    tasks = [task for task, models in MODELS.items() if weights.model_name in models]
-    workloads = [_largest_step(_bare_spec(weights, task, size), settings, weights, capacity) for task in tasks]
+    name = weights.model_name
+    specs = [spec_for(name, task, {1: ""}, size) for task, models in MODELS.items() if name in models]
+    workloads = [_largest_step(spec, settings, weights, capacity) for spec in specs]
     require_memory(min(workloads, key=lambda workload: workload.bytes(capacity)), capacity)
 
 
 def _trains_on_cpu(settings: Settings) -> bool:
     train = settings.train
     return train.accelerator == "cpu" or (train.accelerator == "auto" and not (gpu_memories() or find_tpu(train)))
-
-
-def _bare_spec(weights: Weights, task: TaskName, size: tuple[int, int]) -> NetworkSpec:
-    model = MODELS[task][weights.model_name]
-    return NetworkSpec(
-        task=task,
-        name=weights.model_name,
-        architecture=model.architecture,
-        backbone=model.backbone,
-        labels={1: ""},
-        image_size=size,
-        pyramid=model.pyramid,
-    )
 
 
 def _largest_step(spec: NetworkSpec, settings: Settings, weights: Weights, capacity: Capacity) -> Workload:

@@ -1,8 +1,8 @@
-"""What every backbone family provides."""
+"""What every backbone family provides. One entry of a family makes a backbone a classifier, and its `detectors`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ class Backbone(ABC):
     million_parameters: float
     gigaflops: float  # for an image of 224×224, roughly
     million_activations: float  # the outputs of all its convolutions and dense layers, for such an image
+    detectors: Mapping[str, str] = field(default_factory=dict)  # `model.name` to one of the catalogue's `HEADS`
     weights: str  # a Hugging Face repository, or the address of a file
     revision: str | None = None  # the commit of that repository
     scaling: PixelScaling = IMAGENET_SCALING

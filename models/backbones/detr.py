@@ -42,6 +42,7 @@ BACKBONES = {
         million_parameters=41.5,
         gigaflops=10.5,
         million_activations=13,
+        detectors={"detr-resnet-50": "detr"},
         weights="facebook/detr-resnet-50",
         revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     ),

@@ -67,6 +67,7 @@ BACKBONES = {
         million_parameters=22.1,
         gigaflops=9.1,
         million_activations=8.2,
+        detectors={"dinov2-small": "dense"},
         weights="facebook/dinov2-small",
         revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
     ),

@@ -13,18 +13,28 @@ from shardline.models.weights.source import is_address
 from shardline.tasks import TASKS
 
 EVERY_MODEL = [(task, name) for task, models in MODELS.items() for name in models]
+
+
+def family(task, name):
+    model = find_model(name, task)
+    return model.architecture, type(BACKBONES[model.backbone])
+
+
+def one_of_each_family():
+    """The first listed, or the first with a BiFPN, which takes all of RetinaNet's code and more."""
+    chosen = {}
+    for entry in sorted(EVERY_MODEL, key=lambda entry: not has_bifpn(*entry)):
+        chosen.setdefault(family(*entry), entry)
+    return list(chosen.values())
+
+
+def has_bifpn(task, name):
+    pyramid = find_model(name, task).pyramid
+    return pyramid is not None and pyramid.kind == "bifpn"
+
+
 # Training is slow, so one model stands for each pair of a backbone family and a kind of top. The others are built.
-ONE_OF_EACH_FAMILY = [
-    ("classification", "resnet18"),
-    ("classification", "mobilenetv2"),
-    ("classification", "dinov2-small"),
-    ("detection", "resnet18"),
-    ("detection", "dense-resnet18"),
-    ("detection", "two-stage-resnet18"),
-    ("detection", "dinov2-small"),
-    ("detection", "detr-resnet-50"),
-    ("detection", "efficientdet-d0"),
-]
+ONE_OF_EACH_FAMILY = one_of_each_family()
 
 
 def millions(variables):
@@ -42,15 +52,6 @@ def test_efficientdet_has_its_published_size(name, published):
 def test_xception_takes_331_pixels():
     network = build_network(spec_of("classification", "xception", (331, 331)))
     assert network.outputs(network.features(np.zeros((1, 331, 331, 3))))["logits"].shape == (1, 2)
-
-
-def family(task, name):
-    model = find_model(name, task)
-    return model.architecture, type(BACKBONES[model.backbone])
-
-
-def test_every_family_is_trained():
-    assert {family(*entry) for entry in ONE_OF_EACH_FAMILY} == {family(*entry) for entry in EVERY_MODEL}
 
 
 @pytest.mark.heavy
@@ -73,7 +74,7 @@ def test_it_learns_and_survives_export(tmp_path, task, name):
     settings = {
         "model.name": name,
         "model.image_size": max(model.least_side, 64),
-        "train.steps": 150 if model.pyramid and model.pyramid.kind == "bifpn" else 75,
+        "train.steps": 150 if has_bifpn(task, name) else 75,
         "train.batch_size": 8,
         "augment.contrast": 0,
     }

@@ -15,6 +15,7 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.models.backbones import BACKBONES
 from shardline.models.backbones.dinov2 import CLASSIFIER_STRIDE
+from shardline.models.backbones.resnet import ResNet
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.models.weights.restore import restore
@@ -57,7 +58,9 @@ def reference(tmp_path_factory, pixels):
     assert PYTHON.exists(), "run `make install-reference`"
     folder = tmp_path_factory.mktemp("reference")
     np.save(folder / "pixels.npy", pixels)
-    (folder / "models.json").write_text(json.dumps({name: download(name) for name in ON_THE_HUB}))
+    (folder / "models.json").write_text(
+        json.dumps({name: [type(BACKBONES[name]).__name__, download(name)] for name in ON_THE_HUB})
+    )
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
     subprocess.run([PYTHON, "-I", HERE / "write_outputs.py", folder], env=offline, check=True, timeout=600)
     return {name: dict(np.load(folder / f"{name}.npz")) for name in ON_THE_HUB}
@@ -80,7 +83,7 @@ def assert_same(ported, original):
     np.testing.assert_allclose(ported, original, rtol=0, atol=2e-4 * np.abs(original).max())
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+@pytest.mark.parametrize("name", [name for name in ON_THE_HUB if isinstance(BACKBONES[name], ResNet)])
 def test_a_resnet_matches_timm(reference, pixels, name):
     network = pretrained("classification", name, (HEIGHT, WIDTH))
     maps = network.backbone(scaled(network, pixels), training=False)

@@ -1,7 +1,7 @@
 """Run the original networks in PyTorch. It runs in .venv-reference, and reads only what is already downloaded.
 
-Usage: write_outputs.py FOLDER. The folder holds pixels.npy, with images in 0-255, and models.json, with the folder of
-each model's files by the backbone's name. NAME.npz is written beside them, with channels on the last axis.
+Usage: write_outputs.py FOLDER. The folder holds pixels.npy, with images in 0-255, and models.json, with each backbone's
+family and folder by its name. NAME.npz is written beside them, with channels on the last axis.
 """
 
 import json
@@ -31,15 +31,15 @@ def detr(folder, images):
     return {"queries": outputs.last_hidden_state, "logits": outputs.logits, "boxes": outputs.pred_boxes}
 
 
-NETWORKS = {"resnet18": resnet, "resnet50": resnet, "dinov2-small": dinov2, "detr-resnet-50": detr}
+FAMILIES = {"ResNet": resnet, "DinoV2": dinov2, "DetrBackbone": detr}
 
 
 @torch.no_grad()
 def main(folder):
     scaled = (np.load(folder / "pixels.npy") / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
     images = torch.from_numpy(scaled).float().permute(0, 3, 1, 2)
-    for name, files in json.loads((folder / "models.json").read_text()).items():
-        outputs = NETWORKS[name](files, images)
+    for name, (family, files) in json.loads((folder / "models.json").read_text()).items():
+        outputs = FAMILIES[family](files, images)
         np.savez(folder / f"{name}.npz", **{key: values.numpy() for key, values in outputs.items()})
 
 

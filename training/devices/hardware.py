@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from shardline.core.errors import InputError, bad_input
-from shardline.core.parallel.resources import cpu_has_bfloat16
 from shardline.core.parallel.workers import worker_hosts, worker_index
 from shardline.core.settings.schema import TrainSettings
 from shardline.models.runtime import tf
 from shardline.training.devices.accelerator import LOCAL
 from shardline.training.devices.gpu import gpu_obstacle
-from shardline.training.devices.memory import Capacity, capacity_of
+from shardline.training.devices.memory import Capacity, capacity_of, cpu_precision
 
 FIRST_GPU_WITH_BFLOAT16 = (8, 0)  # compute capabilities
 FIRST_GPU_WITH_FLOAT16 = (7, 0)  # earlier cards have no tensor cores, and on most of them float16 is slower
@@ -87,7 +86,7 @@ def find_hardware(settings: TrainSettings, tpu: str | None) -> Hardware:
             warning = _unused_gpu_warning()
         kind = "cpu"
         strategy = _across_hosts() or tf.distribute.get_strategy()
-        automatic = "bfloat16" if cpu_has_bfloat16() else "float32"
+        automatic = cpu_precision()
     precision = automatic if settings.precision == "auto" else settings.precision
     return Hardware(kind, strategy, precision, remote=tpu not in (None, LOCAL), warning=warning)
 

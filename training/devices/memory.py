@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from shardline.core.errors import bad_input
-from shardline.core.parallel.resources import usable_memory
+from shardline.core.parallel.resources import cpu_has_bfloat16, usable_memory
 from shardline.models.backbones import BACKBONES
 from shardline.models.sizing import SIZE_STEP
 from shardline.models.spec import FINEST_LEVEL, NetworkSpec
@@ -41,6 +41,10 @@ class Capacity(NamedTuple):
     @property
     def accelerated(self) -> bool:
         return self.kind != "cpu"
+
+
+def cpu_precision() -> str:
+    return "bfloat16" if cpu_has_bfloat16() else "float32"
 
 
 def capacity_of(kind: str, precision: str) -> Capacity:

@@ -10,7 +10,7 @@ from shardline.core.data.dataset import Dataset
 from shardline.tasks.prediction import Corners
 from shardline.tools.data.audit.evidence import Place
 from shardline.tools.data.audit.folds import deal_folds
-from shardline.tools.data.audit.linear import cross_validate
+from shardline.tools.data.audit.opinion import cross_validate
 from shardline.tools.data.audit.suspects import LIKELY, Suspect
 
 FOLDS = 8  # a linear model is quick, so each can learn from most of the data
@@ -46,7 +46,7 @@ def class_suspects(dataset: Dataset, vectors: Mapping[Place, np.ndarray]) -> tup
         elif is_outlier:
             suspects.append(Suspect(example, "outlier", max(wrong, float(strangeness[row])), label, None, box))
         else:
-            suspects.append(Suspect(example, "wrong_class", wrong, label, names[opinion.rival[row]], box))
+            suspects.append(Suspect(example, "wrong_class", wrong, label, names[opinion.alternative[row]], box))
     return suspects, [names[number] for number in np.unique(classes[~opinion.judged])]
 
 

@@ -1,18 +1,17 @@
-"""Cross-validated linear discriminants. They have a closed form, and a few wrong labels hardly move a class's mean."""
+"""The chance that each label is wrong, from a cross-validated linear probe."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, sparse, special
+from scipy import optimize, special
 
 from shardline.tools.data.audit.suspects import ERROR_RATE, LIKELY
+from shardline.training.probe import Probed, linear_probe
 
-SHRINKAGES = (0.1, 0.3, 0.6, 0.9)  # how far the covariance is drawn towards the identity. The labels choose one
+SHRINKAGES = (0.1, 0.3, 0.6, 0.9)  # the labels choose one
 LEAST_TO_LEARN = 2  # labels of a class in the other folds
 MOST_DEVIATIONS = 6  # a feature is clipped here, so that one strange image does not bend the model
 LOG_TEMPERATURES = (-2, 12)
-CHUNK = 4096
 
 
 class Opinion(NamedTuple):
@@ -20,15 +19,9 @@ class Opinion(NamedTuple):
 
     judged: np.ndarray  # false where the other folds have too little of the label's class
     wrong: np.ndarray  # the chance that the label is wrong
-    rival: np.ndarray  # the likeliest of the other classes
+    alternative: np.ndarray  # the likeliest of the other classes
     agrees: np.ndarray  # whether the label's class is the likeliest
     distance: np.ndarray  # to the nearest class's mean, in the spread within classes
-
-
-class _Fit(NamedTuple):
-    likelihoods: np.ndarray  # [label, class] logarithms, up to a constant for each label
-    priors: np.ndarray  # [label, class] logarithms of the classes' counts in the other folds
-    distance: np.ndarray
 
 
 def cross_validate(vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> Opinion:
@@ -43,7 +36,7 @@ def cross_validate(vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray) 
         return Opinion(judged, nothing, classes, ~judged, nothing)
 
     def opinion(trusted: np.ndarray, shrinkage: float) -> tuple[float, Opinion]:
-        return _calibrated(_fit_out_of_fold(vectors, classes, folds, trusted, shrinkage), classes, judged)
+        return _calibrated(linear_probe(vectors, classes, folds, trusted, shrinkage), classes, judged)
 
     everything = np.ones(len(classes), bool)
     first_round = {shrinkage: opinion(everything, shrinkage) for shrinkage in SHRINKAGES}
@@ -60,48 +53,7 @@ def _trusted(wrong: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return ~doubted | is_hard[classes]
 
 
-def _fit_out_of_fold(
-    vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray, trusted: np.ndarray, shrinkage: float
-) -> _Fit:
-    class_count = classes.max() + 1
-    shape = (len(classes), class_count)
-    fit = _Fit(np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(len(classes)))
-    products = _products(vectors, trusted)
-    for fold in np.unique(folds):
-        held_out = folds == fold
-        learned = trusted & ~held_out
-        members = sparse.csr_array((learned.astype(np.float32), (classes, np.arange(len(classes)))))
-        counts = members.sum(axis=1)
-        means = (members @ vectors) / np.maximum(counts, 1)[:, None]
-        scatter = products - _products(vectors, trusted & held_out) - (means.T * counts) @ means
-        covariance = (1 - shrinkage) * scatter / max(counts.sum(), 1) + shrinkage * np.eye(
-            len(scatter), dtype=np.float32
-        )
-        root = linalg.cholesky(covariance, lower=True)
-        centres = linalg.solve_triangular(root, means.T, lower=True).T
-        points = linalg.solve_triangular(root, vectors[held_out].T, lower=True).T
-        likelihoods = points @ centres.T - (centres**2).sum(axis=1) / 2
-        fit.likelihoods[held_out] = likelihoods
-        fit.priors[held_out] = np.log(np.maximum(counts, 1e-30))
-        fit.distance[held_out] = np.sqrt(((points**2).sum(axis=1) - 2 * likelihoods.max(axis=1)).clip(min=0))
-    return fit
-
-
-def _products(vectors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """The sum of the chosen vectors' outer products, without a copy of them all."""
-    total = np.zeros((vectors.shape[1], vectors.shape[1]), np.float32)
-    for rows in _chunks(np.flatnonzero(chosen)):
-        part = vectors[rows]
-        total += part.T @ part
-    return total
-
-
-def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
-    for start in range(0, len(rows), CHUNK):
-        yield rows[start : start + CHUNK]
-
-
-def _calibrated(fit: _Fit, classes: np.ndarray, judged: np.ndarray) -> tuple[float, Opinion]:
+def _calibrated(fit: Probed, classes: np.ndarray, judged: np.ndarray) -> tuple[float, Opinion]:
     """At the temperature that explains the labels best, given that some are wrong. The loss comes first."""
     rows = np.arange(len(classes))
     error_rate_by_class = ERROR_RATE / max(fit.priors.shape[1] - 1, 1)
