@@ -12,7 +12,7 @@ import yaml
 from command import shardline
 from networks import notes, run_stages
 
-from shardline.components.trainer import order
+from shardline.components.trainer import job
 from shardline.core.storage.stored import FORMAT_VERSION
 from shardline.models.runtime import tf
 from shardline.pipelines.result import read_result
@@ -139,7 +139,7 @@ def test_its_interrupted_training_resumes(home, training, monkeypatch):
     stored = json.loads(state_file.read_text())
     stored_values = read_variables(state_file.with_suffix(""))
     # Keys may change between releases, so the run is led to the checkpoint, which has to open whole.
-    monkeypatch.setattr(order, "trainer_key", lambda *_: folder.name)
+    monkeypatch.setattr(job, "trainer_key", lambda *_: folder.name)
     monkeypatch.setattr(trainer, "plan_key", lambda *_: stored["plan"])
 
     result, log = run(home, "colours", INTERRUPTED | {"gate.min_score": 0})

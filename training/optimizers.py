@@ -1,20 +1,55 @@
 """Adam and SGD, with decoupled weight decay, a running average of the weights, and a lower rate for the backbone."""
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from shardline.models.runtime import keras, tf
+from shardline.training.plan import Phase
 
 # isort: split
 # The same for a mirrored variable and its copy on each replica.
 from tf_keras.src.optimizers.legacy.optimizer_v2 import _var_key as variable_key
 
+WARM_UP_SHARE = 0.08
 AVERAGE = "average"  # the slot's name
 MUON_MOMENTUM = 0.9
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # the paper's coefficients
 NEWTON_SCHULZ_STEPS = 5
 ADAM_STEP_SIZE = 0.2  # the usual root mean square of Adam's update, in learning rates
+
+
+class Schedule(keras.optimizers.schedules.LearningRateSchedule):
+    """A warm-up, and then a cosine down to zero. Its numbers are variables, so that one traced step follows any."""
+
+    def __init__(self) -> None:
+        self._first_rate = tf.Variable(0.0, trainable=False)
+        self._peak_rate = tf.Variable(0.0, trainable=False)
+        self._warm_up_steps = tf.Variable(0.0, trainable=False)
+        self._decay_steps = tf.Variable(0.0, trainable=False)
+        self._skipped = tf.Variable(0.0, trainable=False)
+
+    def fit_to(self, phase: Phase, warm_up_steps: int | None) -> None:
+        warm_up_steps = warm_up_steps or math.ceil(phase.steps * WARM_UP_SHARE)
+        self._first_rate.assign(phase.learning_rate / warm_up_steps)
+        self._peak_rate.assign(phase.learning_rate)
+        self._warm_up_steps.assign(float(warm_up_steps))
+        self._decay_steps.assign(float(max(phase.steps - warm_up_steps, 1)))
+        self.run_ahead(0)
+
+    def run_ahead(self, places: int) -> None:
+        """From now on, a step gets the rate of the one that many places later."""
+        self._skipped.assign(float(places))
+
+    def __call__(self, step: tf.Tensor) -> tf.Tensor:
+        cosine = keras.optimizers.schedules.CosineDecay(
+            self._first_rate.read_value(),
+            self._decay_steps.read_value(),
+            warmup_target=self._peak_rate.read_value(),
+            warmup_steps=self._warm_up_steps.read_value(),
+        )
+        return cosine(step + self._skipped)
 
 
 # The legacy optimisers update a variable in one fused op, and trace in a fraction of the time.

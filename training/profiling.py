@@ -10,17 +10,17 @@ from pydantic import BaseModel
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
-from shardline.models.networks.build import build_network
-from shardline.models.weights.restore import restore
 from shardline.models.weights.source import find_weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
 from shardline.training.augmentation.operations import augmented_on_host, with_seeds
 from shardline.training.batch import Batch
 from shardline.training.design import design_network
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import find_hardware
 from shardline.training.devices.memory import Workload, require_memory
 from shardline.training.inputs.feeds import MB, Feeds
+from shardline.training.learner import Learner
 from shardline.training.plan import plan_phases
 from shardline.training.step import TrainStep
 
@@ -42,29 +42,27 @@ class ProfilingSetup:
     def __init__(self, records: Records, root: Root, settings: Settings, tpu: str | None = None) -> None:
         weights = find_weights(settings.model, Progress())
         self.settings = settings
-        self.hardware = find_hardware(settings.train, tpu)
-        with self.hardware.strategy.scope():
-            self.network = build_network(design_network(records, weights), self.hardware.precision)
-            restore(self.network, weights)
-        self.feeds = Feeds(self.network, self.hardware, records, root, settings, Progress())
+        self.hardware = hardware = find_hardware(settings.train, tpu)
+        spec = design_network(records, weights)
+        images = records.splits["train"].images
         pretrained = weights.kind != "none"
-        spec = self.network.spec
-        capacity = self.hardware.capacity
-        images = self.feeds.train.images
-        self.phase = plan_phases(spec, settings, images, pretrained, self.hardware.replicas, capacity=capacity)[-1]
-        require_memory(Workload(spec, self.phase.batch_size, self.phase.trains_backbone), capacity)
+        self.phase = plan_phases(spec, settings, images, pretrained, hardware.replicas, capacity=hardware.capacity)[-1]
+        require_memory(Workload(spec, self.phase.batch_size, self.phase.trains_backbone), hardware.capacity)
+        self.execution = plan_execution(hardware, self.phase, spec)
+        self.network = Learner(spec, weights, hardware, settings.train.seed).network
+        self.feeds = Feeds(self.network, hardware, records, root, settings, Progress())
 
     def batches(self) -> Iterator[Batch]:
-        return self.feeds.images(self.phase, self.settings.train.seed).train()
+        return self.feeds.images(self.phase, self.execution, self.settings.train.seed).train()
 
     def one_batch_for_ever(self) -> Iterator[Batch]:
-        if self.hardware.steps_per_call > 1:  # a loop on the device needs a real iterator
+        if self.execution.steps_per_call > 1:  # a loop on the device needs a real iterator
             return self.batches()
         return repeat(next(self.batches()))
 
     def steps(self, batches: Iterator[Batch]) -> Iterator[Any]:
-        step = TrainStep(self.network, self.hardware, self.phase, self.settings)
-        return (step.run(batches, self.hardware.steps_per_call) for _ in repeat(None))
+        step = TrainStep(self.network, self.execution, self.phase, self.settings)
+        return (step.run(batches, self.execution.steps_per_call) for _ in repeat(None))
 
 
 def _rate(items: Iterator[Any], images_each: int, warm_up: int = 2) -> float:
@@ -96,7 +94,7 @@ def profile(setup: ProfilingSetup, progress: Progress) -> Profile:
     for name, dataset in parts.items():
         rates[name] = _rate(iter(dataset.prefetch(2)), size, warm_up=SAMPLE // size + 1)
         progress.advance()
-    per_call = size * setup.hardware.replicas * setup.hardware.steps_per_call
+    per_call = size * setup.hardware.replicas * setup.execution.steps_per_call
     rates["train_step"] = _rate(setup.steps(setup.one_batch_for_ever()), per_call)
 
     from_memory = rates.pop("from_memory")
@@ -104,7 +102,7 @@ def profile(setup: ProfilingSetup, progress: Progress) -> Profile:
     feed = {"images": from_memory, "records": rates["decode"], "nothing": streamed}[inputs.caching]
     # Only what is done again in every epoch can hold training up.
     once = {"images": ["read", "decode"], "records": ["read"], "nothing": []}[inputs.caching]
-    if setup.hardware.augments_in_step:
+    if setup.execution.augmentation == "step":
         once.append("augment")
     elif setup.hardware.accelerated:
         feed = min(feed, rates["augment"])

@@ -10,10 +10,10 @@ from shardline.models.runtime import keras, tf
 from shardline.training import optimizers
 from shardline.training.augmentation.operations import augment
 from shardline.training.batch import Batch
+from shardline.training.devices.execution import ExecutionPlan, plan_execution
 from shardline.training.devices.hardware import Hardware
 from shardline.training.objectives import objective_for
 from shardline.training.plan import SGD_OVER_ADAM, Phase
-from shardline.training.schedule import Schedule
 
 MAX_GRADIENT_NORM = 10.0
 # Keras' defaults suit a mean loss and a long run. This loss is a sum, and each halving of the scale costs a step.
@@ -30,13 +30,17 @@ class TrainStep:
     def __init__(
         self,
         network: Network,
-        hardware: Hardware,
+        execution: ExecutionPlan | Hardware,
         phase: Phase,
         settings: Settings,
         loss_scale: float | None = None,
         complete: Callable[[Batch], Batch] = dict,
     ) -> None:
         """`loss_scale` is the one to go on from, in float16. `complete` is the feed's."""
+        if isinstance(execution, Hardware):
+            execution = plan_execution(execution, phase, network.spec)
+        hardware = execution.hardware
+        self._steps_per_call = execution.steps_per_call
         self._complete = complete
         self._network = network
         self._objective = objective_for(network)
@@ -45,7 +49,7 @@ class TrainStep:
         self._augment = settings.augment
         self._variables = network.trainable_variables(phase.trains_backbone, phase.trains_early_layers)
         with hardware.strategy.scope():
-            self._schedule = Schedule()
+            self._schedule = optimizers.Schedule()
             self._schedule.fit_to(phase, settings.train.warmup_steps)
             if settings.train.optimizer == "sgd":
                 self.optimizer = optimizers.SGD(self._schedule, momentum=0.9)
@@ -71,7 +75,7 @@ class TrainStep:
                 )
         # XLA cannot compile across replicas, so it takes the gradients and leaves the update alone.
         compiled = tf.function(self._gradients, jit_compile=True, autograph=False)
-        self.gradients = compiled if hardware.accelerated else self._gradients
+        self.gradients = compiled if execution.jit_compile else self._gradients
         self._one_step = tf.function(self._on_all_replicas, autograph=False)
         self._several_steps = tf.function(self._repeat, autograph=False)
 
@@ -95,8 +99,8 @@ class TrainStep:
 
     def run(self, batches: Iterator[Batch], steps: int) -> tuple[int, float, float]:
         """Up to `steps` steps in one call. Returns how many, their summed loss, and the seconds spent waiting."""
-        steps = min(steps, self._hardware.steps_per_call)
-        if self._hardware.steps_per_call == 1:
+        steps = min(steps, self._steps_per_call)
+        if self._steps_per_call == 1:
             started = time.perf_counter()
             batch = next(batches)
             waited = time.perf_counter() - started

@@ -1,9 +1,9 @@
 """From records and initial weights to an exported model."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
 
 from shardline.core import storage
@@ -11,9 +11,6 @@ from shardline.core.data.dataset import read_examples
 from shardline.core.errors import ShardlineError
 from shardline.models.backbones import BACKBONES
 from shardline.models.backbones.detr import QUERIES
-from shardline.models.networks.build import build_network
-from shardline.models.networks.detr import Detr
-from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
 from shardline.models.spec import NetworkSpec
 from shardline.models.weights.restore import restores_top
@@ -23,19 +20,19 @@ from shardline.tasks import TASKS
 from shardline.training.augmentation.mirroring import mirrored_classes, with_flip_decided
 from shardline.training.checkpoints import Checkpoints, PhaseState, TrainingState
 from shardline.training.design import design_network
+from shardline.training.devices.execution import ExecutionPlan, plan_execution, share_cores
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
-from shardline.training.devices.threads import share_cores
-from shardline.training.export import Exporter
-from shardline.training.inputs.feed import Feed
+from shardline.training.export import export_model
 from shardline.training.inputs.feeds import Feeds
-from shardline.training.job import CHECKPOINTS, Handover, Job, Referee
+from shardline.training.job import CHECKPOINTS, Job
+from shardline.training.learner import Learner, shared_learner
 from shardline.training.loop.forecast import Forecast, RunSize, describe_phase
 from shardline.training.loop.loop import Loop
-from shardline.training.loop.pace import Clock, Pace
+from shardline.training.loop.pace import Pace
+from shardline.training.loop.pruning import Pruner
 from shardline.training.loop.scoring import Score, Scorer
 from shardline.training.plan import Phase, backbone_mode, ends_in_seconds, plan_phases
-from shardline.training.rig import rig_for
 
 FIRST_EVALUATION_SHARE = 0.06  # of a phase's time, where that is limited
 
@@ -46,139 +43,114 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> TrainerManifest:
 
     `sync` copies it to where it belongs, if that is a bucket.
     """
-    training = _Training(job, folder, sync)
-    state = training.run()
+    trainer = _Trainer(job, folder, sync)
+    state = trainer.fit()
     _note_kept_checkpoint(job, state)
-    training.export()
-    training.checkpoints.keep_only({state.best_step})
+    learner = trainer.learner
+    model = storage.join(folder, SERVING_FOLDER)
+    export_model(trainer.job, model, learner.to_export(), trainer.frozen_backbone, learner.hardware.io_device)
+    trainer.checkpoints.keep_only({state.best_step})
     return TrainerManifest(
         records=job.records.key,
-        name=training.network.spec.name,
-        weights=training.restored,
+        name=job.weights.model_name,
+        weights=learner.restored,
         best_step=state.best_step,
         history=state.history,
+        serving_version=job.serving_version,
     )
 
 
 @tf.autograph.experimental.do_not_convert
-def trial(job: Job, folder: str, referee: Referee, handover: Handover) -> TrainingState:
-    """Train without exporting, as far as the referee lets it. `trial` and `train` go on from what is in `folder`."""
-    return _Training(job, folder, sync=lambda: None, handover=handover).run(referee)
+def trial(job: Job, folder: str, pruner: Pruner) -> TrainingState:
+    """Train without exporting, as far as the pruner lets it. `trial` and `train` go on from what is in `folder`."""
+    return _Trainer(job, folder, sync=lambda: None, pruner=pruner).fit()
 
 
-class _Training:
-    def __init__(self, job: Job, folder: str, sync: Callable[[], None], handover: Handover | None = None) -> None:
-        self._job = job = replace(job, settings=with_flip_decided(job.settings, job.records, job.root, job.progress))
-        self._folder = folder
-        self._clock = Clock()
-        self.hardware = hardware = find_hardware(job.settings.train, job.tpu)
+class _Trainer:
+    def __init__(self, job: Job, folder: str, sync: Callable[[], None], pruner: Pruner | None = None) -> None:
+        self.job = job = replace(job, settings=with_flip_decided(job.settings, job.records, job.root, job.progress))
+        self._pruner = pruner
+        self._started = time.monotonic()
+        hardware = find_hardware(job.settings.train, job.tpu)
         share_cores(hardware, backbone_mode(job.settings, pretrained=job.weights.kind != "none"))
         spec = design_network(job.records, job.weights)
         self._phases = _plan(job, spec, hardware)
-        self._keeps_backbone = not any(phase.trains_backbone for phase in self._phases)
+        self._executions = [plan_execution(hardware, phase, spec) for phase in self._phases]
+        self.frozen_backbone = not any(phase.trains_backbone for phase in self._phases)
         self._size = _run_size(job, spec, hardware)
-        self._rig = rig_for(job, spec, hardware, handover)
-        self.network = self._rig.network
-        self.restored = self._rig.restored
-        height, width = spec.image_size
-        where = f"{hardware.replicas} {hardware.kind} in {hardware.precision}"
-        job.progress.note(f"{spec.name} at {height}×{width} on {where}")
-        if hardware.warning:
-            job.progress.note(f"warning: {hardware.warning}")
-        job.progress.note(self.restored)
-        _warn_of_limits(job, self.network)
-        job.progress.note("; ".join(describe_phase(phase, self._size) for phase in self._phases))
-        self.checkpoints = Checkpoints(storage.join(folder, CHECKPOINTS), self.network, hardware.io_device, sync)
-        self._feeds = Feeds(self.network, hardware, job.records, job.root, job.settings, job.progress)
 
-    def run(self, referee: Referee | None = None) -> TrainingState:
-        """Leaves the best checkpoint's values in the network, unless the referee stops it."""
-        job = self._job
-        phases = self._phases
+        is_shared = pruner is not None and all(execution.reusable for execution in self._executions)
+        self.learner = (shared_learner if is_shared else Learner)(spec, job.weights, hardware, job.settings.train.seed)
+        _introduce(job, self.learner)
+        job.progress.note("; ".join(describe_phase(phase, self._size) for phase in self._phases))
+        network = self.learner.network
+        self.checkpoints = Checkpoints(storage.join(folder, CHECKPOINTS), network, hardware.io_device, sync)
+        self._feeds = Feeds(network, hardware, job.records, job.root, job.settings, job.progress)
+        with tf.device(hardware.io_device):
+            self._tensorboard = tf.summary.create_file_writer(storage.join(folder, "tensorboard"))
+
+    def fit(self) -> TrainingState:
+        """Leaves the best checkpoint's values in the network, unless the pruner stops it."""
+        job = self.job
+        hardware = self.learner.hardware
         beginning = TrainingState(
-            plan=plan_key(job.weights.identity, phases, self.hardware.replicas),
-            has_backbone=job.weights.kind == "none" or not self._keeps_backbone,
+            plan=plan_key(job.weights.identity, self._phases, hardware.replicas),
+            has_backbone=job.weights.kind == "none" or not self.frozen_backbone,
         )
         state = self.checkpoints.latest(beginning, job.progress)
-        if abs(self.hardware.agreed(state.step) - state.step) > 1e-6:
+        if abs(hardware.agreed(state.step) - state.step) > 1e-6:
             raise ShardlineError("The hosts found different checkpoints. Give them one root, and start them again.")
-        self._clock.earlier = state.seconds
+        self._started -= state.seconds  # earlier attempts count against a time limit
 
-        log_folder = storage.join(self._folder, "tensorboard")
-        loop = Loop(state, self.checkpoints, self.hardware, log_folder, self._clock, job.progress, len(phases), referee)
-        ends = ends_in_seconds(job.settings.train, len(phases))
-        for number in range(state.phase.number, len(phases)):
-            is_done = state.phase.done >= phases[number].steps
-            if not (is_done or self._run_phase(loop, phases[number:], ends[number:])):
+        for number in range(state.phase.number, len(self._phases)):
+            is_done = state.phase.done >= self._phases[number].steps
+            if not (is_done or self._run_phase(state, self._phases[number], self._executions[number])):
                 break
             self.checkpoints.restore_best_network(state)
             state.phase = PhaseState(number=number + 1)
         return state
 
-    def export(self) -> None:
-        self._exporter.export(self._network_to_export())
+    def _run_phase(self, state: TrainingState, phase: Phase, execution: ExecutionPlan) -> bool:
+        """From where the state stands. False if the pruner has stopped it."""
+        job = self.job
+        position = state.phase
+        ends = ends_in_seconds(job.settings.train, len(self._phases))[position.number :]
+        deadlines = [self._started + end for end in ends]
+        predict = self.learner.predict_in_float32  # it may build a network, so before other threads start
+        seed = job.settings.train.seed + position.number
+        feed = self._feeds.for_phase(phase, execution, seed=seed, skip=position.batches, deadline=deadlines[0])
+        # Tracing the step uses one core, so the others compute features meanwhile.
+        with closing(feed), feed.working_ahead():
+            step = self.learner.step_for(phase, execution, job.settings, feed, position.loss_scale)
+            if position.done:
+                with step.averaged():  # as it was saved
+                    self.checkpoints.restore(state, step.optimizer)
+            held_out = list(islice(read_examples(job.records.path(job.root, EXAMPLES_FILE)), self._feeds.eval.images))
+            seconds_to_score = FIRST_EVALUATION_SHARE * (deadlines[0] - time.monotonic())
+            scorer = Scorer(self.learner.network, predict, feed, held_out, seconds_to_score, execution.overlaps_scoring)
 
-    @cached_property
-    def _exporter(self) -> Exporter:
-        folder = storage.join(self._folder, SERVING_FOLDER)
-        return Exporter(self._job, folder, self.network, self._keeps_backbone, self.hardware.io_device)
+            def score() -> Score:
+                with step.averaged():
+                    self.learner.update_float32()
+                    return scorer()
 
-    def _network_to_export(self) -> Network:
-        """In float32, and outside the strategy."""
-        exported = self._rig.scored
-        if not self.hardware.is_one_cpu:
-            exported = build_network(self.network.spec, blank_backbone=True)
-        self._copy_values_to(exported)
-        return exported
-
-    def _copy_values_to(self, other: Network) -> None:
-        if other is not self.network:
-            other.copy_from(self.network)
-
-    def _run_phase(self, loop: Loop, phases: Sequence[Phase], ends: Sequence[float]) -> bool:
-        """The first of the phases that are left. `ends` are the training times by which they have to end."""
-        position = loop.state.phase
-        seed = self._job.settings.train.seed + position.number
-        feed = self._feeds.for_phase(phases[0], seed, position.batches, self._clock.moment(ends[0]))
-        if not feed.has_work_ahead:
-            return self._train_on(feed, loop, phases, ends)
-        # Tracing uses one core, so it is best done while the others compute features.
-        with feed.working_ahead():
-            is_trial = loop.referee is not None  # which may never be exported
-            if not (is_trial or self._exporter.has_graph):
-                self._trace_export(feed)
-            return self._train_on(feed, loop, phases, ends)
-
-    def _trace_export(self, feed: Feed) -> None:
-        """A time limit does not count the export."""
-        self._job.progress.start("preparing the export", 0)
-        started = time.monotonic()
-        self._exporter.trace_graph(self._network_to_export())
-        seconds = time.monotonic() - started
-        self._clock.leave_out(seconds)
-        feed.postpone_deadline(seconds)
-
-    def _train_on(self, feed: Feed, loop: Loop, phases: Sequence[Phase], ends: Sequence[float]) -> bool:
-        job = self._job
-        phase = phases[0]
-        deadlines = [self._clock.moment(end) for end in ends]
-        deadline = deadlines[0]
-        position = loop.state.phase
-        step = self._rig.step_for(phase, job.settings, position.loss_scale, feed)
-        if position.done:
-            with step.averaged():  # as it was saved
-                self.checkpoints.restore(loop.state, step.optimizer)
-        held_out = list(islice(read_examples(job.records.path(job.root, EXAMPLES_FILE)), self._feeds.eval.images))
-        evaluation_seconds = FIRST_EVALUATION_SHARE * (deadline - time.monotonic())
-        scorer = Scorer(self.network, self._rig.predict, feed, held_out, evaluation_seconds, self.hardware.is_one_cpu)
-        pace = Pace(phase.steps, position, job.settings.train.patience, deadline)
-
-        def score() -> Score:
-            self._copy_values_to(self._rig.scored)
-            return scorer()
-
-        forecast = Forecast(phases, self._size, feed, deadlines, job.progress, is_trial=loop.referee is not None)
-        return loop.run_phase(phase, step, feed, pace, score, forecast)
+            phases_left = self._phases[position.number :]
+            return Loop(
+                state=state,
+                phase=phase,
+                phase_count=len(self._phases),
+                execution=execution,
+                step=step,
+                feed=feed,
+                score=score,
+                pace=Pace(phase.steps, position, job.settings.train.patience, deadlines[0]),
+                forecast=Forecast(phases_left, self._size, feed, deadlines, job.progress, bool(self._pruner)),
+                pruner=self._pruner,
+                checkpoints=self.checkpoints,
+                tensorboard=self._tensorboard,
+                progress=job.progress,
+                started=self._started,
+            ).run()
 
 
 def _plan(job: Job, spec: NetworkSpec, hardware: Hardware) -> list[Phase]:
@@ -204,14 +176,21 @@ def _run_size(job: Job, spec: NetworkSpec, hardware: Hardware) -> RunSize:
     )
 
 
-def _warn_of_limits(job: Job, network: Network) -> None:
+def _introduce(job: Job, learner: Learner) -> None:
+    spec = learner.network.spec
+    hardware = learner.hardware
+    height, width = spec.image_size
+    job.progress.note(f"{spec.name} at {height}×{width} on {hardware.replicas} {hardware.kind} in {hardware.precision}")
+    if hardware.warning:
+        job.progress.note(f"warning: {hardware.warning}")
+    job.progress.note(learner.restored)
     most_boxes = job.records.statistics.most_boxes
     fix = "model.name=dense-resnet18 or dinov2-small has no such limit"
-    if isinstance(network, Detr) and most_boxes > QUERIES:
-        limit = f"{network.spec.name} finds at most {QUERIES} objects in an image"
+    if spec.architecture == "detr" and most_boxes > QUERIES:
+        limit = f"{spec.name} finds at most {QUERIES} objects in an image"
         job.progress.note(f"warning: {limit}, and the most crowded one has {most_boxes:,}; {fix}")
-    if network.spec.proposals and mirrored_classes(job.records, job.root).by_place:
-        limit = f"{network.spec.name} names an object by its crop alone"
+    if spec.proposals and mirrored_classes(job.records, job.root).by_place:
+        limit = f"{spec.name} names an object by its crop alone"
         job.progress.note(f"warning: {limit}, and some classes differ by their place in the image; {fix}")
 
 

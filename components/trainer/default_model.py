@@ -43,8 +43,8 @@ def _tried(choice: Choice, request: Request, records: Records, progress: Progres
     tpu = find_tpu(train)  # sets what TensorFlow reads as it loads
     progress.start("loading TensorFlow", 0)
     from shardline.training.backbone_trial import draw_sample, probe_accuracy
+    from shardline.training.devices.execution import share_cores
     from shardline.training.devices.hardware import find_hardware
-    from shardline.training.devices.threads import share_cores
     from shardline.training.plan import backbone_mode
 
     sample = draw_sample(records, request.root)

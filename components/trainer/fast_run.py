@@ -1,6 +1,7 @@
 """The model that `fast` has trained on the same data, from which `accurate` goes on."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from shardline.components.base.stage import Stage, finished
 from shardline.components.trainer.key import trainer_key
@@ -10,25 +11,27 @@ from shardline.core.storage.stored import DamagedFile
 from shardline.models.weights.source import Weights
 from shardline.store.manifests import MANIFEST, SERVING_FOLDER, Records, TrainerManifest
 from shardline.store.root import Root
+from shardline.training.job import Job
 
 
-def weights_of_fast_run(stage: Stage, weights: Weights) -> Weights | None:
-    """Those of a finished run that differed from this one in the preset and the image size alone, if there is one."""
-    root = stage.request.root
-    settings = stage.request.settings
-    records = stage.input(Records)
+def after_fast_run(stage: Stage, job: Job) -> Job:
+    """With the weights of a finished run that differed in the preset and the image size alone, if there is one."""
+    root = job.root
+    settings = job.settings
+    weights = job.weights
     if settings.preset != "accurate" or settings.train.backbone != "auto" or weights.kind != "file":
-        return None
+        return job
 
-    for earlier in _records_of_the_same_data(root, records):
+    for earlier in _records_of_the_same_data(root, job.records):
         for fast in _fast_settings(settings):
             key = trainer_key(earlier, weights, weights.identity, fast)
             model, _ = finished(TrainerManifest, root.artifact(TrainerManifest.stage, key))
             if model:
                 stage.use(model.path(root))
                 location = storage.local_copy(model.path(root, SERVING_FOLDER))
-                return Weights("shardline", weights.model_name, location, "the fast run on this data")
-    return None
+                trained = Weights("shardline", weights.model_name, location, "the fast run on this data")
+                return replace(job, weights=trained, follows_fast_run=True)
+    return job
 
 
 def _fast_settings(settings: Settings) -> list[Settings]:

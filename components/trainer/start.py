@@ -1,25 +1,15 @@
 """The weights that training starts from, which may be those of the name's serving version."""
 
-from dataclasses import dataclass
 
-from shardline.components.base.stage import Stage
-from shardline.components.trainer.default_model import possible_models, with_model_chosen
+from shardline.components.trainer.default_model import possible_models
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
-from shardline.models.weights.source import Weights, find_weights
+from shardline.models.weights.source import find_weights
 from shardline.store.integrity.versions import ensure_intact, open_versions
-from shardline.store.manifests import Records
 from shardline.store.request import Request
 
 
-@dataclass(frozen=True)
-class Start:
-    weights: Weights
-    identity: str  # its part in the Trainer's key
-    serving_version: int | None
-
-
-def _follows_serving(request: Request) -> bool:
+def follows_serving(request: Request) -> bool:
     return request.settings.model.weights in ("serving", request.root.serving(request.name))
 
 
@@ -29,7 +19,7 @@ def with_serving_resolved(request: Request, progress: Progress) -> tuple[Setting
     It is restored if it is damaged.
     """
     settings = request.settings
-    if not _follows_serving(request):
+    if not follows_serving(request):
         return settings, None
     versions = open_versions(request.root, request.name, progress)
     number = versions.serving
@@ -45,14 +35,3 @@ def fetch_weights(request: Request, progress: Progress) -> None:
     settings, _ = with_serving_resolved(request, progress)
     for model in possible_models(settings.model, request):
         find_weights(model, progress)
-
-
-def starting_point(stage: Stage) -> Start:
-    settings, number = with_serving_resolved(stage.request, stage.progress)
-    if number:
-        stage.use(settings.model.weights)
-    model = with_model_chosen(settings.model, stage.request, stage.input(Records), stage.progress)
-    weights = find_weights(model, stage.progress)
-    # Which version it is stays out of the key, or each one that is published would cause another training.
-    identity = f"serving {stage.request.name}" if _follows_serving(stage.request) else weights.identity
-    return Start(weights, identity, number)

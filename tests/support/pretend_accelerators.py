@@ -13,6 +13,7 @@ from networks import run_stages, spec_of, write_squares
 from shardline.core.progress import Progress
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import keras, tf
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import Phase
@@ -24,7 +25,7 @@ PHASE = Phase("heads", steps=20, batch_size=4, learning_rate=0.01)  # eight epoc
 def feed_of(network, hardware, folder, root, settings=None, phase=PHASE):
     request, done = run_stages(folder / "data", folder / root, settings or {}, until="transform")
     feeds = Feeds(network, hardware, done["transform"], request.root, request.settings, Progress())
-    return feeds.for_phase(phase, seed=0, skip=0), request.settings
+    return feeds.for_phase(phase, plan_execution(hardware, phase, network.spec), seed=0), request.settings
 
 
 def difference_from_cpu(network, feed, folder):
@@ -55,7 +56,7 @@ def main(folder):
 
     feed, settings = feed_of(network, hardware, folder, "root")
     result = {"difference": difference_from_cpu(network, feed, folder)}
-    step = TrainStep(network, hardware, PHASE, settings, complete=feed.complete)
+    step = TrainStep(network, plan_execution(hardware, PHASE, network.spec), PHASE, settings, complete=feed.complete)
     batches = feed.train()
     result["losses"] = [step.run(batches, 5)[1] for _ in range(4)]
     result["predicted"] = len(prediction_step(network, hardware)(next(feed.eval()))["num_detections"])

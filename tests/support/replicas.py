@@ -10,6 +10,7 @@ from networks import spec_of
 from shardline.core.settings.loading import load_settings
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import keras, tf
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import Hardware
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep, prediction_step
@@ -36,14 +37,10 @@ def examples(task):
     }
 
 
-class SeveralSteps(Hardware):
-    steps_per_call = 3
-
-
 def train(task, name, replicas, precision, batch_statistics):
     """Three steps in one call, as on a TPU: compiled by XLA, with the warp and the matching inside."""
     strategy = tf.distribute.MirroredStrategy([f"CPU:{number}" for number in range(replicas)])
-    hardware = SeveralSteps("tpu", strategy, precision)
+    hardware = Hardware("tpu", strategy, precision)
     phase = Phase("heads", 3, 8 // replicas, 0.003)
     keras.utils.set_random_seed(0)
     initial = build_network(spec_of(task, name, size=(64, 64)))
@@ -55,7 +52,8 @@ def train(task, name, replicas, precision, batch_statistics):
     phase = replace(phase, trains_backbone=batch_statistics)
     data = tf.data.Dataset.from_tensor_slices(examples(task)).repeat().batch(phase.batch_size, drop_remainder=True)
     data = data.map(lambda batch: batch | {"seed": tf.constant([0, 0], tf.int64)})
-    step = TrainStep(network, hardware, phase, load_settings(None, {} if batch_statistics else OFF))
+    execution = replace(plan_execution(hardware, phase, network.spec), steps_per_call=3)
+    step = TrainStep(network, execution, phase, load_settings(None, {} if batch_statistics else OFF))
     steps, loss, _ = step.run(iter(strategy.distribute_datasets_from_function(lambda _: data)), 3)
     assert steps == int(step.optimizer.iterations.numpy()) == 3
     assert prediction_step(network, hardware)(next(iter(data)))

@@ -15,6 +15,7 @@ from shardline.models.architectures import ARCHITECTURES
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.training.augmentation.operations import augment, mix_views
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import plan_phases
@@ -86,9 +87,10 @@ class Training:
         self._augment = request.settings.augment
         self._network = build_network(spec, "bfloat16", blank_backbone=True)
         feeds = Feeds(self._network, hardware, records, request.root, request.settings, Progress())
-        self._feed = feeds.for_phase(phase, seed=0, skip=0)
+        execution = plan_execution(hardware, phase, spec)
+        self._feed = feeds.for_phase(phase, execution, seed=0)
         self._batch = next(self._feed.train())
-        self._step = TrainStep(self._network, hardware, phase, request.settings, complete=self._feed.complete)
+        self._step = TrainStep(self._network, execution, phase, request.settings, complete=self._feed.complete)
 
     def step(self):
         """With the optimiser's update, which a TPU compiles too."""

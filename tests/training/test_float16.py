@@ -10,6 +10,7 @@ from shardline.core.settings.schema import Settings
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.training import step as step_module
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import Hardware
 from shardline.training.loop.loop import Loop
 from shardline.training.plan import Phase
@@ -27,7 +28,8 @@ def test_a_step_that_overflows_changes_nothing_and_halves_the_scale():
     hardware = Hardware("gpu", tf.distribute.MirroredStrategy(["CPU:0"]), "float16")
     with hardware.strategy.scope():
         network = build_network(spec_of(name="dense-resnet18", size=(64, 64)), "float16")
-    step = TrainStep(network, hardware, Phase("heads", 40, 8, 0.01), Settings(), loss_scale=2.0**24)
+    phase = Phase("heads", 40, 8, 0.01)
+    step = TrainStep(network, plan_execution(hardware, phase, network.spec), phase, Settings(), loss_scale=2.0**24)
     batches = iter(tf.data.Dataset.from_tensors(examples("detection")).repeat())
     learned = [*network.trainable_variables(with_backbone=False), *step.optimizer.weights[1:]]
     before = values(learned)
@@ -49,9 +51,9 @@ def test_a_run_resumes_with_its_scale_and_scores_the_float32_model(tmp_path, mon
     save_if_due = Loop._save_if_due
     scales = {}
 
-    def stop_at_step_6(loop, step, scored, stop, steps):
-        scales[loop.state.step] = step.loss_scale
-        save_if_due(loop, step, scored, loop.state.step == 6, steps)
+    def stop_at_step_6(loop, scored, stop, steps):
+        scales[loop.state.step] = loop.step.loss_scale
+        save_if_due(loop, scored, loop.state.step == 6, steps)
 
     scored_types = set()
 
@@ -60,7 +62,7 @@ def test_a_run_resumes_with_its_scale_and_scores_the_float32_model(tmp_path, mon
         return step_module.prediction_step(network, hardware)
 
     monkeypatch.setattr(Loop, "_save_if_due", stop_at_step_6)
-    monkeypatch.setattr("shardline.training.rig.prediction_step", noting_the_type)
+    monkeypatch.setattr("shardline.training.learner.prediction_step", noting_the_type)
     monkeypatch.setattr(step_module, "FIRST_LOSS_SCALE", 1.0)
     monkeypatch.setattr(step_module, "STEPS_TO_DOUBLE_LOSS_SCALE", 3)
     with pytest.raises(ShardlineError, match="stopped after saving step 6"):

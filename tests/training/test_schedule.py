@@ -1,8 +1,8 @@
 import pytest
 
 from shardline.models.runtime import tf
+from shardline.training.optimizers import Schedule
 from shardline.training.plan import Phase
-from shardline.training.schedule import Schedule
 
 
 def test_one_trace_follows_each_schedule_that_it_is_fitted_to():

@@ -1,4 +1,4 @@
-"""The distribution strategy, and what follows from the hardware under it."""
+"""The devices, their precision and their distribution strategy."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -13,7 +13,6 @@ from shardline.training.devices.memory import Capacity, capacity_of, cpu_precisi
 
 FIRST_GPU_WITH_BFLOAT16 = (8, 0)  # compute capabilities
 FIRST_GPU_WITH_FLOAT16 = (7, 0)  # earlier cards have no tensor cores, and on most of them float16 is slower
-STEPS_PER_ACCELERATOR_CALL = 50
 
 
 @dataclass(frozen=True)
@@ -26,17 +25,11 @@ class Hardware:
 
     @property
     def accelerated(self) -> bool:
-        """An accelerator compiles the step with XLA. On a CPU that would be far slower."""
         return self.kind != "cpu"
 
     @property
     def is_one_cpu(self) -> bool:
         return not self.accelerated and self.replicas == 1
-
-    @property
-    def augments_in_step(self) -> bool:
-        """A GPU reads scattered pixels quickly, and often has a small host. For a TPU the opposite holds."""
-        return self.kind == "gpu"
 
     @cached_property
     def capacity(self) -> Capacity:
@@ -49,10 +42,6 @@ class Hardware:
     @property
     def hosts(self) -> int:
         return max(len(worker_hosts()), 1)
-
-    @property
-    def steps_per_call(self) -> int:
-        return STEPS_PER_ACCELERATOR_CALL if self.kind == "tpu" else 1
 
     @property
     def io_device(self) -> str | None:

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -60,22 +60,22 @@ class FeatureFeed(Feed):
         self._ready_lock = threading.Lock()
         self._missing_at_first = self.is_ready.size - len(self._ready) + self.missing_eval_views
         self._epoch = 0
+        self._thread = ThreadPoolExecutor(1)
         self._stop_working_ahead = threading.Event()
 
-    def train(self) -> Generator[Batch, None, None]:
-        # Closing waits for the thread: it must not compute features with a backbone that the next phase is changing.
-        thread = ThreadPoolExecutor(1)
+    def train(self) -> Iterator[Batch]:
         coming: deque[Future[Batch]] = deque()
-        try:
-            for number in self.batch_numbers:
-                coming.append(thread.submit(self._batch, number))
-                if len(coming) > BATCHES_AHEAD:
-                    yield coming.popleft().result()
-                    self._stop_working_ahead.set()  # the step has been traced, and uses all cores from now on
-            while coming:
+        for number in self.batch_numbers:
+            coming.append(self._thread.submit(self._batch, number))
+            if len(coming) > BATCHES_AHEAD:
                 yield coming.popleft().result()
-        finally:
-            thread.shutdown(cancel_futures=True)
+                self._stop_working_ahead.set()  # the step has been traced, and uses all cores from now on
+        while coming:
+            yield coming.popleft().result()
+
+    def close(self) -> None:
+        """It waits for the thread, which must not compute features with a backbone that the next phase is changing."""
+        self._thread.shutdown(cancel_futures=True)
 
     def eval(self) -> Iterator[Batch]:
         return self.eval_cache.in_order(self.eval_batch_size)
@@ -96,6 +96,8 @@ class FeatureFeed(Feed):
 
     def _compute_first_features(self) -> None:
         """Those of one epoch, and then those of an evaluation."""
+        if not self.has_work_ahead:
+            return
         one_epoch = self.batch_numbers[: math.ceil(self.order.images / self.order.batch_size)]
         for_steps = (self._compute(self.order.batch(number)) for number in one_epoch)
         with _quick_turns():
@@ -114,9 +116,6 @@ class FeatureFeed(Feed):
                 if not self.is_ready[view.number, view.image]:
                     self.is_ready[view.number, view.image] = True
                     self._ready.append(view.number * self.order.images + view.image)
-
-    def postpone_deadline(self, seconds: float) -> None:
-        self.computes_until += seconds
 
     @property
     def backbone_work(self) -> BackboneWork:

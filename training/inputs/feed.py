@@ -30,18 +30,11 @@ class Feed(ABC):
         return batch
 
     def close(self) -> None:  # noqa: B027  # most feeds have nothing there
-        """Give back the device's memory, which the next phase needs."""
-
-    @property
-    def has_work_ahead(self) -> bool:
-        return False
+        """Stop its threads, and give back the device's memory, before the next phase."""
 
     def working_ahead(self) -> AbstractContextManager[None]:
         """Inside, and until the first step has been taken, another thread does work that the phase is sure to need."""
         return nullcontext()
-
-    def postpone_deadline(self, seconds: float) -> None:  # noqa: B027  # most feeds have none
-        """The phase ends so much later than it did when the feed was made."""
 
     @property
     def backbone_work(self) -> BackboneWork:

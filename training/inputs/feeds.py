@@ -25,6 +25,7 @@ from shardline.training.augmentation.operations import (
     with_recipe_defaults,
     with_seeds,
 )
+from shardline.training.devices.execution import ExecutionPlan, plan_execution
 from shardline.training.devices.hardware import Hardware
 from shardline.training.devices.memory import LEAST_FORWARD_BATCH, Workload, require_memory
 from shardline.training.inputs.feature_cache import Extractor, FeatureCache
@@ -83,38 +84,30 @@ class Feeds:
         return replace(inputs, shards=list(in_threads(storage.local_copy, inputs.shards)))
 
     def for_phase(
-        self, phase: Phase, seed: int, skip: int, deadline: float = math.inf, may_fill_device: bool = True
+        self,
+        phase: Phase,
+        execution: ExecutionPlan | None = None,
+        *,
+        seed: int,
+        skip: int = 0,
+        deadline: float = math.inf,
     ) -> Feed:
-        """The batches that follow the first `skip` steps. `deadline` is the phase's end on the monotonic clock.
-
-        Without `may_fill_device`, the step need not call the feed's `complete`.
-        """
-        may_cache = self._caches_features(phase) and (may_fill_device or not self._hardware.accelerated)
-        if may_cache and (feed := self._cached_features(phase, seed, skip, deadline)):
+        """The batches that follow the first `skip` steps. `deadline` is the phase's end on the monotonic clock."""
+        execution = execution or plan_execution(self._hardware, phase, self._network.spec)
+        needs_pixels = self._augment.mosaic and not self._network.features_are_maps
+        cache_pays = self._epochs(phase) >= LEAST_EPOCHS_TO_CACHE and not needs_pixels
+        if execution.feature_cache and cache_pays and (feed := self._features(phase, execution, seed, skip, deadline)):
             return feed
         require_memory(Workload(self._network.spec, phase.batch_size, phase.trains_backbone), self._hardware.capacity)
-        images = self.images(phase, seed, skip)
-        is_frozen_on_cpu = self._hardware.is_one_cpu and not phase.trains_backbone
-        if is_frozen_on_cpu and pays_to_compile(self._network, phase.steps * phase.batch_size):
+        images = self.images(phase, execution, seed, skip)
+        if execution.openvino and pays_to_compile(self._network, phase.steps * phase.batch_size):
             return FrozenFeed(images, FrozenPass(self._network, self._progress), self._network.feature_shapes())
         return images
-
-    def _caches_features(self, phase: Phase) -> bool:
-        hardware = self._hardware
-        if phase.trains_backbone or self._epochs(phase) < LEAST_EPOCHS_TO_CACHE:
-            return False
-        if self._augment.mosaic and not self._network.features_are_maps:
-            return False  # its mosaics can only be made from pixels
-        if not hardware.accelerated:
-            return hardware.replicas == 1
-        if self._network.spec.proposals and not hardware.augments_in_step:
-            return False  # its crops would have to be warped inside the step
-        return hardware.hosts == 1 and not hardware.remote  # this process has to reach every device
 
     def _epochs(self, phase: Phase) -> float:
         return phase.steps * phase.batch_size * self._hardware.replicas / self.train.images
 
-    def images(self, phase: Phase, seed: int, skip: int = 0) -> Feed:
+    def images(self, phase: Phase, execution: ExecutionPlan, seed: int, skip: int = 0) -> Feed:
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
             host = context.input_pipeline_id
             hosts = context.num_input_pipelines
@@ -122,9 +115,9 @@ class Feeds:
             first = skip * self._hardware.replicas // hosts
             batches = with_seeds(share.shuffled(phase.batch_size, seed, first), seed * hosts + host, first)
             room = room_for_boxes(self._augment, self.train.most_boxes)
-            if self._hardware.remote:
+            if execution.augmentation == "tf.data":
                 batches = augmented_without_python(self._network, self._settings.augment, batches)
-            elif self._hardware.augments_in_step:
+            elif execution.augmentation == "step":
                 room = self.train.most_boxes
             else:
                 batches = augmented_on_host(self._network, self._settings.augment, batches)
@@ -134,12 +127,12 @@ class Feeds:
         held_out = self.eval.in_order(self._forward_batch).prefetch(2)
         return ImageFeed(self._hardware.strategy.distribute_datasets_from_function(host_batches), held_out)
 
-    def _cached_features(self, phase: Phase, seed: int, skip: int, deadline: float) -> Feed | None:
+    def _features(self, phase: Phase, execution: ExecutionPlan, seed: int, skip: int, deadline: float) -> Feed | None:
         files = FeatureFiles(self._cache_folder, self._progress)
         wanted = self._wanted_views(phase)
-        extractor = self._extractor(wanted)
+        extractor = self._extractor(execution, wanted)
         room = files.room(self._settings.train.disk_budget_mb * MB)
-        views = self._views_that_fit(wanted, extractor.view_bytes, room)
+        views = self._views_that_fit(execution, wanted, extractor.view_bytes, room)
         if not views:
             files.make_room(set(), 0, room)
             return None
@@ -154,7 +147,7 @@ class Feeds:
             extractor.trace()
         now = time.monotonic()
         computes_until = now + FEATURES_SHARE * (deadline - now)
-        if self._hardware.accelerated:
+        if execution.feature_cache == "device":
             table = FeatureTable(train, views, computes_until, self._hardware.strategy, self._progress)
             return TableFeed(
                 network=self._network,
@@ -187,13 +180,13 @@ class Feeds:
     def _augment_of_views(self) -> AugmentSettings:
         return self._augment.model_copy(update={"mosaic": 0})
 
-    def _extractor(self, views: int) -> Extractor:
+    def _extractor(self, execution: ExecutionPlan, views: int) -> Extractor:
         network = self._network
         hardware = self._hardware
         batch_size = self._forward_batch * hardware.replicas
-        if hardware.accelerated:
+        if execution.feature_cache == "device":
             return Extractor(network, self.train, self._augment_of_views, batch_size, accelerators=hardware.strategy)
-        if pays_to_compile(network, views * self.train.images + self.eval.images):
+        if execution.openvino and pays_to_compile(network, views * self.train.images + self.eval.images):
             frozen_pass = FrozenPass(network, self._progress)
             return Extractor(network, self.train, self._augment_of_views, MOST_FORWARD_BATCH, frozen_pass=frozen_pass)
         return Extractor(network, self.train, self._augment_of_views, batch_size)
@@ -204,9 +197,9 @@ class Feeds:
         network = self._network
         return wanted_views(network.recipe, network.family.gigaflops, self.train.images, self._epochs(phase))
 
-    def _views_that_fit(self, wanted: int, view_bytes: int, disk_room: int) -> int:
+    def _views_that_fit(self, execution: ExecutionPlan, wanted: int, view_bytes: int, disk_room: int) -> int:
         rooms: dict[str, float] = {"the disk or train.disk_budget_mb": disk_room}
-        if self._hardware.accelerated:  # the table is put together in the host's memory
+        if execution.feature_cache == "device":  # the table is put together in the host's memory
             rooms["train.memory_budget_mb"] = self.train.memory_budget
             rooms["their share of the accelerator's memory"] = DEVICE_MEMORY_SHARE * self._hardware.capacity.bytes
         limit = min(rooms, key=lambda name: rooms[name])

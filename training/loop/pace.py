@@ -6,7 +6,7 @@ the rate still falls all the way, which is worth a good part of the score.
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from shardline.training.checkpoints import PhaseState
 
@@ -15,26 +15,6 @@ LATEST_LEVELLING = 0.7  # of the schedule. Hurrying later would save little, and
 LEAST_GAIN = 0.003  # an evaluation that gains less on the phase's best is no better
 STEP_TIME_MEMORY = 0.8  # the weight of earlier calls in the running time of a step
 EVALUATION_SHARE = 0.15  # under a time limit, evaluations are skipped once they have taken this much of the phase
-
-
-@dataclass
-class Clock:
-    """Training time, counted on from earlier attempts."""
-
-    earlier: float = 0
-    started: float = field(default_factory=time.monotonic)
-
-    @property
-    def seconds(self) -> float:
-        return self.earlier + time.monotonic() - self.started
-
-    def leave_out(self, seconds: float) -> None:
-        """They went on something other than training."""
-        self.started += seconds
-
-    def moment(self, seconds: float) -> float:
-        """When it will show so many seconds, on the monotonic clock."""
-        return self.started + seconds - self.earlier
 
 
 @dataclass

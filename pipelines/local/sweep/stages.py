@@ -9,11 +9,11 @@ from typing import Any
 from shardline.components.base.execution import call_executor
 from shardline.components.base.stage import Stage
 from shardline.components.pusher.executor import hold_back
-from shardline.components.trainer.trials import Trials
 from shardline.core.errors import bad_input
 from shardline.core.text.display import duration
 from shardline.pipelines.local.single_stage import run_stage
-from shardline.pipelines.local.sweep.rounds import Rounds
+from shardline.pipelines.local.sweep.study import Study
+from shardline.pipelines.local.sweep.trial import TrialRunner
 from shardline.store.manifests import Evaluation, Manifest, Push, Records, TrainerManifest
 from shardline.store.request import Request
 from shardline.store.runs import output_file
@@ -40,22 +40,21 @@ def score_best(candidates: Sequence[Candidate], publish: bool) -> None:
 def _try_all(candidates: Sequence[Candidate], finalists: int | None, stage: Stage) -> Manifest:
     started = time.monotonic()
     stages = _with_records(candidates, stage)
-    trials = Trials(stages, finalists)
-    rounds = Rounds(trials, [candidate.tried for candidate in candidates], stage.progress)
-    rounds.hold()
-    results = [
-        trial.model_copy(update={"settings": candidate.tried})
-        for trial, candidate in zip(trials.results, candidates, strict=True)
+    runners = [
+        TrialRunner(own, f"trial {number} of {len(stages)}", candidate.tried)
+        for number, (own, candidate) in enumerate(zip(stages, candidates, strict=True), start=1)
     ]
+    study = Study(runners, finalists, stage.progress)
+    best = runners.index(study.find_best())
+    results = [runner.trial for runner in runners]
 
-    best = trials.best()
     root = stage.request.root
     run_id = stage.request.run_id
     Sweep(trials=results, best=best).write(sweep_file(root, run_id))
     stage.progress.note(f"trial {best + 1} is the best, after {duration(time.monotonic() - started)}")
     # What the report gives as the Trainer's time is that of this trial alone.
     best_started = time.monotonic() - results[best].seconds
-    progress = rounds.progress_of(f"trial {best + 1}")
+    progress = study.progress_of(f"trial {best + 1}")
     best_stage = replace(stages[best], progress=progress, started=best_started)
     best_stage.input(Records).write(output_file(root, run_id, Records.stage))
     model = call_executor(TrainerManifest.stage, best_stage)

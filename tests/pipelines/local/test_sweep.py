@@ -7,11 +7,12 @@ from browser import chromium, open_page
 from command import as_json, assignments, shardline
 from networks import write_squares
 
-from shardline.components.trainer.early_ending import finalist_count, is_outrun
 from shardline.core.errors import InputError
 from shardline.pipelines.local.sweep.grid import combinations
+from shardline.pipelines.local.sweep.study import finalist_count
 from shardline.store.manifests import TrainerManifest
 from shardline.store.sweeps import Trial
+from shardline.training.loop.pruning import Pruner
 
 SETTINGS = assignments({"model.name": "resnet18", "model.image_size": 64, "train.steps": 150, "train.batch_size": 8})
 TRY = "--try=train.learning_rate=1e-9,0.005,1e-10,1e30"
@@ -58,7 +59,7 @@ def test_what_cannot_be_tried_is_refused(tries, message):
 )
 def test_only_a_trial_that_stays_behind_is_ended(curve, outrun):
     leader = Trial(score=0.9, seconds=1, state="finished", curve=[(0.2, 0.5), (0.6, 0.8), (1, 0.9)])
-    assert is_outrun(curve, leader) == outrun
+    assert Pruner(best=leader, curve=curve).should_prune() == outrun
 
 
 @pytest.mark.parametrize(("trials", "finalists"), [(3, 2), (8, 2), (9, 3), (200, 8)])

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.training.devices import gpu
 from shardline.training.devices.accelerator import find_tpu
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import Phase
@@ -89,8 +91,9 @@ def first_batch(tmp_path_factory):
     def batch_for(kind, remote=False):
         hardware = Hardware(kind, tf.distribute.get_strategy(), "float32")
         feeds = Feeds(network, hardware, records, request.root, request.settings, Progress())
-        feeds._hardware = Hardware(kind, hardware.strategy, "float32", remote)  # a slice would refuse a local root
-        return next(feeds.images(Phase("heads", 1, 4, 0.01), seed=0).train())
+        phase = Phase("heads", 1, 4, 0.01)
+        execution = plan_execution(replace(hardware, remote=remote), phase, spec)  # a slice would refuse a local root
+        return next(feeds.images(phase, execution, seed=0).train())
 
     return batch_for
 

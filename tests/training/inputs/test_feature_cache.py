@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.store.feature_files import FeatureFiles
 from shardline.training.augmentation.operations import augment_views
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import find_hardware
 from shardline.training.inputs import frozen_pass
 from shardline.training.inputs.feeds import Feeds
@@ -53,7 +53,9 @@ def feed_of(network, data, phase=TWO_VIEWS, progress=None, settings=None, deadli
     request, done = run_stages(data, data.parent / "root", settings or {}, until="transform")
     hardware = find_hardware(request.settings.train, None)
     feeds = Feeds(network, hardware, done["transform"], request.root, request.settings, progress or Progress())
-    return feeds.for_phase(phase, request.settings.train.seed, skip=0, deadline=deadline)
+    return feeds.for_phase(
+        phase, plan_execution(hardware, phase, network.spec), seed=request.settings.train.seed, deadline=deadline
+    )
 
 
 def read_all(feed):
@@ -113,7 +115,7 @@ def test_views_are_made_as_they_are_needed_and_survive_an_interruption(network, 
     batches = feed.train()
     for _ in range(5):
         next(batches)
-    batches.close()
+    feed.close()
     assert feed.extractor.views == TRAIN  # one epoch
     assert computed(network, data) == TRAIN + EVAL
 
@@ -201,14 +203,6 @@ def test_out_of_time_it_uses_all_the_views_that_were_computed_ahead(network, dat
     assert feed.is_ready.sum(axis=1).tolist() == [TRAIN, 0]
     assert len(list(feed.train())) == TWO_VIEWS.steps
     assert feed.extractor.views == TRAIN + EVAL
-
-
-@pytest.mark.heavy
-def test_a_postponed_deadline_leaves_time_for_more_views(network, data):
-    feed = feed_of(network, data, deadline=time.monotonic())
-    feed.postpone_deadline(3600)
-    read_all(feed)
-    assert feed.extractor.views == 2 * TRAIN + EVAL
 
 
 @pytest.mark.heavy

@@ -4,8 +4,10 @@ import pytest
 from networks import run_stages, spec_of, write_squares
 
 from shardline.core.progress import Progress
+from shardline.core.settings.schema import TrainSettings
 from shardline.dataset.formats.voc import labelimg_xml
 from shardline.models.networks.build import build_network
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import find_hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import Phase
@@ -42,7 +44,8 @@ def feeds_of(network, data, settings):
 @pytest.mark.parametrize("disk_budget_mb", [pytest.param(0, marks=pytest.mark.heavy), 100], ids=["images", "features"])
 def test_every_box_reaches_the_step_in_one_shape(network, data, disk_budget_mb):
     feeds = feeds_of(network, data, ONLY_FLIPS | {"train.disk_budget_mb": disk_budget_mb})
-    batches = feeds.for_phase(TWO_EPOCHS, seed=0, skip=0).train()
+    execution = plan_execution(find_hardware(TrainSettings(), None), TWO_EPOCHS, network.spec)
+    batches = feeds.for_phase(TWO_EPOCHS, execution, seed=0).train()
     counts = []
     for _ in range(TWO_EPOCHS.steps):
         batch = next(batches)

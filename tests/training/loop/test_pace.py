@@ -1,7 +1,7 @@
 import pytest
 
 from shardline.training.checkpoints import PhaseState
-from shardline.training.loop.pace import LEVELLED_PACE, Clock, Pace
+from shardline.training.loop.pace import LEVELLED_PACE, Pace
 
 
 def places_visited(pace, step_seconds, owed=0.0):
@@ -46,10 +46,3 @@ def test_a_score_that_levels_off_near_the_end_changes_nothing():
     for rank in (0.5, 0.5):
         pace.note_rank(rank)
     assert pace.places(1, now=0, seconds_owed=0) == 1
-
-
-def test_time_that_the_clock_leaves_out_puts_off_its_deadlines():
-    clock = Clock(earlier=5, started=100)
-    assert clock.moment(60) == 155
-    clock.leave_out(3)
-    assert clock.moment(60) == 158

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from shardline.core.data.dataset import Dataset, Example
-from shardline.tasks.prediction import Corners, Prediction
+from shardline.core.data.instances import Instances
 from shardline.tools.data.audit.suspects import ERROR_RATE, Suspect
 
 LEAST_DETECTION_SCORE = 0.05
@@ -28,7 +28,7 @@ class _Detection:
     class_id: int
     score: float
     lead: float  # its score, as a share of the best in its image
-    corners: Corners
+    corners: tuple[float, ...]
     box: int | None  # the position of the label that it is the best detection of
     iou: float  # with that label
     explained: float  # from 0 to 1: how far the labels around it account for it
@@ -38,7 +38,7 @@ class _Detection:
         return self.box is not None
 
 
-def box_suspects(dataset: Dataset, predictions: Mapping[str, Prediction]) -> tuple[list[Suspect], float]:
+def box_suspects(dataset: Dataset, predictions: Mapping[str, Instances]) -> tuple[list[Suspect], float]:
     """The suspects, and the share of the labelled boxes that the detector found."""
     detections = [found for example in dataset.examples for found in _detections(example, predictions[example.name])]
     ious = np.array([detection.iou for detection in detections if detection.meets_label])
@@ -56,27 +56,27 @@ def box_suspects(dataset: Dataset, predictions: Mapping[str, Prediction]) -> tup
             name = dataset.labels[detection.class_id]
             suspects.append(Suspect(example, "missing_box", score, None, name, None, detection.corners))
         else:
-            box = example.boxes[detection.box]
-            name = dataset.labels[box.label]
+            name = dataset.labels[example.instances.classes[detection.box]]
+            box = tuple(example.instances.corners[detection.box].tolist())
             score = is_real * next(misfit)
-            suspects.append(Suspect(example, "loose_box", score, name, name, Corners.of(box), detection.corners))
+            suspects.append(Suspect(example, "loose_box", score, name, name, box, detection.corners))
             if detection.iou >= SAME_OBJECT_IOU:
                 found += 1
-    return suspects, found / sum(len(example.scored_class_ids) for example in dataset.examples)
+    return suspects, found / sum(np.count_nonzero(~example.instances.ignored) for example in dataset.examples)
 
 
-def _detections(example: Example, prediction: Prediction) -> list[_Detection]:
+def _detections(example: Example, prediction: Instances) -> list[_Detection]:
     """Best first, each takes the label that it fits best, unless a better one has it. Classes play no part in that."""
-    rows = _distinct(prediction)
-    labelled = np.array([box[:4] for box in example.boxes]).reshape(-1, 4)
-    classes = np.array([box.label for box in example.boxes])
-    ignored = np.array([box.ignored for box in example.boxes], bool)
+    assert prediction.scores is not None
+    rows = _distinct(prediction.corners, prediction.scores)
+    classes = example.instances.classes
+    ignored = example.instances.ignored
     free = ~ignored
     detections = []
     for row in rows:
-        corners = prediction.boxes[row]
-        class_id = int(prediction.class_ids[row])
-        ious, nested = _overlaps(corners, labelled)
+        corners = prediction.corners[row]
+        class_id = int(prediction.classes[row])
+        ious, nested = _overlaps(corners, example.instances.corners)
         # A part of an object, or a group of them, is no missing box. Another class may well lie inside a box.
         explained = np.where((classes == class_id) | ignored, nested, ious / SAME_OBJECT_IOU).max(initial=0)
         box = None
@@ -89,7 +89,7 @@ def _detections(example: Example, prediction: Prediction) -> list[_Detection]:
             class_id=class_id,
             score=float(prediction.scores[row]),
             lead=float(prediction.scores[row] / prediction.scores[rows[0]]),
-            corners=Corners(*corners.tolist()),
+            corners=tuple(corners.tolist()),
             box=box,
             iou=float(ious.max(initial=0)),
             explained=min(float(explained), 1),
@@ -98,11 +98,11 @@ def _detections(example: Example, prediction: Prediction) -> list[_Detection]:
     return detections
 
 
-def _distinct(prediction: Prediction) -> list[int]:
+def _distinct(boxes: np.ndarray, scores: np.ndarray) -> list[int]:
     """The rows with one detection for each object, whatever its class."""
     rows: list[int] = []
-    for row in np.flatnonzero(prediction.scores >= LEAST_DETECTION_SCORE).tolist():
-        ious, _ = _overlaps(prediction.boxes[row], prediction.boxes[rows])
+    for row in np.flatnonzero(scores >= LEAST_DETECTION_SCORE).tolist():
+        ious, _ = _overlaps(boxes[row], boxes[rows])
         if ious.max(initial=0) < SAME_OBJECT_IOU:
             rows.append(row)
     return rows

@@ -7,7 +7,6 @@ from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 from shardline.core.data.dataset import Dataset
-from shardline.tasks.prediction import Corners
 from shardline.tools.data.audit.evidence import Place
 from shardline.tools.data.audit.folds import deal_folds
 from shardline.tools.data.audit.opinion import cross_validate
@@ -25,7 +24,7 @@ def class_suspects(dataset: Dataset, vectors: Mapping[Place, np.ndarray]) -> tup
     places = list(vectors)
     if not places:
         return [], []
-    given = [examples[place.name].class_ids[place.box or 0] for place in places]
+    given = [examples[place.name].instances.classes[place.box or 0] for place in places]
     class_ids, classes = np.unique(given, return_inverse=True)
     names = [dataset.labels[class_id] for class_id in class_ids.tolist()]
     folds = np.array([fold_of[place.name] for place in places])
@@ -37,7 +36,7 @@ def class_suspects(dataset: Dataset, vectors: Mapping[Place, np.ndarray]) -> tup
     for row in np.flatnonzero(opinion.judged):
         place = places[row]
         example = examples[place.name]
-        box = None if place.box is None else Corners.of(example.boxes[place.box])
+        box = None if place.box is None else tuple(example.instances.corners[place.box].tolist())
         label = names[classes[row]]
         wrong = float(opinion.wrong[row])
         is_outlier = strangeness[row] > min(wrong, LIKELY / 2)  # then the class that it resembles says little

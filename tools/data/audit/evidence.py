@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.tasks.prediction import Prediction
+from shardline.core.data.instances import Instances
 
 
 class Place(NamedTuple):
@@ -18,4 +18,4 @@ class Place(NamedTuple):
 @dataclass
 class Evidence:
     vectors: dict[Place, np.ndarray] = field(default_factory=dict)  # pooled features
-    detections: dict[str, Prediction] = field(default_factory=dict)  # by image, from a detector that has not seen it
+    detections: dict[str, Instances] = field(default_factory=dict)  # by image, from a detector that has not seen it

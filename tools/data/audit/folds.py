@@ -15,7 +15,9 @@ def deal_folds(examples: Sequence[Example], count: int) -> list[int]:
         scenes[scene].append(image)
 
     def class_counts(images: Sequence[int]) -> Counter[int]:
-        return Counter(class_id for image in images for class_id in examples[image].class_ids or [NO_CLASS])
+        return Counter(
+            class_id for image in images for class_id in examples[image].instances.classes.tolist() or [NO_CLASS]
+        )
 
     totals = class_counts(range(len(examples)))
 

@@ -8,7 +8,6 @@ import jinja2
 from shardline.core.text.display import counted, printable
 from shardline.evaluation.report.gallery import Entry, Topic, content_security_policy, gallery
 from shardline.evaluation.report.rendering import render
-from shardline.tasks.prediction import Corners
 from shardline.tasks.review import Mark
 from shardline.tools.data.audit.suspects import FIXES, LIKELY, Audit, Suspect
 
@@ -37,10 +36,10 @@ def _entry(audit: Audit, suspect: Suspect) -> Entry:
     """It is found under the class that it has, and under the one that it should have."""
     classes = [name for name in (suspect.label, suspect.suggested) if name is not None]
     marks = []
-    for box in suspect.example.objects:
+    for box in suspect.example.instances.objects.rows():
         name = audit.dataset.labels[box.label]
-        is_suspect = Corners.of(box) == suspect.box and name == suspect.label
-        marks.append(Mark(Corners.of(box), name, name, "wrong" if is_suspect else "true"))
+        is_suspect = box[:4] == suspect.box and name == suspect.label
+        marks.append(Mark(box[:4], name, name, "wrong" if is_suspect else "true"))
     if suspect.suggested_box and suspect.suggested is not None:
         marks.append(Mark(suspect.suggested_box, suspect.suggested, f"{suspect.suggested}?", "missed"))
     caption = f"{suspect.score:.2f} · {printable(suspect.description)}"

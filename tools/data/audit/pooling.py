@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from shardline.core.data.dataset import Box
 from shardline.core.images import Size
 from shardline.dataset.records.tiles import Tile
 
@@ -30,31 +29,27 @@ def box_vectors(
     """
     maps = [features[level].astype(np.float32) for level in sorted(features)]  # cached ones come in any order
     vectors = {}
-    for position, box in enumerate(tile.original.boxes):
-        corners = _in_tile(box, tile)
-        shown = corners.clip(0, 1)
-        if box.ignored or _area(shown) == 0:
+    labelled = tile.original.instances
+    ignored = labelled.ignored
+    for position, (shown, size) in enumerate(zip(_in_tile(labelled.corners, tile), labelled.sizes, strict=True)):
+        if ignored[position] or (shown[2:] == shown[:2]).any():
             continue
         ymin, xmin, ymax, xmax = shown * np.tile(extent / canvas, 2)
         means = []
         for values in maps:
             rows, columns, _ = values.shape
             means.append(_shares(xmin, xmax, columns) @ np.tensordot(_shares(ymin, ymax, rows), values, 1))
-        sides = np.log([box.ymax - box.ymin, box.xmax - box.xmin], dtype=np.float32)
+        sides = np.log(size, dtype=np.float32)
         # The area on the canvas is largest in a tile that shows all of the box, and shows it large.
         vectors[position] = ((ymax - ymin) * (xmax - xmin), np.concatenate([*means, sides]))
     return vectors
 
 
-def _in_tile(box: Box, tile: Tile) -> np.ndarray:
-    """The corners in 0–1 of the tile's window, which they may pass."""
-    window = tile.window
-    in_pixels = np.array(box[:4]) * np.tile([tile.original.height, tile.original.width], 2)
-    return (in_pixels - np.tile([window.top, window.left], 2)) / np.tile([window.height, window.width], 2)
-
-
-def _area(corners: np.ndarray) -> float:
-    return float((corners[2:] - corners[:2]).prod())
+def _in_tile(boxes: np.ndarray, tile: Tile) -> np.ndarray:
+    """What the tile shows of the boxes, in 0–1 of its window."""
+    top, left, height, width = tile.window
+    in_pixels = boxes * np.tile([tile.original.height, tile.original.width], 2)
+    return ((in_pixels - np.tile([top, left], 2)) / np.tile([height, width], 2)).clip(0, 1)
 
 
 def _shares(start: float, end: float, cells: int) -> np.ndarray:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from shardline.core.data.dataset import Dataset, Example
-from shardline.tasks.prediction import Corners
 
 Kind = Literal["wrong_class", "missing_box", "loose_box", "outlier"]
 FIXES: dict[Kind, str] = {
@@ -26,8 +25,8 @@ class Suspect:
     score: float  # roughly the chance that the label is wrong
     label: str | None  # None for a missing box
     suggested: str | None  # None for an outlier
-    box: Corners | None = None  # as labelled
-    suggested_box: Corners | None = None
+    box: tuple[float, ...] | None = None  # as labelled: a row of `Instances.boxes`
+    suggested_box: tuple[float, ...] | None = None
 
     @property
     def description(self) -> str:

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from shardline.core.data.dataset import Box, Dataset, Example
+from shardline.core.data.dataset import Dataset, Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.dataset.records.tiles import Tile
 from shardline.models.tiling import Window
-from shardline.tasks.prediction import Prediction
 from shardline.tools.data.audit.auditing import judge
 from shardline.tools.data.audit.evidence import Evidence, Place
 from shardline.tools.data.audit.folds import deal_folds
@@ -17,8 +17,9 @@ LABELS = {1: "cat", 4: "dog", 7: "fox"}
 OBJECT = (0.2, 0.2, 0.6, 0.6)
 
 
-def example(number, **fields):
-    return Example(f"{number}.jpg", Source(f"/{number}.jpg"), f"{number:032x}", 100, 200, "train", **fields)
+def example(number, label=None, boxes=(), **fields):
+    instances = Instances.of_classes(label) if label else Instances.of(boxes)
+    return Example(f"{number}.jpg", Source(f"/{number}.jpg"), f"{number:032x}", 100, 200, "train", instances, **fields)
 
 
 def audit_of_classes(truths, given, changes=None, scenes=None):
@@ -43,7 +44,7 @@ def audit_of_boxes(labelled, extra=None, seen=OBJECT):
         rows = [(rng.uniform(0.5, 0.8), seen + rng.normal(0, 0.01, 4)), (rng.uniform(0.05, 0.2), (0.8, 0.8, 0.9, 0.9))]
         rows += (extra or {}).get(number, [])
         scores, boxes = zip(*sorted(rows, key=lambda row: -row[0]), strict=True)
-        evidence.detections[image.name] = Prediction(np.ones(len(rows), int), np.array(scores), np.array(boxes))
+        evidence.detections[image.name] = Instances(np.ones(len(rows), int), np.array(boxes), np.array(scores))
     return judge(Dataset("detection", "voc", LABELS, examples, ""), evidence, "model")
 
 

@@ -4,45 +4,37 @@ import importlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 
 from shardline.components.base.stage import Stage
-from shardline.components.trainer.fast_run import weights_of_fast_run
+from shardline.components.trainer.default_model import with_model_chosen
 from shardline.components.trainer.key import trainer_key
-from shardline.components.trainer.start import Start, starting_point
+from shardline.components.trainer.start import follows_serving, with_serving_resolved
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.models.catalog import find_model
 from shardline.models.recorded import require_intact
+from shardline.models.weights.source import find_weights
 from shardline.store.manifests import DamagedArtifact, Records
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.job import Job
 
 
-@dataclass(frozen=True)
-class Order:
-    key: str  # of the Trainer's artifact
-    start: Start
-    tpu: str | None
-
-    def job(self, stage: Stage) -> Job:
-        request = stage.request
-        job = Job(request.root, stage.input(Records), request.settings, self.start.weights, self.tpu, stage.progress)
-        if trained := weights_of_fast_run(stage, self.start.weights):
-            return replace(job, weights=trained, follows_fast_run=True)
-        return job
-
-
-def order_of(stage: Stage) -> Order:
-    settings = stage.request.settings
+def job_for(stage: Stage) -> Job:
+    request = stage.request
     records = stage.input(Records)
-    tpu = find_tpu(settings.train)
-    start = starting_point(stage)
-    entry = find_model(start.weights.model_name, records.task)
-    if max(records.image_size) < entry.least_side:
-        cause = f"{start.weights.model_name} finds nothing in an input under {entry.least_side} pixels"
+    tpu = find_tpu(request.settings.train)
+    resolved, version = with_serving_resolved(request, stage.progress)
+    if version:
+        stage.use(resolved.model.weights)
+    weights = find_weights(with_model_chosen(resolved.model, request, records, stage.progress), stage.progress)
+    least_side = find_model(weights.model_name, records.task).least_side
+    if max(records.image_size) < least_side:
+        cause = f"{weights.model_name} finds nothing in an input under {least_side} pixels"
         raise bad_input("model.image_size", cause, "Raise it, or choose another model.name.")
-    return Order(trainer_key(records, start.weights, start.identity, settings), start, tpu)
+    # Which version it is stays out of the key, or each one that is published would cause another training.
+    identity = f"serving {request.name}" if follows_serving(request) else weights.identity
+    key = trainer_key(records, weights, identity, request.settings)
+    return Job(request.root, records, request.settings, weights, tpu, stage.progress, key, version)
 
 
 def _is_lack_of_memory(error: Exception) -> bool:

@@ -1,6 +1,5 @@
 """A trial that takes over another's network and traced steps has to train as if it had built its own."""
 
-import math
 from dataclasses import replace
 
 import pytest
@@ -10,7 +9,9 @@ from shardline.core.errors import ShardlineError
 from shardline.core.progress import Progress
 from shardline.core.settings.loading import load_settings
 from shardline.models.weights.source import find_weights
-from shardline.training.job import Handover, Job
+from shardline.training.job import Job
+from shardline.training.learner import _last_learner
+from shardline.training.loop.pruning import Pruner
 from shardline.training.trainer import trial
 
 pytestmark = pytest.mark.heavy
@@ -19,44 +20,37 @@ pytestmark = pytest.mark.heavy
 SETTINGS = {"model.name": "dense-resnet18", "model.image_size": 64, "train.backbone": "fine-tune", "train.steps": 15}
 
 
-class Lenient:
-    pauses_at = math.inf
-
-    def lets_go_on(self, share, score):
-        return True
-
-
 @pytest.fixture(scope="module")
 def losses(tmp_path_factory):
-    home = tmp_path_factory.mktemp("rig")
+    home = tmp_path_factory.mktemp("learner")
     request, done = run_stages(write_squares(home / "data"), home / "root", SETTINGS, until="transform")
     weights = find_weights(request.settings.model, Progress())
     usual = Job(request.root, done["transform"], request.settings, weights, None, Progress())
 
-    def train(handover, **changes):
+    def train(fresh=False, **changes):
+        if fresh:
+            _last_learner.cache_clear()
         settings = load_settings(None, SETTINGS | {f"train.{key}": value for key, value in changes.items()})
-        state = trial(replace(usual, settings=settings), str(tmp_path_factory.mktemp("trial")), Lenient(), handover)
+        state = trial(replace(usual, settings=settings), str(tmp_path_factory.mktemp("trial")), Pruner())
         return [point.loss for point in state.history]
 
     return train
 
 
 def test_earlier_trials_leave_no_trace_even_if_they_fail(losses):
-    handover = Handover()
-    losses(handover, learning_rate=0.02, batch_size=16, steps=10, warmup_steps=3)
-    rig = handover.rig
+    losses(fresh=True, learning_rate=0.02, batch_size=16, steps=10, warmup_steps=3)
     with pytest.raises(ShardlineError, match="NaN"):
-        losses(handover, learning_rate=1e30)
+        losses(learning_rate=1e30)
+    shared = losses()
 
-    assert losses(handover) == pytest.approx(losses(Handover()), rel=1e-5)
-    assert handover.rig is rig
+    assert _last_learner.cache_info().hits == 2
+    assert shared == pytest.approx(losses(fresh=True), rel=1e-5)
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"optimizer": "sgd"}])
 def test_what_the_network_or_its_step_was_built_from_can_be_tried_too(losses, change):
-    handover = Handover()
-    usual = losses(handover, backbone="frozen")
-    changed = losses(handover, backbone="frozen", **change)
+    usual = losses(fresh=True, backbone="frozen")
+    changed = losses(backbone="frozen", **change)
 
-    assert changed == pytest.approx(losses(Handover(), backbone="frozen", **change), rel=1e-5)
+    assert changed == pytest.approx(losses(fresh=True, backbone="frozen", **change), rel=1e-5)
     assert changed != pytest.approx(usual, rel=1e-3)
