@@ -1,4 +1,4 @@
-"""How a phase runs on the hardware. The feeds, the step and the loop follow this plan, and never ask what they run on."""
+"""How a phase runs on the hardware. The feeds, the step and the loop follow this plan, and do not ask the hardware."""
 
 import os
 from contextlib import suppress
