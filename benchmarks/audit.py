@@ -16,7 +16,8 @@ from typing import Any
 
 from benchmarks.data import SOURCE
 from benchmarks.measure import shardline
-from shardline.core.data.dataset import Box, Dataset
+from shardline.core.data.dataset import Dataset
+from shardline.core.data.instances import Box
 from shardline.core.data.sources import read_source
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
@@ -59,7 +60,7 @@ def spoil_classes(dataset: Dataset, copy: Path, rng: random.Random) -> list[Faul
     spoiled = set(rng.sample(dataset.examples, round(SPOILED_SHARE * len(dataset.examples))))
     faults = []
     for example in dataset.examples:
-        [class_id] = example.class_ids
+        [class_id] = example.instances.image_classes
         if example in spoiled:
             class_id = rng.choice([other for other in dataset.labels if other != class_id])
         file = f"{dataset.labels[class_id]}/{Path(example.name).name}"
@@ -71,14 +72,14 @@ def spoil_classes(dataset: Dataset, copy: Path, rng: random.Random) -> list[Faul
 
 def spoil_boxes(dataset: Dataset, copy: Path, rng: random.Random) -> list[Fault]:
     """Write the splits in Pascal VOC. Half of the spoiled boxes are removed, or all if there is no other class."""
-    places = [(example.name, number) for example in dataset.examples for number in range(len(example.boxes))]
+    places = [(example.name, number) for example in dataset.examples for number in range(len(example.instances))]
     spoiled = rng.sample(places, round(SPOILED_SHARE * len(places)))
     removed = spoiled[::2] if len(dataset.labels) > 1 else spoiled
     faults = []
     for example in dataset.examples:
         file = Path(example.split, Path(example.name).name)
         objects = []
-        for number, box in enumerate(example.boxes):
+        for number, box in enumerate(example.instances.rows()):
             class_id = box.label
             if (example.name, number) in removed:
                 faults.append(Fault(str(file), "missing_box", box))

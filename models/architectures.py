@@ -59,7 +59,7 @@ ARCHITECTURES = {
         has_anchors=True,
     ),
     "token-classifier": Architecture(
-        network="shardline.models.networks.token_classifier:TokenClassifier",
+        network="shardline.models.networks.classifier:TokenClassifier",
         recipe=Recipe(
             revision=2,
             heads=PhaseRecipe(batch_size=64, learning_rate=3e-3, epochs=16, least_steps=200, max_steps=10_000),

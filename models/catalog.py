@@ -2,8 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from shardline.core.data.dataset import TaskName
 from shardline.core.errors import bad_input
@@ -17,23 +16,14 @@ DEFAULT_MODEL = "resnet18"  # for weights that name no model. Otherwise the data
 @dataclass(frozen=True)
 class CatalogEntry:
     architecture: str
-    backbone: str
     million_parameters: float
     pyramid: Pyramid | None = None
     least_side: int = 0  # the input's longer side, below which it cannot learn
+    backbone: str = ""
 
     @property
     def recipe(self) -> Recipe:
         return ARCHITECTURES[self.architecture].recipe
-
-
-class Head(NamedTuple):
-    """What a detector has on top of its backbone."""
-
-    architecture: str
-    million_parameters: float  # that it adds
-    pyramid: Pyramid | None = None
-    least_side: int = 0
 
 
 def _bifpn(filters: int, repeats: int) -> Pyramid:
@@ -49,14 +39,15 @@ def _bifpn(filters: int, repeats: int) -> Pyramid:
 
 
 DENSE_PYRAMID = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=False)
+# What a detector has on top of its backbone, with the parameters that this adds.
 HEADS = {
-    "dense": Head("dense", 0.4, DENSE_PYRAMID),
-    "two-stage": Head("two-stage", 3.2, DENSE_PYRAMID),
-    "detr": Head("detr", 0.1, least_side=224),
+    "dense": CatalogEntry("dense", 0.4, DENSE_PYRAMID),
+    "two-stage": CatalogEntry("two-stage", 3.2, DENSE_PYRAMID),
+    "detr": CatalogEntry("detr", 0.1, least_side=224),
     # These take the place of EfficientNet's last layer, which is as large.
-    "bifpn-d0": Head("retinanet", -0.1, _bifpn(filters=64, repeats=3)),
-    "bifpn-d1": Head("retinanet", 0, _bifpn(filters=88, repeats=4)),
-    "retinanet": Head("retinanet", 0.2, Pyramid()),
+    "bifpn-d0": CatalogEntry("retinanet", -0.1, _bifpn(filters=64, repeats=3)),
+    "bifpn-d1": CatalogEntry("retinanet", 0, _bifpn(filters=88, repeats=4)),
+    "retinanet": CatalogEntry("retinanet", 0.2, Pyramid()),
 }
 
 
@@ -64,7 +55,7 @@ def _classifiers() -> Iterator[tuple[str, CatalogEntry]]:
     for name, backbone in BACKBONES.items():
         if backbone.classifies:
             architecture = "token-classifier" if len(backbone.strides) == 1 else "classifier"
-            yield name, CatalogEntry(architecture, name, backbone.million_parameters)
+            yield name, CatalogEntry(architecture, backbone.million_parameters, backbone=name)
 
 
 def _detectors() -> Iterator[tuple[str, CatalogEntry]]:
@@ -72,7 +63,7 @@ def _detectors() -> Iterator[tuple[str, CatalogEntry]]:
         for name, head_name in backbone.detectors.items():
             head = HEADS[head_name]
             size = round(backbone.million_parameters + head.million_parameters, 1)
-            yield name, CatalogEntry(head.architecture, backbone_name, size, head.pyramid, head.least_side)
+            yield name, replace(head, backbone=backbone_name, million_parameters=size)
 
 
 MODELS: dict[TaskName, dict[str, CatalogEntry]] = {

@@ -36,14 +36,16 @@ def choose_model(task: TaskName, image_size: tuple[int, int], tiled: bool, class
 def after_trial(choice: Choice, transformer_accuracy: float, resnet_accuracy: float) -> Choice:
     """The transformer knows more about what things are. Where a ResNet does better, classes differ in shape."""
     assert choice.challenger
-    if choice.challenger == TWO_STAGE and transformer_accuracy >= GOOD_ENOUGH:
-        winner = choice.name  # its boxes are tighter
-    elif resnet_accuracy >= min(transformer_accuracy + LEAST_LEAD, GOOD_ENOUGH):
-        winner = choice.challenger
-    else:
-        winner = choice.name
     figures = f"{transformer_accuracy:.0%} of held-out samples, and ResNet-18's {resnet_accuracy:.0%}"
-    return Choice(winner, f"in a short trial, DINOv2's features named {figures}")
+    if choice.challenger == TWO_STAGE and transformer_accuracy >= GOOD_ENOUGH:
+        winner, reason = choice.name, "it tells the classes apart well enough, and its boxes are tighter"
+    elif resnet_accuracy >= GOOD_ENOUGH:
+        winner, reason = choice.challenger, "it tells the classes apart well enough, and costs less"
+    elif resnet_accuracy >= transformer_accuracy + LEAST_LEAD:
+        winner, reason = choice.challenger, "it tells the classes apart better"
+    else:
+        winner, reason = choice.name, "it suits most objects, and ResNet-18 was not clearly better"
+    return Choice(winner, f"{reason}; in a short trial, DINOv2's features named {figures}")
 
 
 def possible_choices(image_size: tuple[int, int] | None) -> list[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from shardline.core.data.instances import Instances
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.models.catalog import spec_for
@@ -33,11 +34,6 @@ class Sample(NamedTuple):
     is_train: np.ndarray
 
 
-class _Object(NamedTuple):
-    encoded: bytes
-    corners: tuple[float, ...] | None  # in 0–1; None for the whole image
-
-
 def draw_sample(records: Records, root: Root) -> Sample | None:
     """From the most common classes. None unless two of them are in both splits."""
     objects = {split: _objects_by_class(records, root, split) for split in SAMPLES}
@@ -50,9 +46,8 @@ def draw_sample(records: Records, root: Root) -> Sample | None:
     rows = []
     for split, count in SAMPLES.items():
         for label in labels:
-            rows += [
-                (_pixels(found), label, split == "train") for found in objects[split][label][: count // len(labels)]
-            ]
+            chosen = objects[split][label][: count // len(labels)]
+            rows += [(_pixels(*found), label, split == "train") for found in chosen]
     return Sample(*map(np.array, zip(*rows, strict=True)))
 
 
@@ -64,18 +59,18 @@ def probe_accuracy(backbone: str, sample: Sample, progress: Progress) -> float:
     return max(_accuracy(content, sample), _accuracy(both, sample))
 
 
-def _objects_by_class(records: Records, root: Root, split: str) -> dict[int, list[_Object]]:
+def _objects_by_class(records: Records, root: Root, split: str) -> dict[int, list[tuple[bytes, Instances]]]:
     objects = defaultdict(list)
-    for encoded, classes, boxes in islice(labelled_images(records.shards(root, split), records.task), MOST_RECORDS):
-        for number, label in enumerate(classes.tolist()):
-            objects[label].append(_Object(encoded, None if boxes is None else tuple(boxes[number])))
+    for encoded, labelled in islice(labelled_images(records.shards(root, split), records.task), MOST_RECORDS):
+        for row, label in enumerate(labelled.classes.tolist()):
+            objects[label].append((encoded, labelled[row : row + 1]))
     return objects
 
 
-def _pixels(found: _Object) -> np.ndarray:
-    image = Image.open(io.BytesIO(found.encoded)).convert("RGB")
-    if found.corners:
-        top, left, bottom, right = np.array(found.corners) * (image.height, image.width, image.height, image.width)
+def _pixels(encoded: bytes, one: Instances) -> np.ndarray:
+    image = Image.open(io.BytesIO(encoded)).convert("RGB")
+    if one.boxes is not None:
+        top, left, bottom, right = one.boxes[0] * (image.height, image.width, image.height, image.width)
         half = max(bottom - top, right - left, 2) / 2
         y = (top + bottom) / 2
         x = (left + right) / 2

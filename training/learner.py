@@ -26,7 +26,7 @@ class Learner:
         self.hardware = hardware
         keras.utils.set_random_seed(seed)
         with hardware.strategy.scope():
-            self.network = build_network(spec, hardware.precision, blank_backbone=weights.kind != "none")
+            self.network = build_network(spec, hardware.precision, blank_backbone=weights.pretrained)
             self.restored = restore(self.network, weights)
         self._steps: dict[str, tuple[object, TrainStep]] = {}  # each phase's latest, and what it was traced for
 

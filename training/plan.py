@@ -61,13 +61,12 @@ def plan_phases(
     rate_factor = _rate_factor(train, next(iter(parts.values())), replicas)
     if heads_trained and len(parts) > 1:
         del parts["heads"]
-    given_steps = _shared_out(train.steps, len(parts)) if train.steps else None
     shares = [1.0] if len(parts) == 1 else [HEADS_SHARE, 1 - HEADS_SHARE]
     phases = []
     for number, (name, part) in enumerate(parts.items()):
         batch_size = _batch_size(train, part, replicas)
-        if given_steps:
-            steps = given_steps[number]
+        if train.steps:
+            steps = round(train.steps * shares[number])
         elif train.epochs:
             steps = math.ceil(train.epochs * shares[number] * images / (batch_size * replicas))
         else:
@@ -143,14 +142,11 @@ def _batch_size(train: TrainSettings, part: PhaseRecipe, replicas: int) -> int:
 
 
 def _steps(name: str, part: PhaseRecipe, images: int, global_batch_size: int) -> int:
-    """The recipe's epochs, or fewer where those would take more than ample steps, but always several."""
+    """The recipe's epochs, or fewer where those would take more than `max_steps`, but always several."""
     steps = round(part.epochs * images / global_batch_size)
-    for_least_epochs = round(_least_epochs(name, part) * images / global_batch_size)
+    least_epochs = min(part.epochs, LEAST_EPOCHS_OF_HEADS if name == "heads" else LEAST_EPOCHS_OF_WHOLE)
+    for_least_epochs = round(least_epochs * images / global_batch_size)
     return max(min(steps, part.max_steps), for_least_epochs, part.least_steps)
-
-
-def _least_epochs(name: str, part: PhaseRecipe) -> float:
-    return min(part.epochs, LEAST_EPOCHS_OF_HEADS if name == "heads" else LEAST_EPOCHS_OF_WHOLE)
 
 
 def _batch_may_grow(train: TrainSettings) -> bool:
@@ -166,10 +162,3 @@ def _batch_factor(steps: int, part: PhaseRecipe, workload: Workload, capacity: C
             break
         factor *= 2
     return factor
-
-
-def _shared_out(steps: int, phases: int) -> list[int]:
-    if phases == 1:
-        return [steps]
-    first = round(steps * HEADS_SHARE)
-    return [first, steps - first]

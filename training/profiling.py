@@ -45,8 +45,8 @@ class ProfilingSetup:
         self.hardware = hardware = find_hardware(settings.train, tpu)
         spec = design_network(records, weights)
         images = records.splits["train"].images
-        pretrained = weights.kind != "none"
-        self.phase = plan_phases(spec, settings, images, pretrained, hardware.replicas, capacity=hardware.capacity)[-1]
+        phases = plan_phases(spec, settings, images, weights.pretrained, hardware.replicas, capacity=hardware.capacity)
+        self.phase = phases[-1]
         require_memory(Workload(spec, self.phase.batch_size, self.phase.trains_backbone), hardware.capacity)
         self.execution = plan_execution(hardware, self.phase, spec)
         self.network = Learner(spec, weights, hardware, settings.train.seed).network

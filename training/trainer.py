@@ -72,7 +72,7 @@ class _Trainer:
         self._pruner = pruner
         self._started = time.monotonic()
         hardware = find_hardware(job.settings.train, job.tpu)
-        share_cores(hardware, backbone_mode(job.settings, pretrained=job.weights.kind != "none"))
+        share_cores(hardware, backbone_mode(job.settings, job.weights.pretrained))
         spec = design_network(job.records, job.weights)
         self._phases = _plan(job, spec, hardware)
         self._executions = [plan_execution(hardware, phase, spec) for phase in self._phases]
@@ -95,7 +95,7 @@ class _Trainer:
         hardware = self.learner.hardware
         beginning = TrainingState(
             plan=plan_key(job.weights.identity, self._phases, hardware.replicas),
-            has_backbone=job.weights.kind == "none" or not self.frozen_backbone,
+            has_backbone=not (job.weights.pretrained and self.frozen_backbone),
         )
         state = self.checkpoints.latest(beginning, job.progress)
         if abs(hardware.agreed(state.step) - state.step) > 1e-6:
@@ -155,7 +155,7 @@ class _Trainer:
 
 def _plan(job: Job, spec: NetworkSpec, hardware: Hardware) -> list[Phase]:
     """A phase that cannot fit into memory is refused before the first one starts."""
-    pretrained = job.weights.kind != "none"
+    pretrained = job.weights.pretrained
     heads_trained = job.follows_fast_run and restores_top(spec, job.weights)
     images = job.records.splits["train"].images
     phases = plan_phases(spec, job.settings, images, pretrained, hardware.replicas, heads_trained, hardware.capacity)

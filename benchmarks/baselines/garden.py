@@ -13,10 +13,9 @@ from benchmarks.environments import PRECISION
 from benchmarks.measure import rates
 from shardline.core.data.dataset import Box, Example
 from shardline.core.data.sources import Source
-from shardline.models.catalog import Pyramid
 from shardline.models.networks.retinanet import garden_config
 from shardline.models.runtime import tf
-from shardline.models.spec import choose_anchors
+from shardline.models.spec import Pyramid, choose_anchors
 from shardline.store.manifests import Records
 from shardline.tasks import TASKS
 

@@ -87,20 +87,12 @@ def tfdata_rate(folder: str, side: int, batch_size: int, images: int, cache: boo
 
 def fit(folder: str, side: int, batch_size: int, epochs: int) -> dict[str, float]:
     """Shardline's own classifier under `Model.fit`, on the folder `train`. It is scored once on `valid`, and saved."""
+    from shardline.models.catalog import spec_for
     from shardline.models.networks.build import build_network
-    from shardline.models.spec import NetworkSpec
 
     train = _flow(f"{folder}/train", side, batch_size)
     labels = dict(enumerate(train.class_indices))
-    spec = NetworkSpec(
-        task="classification",
-        name="resnet18",
-        architecture="classifier",
-        backbone="resnet18",
-        labels=labels,
-        image_size=(side, side),
-    )
-    network = build_network(spec, PRECISION)
+    network = build_network(spec_for("resnet18", "classification", labels, (side, side)), PRECISION)
     load_imagenet_weights(network.backbone)
     pixels = keras.Input([side, side, 3])
     # With None, Keras sets the mode: training in `fit`, and inference in `evaluate`.

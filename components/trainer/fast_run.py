@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from shardline.components.base.stage import Stage, finished
-from shardline.components.trainer.key import trainer_key
+from shardline.components.trainer.job import trainer_key
 from shardline.core import storage
 from shardline.core.settings.schema import Settings
 from shardline.core.storage.stored import DamagedFile

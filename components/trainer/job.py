@@ -7,13 +7,14 @@ from contextlib import contextmanager
 
 from shardline.components.base.stage import Stage
 from shardline.components.trainer.default_model import with_model_chosen
-from shardline.components.trainer.key import trainer_key
 from shardline.components.trainer.start import follows_serving, with_serving_resolved
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
+from shardline.core.settings.schema import Settings
 from shardline.models.catalog import find_model
 from shardline.models.recorded import require_intact
-from shardline.models.weights.source import find_weights
+from shardline.models.weights.source import Weights, find_weights
+from shardline.store.keys import model_key
 from shardline.store.manifests import DamagedArtifact, Records
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.job import Job
@@ -35,6 +36,12 @@ def job_for(stage: Stage) -> Job:
     identity = f"serving {request.name}" if follows_serving(request) else weights.identity
     key = trainer_key(records, weights, identity, request.settings)
     return Job(request.root, records, request.settings, weights, tpu, stage.progress, key, version)
+
+
+def trainer_key(records: Records, weights: Weights, identity: str, settings: Settings) -> str:
+    """`identity` stands for the weights."""
+    recipe = find_model(weights.model_name, records.task).recipe
+    return model_key(records.key, weights.model_name, identity, settings, recipe)
 
 
 def _is_lack_of_memory(error: Exception) -> bool:

@@ -34,6 +34,6 @@ def _trains_on_cpu(settings: Settings) -> bool:
 
 
 def _largest_step(spec: NetworkSpec, settings: Settings, weights: Weights, capacity: Capacity) -> Workload:
-    phases = plan_phases(spec, settings, images=1, pretrained=weights.kind != "none")
+    phases = plan_phases(spec, settings, images=1, pretrained=weights.pretrained)
     workloads = [Workload(spec, phase.batch_size, phase.trains_backbone, caches_features=True) for phase in phases]
     return max(workloads, key=lambda workload: workload.bytes(capacity))

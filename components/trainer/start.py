@@ -1,6 +1,5 @@
 """The weights that training starts from, which may be those of the name's serving version."""
 
-
 from shardline.components.trainer.default_model import possible_models
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings

@@ -59,3 +59,14 @@ class Classifier(Network):
             columns[self.class_ids] = range(classes)
             probabilities = tf.gather(tf.pad(probabilities, [[0, 0], [0, 1]]), columns, axis=1)
         return {"probabilities": probabilities}
+
+
+class TokenClassifier(Classifier):
+    """On a vision transformer, whose class token and mean patch say what is in the image."""
+
+    def _feature_shapes(self, shapes: dict[str, tf.TensorShape]) -> tuple[list[int], list[int]]:
+        return list(shapes["4"][1:]), [shapes["summary"][-1] + shapes["4"][-1]]
+
+    def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
+        content = tf.concat([maps["summary"], tf.reduce_mean(maps["4"], axis=[1, 2])], axis=-1)
+        return {"layout": maps["4"], "content": content}

@@ -6,6 +6,7 @@ from shardline.models.networks.network import Network, Tensors
 from shardline.models.runtime import tf
 
 LEAST_SCORE = 0.01
+LEAST_SIDE = 0.1  # pixels
 USUAL_DETECTIONS = 100
 # On N threads LiteRT's op skips class number N, so the real classes come after this many empty ones.
 LITE_EMPTY_CLASSES = 33
@@ -22,9 +23,15 @@ class Detector(Network):
     def boxes(self, outputs: Tensors) -> tf.Tensor:
         """Each candidate's box in pixels, of shape [batch, candidate, 4]."""
 
-    @abstractmethod
     def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         """The same boxes as LiteRT wants them: Faster R-CNN offsets, and the constant boxes that they start from."""
+        boxes = self.boxes(outputs)
+        with tf.init_scope():  # the caller reads its value while tracing
+            whole_canvas = tf.constant([[0, 0, *self.spec.image_size]] * boxes.shape[1], tf.float32)
+        low, high = tf.split(boxes, 2, axis=-1)
+        size = self.canvas[:2]
+        sides = tf.maximum(high - low, LEAST_SIDE) / size
+        return tf.concat([(low + high) / 2 / size - 0.5, tf.math.log(sides)], axis=-1), whole_canvas
 
     def tightened(self, boxes: tf.Tensor, classes: tf.Tensor, candidates: tf.Tensor, outputs: Tensors) -> tf.Tensor:
         """Better places for the kept boxes, which have these class indices. They and the candidates are in pixels."""

@@ -111,11 +111,6 @@ class Detr(Detector):
         halves = outputs["sides"] / 2
         return tf.concat([outputs["centres"] - halves, outputs["centres"] + halves], axis=-1) * self.canvas
 
-    def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.init_scope():  # the caller reads its value while tracing
-            whole_canvas = tf.constant([[0, 0, *self.spec.image_size]] * QUERIES, tf.float32)
-        return tf.concat([outputs["centres"] - 0.5, tf.math.log(outputs["sides"])], axis=-1), whole_canvas
-
 
 def _log_sum_exp(logits: tf.Tensor) -> tf.Tensor:
     """TensorFlow's own checks for infinities with an op that LiteRT lacks."""

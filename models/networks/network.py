@@ -12,7 +12,7 @@ import numpy as np
 from shardline.core.parallel.overlap import two_at_a_time
 from shardline.models.architectures import ARCHITECTURES
 from shardline.models.backbones import BACKBONES
-from shardline.models.backbones.backbone import IMAGENET_SCALING, PixelScaling
+from shardline.models.backbones.backbone import IMAGENET_SCALING, Assignments, PixelScaling
 from shardline.models.runtime import keras, tf
 from shardline.models.spec import NetworkSpec
 
@@ -112,6 +112,10 @@ class Network(ABC):
     def slower_variables(self) -> tuple[list[tf.Variable], float]:
         """Pretrained variables of the top, and their learning rate as a share of the others'."""
         return [], 1.0
+
+    def load_top(self, file: str) -> Assignments:
+        """The variables of the top that also start from the backbone's weight file, with their values."""
+        return []
 
     def trainable_variables(self, with_backbone: bool, with_early_layers: bool = True) -> list[tf.Variable]:
         layers = [self.backbone, *self.top] if with_backbone else self.top

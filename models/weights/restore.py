@@ -1,7 +1,5 @@
 """Put initial weights into a network, count what was restored, and refuse a backbone that was not."""
 
-from typing import Protocol, runtime_checkable
-
 import numpy as np
 
 from shardline.core import storage
@@ -14,13 +12,6 @@ from shardline.models.runtime import tf
 from shardline.models.spec import NetworkSpec
 from shardline.models.weights.garden import GardenCheckpoint
 from shardline.models.weights.source import Weights
-
-
-@runtime_checkable
-class PretrainedTop(Protocol):
-    """A network whose top also starts from the backbone's weight file."""
-
-    def load_top(self, file: str) -> Assignments: ...
 
 
 def restore(network: Network, weights: Weights) -> str:
@@ -52,8 +43,7 @@ def restores_top(spec: NetworkSpec, weights: Weights) -> bool:
 
 def _from_file(network: Network, location: str) -> Assignments:
     yield from network.family.load(network.built_backbone, location)
-    if isinstance(network, PretrainedTop):
-        yield from network.load_top(location)
+    yield from network.load_top(location)
 
 
 def _from_garden(network: Network, location: str) -> Assignments:

@@ -28,6 +28,10 @@ class Weights:
     location: str = ""  # a file, a SavedModel folder or a checkpoint prefix
     origin: str = ""  # for people
 
+    @property
+    def pretrained(self) -> bool:
+        return self.kind != "none"
+
     @cached_property
     def identity(self) -> str:
         """A hash of the content. A checkpoint's index has a checksum of every tensor, so it can stand for them."""

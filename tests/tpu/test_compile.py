@@ -27,6 +27,11 @@ COMPILER_PYTHON = HERE.parents[1] / ".venv-tpu/bin/python"
 WITHOUT_NETWORK = ["unshare", "--map-root-user", "--net"]
 COMPILER_ENVIRONMENT = {"PATH": os.environ["PATH"], "TPU_SKIP_MDS_QUERY": "1", "TPU_LOG_DIR": "disabled"}
 
+pytestmark = pytest.mark.skipif(
+    not any(COMPILER_PYTHON.parents[1].glob("lib/*/site-packages/libtpu")),
+    reason="libtpu is not in .venv-tpu: `make install-tpu-compiler` installs it, where the registry serves it",
+)
+
 GB = 1e9
 MOST_AUGMENTATION_SHARE = 0.1  # of the step's memory traffic
 MOST_MEMORY = 8 * GB  # half of the chip's, which leaves room for scoring and for queued batches

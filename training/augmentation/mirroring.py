@@ -16,12 +16,13 @@ import numpy as np
 from PIL import Image
 
 from shardline.core.data.dataset import TaskName
+from shardline.core.data.instances import Instances
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
 from shardline.core.text.display import quoted
 from shardline.store.manifests import Records
 from shardline.store.root import Root
-from shardline.training.inputs.objects import LabelledImage, labelled_images
+from shardline.training.inputs.objects import labelled_images
 
 MOST_RECORDS = 50_000  # are looked through for the rarer classes
 OBJECTS = 600  # in all, shared equally among the classes
@@ -88,18 +89,20 @@ def _judge(shards: tuple[str, ...], task: TaskName, class_count: int) -> Mirrore
     return MirroredClasses(*(frozenset(ids[n] for pair in pairs for n in pair) for pairs in (by_look, by_place)))
 
 
-def _describe_sample(images: Iterable[LabelledImage], class_count: int) -> tuple[list[int], list[list[Views]]]:
+def _describe_sample(
+    images: Iterable[tuple[bytes, Instances]], class_count: int
+) -> tuple[list[int], list[list[Views]]]:
     """The classes that have enough objects, and for each cue the descriptors of each of them."""
     wanted = max(OBJECTS // class_count, LEAST_SHARE)
     described: dict[int, list[list[np.ndarray]]] = defaultdict(list)
     missing = wanted * class_count
     rng = np.random.default_rng(0)
-    for labelled in islice(images, MOST_RECORDS):
+    for encoded, labelled in islice(images, MOST_RECORDS):
         # One of each class, since those of one image are alike. Not the first, since people label from left to right.
         chosen = {int(labelled.classes[number]): number for number in rng.permutation(len(labelled.classes))}
         chosen = {class_id: number for class_id, number in chosen.items() if len(described[class_id]) < wanted}
         if chosen:
-            image = Image.open(io.BytesIO(labelled.encoded)).convert("RGB")
+            image = Image.open(io.BytesIO(encoded)).convert("RGB")
             for class_id, number in chosen.items():
                 described[class_id].append(_describe(image, labelled.boxes, number))
         missing -= len(chosen)

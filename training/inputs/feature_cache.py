@@ -7,6 +7,7 @@ and the schedule are no part of it, so changing them computes nothing again.
 import math
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from shardline.store.feature_files import HEADER_BYTES, Arrays, FeatureFiles
 from shardline.store.keys import content_key
 from shardline.training.augmentation.operations import make_views
 from shardline.training.batch import Batch
+from shardline.training.inputs.feed import Feed
 from shardline.training.inputs.frozen_pass import BFLOAT16, FrozenPass
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
-from shardline.training.inputs.views import PLAIN, View
+from shardline.training.inputs.views import PLAIN, View, ViewOrder
 
 REVISION = 2  # raise it when an augmentation comes to give other values
 
@@ -124,9 +126,6 @@ class FeatureCache:
             for image in range(self.images):
                 yield self.key(View(image, number))
 
-    def batch(self, views: Sequence[View]) -> Batch:
-        return self.labels(views) | {"features": self.features(views)}
-
     def labels(self, views: Sequence[View]) -> Batch:
         """Its "targets" are those of the plain images. Its "seed" names the views, and so says how to move them."""
         return self._index.labels([view.image for view in views]) | {"seed": self._seeds(views)}
@@ -162,3 +161,19 @@ class FeatureCache:
 
     def _seeds(self, views: Sequence[View]) -> np.ndarray:
         return np.array([(self._index.image_ids[view.image], view.number) for view in views], np.int64)
+
+
+@dataclass
+class CachedFeed(Feed):
+    """What the feeds of cached features share, wherever the steps read them from."""
+
+    network: Network
+    augment: AugmentSettings
+    train_cache: FeatureCache
+    eval_cache: FeatureCache
+    most_boxes: int
+    eval_batch_size: int
+    order: ViewOrder  # of one replica's batches
+
+    def eval(self) -> Iterator[Batch]:
+        return self.eval_cache.in_order(self.eval_batch_size)

@@ -13,15 +13,13 @@ from itertools import chain
 
 import numpy as np
 
-from shardline.core.settings.schema import AugmentSettings
-from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
 from shardline.store.feature_files import Arrays
 from shardline.training.augmentation.operations import augment_views, room_for_boxes
 from shardline.training.batch import Batch
-from shardline.training.inputs.feature_cache import Extractor, FeatureCache
-from shardline.training.inputs.feed import BackboneWork, Feed
-from shardline.training.inputs.views import View, ViewOrder
+from shardline.training.inputs.feature_cache import CachedFeed
+from shardline.training.inputs.feed import BackboneWork
+from shardline.training.inputs.views import View
 from shardline.training.targets import targets_for
 
 BATCHES_AHEAD = 4
@@ -40,21 +38,14 @@ def _quick_turns() -> Iterator[None]:
 
 
 @dataclass
-class FeatureFeed(Feed):
-    network: Network
-    augment: AugmentSettings
-    extractor: Extractor
-    train_cache: FeatureCache
-    eval_cache: FeatureCache
-    order: ViewOrder
+class FeatureFeed(CachedFeed):
     batch_numbers: range
     is_ready: np.ndarray  # [view number, image]: whether it has a file
     missing_eval_views: int
-    most_boxes: int
-    eval_batch_size: int
     computes_until: float  # on the monotonic clock. Later steps make do with the views that there are
 
     def __post_init__(self) -> None:
+        self.extractor = self.train_cache.extractor
         self._traced: Callable[[Batch, tf.Tensor], Batch] | None = None
         self._ready: list[int] = np.flatnonzero(self.is_ready).tolist()
         self._ready_lock = threading.Lock()
@@ -77,9 +68,6 @@ class FeatureFeed(Feed):
         """It waits for the thread, which must not compute features with a backbone that the next phase is changing."""
         self._thread.shutdown(cancel_futures=True)
 
-    def eval(self) -> Iterator[Batch]:
-        return self.eval_cache.in_order(self.eval_batch_size)
-
     @property
     def has_work_ahead(self) -> bool:
         return self._missing_at_first > self.extractor.views
@@ -99,23 +87,20 @@ class FeatureFeed(Feed):
         if not self.has_work_ahead:
             return
         one_epoch = self.batch_numbers[: math.ceil(self.order.images / self.order.batch_size)]
-        for_steps = (self._compute(self.order.batch(number)) for number in one_epoch)
+        for_steps = (self._features(self.order.batch(number)) for number in one_epoch)
         with _quick_turns():
             for _ in chain(for_steps, self.eval()):
                 if self._stop_working_ahead.is_set() or not self.has_work_ahead:
                     return
 
-    def _compute(self, views: list[View]) -> Arrays:
+    def _features(self, views: list[View]) -> Arrays:
         features = self.train_cache.features(views)
-        self._note_ready(views)
-        return features
-
-    def _note_ready(self, views: list[View]) -> None:
         with self._ready_lock:
             for view in views:
                 if not self.is_ready[view.number, view.image]:
                     self.is_ready[view.number, view.image] = True
                     self._ready.append(view.number * self.order.images + view.image)
+        return features
 
     @property
     def backbone_work(self) -> BackboneWork:
@@ -133,8 +118,7 @@ class FeatureFeed(Feed):
         views = self.order.batch(number)
         if self._ready and time.monotonic() > self.computes_until:
             views = self._ready_in_place_of(views, number)
-        batch = self.train_cache.batch(views)
-        self._note_ready(views)
+        batch = self.train_cache.labels(views) | {"features": self._features(views)}
         if self._traced is None:
             signature = [targets_for(self.network).signature(batch), tf.TensorSpec([2], tf.int64)]
             self._traced = tf.function(self._augmented, input_signature=signature, autograph=False)

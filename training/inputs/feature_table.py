@@ -13,15 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardline.core.progress import Progress
-from shardline.core.settings.schema import AugmentSettings
-from shardline.models.networks.network import Network, Tensors
+from shardline.models.networks.network import Tensors
 from shardline.models.runtime import tf
 from shardline.training.augmentation.operations import make_views, mix_views
 from shardline.training.batch import Batch
-from shardline.training.inputs.feature_cache import FeatureCache
-from shardline.training.inputs.feed import Feed
+from shardline.training.inputs.feature_cache import CachedFeed, FeatureCache
 from shardline.training.inputs.frozen_pass import BFLOAT16
-from shardline.training.inputs.views import View, ViewOrder
+from shardline.training.inputs.views import View
 from shardline.training.targets import targets_for
 
 
@@ -69,17 +67,10 @@ class FeatureTable:
 
 
 @dataclass
-class TableFeed(Feed):
-    network: Network
-    augment: AugmentSettings
+class TableFeed(CachedFeed):
     strategy: tf.distribute.Strategy
     table: FeatureTable
-    train_cache: FeatureCache
-    eval_cache: FeatureCache
-    order: ViewOrder  # of one replica's batches
     first_batch: int
-    most_boxes: int
-    eval_batch_size: int
 
     def train(self) -> Iterator[Batch]:
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -91,9 +82,6 @@ class TableFeed(Feed):
             return moved.prefetch(2 * context.num_replicas_in_sync)
 
         return iter(self.strategy.distribute_datasets_from_function(host_batches))
-
-    def eval(self) -> Iterator[Batch]:
-        return self.eval_cache.in_order(self.eval_batch_size)
 
     def complete(self, batch: Batch) -> Batch:
         looked_up = {"features": self.table.look_up(batch["rows"]), "extents": batch["extents"]}

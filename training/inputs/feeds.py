@@ -101,13 +101,14 @@ class Feeds:
         require_memory(Workload(self._network.spec, phase.batch_size, phase.trains_backbone), self._hardware.capacity)
         images = self.images(phase, execution, seed, skip)
         if execution.openvino and pays_to_compile(self._network, phase.steps * phase.batch_size):
-            return FrozenFeed(images, FrozenPass(self._network, self._progress), self._network.feature_shapes())
+            frozen_pass = FrozenPass(self._network, self._progress)
+            return FrozenFeed(images.train_batches, images.eval_batches, frozen_pass, self._network.feature_shapes())
         return images
 
     def _epochs(self, phase: Phase) -> float:
         return phase.steps * phase.batch_size * self._hardware.replicas / self.train.images
 
-    def images(self, phase: Phase, execution: ExecutionPlan, seed: int, skip: int = 0) -> Feed:
+    def images(self, phase: Phase, execution: ExecutionPlan, seed: int, skip: int = 0) -> ImageFeed:
         def host_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
             host = context.input_pipeline_id
             hosts = context.num_input_pipelines
@@ -147,32 +148,18 @@ class Feeds:
             extractor.trace()
         now = time.monotonic()
         computes_until = now + FEATURES_SHARE * (deadline - now)
+        common = (self._network, self._augment, train, held_out, self.train.most_boxes, self._forward_batch)
         if execution.feature_cache == "device":
-            table = FeatureTable(train, views, computes_until, self._hardware.strategy, self._progress)
-            return TableFeed(
-                network=self._network,
-                augment=self._augment,
-                strategy=self._hardware.strategy,
-                table=table,
-                train_cache=train,
-                eval_cache=held_out,
-                order=ViewOrder(table.images, table.views, phase.batch_size, seed),
-                first_batch=skip * self._hardware.replicas,
-                most_boxes=self.train.most_boxes,
-                eval_batch_size=self._forward_batch,
-            )
+            strategy = self._hardware.strategy
+            table = FeatureTable(train, views, computes_until, strategy, self._progress)
+            order = ViewOrder(table.images, table.views, phase.batch_size, seed)
+            return TableFeed(*common, order, strategy, table, first_batch=skip * self._hardware.replicas)
         return FeatureFeed(
-            network=self._network,
-            augment=self._augment,
-            extractor=extractor,
-            train_cache=train,
-            eval_cache=held_out,
+            *common,
             order=ViewOrder(train.images, views, phase.batch_size, seed),
             batch_numbers=range(skip, phase.steps),
             is_ready=np.reshape([key in stored for key in train_keys], (views, train.images)),
             missing_eval_views=len(eval_keys - stored),
-            most_boxes=self.train.most_boxes,
-            eval_batch_size=self._forward_batch,
             computes_until=computes_until,
         )
 

@@ -1,28 +1,22 @@
 """Batches of images for a frozen backbone whose features are not cached. OpenVINO computes them inside the step."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from shardline.models.runtime import tf
 from shardline.training.batch import Batch
-from shardline.training.inputs.feed import Feed
+from shardline.training.inputs.feed import ImageFeed
 from shardline.training.inputs.frozen_pass import FrozenPass
 
 
 @dataclass
-class FrozenFeed(Feed):
-    images: Feed
+class FrozenFeed(ImageFeed):
     frozen_pass: FrozenPass
     shapes: dict[str, list[int]]  # of one image's features
 
-    def train(self) -> Iterator[Batch]:
+    def __post_init__(self) -> None:
         self.frozen_pass.trace()  # it cannot be done from inside the step
-        return self.images.train()
-
-    def eval(self) -> Iterable[Batch]:
-        return self.images.eval()
 
     def complete(self, batch: Batch) -> Batch:
         images = batch["images"]

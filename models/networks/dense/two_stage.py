@@ -11,8 +11,8 @@ import numpy as np
 from shardline.models.backbones.backbone import Assignments
 from shardline.models.networks import boxes as box_ops
 from shardline.models.networks.dense.crops import cut_crops
-from shardline.models.networks.dense.detector import LEAST_SIDE, DenseDetector
-from shardline.models.networks.detector import LEAST_SCORE
+from shardline.models.networks.dense.detector import DenseDetector
+from shardline.models.networks.detector import LEAST_SCORE, Detector
 from shardline.models.networks.network import NORM_MOMENTUM, Tensors, adapt_to_short_runs
 from shardline.models.runtime import keras, tf
 
@@ -115,13 +115,7 @@ class TwoStageDetector(DenseDetector):
     def boxes(self, outputs: Tensors) -> tf.Tensor:
         return outputs["boxes"]
 
-    def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.init_scope():  # the caller reads its value while tracing
-            whole_canvas = tf.constant([[0, 0, *self.spec.image_size]] * outputs["boxes"].shape[1], tf.float32)
-        low, high = tf.split(outputs["boxes"], 2, axis=-1)
-        size = self.canvas[:2]
-        sides = tf.maximum(high - low, LEAST_SIDE) / size
-        return tf.concat([(low + high) / 2 / size - 0.5, tf.math.log(sides)], axis=-1), whole_canvas
+    lite_offsets = Detector.lite_offsets  # its candidates are no cells
 
 
 def _scored(boxes: tf.Tensor, scores: tf.Tensor) -> Tensors:

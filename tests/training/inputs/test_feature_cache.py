@@ -209,9 +209,8 @@ def test_out_of_time_it_uses_all_the_views_that_were_computed_ahead(network, dat
 def test_the_boxes_of_a_cached_view_lie_on_its_objects(network, data):
     feed = feed_of(network, data, settings={"augment.mosaic": 0, "augment.shift": 0.15})
     views = [View(image, number) for image in range(6) for number in range(3)]
-    batch = augment_views(
-        network, feed.augment, tf.nest.map_structure(tf.constant, feed.train_cache.batch(views)), [0, 0]
-    )
+    cached = feed.train_cache.labels(views) | {"features": feed.train_cache.features(views)}
+    batch = augment_views(network, feed.augment, tf.nest.map_structure(tf.constant, cached), [0, 0])
     pixels = tf.cast(batch["features"]["pixels"], tf.float32).numpy()
     boxes = batch["targets"]["boxes"].numpy()[:, 0]
     for image, box in zip(pixels, boxes, strict=True):

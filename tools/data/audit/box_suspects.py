@@ -62,7 +62,7 @@ def box_suspects(dataset: Dataset, predictions: Mapping[str, Instances]) -> tupl
             suspects.append(Suspect(example, "loose_box", score, name, name, box, detection.corners))
             if detection.iou >= SAME_OBJECT_IOU:
                 found += 1
-    return suspects, found / sum(np.count_nonzero(~example.instances.ignored) for example in dataset.examples)
+    return suspects, found / sum(len(example.scored_class_ids) for example in dataset.examples)
 
 
 def _detections(example: Example, prediction: Instances) -> list[_Detection]:

@@ -1,11 +1,8 @@
 """The audit's page: one HTML file that refers to nothing outside it."""
 
 from collections import Counter
-from importlib.resources import files
 
-import jinja2
-
-from shardline.core.text.display import counted, printable
+from shardline.core.text.display import printable
 from shardline.evaluation.report.gallery import Entry, Topic, content_security_policy, gallery
 from shardline.evaluation.report.rendering import render
 from shardline.tasks.review import Mark
@@ -15,11 +12,9 @@ LEGEND = {"wrong": "suspect label", "missed": "suggested box", "true": "other la
 
 
 def audit_page(audit: Audit, title: str) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters.update(counted=counted, printable=printable)
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     entries = [_entry(audit, suspect) for suspect in audit.suspects]
-    return template.render(
+    return render(
+        "audit.html",
         title=title,
         audit=audit,
         data=audit.dataset.summary(),
