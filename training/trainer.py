@@ -23,7 +23,7 @@ from shardline.training.design import design_network
 from shardline.training.devices.execution import ExecutionPlan, plan_execution, share_cores
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
-from shardline.training.export import export_model
+from shardline.training.export import Exporter
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.job import CHECKPOINTS, Job
 from shardline.training.learner import Learner, shared_learner
@@ -48,7 +48,8 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> TrainerManifest:
     _note_kept_checkpoint(job, state)
     learner = trainer.learner
     model = storage.join(folder, SERVING_FOLDER)
-    export_model(trainer.job, model, learner.to_export(), trainer.frozen_backbone, learner.hardware.io_device)
+    network = learner.to_export()
+    Exporter(trainer.job, model, network, trainer.frozen_backbone, learner.hardware.io_device).export(network)
     trainer.checkpoints.keep_only({state.best_step})
     return TrainerManifest(
         records=job.records.key,

@@ -40,7 +40,7 @@ def test_a_record_that_is_read_alone_is_checked(tmp_path, network):
     encoder = Encoder(dataset.labels, resize_for("detection", (64, 96)))
     [shard] = write_shards([Shard(str(tmp_path / "shard"), dataset.examples[:1])], encoder, Progress())
     index = RecordIndex(Inputs(network, [shard.location], 1, shard.bytes, 1, 0))
-    assert index.record(0) == encoder.encode(dataset.examples[0])[0]
+    assert index.record(0) == encoder.encode("detection", dataset.examples[0])[0]
     flip_a_bit(shard.location)
     with pytest.raises(ShardlineError, match="shard changed during training"):
         index.record(0)
