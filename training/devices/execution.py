@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from shardline.core.plain_tensorflow import THREADS_FOR_AN_OP
+from shardline.core.process import THREADS_FOR_AN_OP
 from shardline.models.runtime import tf
 from shardline.models.spec import NetworkSpec
 from shardline.training.devices.hardware import Hardware

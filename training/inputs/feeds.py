@@ -9,7 +9,7 @@ import numpy as np
 
 from shardline.core import storage
 from shardline.core.errors import bad_input
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.parallel.resources import usable_memory
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import AugmentSettings, Settings
