@@ -26,7 +26,7 @@ BoxLayout = Literal["xyxy", "xywh", "cxcywh"]  # what a file's four numbers for 
 
 TASK_RULES: dict[TaskName, LabelRules] = {"detection": detection.RULES, "classification": classification.RULES}
 
-# One spool has the boxes of all images that are being read, and goes with the last of them.
+# One spool has the boxes of all images that are being read. It is held weakly, so it goes with the last of them.
 _box_spools: WeakValueDictionary[None, Spool[Instances]] = WeakValueDictionary()
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 from shardline.core.data.dataset import Example
-from shardline.core.data.instances import Box, Instances
+from shardline.core.data.instances import SWAP_AXES, Box, Instances
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import Annotated, Findings, Unusable, unreadable
@@ -61,7 +62,8 @@ def share_white_level(examples: list[Example], findings: Findings) -> None:
 
 def upright_instances(image: Annotated, facts: ImageFacts, in_fractions: bool, findings: Findings) -> Instances:
     """With boxes in 0–1 of the upright image. `in_fractions`: they are in 0–1 already, though they should be pixels."""
-    stated = image.boxes
+    instances = image.instances
+    stated = instances.rows()
     if len(stated) > limits.MAX_BOXES_PER_IMAGE:
         cause = f"it has {len(stated):,} boxes, more than the limit of {limits.MAX_BOXES_PER_IMAGE:,}"
         raise Unusable("too_many_boxes", cause)
@@ -77,28 +79,28 @@ def upright_instances(image: Annotated, facts: ImageFacts, in_fractions: bool, f
     if in_fractions:
         findings.repaired("box_fractions", image.name, "all corners lie in 0–1; read as shares of the picture's sides")
     if not stated:
-        return image.instances
+        return instances
     width, height = _frame_size(image, facts, stored, in_fractions)
-    distinct = _without_repeats(stated, width, height, image.name, findings)
-    boxes = [fitted for box in distinct if (fitted := _fit(box, width, height, image.name, findings))]
-    if not boxes and any(box.has_area for box in stated):
+    shares = replace(instances, boxes=instances.corners / (height, width, height, width))
+    distinct = _distinct_rows(stated, shares.corners, image.name, findings)
+    fitted = _fitted([stated[row] for row in distinct], shares[distinct], image.name, findings)
+    if not fitted and any(box.has_area for box in stated):
         raise Unusable("boxes_outside", f"every box in {image.origin} lies outside the picture")
-    if not boxes:  # kept, it would teach that its objects are background
+    if not fitted:  # kept, it would teach that its objects are background
         raise Unusable("boxes_without_area", f"no box in {image.origin} has an area")
-    return Instances.of([_turn(box, facts) for box in boxes] if stored else boxes)
+    return replace(fitted, boxes=_turned(fitted.corners, facts)) if stored else fitted
 
 
-def _without_repeats(stated: list[Box], width: int, height: int, name: str, findings: Findings) -> list[Box]:
+def _distinct_rows(stated: list[Box], shares: np.ndarray, name: str, findings: Findings) -> list[int]:
     """A doubled box would count as a miss in every score, since one detection can match only one of the two."""
     alike = defaultdict(list)
-    for box in stated:
-        shares = (box.xmin / width, box.ymin / height, box.xmax / width, box.ymax / height)
-        alike[box.label, box.difficult, box.crowd, *(round(share, _SAME_DECIMALS) for share in shares)].append(box)
-    for first, *repeats in alike.values():
-        if repeats:
-            message = f"{_described(first)} is there {1 + len(repeats):,} times; kept once"
+    for row, (box, corners) in enumerate(zip(stated, shares.tolist(), strict=True)):
+        alike[box.label, box.difficult, box.crowd, *(round(share, _SAME_DECIMALS) for share in corners)].append(row)
+    for rows in alike.values():
+        if len(rows) > 1:
+            message = f"{_described(stated[rows[0]])} is there {len(rows):,} times; kept once"
             findings.repaired("repeated_box", name, message)
-    return [boxes[0] for boxes in alike.values()]
+    return [rows[0] for rows in alike.values()]
 
 
 def frame_of(image: Annotated, facts: ImageFacts, in_fractions: bool) -> tuple[int, int] | None:
@@ -169,33 +171,29 @@ def _all_inside(image: Annotated, width: float, height: float) -> bool:
     return bool((image.instances.corners <= np.tile((height + 1, width + 1), 2)).all())
 
 
-def _fit(box: Box, width: int, height: int, name: str, findings: Findings) -> Box | None:
-    """The box in 0–1, with its corners in order and inside the image. None if nothing is left of it."""
-    xmin, xmax = sorted((box.xmin, box.xmax))
-    ymin, ymax = sorted((box.ymin, box.ymax))
-    corners = (xmin / width, ymin / height, xmax / width, ymax / height)
-    left, top, right, bottom = (min(max(corner, 0.0), 1.0) for corner in corners)
-    if min(right - left, bottom - top) < _THINNEST:
-        cause = "has no area inside the picture" if box.has_area else "has no area"
-        findings.repaired("empty_box", name, f"{_described(box)} {cause}; dropped")
-        return None
-    if box.xmin > box.xmax or box.ymin > box.ymax:
-        findings.repaired("swapped_corners", name, f"{_described(box)} has its corners swapped")
-    if min(corners) < -_ROUNDING or max(corners) > 1 + _ROUNDING:
-        findings.repaired("box_past_edge", name, f"{_described(box)} reaches past the edge; clipped")
-    return Box(top, left, bottom, right, box.label, box.difficult, box.crowd)
+def _fitted(stated: list[Box], shares: Instances, name: str, findings: Findings) -> Instances:
+    """With their corners in order and inside the image, and without the boxes of which nothing is then left."""
+    ordered = np.sort(shares.corners.reshape(-1, 2, 2), axis=1, kind="stable").reshape(-1, 4)
+    fitted = replace(shares, boxes=ordered).clipped()
+    is_left = fitted.sizes.min(axis=1) >= _THINNEST
+    for box, corners, is_kept in zip(stated, ordered.tolist(), is_left.tolist(), strict=True):
+        if not is_kept:
+            cause = "has no area inside the picture" if box.has_area else "has no area"
+            findings.repaired("empty_box", name, f"{_described(box)} {cause}; dropped")
+            continue
+        if box.xmin > box.xmax or box.ymin > box.ymax:
+            findings.repaired("swapped_corners", name, f"{_described(box)} has its corners swapped")
+        if min(corners) < -_ROUNDING or max(corners) > 1 + _ROUNDING:
+            findings.repaired("box_past_edge", name, f"{_described(box)} reaches past the edge; clipped")
+    return fitted[is_left]
 
 
 def _described(box: Box) -> str:
     return f"the {quoted(box.label)} box ({box.xmin:g}, {box.ymin:g}, {box.xmax:g}, {box.ymax:g})"
 
 
-def _turn(box: Box, facts: ImageFacts) -> Box:
+def _turned(corners: np.ndarray, facts: ImageFacts) -> np.ndarray:
     """Every EXIF orientation is a transposition or none, followed by mirrorings."""
-    if facts.transposed:
-        box = box._replace(xmin=box.ymin, ymin=box.xmin, xmax=box.ymax, ymax=box.xmax)
-    if facts.orientation in _MIRRORED_IN_X:
-        box = box._replace(xmin=1 - box.xmax, xmax=1 - box.xmin)
-    if facts.orientation in _MIRRORED_IN_Y:
-        box = box._replace(ymin=1 - box.ymax, ymax=1 - box.ymin)
-    return box
+    corners = corners[:, SWAP_AXES] if facts.transposed else corners
+    is_mirrored = 2 * [facts.orientation in _MIRRORED_IN_Y, facts.orientation in _MIRRORED_IN_X]
+    return np.where(is_mirrored, 1 - np.roll(corners, 2, axis=1), corners)

@@ -142,13 +142,14 @@ def _same_classes(first: Annotated, second: Annotated) -> bool:
 
 
 def _same_corners(first: Annotated, second: Annotated) -> bool:
-    if len(set(first.boxes)) != len(set(second.boxes)):
-        return False
     size = first.known_size or second.known_size
+    edges = _sorted_edges(first, size)
+    other_edges = _sorted_edges(second, size)
+    if len(edges) != len(other_edges):
+        return False
     if not size and (first.units, second.units) != ("pixels", "pixels"):
         return True  # they cannot be compared
-    pairs = zip(_sorted_edges(first, size), _sorted_edges(second, size), strict=True)
-    return all(abs(edge - other_edge) <= _ROUNDING_PIXELS for edge, other_edge in pairs)
+    return all(abs(edge - other_edge) <= _ROUNDING_PIXELS for edge, other_edge in zip(edges, other_edges, strict=True))
 
 
 def _sorted_edges(image: Annotated, size: tuple[float, float] | None) -> list[float]:

@@ -125,11 +125,11 @@ def write(images: Sequence[Annotated], classes: Sequence[str] = (), one_based: b
     return documents
 
 
-def labelimg_xml(filename: str, size: Size, boxes: Iterable[tuple[str, Sequence[float]]], **marks: str) -> bytes:
-    """One image's XML. `boxes` are a name and ymin, xmin, ymax, xmax in 0–1. `marks` become attributes of the root."""
+def labelimg_xml(filename: str, size: Size, boxes: Iterable[tuple[str, Sequence[float]]]) -> bytes:
+    """One image's XML. `boxes` are a name and ymin, xmin, ymax, xmax in 0–1."""
     height, width = size
     in_pixels = [Box(y1 * height, x1 * width, y2 * height, x2 * width, label) for label, (y1, x1, y2, x2) in boxes]
-    return _document(filename, width, height, in_pixels, marks)
+    return _document(filename, width, height, in_pixels, {})
 
 
 def _document(filename: str, width: int, height: int, boxes: Iterable[Box], marks: dict[str, str]) -> bytes:
