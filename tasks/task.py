@@ -51,7 +51,3 @@ class Task(ABC):
     @abstractmethod
     def least_score(self, examples: Sequence[Example]) -> float:
         """The default of `gate.min_score`: clearly above what a model that learned nothing gets."""
-
-    def renumber(self, example: Example, new_ids: Mapping[int, int]) -> Example:
-        """A copy of the example, with each class id in its annotation replaced by the new one."""
-        return example._replace(instances=example.instances.relabelled(new_ids))

@@ -11,7 +11,6 @@ from shardline.core.images import UnreadableImage, check_size
 from shardline.inference.unreadable import UnreadableInput
 from shardline.models.card import ModelCard
 from shardline.tasks import TASKS
-from shardline.tasks.prediction import Prediction
 from shardline.tasks.task import Task
 
 
@@ -47,6 +46,6 @@ class Runtime(ABC):
         """
 
 
-def by_image(outputs: Mapping[str, Any]) -> list[Prediction]:
-    """A detector's predictions in the old form. It goes with its last user."""
-    return [Prediction(one.classes, one.scores, one.boxes) for one in TASKS["detection"].read_outputs(outputs)]
+def by_image(outputs: Mapping[str, Any]) -> list[Instances]:
+    """A detector's predictions. It goes with its last user."""
+    return TASKS["detection"].read_outputs(outputs)

@@ -24,10 +24,9 @@ from shardline.models.tiling import (
     Window,
 )
 from shardline.tasks.detection.tables import concatenate
-from shardline.tasks.prediction import Prediction
 
 
-def merge_tiles(predictions: Mapping[Window, Instances], shape: Size, tiling: Tiling, most: int) -> Prediction:
+def merge_tiles(predictions: Mapping[Window, Instances], shape: Size, tiling: Tiling, most: int) -> Instances:
     """Each prediction's boxes are in 0–1 of its window. `shape` is the image's height and width."""
     found = concatenate(list(predictions.values()))
     assert found.scores is not None
@@ -41,8 +40,7 @@ def merge_tiles(predictions: Mapping[Window, Instances], shape: Size, tiling: Ti
     rows = rows[np.argsort(-found.scores[rows], kind="stable")[: 2 * most]]
     joined = _joined(boxes[rows], found.classes[rows], windows[rows], shape, EDGE_MARGIN * tiling.side)
     joined = (joined / np.tile(shape, 2)).clip(0, 1)
-    merged = replace(found[rows], boxes=joined)[_without_duplicates(joined, found.classes[rows])[:most]]
-    return Prediction(merged.classes, merged.scores, merged.boxes)
+    return replace(found[rows], boxes=joined)[_without_duplicates(joined, found.classes[rows])[:most]]
 
 
 def _is_trusted(boxes: np.ndarray, window: Window, shape: Size, tiling: Tiling) -> np.ndarray:

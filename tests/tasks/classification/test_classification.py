@@ -49,7 +49,3 @@ def test_a_class_that_the_model_does_not_know_is_missed():
 
 def test_the_default_gate_refuses_always_naming_the_commonest_class():
     assert 0.9 < CLASSIFICATION.least_score([image(0)] * 9 + [image(1)]) < 1
-
-
-def test_renumbering_changes_only_the_label():
-    assert CLASSIFICATION.renumber(image(0), {0: 7}) == image(7)

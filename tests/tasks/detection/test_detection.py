@@ -122,11 +122,6 @@ def test_the_review_tells_mistakes_apart():
     assert review.marks(1) == [(LEFT, "cat", "cat", "missed"), (RIGHT, "dog", "dog 0.90", "wrong")]
 
 
-def test_renumbering_changes_only_the_boxes_ids():
-    example = image(Box(*LEFT, 1, difficult=True), Box(*RIGHT, 5))
-    assert DETECTION.renumber(example, {1: 5, 5: 2}) == image(Box(*LEFT, 5, difficult=True), Box(*RIGHT, 2))
-
-
 def test_in_the_review_a_crowd_takes_any_number_of_answers_but_a_box_that_counts_comes_first():
     inside = (0.1, 0.1, 0.35, 0.4)
     examples = [image(Box(0, 0, 0.5, 0.5, 1, crowd=True), Box(*LEFT, 1), Box(*RIGHT, 5))]
