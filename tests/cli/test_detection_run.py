@@ -15,7 +15,7 @@ from command import as_json, shardline
 from networks import write_squares
 from PIL import ExifTags, Image
 
-from shardline import pipelines
+from shardline import run as run_pipeline
 from shardline.core.data.dataset import read_examples
 from shardline.tasks import TASKS
 
@@ -83,7 +83,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(run):
 
 def test_a_rerun_from_python_reuses_everything_and_publishes_nothing(run):
     root = run.home / "shardline-runs"
-    result = pipelines.run(run.data, root=root, settings={"train.steps": 100, "model.image_size": 96}, quiet=True)
+    result = run_pipeline(run.data, root=root, settings={"train.steps": 100, "model.image_size": 96}, quiet=True)
     assert all(stage.reused for stage in result.stages.values())
     assert (result.model, result.metrics) == (run.model, run.result["metrics"])
     assert [folder.name for folder in (root / "serving/squares").iterdir()] == ["1"]
