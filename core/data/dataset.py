@@ -39,10 +39,6 @@ class _Example(NamedTuple):
         return self.instances.rows()
 
     @property
-    def objects(self) -> list[Box]:
-        return self.instances.objects.rows()
-
-    @property
     def class_ids(self) -> list[int]:
         return list(self.instances.classes.tolist())
 
