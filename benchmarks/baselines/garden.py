@@ -11,9 +11,10 @@ from xml.etree import ElementTree
 from benchmarks.baselines.setup import AUGMENT, adam, load_imagenet_weights, use_shardlines_precision
 from benchmarks.environments import PRECISION
 from benchmarks.measure import rates
-from shardline.core.data.dataset import Box, Example
+from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
-from shardline.models.networks.retinanet import garden_config
+from shardline.models.networks.network import NORM_MOMENTUM
 from shardline.models.runtime import tf
 from shardline.models.spec import Pyramid, choose_anchors
 from shardline.store.manifests import Records
@@ -33,7 +34,7 @@ def _read_annotation(voc: Path, stem: str, split: str, class_ids: dict[str, int]
         if ymax > ymin and xmax > xmin:
             label = class_ids[element.findtext("name", "")]
             boxes.append(Box(ymin / height, xmin / width, ymax / height, xmax / width, label))
-    return Example(stem, Source(""), "", height, width, split, tuple(boxes))
+    return Example(stem, Source(""), "", height, width, split, Instances.of(boxes))
 
 
 def _serialize(example: Example, number: int, encoded_image: bytes) -> bytes:
@@ -43,9 +44,9 @@ def _serialize(example: Example, number: int, encoded_image: bytes) -> bytes:
     features["image/source_id"].bytes_list.value.append(str(number).encode())
     features["image/height"].int64_list.value.append(example.height)
     features["image/width"].int64_list.value.append(example.width)
-    features["image/object/class/label"].int64_list.value.extend(box.label for box in example.boxes)
-    for corner in CORNERS:
-        features[f"image/object/bbox/{corner}"].float_list.value.extend(getattr(box, corner) for box in example.boxes)
+    features["image/object/class/label"].int64_list.value.extend(example.instances.classes)
+    for corner, values in zip(CORNERS, example.instances.corners.T, strict=True):
+        features[f"image/object/bbox/{corner}"].float_list.value.extend(values)
     return record.SerializeToString()
 
 
@@ -61,13 +62,26 @@ def _write_records(voc: Path, split: str, class_ids: dict[str, int], path: str) 
 
 def _model_config(records: Records) -> Any:
     """The network that Shardline designed for these records: the same size, levels, anchors and widths."""
-    from official.vision.configs import backbones
+    from official.vision.configs import backbones, common, decoders, retinanet
 
-    model = garden_config(Pyramid(), choose_anchors(records.statistics))
-    model.backbone = backbones.Backbone(type="resnet", resnet=backbones.ResNet(model_id=18))
-    model.input_size = [*records.image_size, 3]
-    model.num_classes = max(records.labels) + 1
-    model.norm_activation.norm_epsilon = 1e-5
+    pyramid = Pyramid()
+    anchors = choose_anchors(records.statistics)
+    fpn = decoders.FPN(num_filters=pyramid.filters, use_separable_conv=pyramid.separable)
+    model = retinanet.RetinaNet(
+        num_classes=max(records.labels) + 1,
+        input_size=[*records.image_size, 3],
+        min_level=anchors.min_level,
+        max_level=anchors.max_level,
+        anchor=retinanet.Anchor(
+            num_scales=anchors.scales, aspect_ratios=list(anchors.shapes), anchor_size=anchors.size
+        ),
+        backbone=backbones.Backbone(type="resnet", resnet=backbones.ResNet(model_id=18)),
+        decoder=decoders.Decoder(type="fpn", fpn=fpn),
+        head=retinanet.RetinaNetHead(
+            num_convs=pyramid.head_layers, num_filters=pyramid.head_filters, use_separable_conv=pyramid.separable
+        ),
+        norm_activation=common.NormActivation(use_sync_bn=False, norm_momentum=NORM_MOMENTUM, norm_epsilon=1e-5),
+    )
     model.detection_generator.nms_version = "batched"
     model.detection_generator.pre_nms_score_threshold = 0.01
     return model
@@ -146,8 +160,7 @@ def _detect(model: Any, images: tf.Tensor, labels: dict[str, Any]) -> dict[str, 
 
 def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) -> dict[str, float | None]:
     """The scores on the eval split. It neither scores while it trains nor exports, which Shardline's time includes."""
-    from shardline.inference.runtimes.runtime import by_image
-
+    detection = TASKS["detection"]
     with _task(voc, shardline_records, frozen) as (task, records, eval_examples):
         learning_rate = 1e-2 if frozen else 1e-3
         model, losses = _training(task, learning_rate, steps)
@@ -156,5 +169,5 @@ def train_and_score(voc: str, shardline_records: str, steps: int, frozen: bool) 
 
         predict = tf.function(lambda images, labels: _detect(model, images, labels), reduce_retracing=True)
         batches = task.build_inputs(task.task_config.validation_data)
-        predictions = [prediction for batch in batches for prediction in by_image(predict(*batch))]
-    return TASKS["detection"].score(eval_examples, predictions, records.labels).overall
+        predictions = [prediction for batch in batches for prediction in detection.read_outputs(predict(*batch))]
+    return detection.score(eval_examples, predictions, records.labels).overall

@@ -1,27 +1,8 @@
-"""EfficientDet's feature pyramid (Tan, Pang and Le, 2020), registered with Model Garden as the decoder "bifpn"."""
+"""EfficientDet's feature pyramid (Tan, Pang and Le, 2020)."""
 
-import dataclasses
-from typing import Any
-
-from official.modeling import hyperparams
-from official.vision.configs import decoders
-from official.vision.modeling.decoders import factory
-
-from shardline.models.networks.network import upsample
+from shardline.models.networks.network import NORM_MOMENTUM, upsample
 from shardline.models.runtime import keras, tf
-
-
-@dataclasses.dataclass
-class BiFPNConfig(hyperparams.Config):
-    num_filters: int = 64
-    num_repeats: int = 3
-
-
-@dataclasses.dataclass
-class DecoderConfig(decoders.Decoder):
-    """Model Garden's choice of decoders, with one more."""
-
-    bifpn: BiFPNConfig = dataclasses.field(default_factory=BiFPNConfig)
+from shardline.models.spec import Pyramid
 
 
 class WeightedFusion(keras.layers.Layer):
@@ -37,28 +18,25 @@ class WeightedFusion(keras.layers.Layer):
 
 
 class BiFPN(keras.Model):
-    def __init__(self, input_specs: dict[str, tf.TensorShape], model_config: Any) -> None:
-        config = model_config.decoder.get()
-        norm = model_config.norm_activation
-        filters = config.num_filters
-        levels = range(model_config.min_level, model_config.max_level + 1)
+    def __init__(self, input_specs: dict[str, tf.TensorShape], levels: range, pyramid: Pyramid) -> None:
+        filters = pyramid.filters
 
         def normalise(x: tf.Tensor) -> tf.Tensor:
-            return keras.layers.BatchNormalization(momentum=norm.norm_momentum, epsilon=norm.norm_epsilon)(x)
+            return keras.layers.BatchNormalization(momentum=NORM_MOMENTUM)(x)
 
         def project(x: tf.Tensor) -> tf.Tensor:
             return x if x.shape[-1] == filters else normalise(keras.layers.Conv2D(filters, 1)(x))
 
         def fuse(*maps: tf.Tensor) -> tf.Tensor:
             x = WeightedFusion()([project(feature_map) for feature_map in maps])
-            x = keras.layers.Activation(norm.activation)(x)
+            x = keras.layers.Activation(pyramid.activation)(x)
             return normalise(keras.layers.SeparableConv2D(filters, 3, padding="same")(x))
 
         inputs = {level: keras.Input(shape[1:]) for level, shape in input_specs.items()}
         maps: dict[int, tf.Tensor] = {}
         for level in levels:
             maps[level] = inputs[str(level)] if str(level) in inputs else _halved(project(maps[level - 1]))
-        for _ in range(config.num_repeats):
+        for _ in range(pyramid.repeats):
             down = {levels[-1]: maps[levels[-1]]}
             for level in reversed(levels[:-1]):
                 down[level] = fuse(maps[level], _doubled(down[level + 1], like=maps[level]))
@@ -83,8 +61,3 @@ def _doubled(x: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     x = upsample(x)
     # A side that was odd was rounded up when it was halved.
     return keras.layers.Cropping2D(((0, x.shape[1] - like.shape[1]), (0, x.shape[2] - like.shape[2])))(x)
-
-
-@factory.register_decoder_builder("bifpn")
-def build_bifpn(input_specs: dict[str, tf.TensorShape], model_config: Any, l2_regularizer: Any = None) -> BiFPN:
-    return BiFPN(input_specs, model_config)

@@ -1,37 +1,14 @@
 """Model Garden's RetinaNet pyramid and heads."""
 
-from official.vision.configs import common, decoders, retinanet
-from official.vision.modeling.decoders import factory
+from official.vision.modeling.decoders.fpn import FPN
 from official.vision.modeling.heads.dense_prediction_heads import RetinaNetHead
 from official.vision.ops.anchor import Anchor
 
 from shardline.models.networks import boxes as box_ops
-from shardline.models.networks.bifpn import BiFPNConfig, DecoderConfig
+from shardline.models.networks.bifpn import BiFPN
 from shardline.models.networks.detector import Detector, by_candidate
 from shardline.models.networks.network import NORM_MOMENTUM, Tensors
 from shardline.models.runtime import keras, tf
-from shardline.models.spec import Anchors, Pyramid
-
-
-def garden_config(pyramid: Pyramid, anchors: Anchors) -> retinanet.RetinaNet:
-    return retinanet.RetinaNet(
-        min_level=anchors.min_level,
-        max_level=anchors.max_level,
-        anchor=retinanet.Anchor(
-            num_scales=anchors.scales, aspect_ratios=list(anchors.shapes), anchor_size=anchors.size
-        ),
-        decoder=DecoderConfig(
-            type=pyramid.kind,
-            fpn=decoders.FPN(num_filters=pyramid.filters, use_separable_conv=pyramid.separable),
-            bifpn=BiFPNConfig(num_filters=pyramid.filters, num_repeats=pyramid.repeats),
-        ),
-        head=retinanet.RetinaNetHead(
-            num_convs=pyramid.head_layers, num_filters=pyramid.head_filters, use_separable_conv=pyramid.separable
-        ),
-        norm_activation=common.NormActivation(
-            activation=pyramid.activation, use_sync_bn=False, norm_momentum=NORM_MOMENTUM
-        ),
-    )
 
 
 class RetinaNet(Detector):
@@ -41,7 +18,15 @@ class RetinaNet(Detector):
         assert pyramid and anchors
         self.levels_read = [level for level in self.family.strides if int(level) >= anchors.min_level]
         used_shapes = {level: shapes[level] for level in self.levels_read}
-        self.decoder = factory.build_decoder(used_shapes, garden_config(pyramid, anchors))
+        shared = {
+            "use_separable_conv": pyramid.separable,
+            "activation": pyramid.activation,
+            "norm_momentum": NORM_MOMENTUM,
+        }
+        if pyramid.kind == "bifpn":
+            self.decoder = BiFPN(used_shapes, range(anchors.min_level, anchors.max_level + 1), pyramid)
+        else:
+            self.decoder = FPN(used_shapes, anchors.min_level, anchors.max_level, pyramid.filters, **shared)
         self.head = RetinaNetHead(
             anchors.min_level,
             anchors.max_level,
@@ -49,9 +34,7 @@ class RetinaNet(Detector):
             anchors.per_cell,
             num_convs=pyramid.head_layers,
             num_filters=pyramid.head_filters,
-            use_separable_conv=pyramid.separable,
-            activation=pyramid.activation,
-            norm_momentum=NORM_MOMENTUM,
+            **shared,
         )
         self.head({level: keras.Input(shape[1:]) for level, shape in self.decoder.output_specs.items()})
         grid = Anchor(

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from shardline.pipelines.request import Location
 MOST_TRIALS = 200
 SECTIONS_TO_TRY = ("preset", "model", "train", "augment")  # the others change the eval split, or no model at all
 FIXED_IN_A_PROCESS = ("train.accelerator", "train.tpu")
+COMMA = re.compile(r",(?![^\[]*\])")  # but not one within brackets, as in [256,320]
 _TRY_FIX = "Write it as KEY=A,B, such as --try train.learning_rate=0.001,0.003."
 
 
@@ -44,7 +46,7 @@ def _values_by_key(tries: Sequence[str]) -> dict[str, list[Any]]:
     values_by_key: dict[str, list[Any]] = {}
     for typed in tries:
         name, _, listed = typed.partition("=")
-        values = _split(listed)
+        values = [value for value in COMMA.split(listed) if value.strip()]
         if not name.strip() or not values:
             raise bad_input(f"--try {printable(typed)}", "this is no setting with its values", _TRY_FIX)
         key = dotted_key(name)
@@ -55,22 +57,6 @@ def _values_by_key(tries: Sequence[str]) -> dict[str, list[Any]]:
         for value in values:
             values_by_key.setdefault(key, []).append(parse_assignments([f"{key}={value}"])[key])
     return values_by_key
-
-
-def _split(listed: str) -> list[str]:
-    """At the commas, but not at those within brackets, as in [256,320]."""
-    values = [""]
-    depth = 0
-    for character in listed:
-        if character == "," and not depth:
-            values.append("")
-            continue
-        if character == "[":
-            depth += 1
-        elif character == "]":
-            depth -= 1
-        values[-1] += character
-    return [value for value in values if value.strip()]
 
 
 def _value_of(key: str, settings: Settings) -> Any:
