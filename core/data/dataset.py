@@ -5,13 +5,12 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from shardline.core import storage
-from shardline.core.data.instances import NO_OBJECTS, Instances
-from shardline.core.data.instances import Box as Box
+from shardline.core.data.instances import NO_OBJECTS, Box, Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.sources import Source
 from shardline.core.data.spool import selected
@@ -21,7 +20,9 @@ SPLITS = ("train", "eval", "test")
 _ACTIONS_BY_SEVERITY = ("skipped", "warning", "repaired")
 
 
-class _Example(NamedTuple):
+class Example(NamedTuple):
+    """One image with its labels."""
+
     name: str  # unique in the data set: its path below the data folder
     source: Source
     md5: str  # of the encoded bytes, in hex
@@ -45,31 +46,6 @@ class _Example(NamedTuple):
     @property
     def scored_class_ids(self) -> list[int]:
         return list(self.instances.classes[~self.instances.ignored].tolist())
-
-
-class Example(_Example):
-    """One image with its labels. In place of `instances`, it also takes `boxes` or a `label`."""
-
-    __slots__ = ()
-
-    def __new__(cls, *fields: Any, **named: Any) -> Self:
-        if len(fields) > 6 and not isinstance(fields[6], Instances):
-            named |= dict(zip(("boxes", "label"), fields[6:], strict=False))
-            fields = fields[:6]
-        return super().__new__(cls, *fields, **_with_instances(named))
-
-    def _replace(self, **named: Any) -> Self:
-        return super()._replace(**_with_instances(named))
-
-    @property
-    def label(self) -> int | None:
-        return next(iter(self.instances.image_classes), None)
-
-
-def _with_instances(named: dict[str, Any]) -> dict[str, Any]:
-    if "boxes" in named or "label" in named:
-        named["instances"] = _instances(named.pop("boxes", ()), named.pop("label", None))
-    return named
 
 
 def count_classes(examples: Iterable[Example]) -> Counter[int]:
@@ -182,10 +158,6 @@ def stored_row(example: Example) -> dict[str, Any]:
     return row
 
 
-def _instances(boxes: Iterable[Sequence[Any]], label: int | None) -> Instances:
-    return Instances.of(boxes) if label is None else Instances.of_classes(label)
-
-
 def write_examples(location: str, examples: Iterable[Example]) -> None:
     """Write one JSON object a line."""
     with storage.open_write(location) as file:
@@ -205,5 +177,6 @@ def read_examples(location: str) -> Iterator[Example]:
             row: dict[str, Any] = json.loads(line)
             row["source"] = Source(*row["source"])
             row["split"] = sys.intern(row["split"])
-            row["instances"] = _instances(row.pop("boxes"), row.pop("label"))
+            boxes, label = row.pop("boxes"), row.pop("label")
+            row["instances"] = Instances.of(boxes) if label is None else Instances.of_classes(label)
             yield Example(**row)
