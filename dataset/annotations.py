@@ -16,15 +16,10 @@ from shardline.core.data.instances import NO_OBJECTS, Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.data.spool import Spool
 from shardline.core.text.display import printable, quoted
-from shardline.tasks.classification import labels as classification
-from shardline.tasks.detection import labels as detection
-from shardline.tasks.labels import LabelRules
 
 _NUMBER_SIGNS = str.maketrans(",．−", "..-")  # a decimal comma, a full-width point and a typeset minus
 
 BoxLayout = Literal["xyxy", "xywh", "cxcywh"]  # what a file's four numbers for a box stand for
-
-TASK_RULES: dict[TaskName, LabelRules] = {"detection": detection.RULES, "classification": classification.RULES}
 
 # One spool has the boxes of all images that are being read. It is held weakly, so it goes with the last of them.
 _box_spools: WeakValueDictionary[None, Spool[Instances]] = WeakValueDictionary()

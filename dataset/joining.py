@@ -14,13 +14,14 @@ from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.core.text.display import printable, quoted
-from shardline.dataset.annotations import TASK_RULES, Findings
+from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.checking import Checked, check_files
 from shardline.dataset.checks.class_changes import ClassChanges
 from shardline.dataset.checks.classes import class_key, number_classes
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named
 from shardline.dataset.splits.splitting import Part
+from shardline.tasks import TASKS
 
 
 class _Read(NamedTuple):
@@ -113,7 +114,7 @@ def _joined_classes(
                 raise bad_input(other.location, cause, "Set data.label_map to one file for all DATA.")
         return first.labels, {name: class_id for class_id, name in first.labels.items()}
     counts = sum((read.checked.counts_by_name() for read in reads), Counter[str]())
-    return number_classes(counts, known or {}, TASK_RULES[first.task].first_class_id)
+    return number_classes(counts, known or {}, TASKS[first.task].label_rules.first_class_id)
 
 
 def _adopt_findings(read: _Read, used: set[str], findings: Findings) -> None:

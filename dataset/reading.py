@@ -15,7 +15,7 @@ from shardline.core.data.spool import spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
-from shardline.dataset.annotations import TASK_RULES, Findings
+from shardline.dataset.annotations import Findings
 from shardline.dataset.checks import data_warnings
 from shardline.dataset.checks.checking import check_files
 from shardline.dataset.checks.duplicates import NearCopies
@@ -26,6 +26,7 @@ from shardline.dataset.splits import split_warnings
 from shardline.dataset.splits.scene_search import find_scenes
 from shardline.dataset.splits.splitting import Part, Splitter
 from shardline.store.names import KeptSplits
+from shardline.tasks import TASKS
 
 _NO_SOURCE = Source("")
 
@@ -54,7 +55,7 @@ def read_dataset(
         checked = check_files(DataFiles(data, settings, exclude), findings, progress, cache, known_labels)
         parts = [Part("", range(len(checked.examples)), checked.split_origin)]
     examples = list(map(_slim, checked.examples))
-    rules = TASK_RULES[checked.task]
+    rules = TASKS[checked.task].label_rules
     if len(count_classes(examples)) < rules.fewest_classes:
         raise bad_input(data, rules.too_few_classes, rules.too_few_classes_fix)
 

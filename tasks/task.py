@@ -9,6 +9,7 @@ import numpy as np
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
+from shardline.tasks.labels import LabelRules
 from shardline.tasks.matches import Matches
 from shardline.tasks.scores import Scores
 
@@ -21,6 +22,7 @@ class Task(ABC):
     class_metric: str  # the name of that score for one class
     counted: str  # what a class's size is counted in: "boxes" or "images"
     has_boxes: bool  # whether annotations and answers come with boxes
+    label_rules: LabelRules
 
     @abstractmethod
     def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:

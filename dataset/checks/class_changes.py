@@ -9,8 +9,9 @@ from typing import NamedTuple
 from shardline.core.data.label_map import LabelItem
 from shardline.core.errors import InputError, bad_input
 from shardline.core.text.display import counted, quoted
-from shardline.dataset.annotations import TASK_RULES, Findings, Reading, label_counts
+from shardline.dataset.annotations import Findings, Reading, label_counts
 from shardline.dataset.checks.classes import UserMap, class_key, listed_names, tidy_label
+from shardline.tasks import TASKS
 
 _CLASSES_IN_A_MESSAGE = 20
 
@@ -102,7 +103,7 @@ def _report(reading: Reading, counts: Counter[str], changes: dict[str, _Change],
     for label, count in counts.items():
         if label in changes:
             totals[changes[label]] += count
-    noun = TASK_RULES[reading.task].noun
+    noun = TASKS[reading.task].label_rules.noun
     for (old_name, new_name), total in sorted(totals.items(), key=lambda entry: entry[0].old_name):
         outcome = "dropped" if new_name is None else f"read as {quoted(new_name)}"
         message = f"{counted(total, noun)} of {quoted(old_name)} {outcome}, as data.classes asks"

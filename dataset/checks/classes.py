@@ -10,8 +10,9 @@ from shardline.core.data.label_map import LabelItem, LabelMap, parse_label_map
 from shardline.core.errors import bad_input
 from shardline.core.text.display import printable, quoted
 from shardline.dataset import limits
-from shardline.dataset.annotations import TASK_RULES, Findings, Reading, label_counts
+from shardline.dataset.annotations import Findings, Reading, label_counts
 from shardline.dataset.files.data_files import DataFiles
+from shardline.tasks import TASKS
 
 _BACKGROUND = re.compile(r"(?i)_*(background|bg|none_of_the_above|unlabell?ed)_*")
 _LABEL_MAP_NAME = re.compile(r"(?i)label_?-?map[^/]*$")
@@ -84,7 +85,7 @@ def assign_ids(
     if user_map:
         labels, ids = _from_user_map(reading, user_map, counts)
     else:
-        labels, ids = number_classes(counts, known or reading.ids, TASK_RULES[reading.task].first_class_id)
+        labels, ids = number_classes(counts, known or reading.ids, TASKS[reading.task].label_rules.first_class_id)
     names = {label: labels[class_id] for label, class_id in ids.items() if label != labels[class_id]}
     for image in reading.images if names else ():
         for label in dict.fromkeys(image.labels):
@@ -128,7 +129,7 @@ def _commonest_spelling(uses: Counter[str]) -> str:
 
 
 def _from_user_map(reading: Reading, user_map: UserMap, counts: Counter[str]) -> tuple[dict[int, str], dict[str, int]]:
-    labels = _without_background(user_map, TASK_RULES[reading.task].first_class_id)
+    labels = _without_background(user_map, TASKS[reading.task].label_rules.first_class_id)
     items = [item for item in user_map.items if item.id in labels]
     # Names come last, so that they outrank display names.
     names = [(item.display_name, item.id) for item in items] + [(item.name, item.id) for item in items]

@@ -20,7 +20,6 @@ from shardline.core.text.decoding import decode
 from shardline.core.text.display import printable, quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import (
-    TASK_RULES,
     Annotated,
     Findings,
     Reading,
@@ -32,6 +31,7 @@ from shardline.dataset.annotations import (
 from shardline.dataset.files.data_files import RECORD_NAME, DataFiles
 from shardline.dataset.files.split_names import splits_of_files
 from shardline.dataset.formats.common.format import Format
+from shardline.tasks import TASKS
 
 _CORNERS = [f"image/object/bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
 _FAR_OUTSIDE = 2.0  # no share of a side is this large; the record is in pixels
@@ -226,7 +226,7 @@ class _RecordReader:
         """The records' own ids, or none if they cannot be kept."""
         ids = dict(sorted(self._ids_and_names))
         one_to_one = len(ids) == len(self._ids_and_names) == len(set(ids.values()))
-        in_range = all(TASK_RULES[task].first_class_id <= class_id <= MAX_CLASS_ID for class_id in ids)
+        in_range = all(TASKS[task].label_rules.first_class_id <= class_id <= MAX_CLASS_ID for class_id in ids)
         if one_to_one and in_range:
             return ids
         message = "the records' class ids are out of range or do not match their names; the names are used"

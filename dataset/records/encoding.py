@@ -17,8 +17,8 @@ from shardline.core.data.tfrecord import bytes_feature, int_feature, serialize_e
 from shardline.core.errors import ShardlineError
 from shardline.core.images import Size, UnreadableImage, decode_upright, encode_jpeg, for_tensorflow
 from shardline.core.parallel.beam import in_threads
-from shardline.dataset.annotations import TASK_RULES
 from shardline.models.sizing import Resize
+from shardline.tasks import TASKS
 
 _CHECKSUM_BYTES = 4
 
@@ -62,7 +62,7 @@ def serialize_record(task: TaskName, example: Example, content: bytes, size: Siz
         "image/height": int_feature([size[0]]),
         "image/width": int_feature([size[1]]),
     }
-    return serialize_example(features | TASK_RULES[task].record_fields(example.instances, labels))
+    return serialize_example(features | TASKS[task].label_rules.record_fields(example.instances, labels))
 
 
 def cached_or_made(

@@ -10,6 +10,7 @@ import numpy as np
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
+from shardline.tasks.classification.labels import RULES
 from shardline.tasks.contributions import Contributions
 from shardline.tasks.matches import Matches, class_positions
 from shardline.tasks.review import PAIR, Review
@@ -23,6 +24,7 @@ class Classification(Task):
     class_metric = "recall"
     counted = "images"
     has_boxes = False
+    label_rules = RULES
 
     def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:
         return [from_probabilities(row) for row in np.array(outputs["probabilities"])]

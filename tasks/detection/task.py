@@ -8,6 +8,7 @@ import numpy as np
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
+from shardline.tasks.detection.labels import RULES
 from shardline.tasks.detection.scoring import BoxMatches
 from shardline.tasks.detection.thresholds import FALLBACK_THRESHOLD
 from shardline.tasks.matches import Matches
@@ -22,6 +23,7 @@ class Detection(Task):
     class_metric = "AP50"
     counted = "boxes"
     has_boxes = True
+    label_rules = RULES
 
     def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:
         images = zip(*(np.array(outputs[name]) for name in OUTPUTS), strict=True)

@@ -13,11 +13,12 @@ from shardline.core.errors import bad_input, full_disk_explained
 from shardline.core.parallel.beam import in_threads
 from shardline.core.progress import Progress
 from shardline.core.text.display import counted
-from shardline.dataset.annotations import TASK_RULES, Annotated, annotated_in_pixels, label_counts
+from shardline.dataset.annotations import Annotated, annotated_in_pixels, label_counts
 from shardline.dataset.files.data_files import RECORD_NAME
 from shardline.dataset.formats.common.format import Writer
 from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, SUFFIX, marks_of
 from shardline.dataset.formats.folders import folder_name
+from shardline.tasks import TASKS
 from shardline.tools.data.convert_images import unique_stems, upright_file
 from shardline.tools.data.convert_targets import (
     TARGETS,
@@ -176,7 +177,7 @@ def _label_map(dataset: Dataset, images: list[Annotated]) -> dict[str, bytes]:
         return {}  # the boxes have become classes
     if not used.issubset(labels.values()):
         labels = {class_id: folder_name(name) for class_id, name in labels.items()}
-    in_name_order = dict(enumerate(sorted(used), TASK_RULES[dataset.task].first_class_id))
+    in_name_order = dict(enumerate(sorted(used), TASKS[dataset.task].label_rules.first_class_id))
     differ_only_in_case = len({name.casefold() for name in used}) < len(used)
     if labels == in_name_order and not differ_only_in_case:
         return {}
