@@ -20,19 +20,3 @@ def export_model(job: Job, folder: str, network: Network, frozen_backbone: bool,
     if job.weights.kind == "shardline":
         hashes = trained_on(job.weights.location) | hashes
     write_hashes(storage.join(folder, TRAINED_ON), hashes)
-
-
-class Exporter:
-    """The old form of `export_model`. It goes with its last user."""
-
-    has_graph = True
-
-    def __init__(self, job: Job, folder: str, network: Network, keeps_backbone: bool, io_device: str | None) -> None:
-        self._arguments = job, folder, keeps_backbone, io_device
-
-    def trace_graph(self, network: Network) -> None:
-        """It is never called."""
-
-    def export(self, network: Network) -> None:
-        job, folder, keeps_backbone, io_device = self._arguments
-        export_model(job, folder, network, keeps_backbone, io_device)

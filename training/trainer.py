@@ -23,7 +23,7 @@ from shardline.training.design import design_network
 from shardline.training.devices.execution import ExecutionPlan, plan_execution, share_cores
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
-from shardline.training.export import Exporter
+from shardline.training.export import export_model
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.job import CHECKPOINTS, Job
 from shardline.training.learner import Learner, shared_learner
@@ -49,7 +49,7 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> TrainerManifest:
     learner = trainer.learner
     model = storage.join(folder, SERVING_FOLDER)
     network = learner.to_export()
-    Exporter(trainer.job, model, network, trainer.frozen_backbone, learner.hardware.io_device).export(network)
+    export_model(trainer.job, model, network, trainer.frozen_backbone, learner.hardware.io_device)
     trainer.checkpoints.keep_only({state.best_step})
     return TrainerManifest(
         records=job.records.key,

@@ -1,8 +1,7 @@
 """The interface that every runtime has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -44,8 +43,3 @@ class Runtime(ABC):
         There is at least one image. Each is upright uint8 RGB of shape H×W×3, may be read-only, and has its own size.
         After an error, the runtime still works.
         """
-
-
-def by_image(outputs: Mapping[str, Any]) -> list[Instances]:
-    """A detector's predictions. It goes with its last user."""
-    return TASKS["detection"].read_outputs(outputs)

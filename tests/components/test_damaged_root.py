@@ -26,7 +26,7 @@ from shardline.store.runs import runs_in
 from shardline.store.versions import Versions
 from shardline.tools.model.server.metrics import Metrics
 from shardline.tools.model.server.versions import ModelVersions
-from shardline.training.export import Exporter
+from shardline.training import export
 
 FIRST = {
     "model.name": "resnet18",
@@ -238,13 +238,13 @@ def test_no_model_is_kept_from_records_that_changed_during_training(home, monkey
     fresh_root(home)
     before = sorted(home.root.glob("trainer/*/"))
     [hashes] = home.root.glob("transform/*/train.md5")
-    export = Exporter.export
+    save_model = export.save_model
 
     def damage_and_export(*arguments):
         truncate(hashes)
-        export(*arguments)
+        save_model(*arguments)
 
-    monkeypatch.setattr(Exporter, "export", damage_and_export)
+    monkeypatch.setattr(export, "save_model", damage_and_export)
     with pytest.raises(ShardlineError, match=f"{hashes} is damaged"):
         run_stages(home.data, home.root, SECOND | {"train.steps": 1})
     assert sorted(home.root.glob("trainer/*/")) == before
