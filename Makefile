@@ -93,11 +93,14 @@ install-tpu-compiler: .venv-tpu/installed
 	touch $@
 
 # The kernel stays out of .venv, where Beam would find IPython and import it in every run.
-install-notebook: .venv-notebook/installed-3.13
+install-notebook: .venv-notebook/.venv/installed
 
-.venv-notebook/installed-3.13: notebooks/requirements-test.txt | $(BIN)/uv $(PYTHON_3_13)
-	$(PYTHON_3_13) -m venv --clear --without-pip .venv-notebook
-	$(UV_INSTALL) --python .venv-notebook/bin/python --requirements $<
+# A folder of packages for each environment's Python, which the test puts on the kernel's path.
+.venv-notebook/.venv/installed: | install
+.venv-notebook/.venv-3.13/installed: | install-3.13
+.venv-notebook/%/installed: notebooks/requirements-test.txt
+	rm -rf $(@D)
+	$(UV_INSTALL) --python $*/bin/python --target $(@D) --requirements $<
 	touch $@
 
 # TensorBoard alone, as it is pinned, on the Python that no other environment has.
@@ -203,7 +206,7 @@ test-heavy: install install-oldest-kfp install-tensorboard install-notebook inst
 	$(PYTEST) -m heavy --ignore tests/integration
 
 # The notebook and TensorBoard with the pinned versions on Python 3.13, as in Colab.
-test-3.13: install-3.13 install-notebook install-tensorboard
+test-3.13: install-3.13 .venv-notebook/.venv-3.13/installed install-tensorboard
 	.venv-3.13/bin/pytest $(IN_PARALLEL) tests/test_notebook.py tests/test_tensorboard.py
 
 test-newest test-lowest: test-%: install-%
