@@ -7,8 +7,6 @@ import typer
 
 from shardline.arguments import parse_assignments
 from shardline.core.console import Shown, plain_console
-from shardline.core.settings.loading import load_settings
-from shardline.core.settings.schema import Settings
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or .zip of labelled images.", show_default=False)]
 SeveralData = Annotated[
@@ -31,10 +29,6 @@ out = plain_console()
 
 def parsed(assignments: list[str] | None) -> dict[str, Any]:
     return parse_assignments(assignments or [])
-
-
-def settings_from(config: str | None, assignments: list[str] | None) -> Settings:
-    return load_settings(config, parsed(assignments))
 
 
 def print_json(value: Any) -> None:

@@ -11,7 +11,6 @@ from command import as_json, shardline
 from networks import notes, run_stages, write_squares
 from PIL import Image
 
-from shardline.cli.summary import print_summary
 from shardline.components.base.execution import execute
 from shardline.models.card import read_card
 from shardline.models.lineage import trained_on
@@ -108,7 +107,7 @@ def test_a_worse_model_is_refused_and_the_best_version_stops_a_slow_decline(home
     assert versions.retained[3].leaders == [versions.retained[2].model]
 
 
-def test_a_run_that_a_time_limit_cut_short_says_so_first(home, capsys):
+def test_a_run_that_a_time_limit_cut_short_says_so_first(home):
     limited = {
         "model.weights": "imagenet",
         "train.steps": 10**6,
@@ -121,8 +120,7 @@ def test_a_run_that_a_time_limit_cut_short_says_so_first(home, capsys):
     assert result.advice[0].kind == "cut_short"
     assert result.cut_short in Path(result.report).read_text().partition("Not blessed.")[0]
     for shown in (result, result.model_copy(update={"blessed": True, "refusals": []})):
-        print_summary(shown, ["colours"], 1)
-        assert result.cut_short in capsys.readouterr().out.strip().splitlines()[0]
+        assert result.cut_short in repr(shown).splitlines()[0]
 
 
 def test_an_unchanged_run_does_not_undo_a_rollback(home):

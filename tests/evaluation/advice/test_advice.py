@@ -5,7 +5,7 @@ import pytest
 from assessed import assessed, classified, detected, trained_model
 from networks import spec_of
 
-from shardline.cli.common import settings_from
+from shardline.core.settings.loading import load_settings, parse_assignments
 from shardline.evaluation.advice import advise
 from shardline.evaluation.advice.training import Training
 from shardline.models.tiling import Tiling
@@ -27,7 +27,8 @@ def advice_on(cases, scores=LEVEL, phase="heads", train_score=None, spec=None, *
 
 def settings_in(message):
     words = shlex.split(" ".join(re.findall("`(.*?)`", message)))
-    return settings_from(None, [words[index + 1] for index, word in enumerate(words) if word == "--set"])
+    assignments = [words[index + 1] for index, word in enumerate(words) if word == "--set"]
+    return load_settings(None, parse_assignments(assignments))
 
 
 def answers(accuracy, images=600):

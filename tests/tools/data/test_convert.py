@@ -1,6 +1,7 @@
 import json
 import random
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ from labelled_data import (
 )
 from PIL import Image
 
-from shardline.cli.commands.data.convert import TargetName
+from shardline.arguments import LabelFormat
 from shardline.core.errors import InputError
 from shardline.dataset.formats import FORMATS
 from shardline.tools.data import convert as converting
@@ -91,7 +92,7 @@ def write_random_classes(folder, rng):
 
 
 def test_every_format_with_a_writer_is_a_target():
-    assert {format.name for format in FORMATS if format.write} == set(TARGETS) == set(TargetName)
+    assert {format.name for format in FORMATS if format.write} == set(TARGETS) == set(get_args(LabelFormat))
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(1, 25))])

@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 import shardline
-from shardline.arguments import DEFAULT_ROOT, MAX_SHARDS
-from shardline.cli.commands.data.convert import TargetName
+from shardline.arguments import DEFAULT_ROOT, MAX_SHARDS, LabelFormat
 from shardline.cli.common import Assignments, Config, Json, Root, SeveralData, finish, parsed
 
 
@@ -54,14 +53,14 @@ def records(
 
 def convert(
     data: SeveralData,
-    to: Annotated[TargetName, typer.Option("--to", help="The format to write.", case_sensitive=False)],
+    to: Annotated[LabelFormat, typer.Option("--to", help="The format to write.", case_sensitive=False)],
     out: Annotated[str, typer.Option("--out", metavar="DIR", help="A new or empty folder.", show_default=False)],
     config: Config = None,
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
     """Write a data set in another format: upright, repaired, and with its splits."""
-    finish(shardline.convert(data, to=to.value, out=out, config=config, settings=parsed(assignments)), as_json)
+    finish(shardline.convert(data, to=to, out=out, config=config, settings=parsed(assignments)), as_json)
 
 
 def xml_to_csv(
