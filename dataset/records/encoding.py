@@ -1,11 +1,11 @@
 """One example as a tf.train.Example: its image, and the fields that its task gives."""
 
 import hashlib
+import os
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -17,8 +17,12 @@ from shardline.core.data.tfrecord import bytes_feature, int_feature, serialize_e
 from shardline.core.errors import ShardlineError
 from shardline.core.images import Size, UnreadableImage, decode_upright, encode_jpeg, for_tensorflow
 from shardline.core.parallel.beam import in_threads
+from shardline.core.process import borrowed_environment
 from shardline.models.sizing import Resize
 from shardline.tasks import TASKS
+
+with borrowed_environment(dict(os.environ)):  # the import sets variables
+    import cv2
 
 _CHECKSUM_BYTES = 4
 

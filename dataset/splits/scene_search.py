@@ -4,15 +4,16 @@ Copies and near copies are always of one scene. Other images are compared only w
 two classes before one wall do not give each other's label away.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from shardline.core.data.dataset import Example
 from shardline.core.parallel.beam import in_threads
+from shardline.core.process import borrowed_environment
 from shardline.core.progress import Progress
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.duplicates import NearCopies
@@ -24,6 +25,9 @@ from shardline.dataset.splits.groups import find_groups
 from shardline.dataset.splits.look_links import link_by_look
 from shardline.dataset.splits.name_links import link_by_name, numbered_runs, run_and_number
 from shardline.dataset.splits.scenes import LONGEST_CHAIN_OF_COPIES, STRONGEST, WEAKEST, Scenes
+
+with borrowed_environment(dict(os.environ)):  # the import sets variables
+    from threadpoolctl import threadpool_limits
 
 
 def find_scenes(

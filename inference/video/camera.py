@@ -1,17 +1,20 @@
 """Read a camera with OpenCV, which knows each operating system's way to one."""
 
 import itertools
+import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from fractions import Fraction
 from typing import Any
 
-import cv2
-
+from shardline.core.process import borrowed_environment
 from shardline.inference.unreadable import UnreadableInput
 from shardline.inference.video.frames import USUAL_RATE, Frame
 from shardline.inference.video.read_ahead import ReadAhead
+
+with borrowed_environment(dict(os.environ)):  # the import sets variables
+    import cv2
 
 LAST_INDEX = 99  # OpenCV reads the hundreds as the number of a back end
 _SILENT = 0  # a log level

@@ -68,6 +68,12 @@ def test_importing_names_leaves_the_heavy_libraries_for_later(names, needed):
     assert loaded & HEAVY_LIBRARIES <= needed
 
 
+def test_importing_every_name_leaves_the_environment_alone():
+    script = "import os\nbefore = dict(os.environ)\nfrom shardline import *\nassert os.environ == before, os.environ"
+    done = subprocess.run([sys.executable, "-c", script], env={"LD_LIBRARY_PATH": "/opt/own"}, capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_run_raises_the_public_error(tmp_path):
     with pytest.raises(shardline.InputError, match="there is no such folder"):
         shardline.run(tmp_path / "missing", root=tmp_path / "root")

@@ -21,6 +21,8 @@ from shardline.core.images import decode_pixels
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
 from shardline.core.text.display import counted, figure, printable
+from shardline.dataset.records.tile_shards import TileEncoder, by_original
+from shardline.dataset.records.tiles import cut_tiles
 from shardline.evaluation.unseen import unseen_splits
 from shardline.inference.examples import predict_examples
 from shardline.inference.runtimes.onnx import OnnxRuntime
@@ -157,10 +159,6 @@ def _calibration_images(examples: list[Example], spec: NetworkSpec) -> list[byte
     """What the network sees of these examples: whole images, or a sample of their tiles."""
     if not spec.tiling:
         return [read_verified(example) for example in examples]
-    # These import OpenCV, which changes the environment of a program that only wants the result.
-    from shardline.dataset.records.tile_shards import TileEncoder, by_original
-    from shardline.dataset.records.tiles import cut_tiles
-
     encoder = TileEncoder(spec.labels, spec.tiling, spec.image_size)
     tiles = cut_tiles(examples, spec.tiling)[:CALIBRATION_IMAGES]
     return [content for group in by_original(tiles) for content, _ in encoder.images(group)]
