@@ -18,7 +18,7 @@ from shardline.cli.commands import run as run_commands
 from shardline.cli.common import out, print_json
 from shardline.core.console import err
 from shardline.core.errors import ShardlineError, full_disk_explained, without_credentials
-from shardline.core.parallel.signals import unwind_on_sigterm
+from shardline.core.process import take_over
 from shardline.core.text.display import printable
 
 
@@ -72,10 +72,9 @@ def _escape_what_the_locale_lacks() -> None:
 def main() -> None:
     """Run a command. An error that Shardline can explain becomes one message and an exit status."""
     atexit.register(gc.freeze)  # spares the last collection, which takes seconds once TensorFlow is loaded
-    gc.set_threshold(50_000)  # importing TensorFlow or Beam makes millions of objects, and hardly any garbage
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # damaged metadata beside sound pixels
     _escape_what_the_locale_lacks()
-    unwind_on_sigterm()  # so that a run stops its stages
+    take_over()
     try:
         with full_disk_explained("this machine", "Free some space, and run the same command again."):
             app()

@@ -31,6 +31,12 @@ def take_over() -> None:
     _taken_over.set()
 
 
+def set_variable(name: str, value: str, replace: bool = False) -> None:
+    """For the Trainer, which always runs in an entry point's process."""
+    if replace or name not in os.environ:
+        os.environ[name] = value
+
+
 def tensorflow_defaults(for_batches: bool = True) -> dict[str, str]:
     """The variables that make TensorFlow fast and quiet, except those that are set already."""
     defaults = {

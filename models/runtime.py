@@ -1,16 +1,13 @@
 """TensorFlow and Keras 2, set up for building networks. Import them from here, and only where they are used.
 
-That takes seconds, and changes the whole process. Code that only runs a SavedModel uses `plain_tensorflow` instead.
+That takes seconds, and loads Keras. Code that only runs a SavedModel uses `plain_tensorflow` instead.
 """
 
 import logging
-import os
 
-from shardline.core.process import KERAS_2, silenced, tensorflow_defaults
+from shardline.core.process import KERAS_2, borrowed_environment, silenced, tensorflow_defaults
 
-os.environ.update(tensorflow_defaults() | KERAS_2)
-
-with silenced():
+with borrowed_environment(tensorflow_defaults() | KERAS_2), silenced():
     import tensorflow as tf
     import tf_keras as keras
 

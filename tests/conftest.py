@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from shardline.core import process
+
+os.environ.update(process.tensorflow_defaults() | process.KERAS_2)  # as the command has them while it trains
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")  # the tests expect the CPU
 signal.signal(signal.SIGINT, signal.default_int_handler)  # tests press Ctrl-C, which a background job inherits ignored

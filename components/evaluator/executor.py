@@ -54,10 +54,7 @@ def execute(stage: Stage) -> Evaluation:
 
 
 def show_in_kfp(evaluation: Evaluation, root: Root, metrics: Any, report: Any) -> None:
-    """Copy the scores and the report into the artifacts that KFP's interface shows.
-
-    Compiled pipelines call this function by its path, so its path and signature must not change.
-    """
+    """Copy the scores and the report into the artifacts that KFP's interface shows."""
     for split, figures in evaluation.metrics.items():
         for name, value in figures.items():
             if value is not None:

@@ -1,22 +1,17 @@
 """The libraries that only an extra installs. They are imported with their telemetry turned off."""
 
 import importlib
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
 from shardline.core.errors import InputError
+from shardline.core.process import borrowed_environment
 
 # Unless told not to, both runtimes store an identifier and report to their makers as soon as they are imported.
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 
 _FOR_CONVERSION = ("onnxruntime", "onnx", "tf2onnx")
 MODULES_BY_EXTRA = {"onnx": _FOR_CONVERSION, "openvino": ("openvino", *_FOR_CONVERSION)}
-
-_environment_lock = threading.Lock()
 
 
 def require_extra(extra: str) -> None:
@@ -27,30 +22,16 @@ def require_extra(extra: str) -> None:
 
 def import_onnxruntime() -> Any:
     _require("onnxruntime", "onnx")
-    with _telemetry_off():
+    with borrowed_environment(NO_TELEMETRY):
         return importlib.import_module("onnxruntime")
 
 
 def import_openvino() -> Any:
     _require("openvino", "openvino")
-    with _telemetry_off():
+    with borrowed_environment(NO_TELEMETRY):
         return importlib.import_module("openvino")
 
 
 def _require(module: str, extra: str) -> None:
     if find_spec(module) is None:
         raise InputError(f"{module} is not installed. In your clone of Shardline, run: pip install '.[{extra}]'")
-
-
-@contextmanager
-def _telemetry_off() -> Iterator[None]:
-    """Each library decides once, as it is imported, so the host program gets its environment back."""
-    with _environment_lock:
-        before = {name: os.environ[name] for name in NO_TELEMETRY if name in os.environ}
-        os.environ.update(NO_TELEMETRY)
-        try:
-            yield
-        finally:
-            for name in NO_TELEMETRY:
-                del os.environ[name]
-            os.environ.update(before)

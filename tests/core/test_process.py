@@ -38,3 +38,11 @@ def test_an_entry_point_keeps_the_variables():
 def test_skipping_the_teardown_keeps_the_output_and_hides_no_failure(ending, status):
     done = run(f"print('said'); {ending}")
     assert (done.stdout, done.returncode) == ("said\n", status)
+
+
+@pytest.mark.heavy
+def test_importing_keras_leaves_a_host_programs_environment_alone(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("TF")]:
+        monkeypatch.delenv(name)
+    done = run("before = dict(os.environ)\nimport shardline.models.runtime\nprint(os.environ == before)")
+    assert (done.stdout, done.stderr) == ("True\n", "")

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from shardline.core.errors import bad_input
+from shardline.core.process import set_variable
 from shardline.core.settings.schema import TrainSettings
 
 LOCAL = "local"
@@ -19,17 +20,17 @@ def find_tpu(settings: TrainSettings, devices: Path = Path("/dev")) -> str | Non
     vfio_chips = sorted(devices.glob("vfio/[0-9]*"))
     chips = vfio_chips + sorted(devices.glob("accel[0-9]*"))
     if not chips:
-        os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")  # or libtpu waits for a metadata server as TensorFlow loads
+        set_variable("TPU_SKIP_MDS_QUERY", "1")  # or libtpu waits for a metadata server as TensorFlow loads
     if name != LOCAL:
-        os.environ.setdefault("TPU_LOAD_LIBRARY", "0")  # on a slice's own host, its runtime holds the chips already
+        set_variable("TPU_LOAD_LIBRARY", "0")  # on a slice's own host, its runtime holds the chips already
         return name
     library = importlib.util.find_spec("libtpu")
     if chips and library and library.origin:
         _require_access(chips)
-        os.environ["TPU_NAME"] = LOCAL
+        set_variable("TPU_NAME", LOCAL, replace=True)
         if vfio_chips:
-            os.environ.setdefault("NEXT_PLUGGABLE_DEVICE_USE_C_API", "true")
-            os.environ.setdefault("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", str(Path(library.origin).with_name("libtpu.so")))
+            set_variable("NEXT_PLUGGABLE_DEVICE_USE_C_API", "true")
+            set_variable("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", str(Path(library.origin).with_name("libtpu.so")))
         return LOCAL
     if settings.accelerator == "auto":
         return None
