@@ -10,7 +10,7 @@ from shardline.models.runtime import keras, tf
 from shardline.training import optimizers
 from shardline.training.augmentation.operations import augment
 from shardline.training.batch import Batch
-from shardline.training.devices.execution import ExecutionPlan, plan_execution
+from shardline.training.devices.execution import ExecutionPlan
 from shardline.training.devices.hardware import Hardware
 from shardline.training.objectives import objective_for
 from shardline.training.plan import SGD_OVER_ADAM, Phase
@@ -30,21 +30,18 @@ class TrainStep:
     def __init__(
         self,
         network: Network,
-        execution: ExecutionPlan | Hardware,
+        execution: ExecutionPlan,
         phase: Phase,
         settings: Settings,
         loss_scale: float | None = None,
         complete: Callable[[Batch], Batch] = dict,
     ) -> None:
         """`loss_scale` is the one to go on from, in float16. `complete` is the feed's."""
-        if isinstance(execution, Hardware):
-            execution = plan_execution(execution, phase, network.spec)
-        hardware = execution.hardware
         self._steps_per_call = execution.steps_per_call
         self._complete = complete
         self._network = network
         self._objective = objective_for(network)
-        self._hardware = hardware
+        self._hardware = hardware = execution.hardware
         self._trains_backbone_norm = phase.trains_backbone_norm
         self._augment = settings.augment
         self._variables = network.trainable_variables(phase.trains_backbone, phase.trains_early_layers)

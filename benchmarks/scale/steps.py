@@ -9,16 +9,15 @@ from pathlib import Path
 from benchmarks.measure import REPEATS
 from shardline.core.progress import Progress
 from shardline.core.settings.loading import load_settings
-from shardline.models.networks.build import build_network
-from shardline.models.weights.restore import restore
 from shardline.models.weights.source import find_weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
 from shardline.training.design import design_network
+from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import find_hardware
 from shardline.training.inputs.feeds import Feeds
+from shardline.training.learner import Learner
 from shardline.training.plan import plan_phases
-from shardline.training.step import TrainStep
 
 
 def milliseconds(model: str, usual: str, crowded: str) -> list[float]:
@@ -36,14 +35,15 @@ def _epochs(model: str, records: Records, root: Root, designed_for: Records) -> 
     settings = load_settings(None, {"model.name": model})
     weights = find_weights(settings.model, Progress())
     hardware = find_hardware(settings.train, tpu=None)
-    network = build_network(design_network(designed_for, weights), hardware.precision, blank_backbone=True)
-    restore(network, weights)
+    learner = Learner(design_network(designed_for, weights), weights, hardware, settings.train.seed)
+    network = learner.network
     images = records.splits["train"].images
     [phase] = plan_phases(network.spec, settings, images, pretrained=True)
     steps = images // phase.batch_size
     phase = replace(phase, steps=steps * (1 + REPEATS))  # so few epochs make do with one view
-    feed = Feeds(network, hardware, records, root, settings, Progress()).for_phase(phase, seed=0, skip=0)
-    step = TrainStep(network, hardware, phase, settings, complete=feed.complete)
+    execution = plan_execution(hardware, phase, network.spec)
+    feed = Feeds(network, hardware, records, root, settings, Progress()).for_phase(phase, execution, seed=0)
+    step = learner.step_for(phase, execution, settings, feed)
     batches = feed.train()
     while True:
         started = time.perf_counter()

@@ -25,7 +25,7 @@ from shardline.training.augmentation.operations import (
     with_recipe_defaults,
     with_seeds,
 )
-from shardline.training.devices.execution import ExecutionPlan, plan_execution
+from shardline.training.devices.execution import ExecutionPlan
 from shardline.training.devices.hardware import Hardware
 from shardline.training.devices.memory import LEAST_FORWARD_BATCH, Workload, require_memory
 from shardline.training.inputs.feature_cache import Extractor, FeatureCache
@@ -84,16 +84,9 @@ class Feeds:
         return replace(inputs, shards=list(in_threads(storage.local_copy, inputs.shards)))
 
     def for_phase(
-        self,
-        phase: Phase,
-        execution: ExecutionPlan | None = None,
-        *,
-        seed: int,
-        skip: int = 0,
-        deadline: float = math.inf,
+        self, phase: Phase, execution: ExecutionPlan, seed: int, skip: int = 0, deadline: float = math.inf
     ) -> Feed:
         """The batches that follow the first `skip` steps. `deadline` is the phase's end on the monotonic clock."""
-        execution = execution or plan_execution(self._hardware, phase, self._network.spec)
         needs_pixels = self._augment.mosaic and not self._network.features_are_maps
         cache_pays = self._epochs(phase) >= LEAST_EPOCHS_TO_CACHE and not needs_pixels
         if execution.feature_cache and cache_pays and (feed := self._features(phase, execution, seed, skip, deadline)):
