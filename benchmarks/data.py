@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from shardline.core.images import IMAGE_SUFFIXES, decode_upright, open_image
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.dataset.formats.voc import labelimg_xml
 
 SOURCE = Path(os.environ.get("SHARDLINE_TEST_DATA") or "../shared/data").resolve()

@@ -5,7 +5,6 @@ import sys
 import threading
 from typing import Any
 
-from shardline.core.process import THREADS_FOR_AN_OP as THREADS_FOR_AN_OP
 from shardline.core.process import borrowed_environment, hidden_modules, silenced, tensorflow_defaults
 
 # TensorFlow imports one of these if it can, only to restore optimisers. That would fix the host's Keras back end.

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from shardline.core import storage
 from shardline.core.data.dataset import read_examples
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.store import feature_files
 from shardline.store.integrity.versions import incomplete_versions
 from shardline.store.keys import is_key

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import field_validator
 
 from shardline.core import storage
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.storage.stored import DamagedFile, Stored
 from shardline.store.manifests import STAGES, Manifest
 from shardline.store.request import Request

@@ -46,6 +46,7 @@ SLOWEST_FIRST = [
     "components/test_tiled_run.py",
     "models/networks/test_detr.py",
     "cli/test_serve_command.py",
+    "cli/test_default_detector.py",
     "test_stored_roots.py",
 ]
 

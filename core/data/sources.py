@@ -15,7 +15,8 @@ from typing import IO, Any, NamedTuple, cast
 
 from shardline.core import storage
 from shardline.core.data.spool import Spool
-from shardline.core.storage.backends import Generation, bucket_backend_for
+from shardline.core.storage.backends import bucket_backend_for
+from shardline.core.storage.file_info import Generation
 from shardline.core.text.decoding import decode
 
 # What reading a damaged, encrypted or vanished source raises.

@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 
 from shardline.core.errors import ShardlineError
 from shardline.core.parallel.beam_flags import Engine, runner_in
-from shardline.core.parallel.beam_flags import flag_value as flag_value
-from shardline.core.parallel.overlap import in_threads as in_threads
 from shardline.core.progress import Progress
 
 Item = TypeVar("Item")

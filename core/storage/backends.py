@@ -10,7 +10,6 @@ from typing import IO, TYPE_CHECKING, Protocol
 
 from shardline.core.storage import disk
 from shardline.core.storage.file_info import FileInfo
-from shardline.core.storage.file_info import Generation as Generation
 
 if TYPE_CHECKING:
     from shardline.core.storage.cloud.bucket import Bucket

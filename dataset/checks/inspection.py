@@ -16,7 +16,8 @@ from shardline.core.data.spool import Spool, selected
 from shardline.core.images import UnreadableImage, load_upright, open_image, orientation_of
 from shardline.core.images.depth import own_white_level
 from shardline.core.images.opening import NO_MEMORY, is_fault_of_the_file
-from shardline.core.parallel.beam import in_threads, map_bundles, on_cluster
+from shardline.core.parallel.beam import map_bundles, on_cluster
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.progress import Progress
 from shardline.dataset.checks.thumbnails import DECODED_SIDE, make_thumbnail
 

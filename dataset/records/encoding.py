@@ -16,7 +16,7 @@ from shardline.core.data.originals import read_verified
 from shardline.core.data.tfrecord import bytes_feature, int_feature, serialize_example
 from shardline.core.errors import ShardlineError
 from shardline.core.images import Size, UnreadableImage, decode_upright, encode_jpeg, for_tensorflow
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.process import borrowed_environment
 from shardline.models.sizing import Resize
 from shardline.tasks import TASKS

@@ -15,7 +15,7 @@ from dataclasses import replace
 from shardline.core import storage
 from shardline.core.data.dataset import SPLITS, Dataset, Example
 from shardline.core.errors import ShardlineError, bad_input, full_disk_explained
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.progress import Progress
 from shardline.core.storage.checksums import checksum_of
 from shardline.core.text.display import counted, printable

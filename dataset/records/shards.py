@@ -12,7 +12,8 @@ from shardline.core import storage
 from shardline.core.data.dataset import SPLITS, Dataset, Example, TaskName
 from shardline.core.data.spool import selected
 from shardline.core.data.tfrecord import frame
-from shardline.core.parallel.beam import in_threads, map_bundles, on_cluster
+from shardline.core.parallel.beam import map_bundles, on_cluster
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.progress import Progress
 from shardline.core.storage.disk import is_temporary
 from shardline.dataset.limits import MB

@@ -12,7 +12,7 @@ from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.data.tfrecord import frame
 from shardline.core.images import Size, decode_upright, encode_jpeg
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.progress import Progress
 from shardline.dataset.records.encoding import cached_or_made, serialize_record
 from shardline.dataset.records.shards import (

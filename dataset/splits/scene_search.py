@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from shardline.core.data.dataset import Example
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.process import borrowed_environment
 from shardline.core.progress import Progress
 from shardline.dataset.annotations import Findings

@@ -63,7 +63,7 @@ def _most_objects(spec: NetworkSpec) -> int:
         return spec.max_merged_detections
     if spec.architecture == "detr":
         return QUERIES
-    return spec.proposals or spec.max_detections
+    return spec.max_detections
 
 
 def small_objects(split: SplitAssessment, spec: NetworkSpec) -> Advice | None:

@@ -16,7 +16,7 @@ from markupsafe import Markup
 from shardline.core.data.dataset import Example
 from shardline.core.data.originals import read_verified
 from shardline.core.images import decode_upright
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.text.display import printable
 from shardline.evaluation.report.rendering import render
 from shardline.models.sizing import Resize

@@ -12,7 +12,7 @@ from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.images import GREY, Size
 from shardline.core.parallel.resources import usable_cores
-from shardline.core.plain_tensorflow import silenced
+from shardline.core.process import silenced
 from shardline.inference.runtimes.metadata import damaged
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.runtimes.tile_merging import merge_tiles

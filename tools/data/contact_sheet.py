@@ -13,7 +13,7 @@ from shardline.core.data.instances import SWAP_AXES
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.images import decode_upright, encode_jpeg
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.text.display import counted, printable
 from shardline.inference.tags import Rectangle, TagLayout
 

@@ -10,7 +10,7 @@ from shardline.core import storage
 from shardline.core.data.dataset import Dataset, Example
 from shardline.core.data.label_map import format_label_map
 from shardline.core.errors import bad_input, full_disk_explained
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.progress import Progress
 from shardline.core.text.display import counted
 from shardline.dataset.annotations import Annotated, annotated_in_pixels, label_counts

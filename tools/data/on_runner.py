@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from shardline.components.base.beam_runner import beam_runner, out_of_reach, require_usable_flags
 from shardline.core import storage
 from shardline.core.console import err
-from shardline.core.parallel.beam import flag_value, runner_in
+from shardline.core.parallel.beam_flags import flag_value, runner_in
 from shardline.core.settings.schema import Settings
 from shardline.core.storage import disk
 from shardline.core.text.display import printable

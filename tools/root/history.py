@@ -9,7 +9,7 @@ from rich.console import Console
 from shardline.core import storage
 from shardline.core.console import Shown, print_table
 from shardline.core.errors import bad_input
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.core.settings.schema import Settings
 from shardline.core.storage.stored import DamagedFile, Stored
 from shardline.core.text.display import as_typed, figure

@@ -6,7 +6,7 @@ import pytest
 
 from shardline.core.data.spool import MOST_BYTES_IN_MEMORY, MOST_IN_A_LIST, Spool, selected, spooled
 from shardline.core.errors import ShardlineError
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 
 MANY = 2 * MOST_IN_A_LIST
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from shardline.core import storage
-from shardline.core.parallel.beam import in_threads
+from shardline.core.parallel.overlap import in_threads
 from shardline.store.manifests import MANIFESTS, STAGES
 from shardline.store.root import Root
 from shardline.store.runs import RECORD, RunRecord, output_file, read_if_intact, status_file
