@@ -48,6 +48,7 @@ SLOWEST_FIRST = [
     "cli/test_serve_command.py",
     "cli/test_default_detector.py",
     "test_stored_roots.py",
+    "test_readme.py",
 ]
 
 

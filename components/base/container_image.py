@@ -26,7 +26,7 @@ def require_pullable(repository: str, puller: str, other_fix: str = "") -> None:
     """Refuse the default name. `puller`, such as "Dataflow's workers", would look for it on Docker Hub, and wait."""
     if repository == DEFAULT_IMAGE:
         cause = f"{puller} cannot pull {image_name()}, because it names no registry"
-        fix = "Push the images to your registry (see docs/cluster.md), and add --set cluster.image=REGISTRY/shardline."
+        fix = "Push the images to your registry (see docs/install.md), and add --set cluster.image=REGISTRY/shardline."
         raise bad_input("cluster.image", cause, f"{fix} {other_fix}".strip())
 
 

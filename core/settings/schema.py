@@ -48,7 +48,7 @@ class ModelSettings(Section):
     image_size: ImageSize | None = None
     """The network's input: one side, or height x width. By default it follows from the data."""
     tiles: Annotated[Literal["auto", "off"] | int, BeforeValidator(_tiles)] = "auto"
-    """Detect in [tiles](tiles.md): `auto` where boxes would be too small, `off`, or a tile's side in pixels."""
+    """Detect in [tiles](training.md): `auto` where boxes would be too small, `off`, or a tile's side in pixels."""
 
 
 class TrainSettings(Section):

@@ -1,5 +1,5 @@
 # GKE with the root in a bucket. Workload Identity grants bucket roles straight to the base's two service
-# accounts, so they need no annotation and no key: see docs/kubeflow.md.
+# accounts, so they need no annotation and no key: see docs/cluster.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: kubeflow

@@ -1,4 +1,4 @@
-"""`images.decode_upright` in TensorFlow's ops, as far as they go. docs/images.md lists the differences."""
+"""`images.decode_upright` in TensorFlow's ops, as far as they go. docs/using-a-model.md lists the differences."""
 
 from shardline.core.images.depth import SENSOR_WHITE_LEVELS
 from shardline.models.graph.orientation import (

@@ -2,7 +2,7 @@
 
 Each model is right on 90% of the boxes or images. Two equal ones differ on some, half of them each way, and in how
 tight each box is. A trial starts from which boxes were found and at what IoU, since matching 50,000 boxes would take
-far longer than the gate does. Run this file for the tables in docs/retraining.md.
+far longer than the gate does. Run this file for the tables in docs/performance.md.
 """
 
 from functools import cache
