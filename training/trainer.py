@@ -120,8 +120,7 @@ class _Trainer:
         predict = self.learner.predict_in_float32  # it may build a network, so before other threads start
         seed = job.settings.train.seed + position.number
         feed = self._feeds.for_phase(phase, execution, seed=seed, skip=position.batches, deadline=deadlines[0])
-        # Tracing the step uses one core, so the others compute features meanwhile.
-        with closing(feed), feed.working_ahead():
+        with closing(feed):
             step = self.learner.step_for(phase, execution, job.settings, feed, position.loss_scale)
             if position.done:
                 with step.averaged():  # as it was saved

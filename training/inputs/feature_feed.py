@@ -1,15 +1,10 @@
 """Batches of cached features. Those that are missing are computed in the background, just ahead of the steps."""
 
-import math
-import sys
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -23,18 +18,6 @@ from shardline.training.inputs.views import View
 from shardline.training.targets import targets_for
 
 BATCHES_AHEAD = 4
-QUICK_TURN = 1e-4  # seconds
-
-
-@contextmanager
-def _quick_turns() -> Iterator[None]:
-    """Beside a busy Python thread, another one waits 5 ms for the interpreter after each file or op."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(QUICK_TURN)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(usual)
 
 
 @dataclass
@@ -48,11 +31,9 @@ class FeatureFeed(CachedFeed):
         self.extractor = self.train_cache.extractor
         self._traced: Callable[[Batch, tf.Tensor], Batch] | None = None
         self._ready: list[int] = np.flatnonzero(self.is_ready).tolist()
-        self._ready_lock = threading.Lock()
         self._missing_at_first = self.is_ready.size - len(self._ready) + self.missing_eval_views
         self._epoch = 0
         self._thread = ThreadPoolExecutor(1)
-        self._stop_working_ahead = threading.Event()
 
     def train(self) -> Iterator[Batch]:
         coming: deque[Future[Batch]] = deque()
@@ -60,7 +41,6 @@ class FeatureFeed(CachedFeed):
             coming.append(self._thread.submit(self._batch, number))
             if len(coming) > BATCHES_AHEAD:
                 yield coming.popleft().result()
-                self._stop_working_ahead.set()  # the step has been traced, and uses all cores from now on
         while coming:
             yield coming.popleft().result()
 
@@ -68,38 +48,12 @@ class FeatureFeed(CachedFeed):
         """It waits for the thread, which must not compute features with a backbone that the next phase is changing."""
         self._thread.shutdown(cancel_futures=True)
 
-    @property
-    def has_work_ahead(self) -> bool:
-        return self._missing_at_first > self.extractor.views
-
-    @contextmanager
-    def working_ahead(self) -> Iterator[None]:
-        with ThreadPoolExecutor(1) as thread:
-            work = thread.submit(self._compute_first_features)
-            try:
-                yield
-            finally:
-                self._stop_working_ahead.set()
-        work.result()
-
-    def _compute_first_features(self) -> None:
-        """Those of one epoch, and then those of an evaluation."""
-        if not self.has_work_ahead:
-            return
-        one_epoch = self.batch_numbers[: math.ceil(self.order.images / self.order.batch_size)]
-        for_steps = (self._features(self.order.batch(number)) for number in one_epoch)
-        with _quick_turns():
-            for _ in chain(for_steps, self.eval()):
-                if self._stop_working_ahead.is_set() or not self.has_work_ahead:
-                    return
-
     def _features(self, views: list[View]) -> Arrays:
         features = self.train_cache.features(views)
-        with self._ready_lock:
-            for view in views:
-                if not self.is_ready[view.number, view.image]:
-                    self.is_ready[view.number, view.image] = True
-                    self._ready.append(view.number * self.order.images + view.image)
+        for view in views:
+            if not self.is_ready[view.number, view.image]:
+                self.is_ready[view.number, view.image] = True
+                self._ready.append(view.number * self.order.images + view.image)
         return features
 
     @property

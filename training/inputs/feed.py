@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,10 +30,6 @@ class Feed(ABC):
 
     def close(self) -> None:  # noqa: B027  # most feeds have nothing there
         """Stop its threads, and give back the device's memory, before the next phase."""
-
-    def working_ahead(self) -> AbstractContextManager[None]:
-        """Inside, and until the first step has been taken, another thread does work that the phase is sure to need."""
-        return nullcontext()
 
     @property
     def backbone_work(self) -> BackboneWork:

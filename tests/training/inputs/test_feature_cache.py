@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from networks import run_stages, spec_of, write_squares
-from processes import eventually
 
 from shardline.core.progress import Progress
 from shardline.models.networks.build import build_network
@@ -120,28 +118,6 @@ def test_views_are_made_as_they_are_needed_and_survive_an_interruption(network, 
     assert computed(network, data) == TRAIN + EVAL
 
 
-def test_working_ahead_computes_one_epoch_and_the_eval_images(network, data):
-    feed = feed_of(network, data)
-    assert feed.has_work_ahead
-    with feed.working_ahead():
-        eventually(lambda: feed.extractor.views >= TRAIN + EVAL)
-    assert feed.extractor.views == TRAIN + EVAL
-    assert computed(network, data) == TRAIN  # the second view
-    assert not feed_of(network, data).has_work_ahead
-
-
-def test_working_ahead_beside_the_steps_changes_no_batch_and_computes_nothing_twice(network, data):
-    expected = read_all(feed_of(network, data))
-    shutil.rmtree(data.parent / "root/cache/features")
-    feed = feed_of(network, data)
-    usual_turn = sys.getswitchinterval()
-    with feed.working_ahead():
-        found = read_all(feed)
-    np.testing.assert_equal(found, expected)
-    assert feed.extractor.views == 2 * TRAIN + EVAL
-    assert sys.getswitchinterval() == usual_turn
-
-
 def test_a_file_gives_back_what_was_written(tmp_path):
     rng = np.random.default_rng(0)
     arrays = {"odd": rng.integers(0, 2**16, (3, 5, 1), np.uint16), "floats": rng.random((2, 7), np.float32)}
@@ -194,15 +170,6 @@ def test_out_of_time_it_makes_do_with_the_views_that_it_has(network, data):
     feed = feed_of(network, data, deadline=0)
     assert len(list(feed.train())) == TWO_VIEWS.steps
     assert feed.extractor.views == TWO_VIEWS.batch_size
-
-
-def test_out_of_time_it_uses_all_the_views_that_were_computed_ahead(network, data):
-    feed = feed_of(network, data, deadline=0)
-    with feed.working_ahead():
-        eventually(lambda: feed.extractor.views >= TRAIN + EVAL)
-    assert feed.is_ready.sum(axis=1).tolist() == [TRAIN, 0]
-    assert len(list(feed.train())) == TWO_VIEWS.steps
-    assert feed.extractor.views == TRAIN + EVAL
 
 
 @pytest.mark.heavy
