@@ -16,8 +16,6 @@ from shardline.training.augmentation.draws import draw, is_mirrored
 from shardline.training.batch import Batch
 from shardline.training.targets import targets_for
 
-TENSOR_ALIGNMENT = 64  # bytes
-
 cv2.setNumThreads(0)  # batches are warped side by side instead
 
 
@@ -64,20 +62,13 @@ def _sampling(matrices: tf.Tensor) -> tf.Tensor:
     return tf.stack([tf.stack([of_x, of_y, of_x * x + of_y * y - 0.5], axis=-1) for of_x, of_y in rows], axis=1)
 
 
-def _aligned_like(array: np.ndarray) -> np.ndarray:
-    """TensorFlow takes an array over without copying it only if it starts on such a boundary."""
-    room = np.empty(array.size + TENSOR_ALIGNMENT, np.uint8)
-    start = -room.ctypes.data % TENSOR_ALIGNMENT
-    return room[start : start + array.size].reshape(array.shape)
-
-
 def warp_on_host(images: tf.Tensor, matrices: tf.Tensor, contrasts: tf.Tensor, repeat_edges: bool) -> tf.Tensor:
     """With OpenCV, in uint8: several times faster on a CPU than any TensorFlow op."""
     border = cv2.BORDER_REPLICATE if repeat_edges else cv2.BORDER_CONSTANT
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
     def warp_batch(batch: np.ndarray, samplings: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        result = _aligned_like(batch)
+        result = np.empty(batch.shape, np.uint8)
         for image, sampling, factor, target in zip(batch, samplings, factors.tolist(), result, strict=True):
             # A pixel of four bytes is read in one piece, which saves far more than the two conversions cost.
             widened = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
