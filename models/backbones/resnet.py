@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from shardline.models.backbones.backbone import Assignments, Backbone, BuiltBackbone
 from shardline.models.backbones.safetensors_file import read_tensors
@@ -80,18 +80,10 @@ def pad_like_pytorch(model: "keras.Model") -> None:
             layer.pool_function = max_pool
 
 
-class _Unit(NamedTuple):
-    """A convolution and its normalisation, with timm's names for them."""
-
-    conv: "keras.layers.Layer"
-    norm: "keras.layers.Layer"
-    conv_name: str
-    norm_name: str
-
-
-def _units(model: "keras.Model") -> Iterator[_Unit]:
+def _units(model: "keras.Model") -> Iterator[tuple["keras.layers.Layer", "keras.layers.Layer", str, str]]:
+    """Each convolution and its normalisation, and then timm's names for the two."""
     stem, stem_norm, *blocks = (layer for layer in model.layers if layer.weights)
-    yield _Unit(stem, stem_norm, "conv1", "bn1")
+    yield stem, stem_norm, "conv1", "bn1"
     stage = 0
     index = 0
     for block in blocks:
@@ -102,9 +94,9 @@ def _units(model: "keras.Model") -> Iterator[_Unit]:
         name = f"layer{stage}.{index}"
         for number in (1, 2, 3):
             if conv := getattr(block, f"_conv{number}", None):
-                yield _Unit(conv, getattr(block, f"_norm{number}"), f"{name}.conv{number}", f"{name}.bn{number}")
+                yield conv, getattr(block, f"_norm{number}"), f"{name}.conv{number}", f"{name}.bn{number}"
         if block._use_projection:
-            yield _Unit(block._shortcut, block._norm0, f"{name}.downsample.0", f"{name}.downsample.1")
+            yield block._shortcut, block._norm0, f"{name}.downsample.0", f"{name}.downsample.1"
 
 
 def timm_values(model: "keras.Model", tensors: Mapping[str, "np.ndarray"]) -> Assignments:
