@@ -46,11 +46,7 @@ class BiFPN(keras.Model):
                 up[level] = fuse(*across, _halved(up[level - 1]))
             maps = up
         super().__init__(inputs=inputs, outputs={str(level): maps[level] for level in levels})
-        self._output_specs = {str(level): maps[level].shape for level in levels}
-
-    @property
-    def output_specs(self) -> dict[str, tf.TensorShape]:
-        return self._output_specs
+        self.output_specs = {str(level): maps[level].shape for level in levels}
 
 
 def _halved(x: tf.Tensor) -> tf.Tensor:
