@@ -61,14 +61,10 @@ class Pace:
         """How far those steps move the phase. `seconds_owed` will go on something other than steps."""
         places_left = self.steps - self.position.done
         pace: float = LEVELLED_PACE if self.levelled_off else 1
-        seconds_left = self.deadline - now - seconds_owed - self._last_evaluation_seconds
+        # The first evaluation also computes features and traces, so only the quickest says what the last will take.
+        seconds_left = self.deadline - now - seconds_owed - min(self._evaluations, default=0)
         if self._step_seconds:
             steps_left = steps_taken + max(seconds_left, 0) / self._step_seconds
             pace = max(pace, places_left / steps_left)
         places, self._fraction = divmod(steps_taken * pace + self._fraction, 1)
         return min(int(places), places_left)
-
-    @property
-    def _last_evaluation_seconds(self) -> float:
-        """The first evaluation also computes features and traces, so only the quickest says what another will take."""
-        return min(self._evaluations, default=0)
