@@ -51,7 +51,7 @@ def describe_tiling(tiling: Tiling, size: Size, dataset: Dataset, settings: Sett
         what += ", and the whole image for large objects"
     if settings.model.tiles != "auto":
         return f"{what}, as model.tiles asks"
-    largest = _largest_input(settings.preset)
+    _, largest = DETECTION_SIDES[settings.preset]
     train = dataset.split_view("train")
     small = _small_side(box_sizes(train, (largest, largest)), box_classes(train))
     why = f"in a whole image at {largest} px, the small boxes would be {small:.0f} px across"
@@ -70,27 +70,21 @@ def _tile_side(dataset: Dataset, settings: Settings) -> int | None:
     train = dataset.split_view("train")
     if not _needs_tiles(train, settings.preset):
         return None
-    return round_up(_largest_tile_input(settings.preset) / min(_wanted_scale(train, settings.preset), 1))
-
-
-def _largest_input(preset: str) -> int:
-    return DETECTION_SIDES[preset][1]
-
-
-def _largest_tile_input(preset: str) -> int:
-    return TILE_INPUT_SIDES[preset][1]
+    _, largest_tile = TILE_INPUT_SIDES[settings.preset]
+    return round_up(largest_tile / min(_wanted_scale(train, settings.preset), 1))
 
 
 def _needs_tiles(examples: Sequence[Example], preset: str) -> bool:
     """Whether boxes are too small at the largest input, and lie in images that have more detail to give."""
-    largest = _largest_input(preset)
+    _, largest = DETECTION_SIDES[preset]
+    _, largest_tile = TILE_INPUT_SIDES[preset]
     sizes = box_sizes(examples, (largest, largest))
     if _small_side(sizes, box_classes(examples)) >= TOO_SMALL:
         return False
     box_counts = [len(example.instances.objects) for example in examples]
     image_sides = np.repeat([max(example.height, example.width) for example in examples], box_counts)
     around_small_boxes = image_sides[sizes.min(axis=1) < TOO_SMALL]
-    return bool(np.median(around_small_boxes) >= LEAST_SHRINKING * _largest_tile_input(preset))
+    return bool(np.median(around_small_boxes) >= LEAST_SHRINKING * largest_tile)
 
 
 def _small_side(sizes: np.ndarray, classes: np.ndarray) -> float:
