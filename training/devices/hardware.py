@@ -71,8 +71,9 @@ def find_hardware(settings: TrainSettings, tpu: str | None) -> Hardware:
     else:
         if gpus:
             tf.config.set_visible_devices([], "GPU")
-        elif settings.accelerator == "auto":
-            warning = _unused_gpu_warning()
+        elif settings.accelerator == "auto" and (obstacle := gpu_obstacle()):
+            unused = f"training on the CPU: this machine has an NVIDIA GPU, but {obstacle.cause}"
+            warning = f"{unused}. {obstacle.fix} train.accelerator=cpu turns this warning off."
         kind = "cpu"
         strategy = _across_hosts() or tf.distribute.get_strategy()
         automatic = cpu_precision()
@@ -91,14 +92,6 @@ def _no_gpu() -> InputError:
     if obstacle := gpu_obstacle():
         return bad_input("train.accelerator", f"{cause}: there is a card, but {obstacle.cause}", obstacle.fix)
     return bad_input("train.accelerator", cause, "Run it where an NVIDIA card is visible, or set it to auto.")
-
-
-def _unused_gpu_warning() -> str | None:
-    obstacle = gpu_obstacle()
-    if obstacle is None:
-        return None
-    unused = f"training on the CPU: this machine has an NVIDIA GPU, but {obstacle.cause}"
-    return f"{unused}. {obstacle.fix} train.accelerator=cpu turns this warning off."
 
 
 def _across_hosts() -> tf.distribute.Strategy | None:
