@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -37,32 +36,6 @@ class Cleaned(BaseModel):
     bytes: int
 
 
-@dataclass(frozen=True)
-class _Unneeded:
-    """What can be removed from a root."""
-
-    root: Root
-    runs: list[str]  # their ids
-    versions: dict[str, list[int]]  # by name
-    artifacts: list[str]  # folders below the root
-    predictions: list[str]  # the locations of their folders
-    cached_files: dict[str, int]  # the size of each, by location
-
-    @property
-    def folders(self) -> list[str]:
-        """The locations of the runs, the artifacts and the predictions."""
-        runs = [self.root.run(run_id) for run_id in self.runs]
-        artifacts = [storage.join(self.root.location, artifact) for artifact in self.artifacts]
-        return runs + artifacts + self.predictions
-
-    def size(self) -> int:
-        folders = self.folders
-        for name, numbers in self.versions.items():
-            folders += [self.root.serving(name, number) for number in numbers]
-        in_folders = sum(file.size for folder in folders for file in storage.list_files(folder))
-        return in_folders + sum(self.cached_files.values())
-
-
 def clean(
     root: Root, name: str | None, runs: int, versions: int, features: bool = False, dry_run: bool = False
 ) -> Cleaned:
@@ -74,59 +47,50 @@ def clean(
         versions_by_name = {each: Versions(root, each) for each in root.names()}
         for name_versions in versions_by_name.values():
             locks.enter_context(name_versions.locked())
-        unneeded = _find_unneeded(root, versions_by_name, name, runs, versions, features)
-        size = unneeded.size()
+        kept_runs, old_runs = _kept_and_old_runs(runs_in(root), name, runs)
+        in_use = _folders_needed_by([run for run in kept_runs if not run.finished])
+        old_versions = {}
+        for each, name_versions in versions_by_name.items():
+            if name in (None, each) and (old := _old_versions(name_versions, versions, in_use)):
+                old_versions[each] = old
+
+        needed = _folders_needed_by(kept_runs)
+        for each, name_versions in versions_by_name.items():
+            needed.update(_artifacts_needed_by(name_versions, old_versions.get(each, [])))
+        artifacts = sorted(set(all_artifacts(root)) - needed)
+        folders = [root.run(run.id) for run in old_runs]
+        folders += [storage.join(root.location, artifact) for artifact in artifacts]
+        folders += unneeded_folders(root, needed)
+        cached_files = _unused_resized_images(root, needed) | _local_leftovers(root, features)
+
+        served = [root.serving(each, number) for each, numbers in old_versions.items() for number in numbers]
+        in_folders = sum(file.size for folder in folders + served for file in storage.list_files(folder))
         if not dry_run:
-            _remove(unneeded, versions_by_name)
+            for each, numbers in old_versions.items():
+                for number in numbers:
+                    versions_by_name[each].remove(number)
+            for folder in folders:
+                _remove_folder(folder)
+            list(in_threads(storage.remove, cached_files, storage.is_remote(root.location)))
     return Cleaned(
-        runs=unneeded.runs,
-        versions=unneeded.versions,
-        artifacts=unneeded.artifacts,
-        cached_files=len(unneeded.cached_files),
-        bytes=size,
-    )
-
-
-def _find_unneeded(
-    root: Root,
-    versions_by_name: dict[str, Versions],
-    only_name: str | None,
-    keep_runs: int,
-    keep_versions: int,
-    features: bool,
-) -> _Unneeded:
-    kept_runs, old_runs = _kept_and_old_runs(runs_in(root), only_name, keep_runs)
-    in_use = _folders_needed_by([run for run in kept_runs if not run.finished])
-    needed = _folders_needed_by(kept_runs)
-
-    old_versions: dict[str, list[int]] = {}
-    for name, versions in versions_by_name.items():
-        old = _old_versions(versions, keep_versions, in_use) if only_name in (None, name) else []
-        if old:
-            old_versions[name] = old
-        for number in [*versions.retained, *incomplete_versions(versions)]:  # those are restored from their artifacts
-            if number not in old:
-                needed.update(versions.reserved[number].artifacts)
-
-    return _Unneeded(
-        root=root,
         runs=[run.id for run in old_runs],
         versions=old_versions,
-        artifacts=sorted(set(all_artifacts(root)) - needed),
-        predictions=unneeded_folders(root, needed),
-        cached_files=_unused_resized_images(root, needed) | _local_leftovers(root, features),
+        artifacts=artifacts,
+        cached_files=len(cached_files),
+        bytes=in_folders + sum(cached_files.values()),
     )
 
 
-def _remove(unneeded: _Unneeded, versions_by_name: dict[str, Versions]) -> None:
-    for name, numbers in unneeded.versions.items():
-        for number in numbers:
-            versions_by_name[name].remove(number)
-    for folder in unneeded.folders:
-        storage.remove(storage.join(folder, MANIFEST))  # first, so that a half-removed artifact never looks complete
-        storage.remove(folder)
-        storage.remove(f"{folder}.lock")
-    list(in_threads(storage.remove, unneeded.cached_files, storage.is_remote(unneeded.root.location)))
+def _artifacts_needed_by(versions: Versions, old: list[int]) -> Iterator[str]:
+    for number in [*versions.retained, *incomplete_versions(versions)]:  # those are restored from their artifacts
+        if number not in old:
+            yield from versions.reserved[number].artifacts
+
+
+def _remove_folder(folder: str) -> None:
+    storage.remove(storage.join(folder, MANIFEST))  # first, so that a half-removed artifact never looks complete
+    storage.remove(folder)
+    storage.remove(f"{folder}.lock")
 
 
 def _kept_and_old_runs(runs: list[Run], only_name: str | None, keep: int) -> tuple[list[Run], list[Run]]:
