@@ -5,8 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from shardline.core.errors import ShardlineError
 from shardline.core.parallel.beam_flags import Engine, runner_in
@@ -16,6 +15,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _engine: ContextVar[Engine | None] = ContextVar("engine", default=None)
+# The in-process engine pickles whatever passes through it, so only bundle numbers and a key of this do.
+_steps: dict[str, Callable[[int], None]] = {}
 
 
 @contextmanager
@@ -34,31 +35,6 @@ def on_cluster() -> bool:
     return engine is not None and bool(runner_in(engine.flags))
 
 
-@dataclass
-class _Job:
-    """One step on the in-process engine."""
-
-    work: Callable[[Any, Progress], Any]
-    bundles: Sequence[Any]
-    progress: Progress
-    results: dict[int, Any] = field(default_factory=dict)  # by bundle number
-    failure: ShardlineError | OSError | None = None
-
-
-# The in-process engine pickles whatever passes through it, so only bundle numbers do.
-_jobs: dict[str, _Job] = {}
-
-
-def _run_bundle(number: int, job_id: str) -> None:
-    job = _jobs[job_id]
-    if job.failure is not None:
-        return
-    try:
-        job.results[number] = job.work(job.bundles[number], job.progress)
-    except (ShardlineError, OSError) as error:  # Beam would wrap it in a traceback
-        job.failure = error
-
-
 def map_bundles(
     label: str, work: Callable[[Item, Progress], Result], bundles: Sequence[Item], progress: Progress
 ) -> list[Result]:
@@ -75,25 +51,40 @@ def map_bundles(
         from shardline.core.parallel.beam_cluster import map_on_cluster
 
         return map_on_cluster(label, work, bundles, progress, engine)
-    return _map_in_process(label, _Job(work, bundles, progress))
+
+    results: dict[int, Result] = {}
+    failures: list[Exception] = []
+
+    def step(number: int) -> None:
+        if not failures:
+            try:
+                results[number] = work(bundles[number], progress)
+            except (ShardlineError, OSError) as error:  # Beam would wrap it in a traceback
+                failures.append(error)
+
+    _run_in_process(label, step, len(bundles))
+    if failures:
+        raise failures[0]
+    return [results[number] for number in range(len(bundles))]
 
 
-def _map_in_process(label: str, job: _Job) -> list[Any]:
+def _run_step(number: int, job_id: str) -> None:
+    _steps[job_id](number)
+
+
+def _run_in_process(label: str, step: Callable[[int], None], count: int) -> None:
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
     job_id = uuid.uuid4().hex
-    _jobs[job_id] = job
+    _steps[job_id] = step
     options = PipelineOptions([], direct_running_mode="in_memory", pipeline_type_check=False)
     try:
         # Plain DirectRunner would first try to download a Prism binary.
         with beam.Pipeline(FnApiRunner(), options=options) as pipeline:
-            numbers = pipeline | beam.Create(range(len(job.bundles)), reshuffle=False)
-            numbers | label >> beam.Map(_run_bundle, job_id)
+            numbers = pipeline | beam.Create(range(count), reshuffle=False)
+            numbers | label >> beam.Map(_run_step, job_id)
     finally:
-        del _jobs[job_id]
-    if job.failure:
-        raise job.failure
-    return [job.results[number] for number in range(len(job.bundles))]
+        del _steps[job_id]
