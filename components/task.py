@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from shardline.components.base.execution import execute, recorded, shown
+from shardline.components.base.execution import execute, recorded, title_of
 from shardline.components.base.parameters import cluster_request, decode_parameter
 from shardline.core import process, storage
+from shardline.core.console import progress_bar
 from shardline.core.errors import ShardlineError
 from shardline.core.settings.schema import Settings
 from shardline.store.manifests import MANIFESTS, Push
@@ -26,7 +27,7 @@ def execute_task(name: str, parameters: tuple[str, ...], inputs: Mapping[str, An
     try:
         request = _request(name, *map(decode_parameter, parameters))
         manifests = {stage: MANIFESTS[stage].read(artifact.path) for stage, artifact in inputs.items()}
-        with shown(name) as display:
+        with progress_bar(title_of(name)) as display:
             manifest = execute(name, request, manifests, display)
     except ShardlineError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 
-from rich.console import Console
-
 from shardline.components.base.beam_runner import beam_runner
 from shardline.components.base.stage import Stage
-from shardline.core.bars import Bars
 from shardline.core.errors import ShardlineError, full_disk_explained
 from shardline.core.parallel.workers import worker_index
 from shardline.core.progress import Progress
@@ -29,13 +26,6 @@ def keeps_records(name: str) -> bool:
 def title_of(name: str) -> str:
     """The stage's name for people: example_gen is ExampleGen."""
     return name.title().replace("_", "")
-
-
-@contextmanager
-def shown(name: str) -> Iterator[Progress]:
-    """The stage's progress on this process's standard error, which in a pod is its log."""
-    with Bars(Console(stderr=True)) as bars:
-        yield bars.watch(title_of(name))
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from shardline.components.base.execution import Executor, execute, keeps_records, shown
+from shardline.components.base.execution import Executor, execute, keeps_records, title_of
+from shardline.core.console import progress_bar
 from shardline.core.errors import bad_input
 from shardline.pipelines.result import StageResult, read_stage_result
 from shardline.store.manifests import MANIFESTS, STAGES, Manifest
@@ -22,7 +23,7 @@ def run_stage(stage: str, request: Request, executor: Executor | None = None) ->
         raise bad_input(stage, "there is no such stage", f"The stages are {', '.join(STAGES)}.")
     inputs = _earlier_outputs(stage, request)
     started = time.monotonic()
-    with shown(stage) as display:
+    with progress_bar(title_of(stage)) as display:
         manifest = execute(stage, request, inputs, display, executor)
     if keeps_records(stage):
         return read_stage_result(request, manifest)
