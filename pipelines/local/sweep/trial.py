@@ -9,9 +9,9 @@ from shardline.components.trainer.job import job_for, training_in
 from shardline.core import storage
 from shardline.core.errors import ShardlineError
 from shardline.core.progress import Progress
-from shardline.core.storage.stored import DamagedFile
 from shardline.store.keys import content_key
 from shardline.store.manifests import MANIFEST, TrainerManifest, TrainingPoint
+from shardline.store.runs import read_if_intact
 from shardline.store.sweeps import Trial
 from shardline.training.job import Job
 from shardline.training.loop.pruning import Pruner
@@ -56,7 +56,7 @@ class TrialRunner:
         """The trial, and whether it was reused."""
         # The Trainer's key does not say which serving version, or which fast run, training starts from.
         memo = storage.join(job.root.cache("trials"), f"{content_key(job.key, job.weights.identity)}.json")
-        earlier = _read_memo(memo)
+        earlier = read_if_intact(Trial, memo)
         if earlier and earlier.state == "finished":
             return earlier, True
         model, _ = finished(TrainerManifest, folder)
@@ -95,10 +95,3 @@ def _trial_of(model: TrainerManifest) -> Trial:
 
 def _score_at(step: int, history: list[TrainingPoint]) -> float:
     return next(point.score or 0 for point in history if point.step == step)
-
-
-def _read_memo(location: str) -> Trial | None:
-    try:
-        return Trial.read_if_there(location)
-    except DamagedFile:
-        return None
