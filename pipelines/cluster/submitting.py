@@ -1,6 +1,7 @@
 """Start a run on a cluster, and follow it."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from shardline.components.base.container_image import require_pullable
@@ -67,7 +68,9 @@ def follow(server: Server, request: Request, bars: Bars) -> RunResult | None:
     watcher = Watcher(request, bars)
     state, message, status = _wait_for_end(server, request.run_id, watcher)
     if state == "SUCCEEDED":
-        return _result_if_readable(request) if status else None
+        with suppress(ShardlineError, OSError):
+            return read_result(request) if status else None
+        return None
     if state == "FAILED":
         raise_failure(status)
     detail = f" ({message})" if message else ""
@@ -90,13 +93,6 @@ def verdict_on_server(server: Server, request: Request) -> bool:
     return all(verdicts)  # the Evaluator's and the Pusher's, which can only be stricter
 
 
-def _result_if_readable(request: Request) -> RunResult | None:
-    try:
-        return read_result(request)
-    except (ShardlineError, OSError):
-        return None
-
-
 def _wait_for_end(server: Server, run_id: str, watcher: Watcher) -> tuple[str, str, StageStatus | None]:
     """Poll until the run has ended. Returns its state and error message, and the furthest stage's status."""
     poll_seconds = FIRST_POLL_SECONDS
@@ -110,15 +106,10 @@ def _wait_for_end(server: Server, run_id: str, watcher: Watcher) -> tuple[str, s
             failed_polls += 1
             if failed_polls > MAX_FAILED_POLLS:
                 raise ShardlineError(f"{error} The run goes on: {server.link(run_id)}") from error
-        status = _refresh_if_readable(watcher)
+        status = None
+        with suppress(ShardlineError, OSError):  # a user may be allowed to start a run, but not to read its bucket
+            status = watcher.refresh()
         if state in ENDED:
             return state, message, status
         time.sleep(poll_seconds)
         poll_seconds = min(2 * poll_seconds, MAX_POLL_SECONDS)
-
-
-def _refresh_if_readable(watcher: Watcher) -> StageStatus | None:
-    try:
-        return watcher.refresh()
-    except (ShardlineError, OSError):  # a user may be allowed to start a run, but not to read its bucket
-        return None
