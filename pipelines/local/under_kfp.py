@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 from shardline.components.base.parameters import encode_parameter
@@ -15,27 +15,6 @@ DRIVER = "shardline.pipelines.local.driver"
 
 def run_under_kfp(request: Request, watcher: Watcher, runner: str) -> None:
     """`runner` is subprocess or docker."""
-    with (
-        _runner_config(runner, request) as runner_config,
-        tempfile.TemporaryDirectory() as scratch,
-        children_of(request, watcher) as children,
-    ):
-        config = runner_config | {"parameters": _pipeline_parameters(request)}
-        driver = children.start(DRIVER, scratch)
-        send(driver, json.dumps(config).encode() + b"\n")
-        children.wait_for(driver)
-
-
-def _runner_config(runner: str, request: Request) -> AbstractContextManager[dict[str, Any]]:
-    """The part of the driver's input that says how to start the stages."""
-    if runner == "subprocess":
-        return nullcontext({"images": {}, "docker": None})
-    from shardline.pipelines.local.containers import docker_config
-
-    return docker_config(request)
-
-
-def _pipeline_parameters(request: Request) -> dict[str, str]:
     parameters = {
         "data": request.data,
         "root": request.root.location,
@@ -43,4 +22,15 @@ def _pipeline_parameters(request: Request) -> dict[str, str]:
         "run_id": request.run_id,
         "settings": request.settings.model_dump_json(),
     }
-    return {key: encode_parameter(value) for key, value in parameters.items()}
+    encoded = {key: encode_parameter(value) for key, value in parameters.items()}
+    config: dict[str, Any] = {"parameters": encoded, "images": {}, "docker": None}
+    with ExitStack() as exits:
+        if runner == "docker":
+            from shardline.pipelines.local.containers import docker_config
+
+            config |= exits.enter_context(docker_config(request))
+        scratch = exits.enter_context(tempfile.TemporaryDirectory())
+        children = exits.enter_context(children_of(request, watcher))
+        driver = children.start(DRIVER, scratch)
+        send(driver, json.dumps(config).encode() + b"\n")
+        children.wait_for(driver)
