@@ -93,14 +93,16 @@ def asks_for_tpu(settings: Settings) -> bool:
     return bool(settings.train.tpu or settings.train.accelerator == "tpu" or os.environ.get("TPU_NAME"))
 
 
+def all_locations(request: Request) -> list[str]:
+    """Everything that a run reads or writes."""
+    return [request.data, request.root.location, *(location for _, location in input_locations(request.settings))]
+
+
 def needs_network(request: Request) -> bool:
     """Whether a stage has to reach a bucket, a Beam runner or a TPU."""
-    settings = request.settings
-    if settings.beam.options or asks_for_tpu(settings):
+    if request.settings.beam.options or asks_for_tpu(request.settings):
         return True
-    locations = [request.data, request.root.location]
-    locations += [location for _, location in input_locations(settings)]
-    return any(storage.is_remote(location) for location in locations)
+    return any(map(storage.is_remote, all_locations(request)))
 
 
 def require_reachable(data: str, root: str, settings: Settings) -> None:

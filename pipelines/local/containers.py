@@ -11,7 +11,7 @@ from docker.types import DeviceRequest, Mount
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from shardline.components.base.container_image import NO_LOCAL_TPU, image_name
-from shardline.components.base.parameters import input_locations, needs_network
+from shardline.components.base.parameters import all_locations, input_locations, needs_network
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.parallel.signals import STOP_SECONDS
@@ -79,7 +79,7 @@ def _container_arguments(engine: Any, request: Request) -> dict[str, Any]:
         if credentials:
             environment["GOOGLE_APPLICATION_CREDENTIALS"] = credentials
             readable.append(credentials)
-    if _uses_s3(request):
+    if any(location.startswith("s3://") for location in all_locations(request)):
         aws_variables = _aws_variables()
         environment |= aws_variables
         readable += [path for name, path in aws_variables.items() if name.endswith(AWS_PATH_SUFFIXES)]
@@ -137,12 +137,6 @@ def _device_arguments(accelerator: str) -> dict[str, Any]:
 def _tpu_devices() -> list[Path]:
     devices = Path("/dev")
     return [*devices.glob("accel[0-9]*"), *devices.glob("vfio/*")]
-
-
-def _uses_s3(request: Request) -> bool:
-    locations = [request.data, request.root.location]
-    locations += [location for _, location in input_locations(request.settings)]
-    return any(location.startswith("s3://") for location in locations)
 
 
 def _aws_variables() -> dict[str, str]:
