@@ -153,11 +153,8 @@ def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress
     )
 
 
-class _Stamp(NamedTuple):
-    """Changes when a file is written to. Stamps sort from the oldest to the newest."""
-
-    modified: int
-    size: int
+# A file's time and size. It changes when the file is written to, and sorts from the oldest to the newest.
+_Stamp = tuple[int, int]
 
 
 class _Uploader:
@@ -177,7 +174,7 @@ class _Uploader:
                 path = os.path.join(parent, name)
                 with suppress(FileNotFoundError):
                     stat = os.stat(path)
-                    stamps[os.path.relpath(path, self._local)] = _Stamp(stat.st_mtime_ns, stat.st_size)
+                    stamps[os.path.relpath(path, self._local)] = (stat.st_mtime_ns, stat.st_size)
         return stamps
 
     def sync(self, snapshot: dict[str, _Stamp]) -> None:
