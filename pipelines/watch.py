@@ -33,7 +33,8 @@ class Watcher:
                 status = StageStatus.read_if_there(status_file(self._request.root, self._request.run_id, stage))
                 if status is None:
                     break
-                self._show(stage, status)
+                _draw(self._bar(stage), self._statuses.get(stage, StageStatus()), status)
+                self._statuses[stage] = status
             furthest = self._statuses[stage]
         return furthest
 
@@ -44,11 +45,6 @@ class Watcher:
         if stage not in self._stage_bars:
             self._stage_bars[stage] = self._bars.watch(title_of(stage))
         return self._stage_bars[stage]
-
-    def _show(self, stage: str, status: StageStatus) -> None:
-        previous = self._statuses.get(stage, StageStatus())
-        _draw(self._bar(stage), previous, status)
-        self._statuses[stage] = status
 
 
 def raise_failure(status: StageStatus | None) -> None:
