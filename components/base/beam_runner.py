@@ -4,8 +4,10 @@ import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+from shardline.components.base.container_image import image_name, is_cpu_image, require_pullable
 from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.core.parallel import beam_versions
 from shardline.core.parallel.beam import running_with
 from shardline.core.parallel.beam_flags import flag_value, runner_in
 from shardline.core.settings.data import is_anchored
@@ -23,8 +25,6 @@ def require_usable_flags(settings: Settings) -> None:
     if flags and not flag_value(flags, "runner"):
         raise bad_input("beam.options", "the flags name no runner", "Add one, such as --runner=DataflowRunner.")
     if runner_in(flags) == "dataflow" and not flag_value(flags, "sdk_container_image"):
-        from shardline.components.base.container_image import require_pullable
-
         require_pullable(settings.cluster.image, "Dataflow's workers")
 
 
@@ -39,8 +39,6 @@ def beam_runner(settings: Settings, data: str, scratch: str) -> AbstractContextM
     """A context whose Beam steps use `beam.options`. The workers have to reach all DATA and the folder `scratch`."""
     flags = settings.beam.options
     if runner_in(flags) == "dataflow":
-        from shardline.components.base.container_image import image_name
-
         # The cpu image holds everything already. The user's own flags come later, and win.
         image = image_name(settings.cluster.image)
         flags = (f"--sdk_container_image={image}", "--sdk_location=container", *flags)
@@ -54,10 +52,7 @@ def beam_runner(settings: Settings, data: str, scratch: str) -> AbstractContextM
 
 def _require_fitting_workers(settings: Settings, flags: Sequence[str]) -> None:
     """A container with another Python or Beam dies as it starts, and a runner may go on restarting it for an hour."""
-    from shardline.components.base.container_image import image_name, is_cpu_image
-    from shardline.core.parallel.beam_versions import own_versions, require_same_versions
-
-    launcher = own_versions()
+    launcher = beam_versions.own_versions()
     worker = launcher
     image = flag_value(flags, "sdk_container_image") or flag_value(flags, "environment_config")
     is_our_image = image == image_name(settings.cluster.image) or is_cpu_image(image)
@@ -70,4 +65,5 @@ def _require_fitting_workers(settings: Settings, flags: Sequence[str]) -> None:
         "Start it from the same versions, as `submit` and `--runner docker` do. "
         "If the workers have others than these, say so in beam.worker_python and beam.worker_beam."
     )
-    require_same_versions(launcher, worker, f"the workers' image {image}" if is_our_image else "each worker", fix)
+    who = f"the workers' image {image}" if is_our_image else "each worker"
+    beam_versions.require_same_versions(launcher, worker, who, fix)
