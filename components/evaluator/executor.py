@@ -4,8 +4,7 @@ from typing import Any
 
 from shardline.components.base.stage import Stage
 from shardline.core import storage
-from shardline.store.integrity.reading import reading
-from shardline.store.integrity.versions import open_versions
+from shardline.store.integrity.versions import open_versions, reading
 from shardline.store.keys import evaluation_key
 from shardline.store.manifests import REPORT, Evaluation, Examples, TrainerManifest
 from shardline.store.root import Root

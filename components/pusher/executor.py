@@ -6,8 +6,7 @@ from shardline.core.storage.checksums import damage
 from shardline.evaluation.leaders import leading_versions
 from shardline.evaluation.unseen import unseen_splits
 from shardline.store.cleaning import clean
-from shardline.store.integrity.reading import reading
-from shardline.store.integrity.versions import mend_versions, restore_or_warn
+from shardline.store.integrity.versions import mend_versions, reading, restore_or_warn
 from shardline.store.manifests import (
     MANIFEST,
     REPORT,

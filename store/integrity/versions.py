@@ -3,13 +3,16 @@
 Restoring takes no lock: each file appears whole, with the content that every other writer would give it.
 """
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
 from shardline.core import storage
 from shardline.core.progress import Progress
 from shardline.core.storage.checksums import Checksums, Fault, faults_in
 from shardline.core.storage.stored import DamagedFile
 from shardline.models.card import CARD
 from shardline.models.recorded import recorded_checksums, require_intact, way_forward
-from shardline.store.manifests import SERVING_FOLDER, Push
+from shardline.store.manifests import SERVING_FOLDER, Manifest, Push
 from shardline.store.root import Root
 from shardline.store.runs import read_if_intact, status_file
 from shardline.store.status import StageStatus
@@ -67,6 +70,26 @@ def ensure_intact(versions: Versions, number: int, progress: Progress) -> None:
         progress.note(f"warning: {fault}, so it was restored from {sources[fault]}")
     if faults:
         require_intact(versions.folder(number))
+
+
+@contextmanager
+def reading(artifact: Manifest, versions: Versions, numbers: Sequence[int], progress: Progress) -> Iterator[None]:
+    """Check the artifact and these versions before the context and after it. Only before it is a version restored."""
+
+    def require_unchanged() -> None:
+        artifact.require_intact(versions.root)
+        for number in numbers:
+            require_intact(versions.folder(number))
+
+    artifact.require_intact(versions.root)
+    for number in numbers:
+        ensure_intact(versions, number, progress)
+    try:
+        yield
+    except Exception:
+        require_unchanged()  # damage would explain the failure
+        raise
+    require_unchanged()
 
 
 def restore_or_warn(versions: Versions, number: int, progress: Progress) -> None:
