@@ -14,7 +14,7 @@ from shardline.core.progress import Progress
 from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 from shardline.models.card import read_card
 from shardline.store.root import Root
-from shardline.tools.model.export import export_tflite, samples_from_data, samples_from_root
+from shardline.tools.model.export import export_model, samples_from_data, samples_from_root
 
 
 @pytest.fixture(scope="module")
@@ -74,9 +74,8 @@ def test_an_export_is_scored_on_unseen_images_or_says_that_it_has_none(run, tmp_
 @pytest.mark.heavy
 def test_its_int8_export_agrees(run, tmp_path):
     model = run.root.serving("colours", 1)
-    card = read_card(model)
-    results = export_tflite(model, card, str(tmp_path / "m.tflite"), "int8", samples_from_root(model, card), Progress())
-    assert results["tflite"].score == results["saved_model"].score == 1
+    result = export_model(model, "tflite", "int8", str(tmp_path / "m.tflite"), None, Progress())
+    assert result.exported.score == result.saved_model.score == 1
 
 
 def test_a_new_class_starts_from_the_served_model_and_moves_no_id(run, tmp_path):

@@ -15,7 +15,7 @@ from shardline.core.progress import Progress
 from shardline.dataset.formats.voc import labelimg_xml
 from shardline.models.card import read_card
 from shardline.models.lineage import read_hashes, trained_on
-from shardline.tools.model.export import export_tflite, samples_from_data
+from shardline.tools.model.export import export_model, samples_from_data
 
 AUTO = {"model": {}}
 
@@ -110,6 +110,6 @@ def test_a_model_trained_on_tiles_finds_objects_in_whole_images_in_both_runtimes
     assert len(trained_on(model)) == 5
     samples = samples_from_data(str(data), model, card, Progress())
     assert {Image.open(io.BytesIO(tile)).size for tile in samples.calibration} == {(64, 64)}
-    measured = export_tflite(model, card, str(tmp_path / "model.tflite"), None, samples, Progress())
-    assert measured["tflite"].score == pytest.approx(measured["saved_model"].score, abs=0.02)
+    result = export_model(model, "tflite", None, str(tmp_path / "model.tflite"), str(data), Progress())
+    assert result.exported.score == pytest.approx(result.saved_model.score, abs=0.02)
     assert json.loads((tmp_path / "model.tflite.json").read_text())["spec"]["tiling"]["side"] == 96

@@ -42,6 +42,8 @@ CALIBRATION_IMAGES = 100
 LATENCY_IMAGES = 20
 TITLE_WIDTH = 17
 
+Written = tuple[Runtime, int]  # an export, ready to run, and its size in bytes
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -61,9 +63,6 @@ class Measured(BaseModel):
     figures: Figures  # that score, and the others that are shown beside it
     bytes: int
     latency_ms: float  # the median, from one encoded image to its prediction
-
-
-Measurements = dict[str, Measured]  # of "saved_model", and of the export under its format's name
 
 
 class ExportResult(Shown):
@@ -103,14 +102,17 @@ def export_model(
     folder = find_saved_model(model)
     card = read_card(folder)
     samples = samples_from_data(data, folder, card, progress) if data else samples_from_root(locate_model(model), card)
-    measured = FORMATS[format_name].export(folder, card, target, quantize, samples, progress)
+    progress.start("converting", 0)
+    exported, size = FORMATS[format_name].write(folder, card, target, quantize, samples.calibration)
+    progress.start("scoring both", 2 * len(samples.scored))
+    saved_model_size = sum(file.size for file in storage.list_files(folder))
     return ExportResult(
         metric=TASKS[card.spec.task].metric,
         quantize=quantize,
         images=len(samples.scored),
         held_out=samples.held_out,
-        saved_model=measured["saved_model"],
-        exported=measured[format_name],
+        saved_model=_measure(SavedModelRuntime(folder), saved_model_size, samples, progress),
+        exported=_measure(exported, size, samples, progress),
         format=format_name,
     )
 
@@ -164,71 +166,50 @@ def _calibration_images(examples: list[Example], spec: NetworkSpec) -> list[byte
     return [content for group in by_original(tiles) for content, _ in encoder.images(group)]
 
 
-def export_tflite(
-    model: str, card: ModelCard, target: str, quantize: str | None, samples: Samples, progress: Progress
-) -> Measurements:
-    """Write the .tflite file and its card, and measure both the SavedModel and the export."""
-    progress.start("converting", 0)
+def _write_tflite(model: str, card: ModelCard, target: str, quantize: str | None, calibration: list[bytes]) -> Written:
     from shardline.inference.exports.lite import convert
     from shardline.inference.runtimes.tflite import LiteRuntime, card_beside
 
-    storage.write_bytes(target, convert(model, quantize, samples.calibration))
+    storage.write_bytes(target, convert(model, quantize, calibration))
     card.write(card_beside(target))
-    return _measure_both(model, "tflite", LiteRuntime(target), storage.size(target), samples, progress)
+    return LiteRuntime(target), storage.size(target)
 
 
-def export_onnx(
-    model: str, card: ModelCard, target: str, quantize: str | None, samples: Samples, progress: Progress
-) -> Measurements:
-    """Write the .onnx file, and measure both the SavedModel and the export."""
-    progress.start("converting", 0)
+def _write_onnx(model: str, card: ModelCard, target: str, quantize: str | None, calibration: list[bytes]) -> Written:
     from shardline.inference.exports.conversion import convert
     from shardline.inference.exports.files import write_onnx
     from shardline.inference.exports.source import published_network
 
-    write_onnx(convert(published_network(model), quantize, samples.calibration), card, target)
-    return _measure_both(model, "onnx", OnnxRuntime(target), storage.size(target), samples, progress)
+    write_onnx(convert(published_network(model), quantize, calibration), card, target)
+    return OnnxRuntime(target), storage.size(target)
 
 
-def export_openvino(
-    model: str, card: ModelCard, target: str, quantize: str | None, samples: Samples, progress: Progress
-) -> Measurements:
-    """Write the .xml file and the .bin file beside it, and measure both the SavedModel and the export."""
-    progress.start("converting", 0)
+def _write_openvino(
+    model: str, card: ModelCard, target: str, quantize: str | None, calibration: list[bytes]
+) -> Written:
     from shardline.inference.exports.conversion import convert
     from shardline.inference.exports.files import write_openvino
     from shardline.inference.exports.source import published_network
 
     # Without VNNI, OpenVINO's int8 matrix product is no faster than float32, while its convolution is twice as fast.
-    graph = convert(published_network(model), quantize, samples.calibration, products_as_convolutions=True)
+    graph = convert(published_network(model), quantize, calibration, products_as_convolutions=True)
     write_openvino(graph, card, target)
     size = storage.size(target) + storage.size(weights_beside(target))
-    return _measure_both(model, "openvino", OpenVinoRuntime(target), size, samples, progress)
+    return OpenVinoRuntime(target), size
 
 
 class ExportFormat(NamedTuple):
     title: str
     suffix: str
     extra: str | None  # that installs its libraries
-    export: Callable[[str, ModelCard, str, str | None, Samples, Progress], Measurements]
+    write: Callable[[str, ModelCard, str, str | None, list[bytes]], Written]
 
 
 FORMATS = {
-    "onnx": ExportFormat("ONNX", ".onnx", "onnx", export_onnx),
-    "openvino": ExportFormat("OpenVINO", ".xml", "openvino", export_openvino),
-    "tflite": ExportFormat("TFLite", ".tflite", None, export_tflite),
+    "onnx": ExportFormat("ONNX", ".onnx", "onnx", _write_onnx),
+    "openvino": ExportFormat("OpenVINO", ".xml", "openvino", _write_openvino),
+    "tflite": ExportFormat("TFLite", ".tflite", None, _write_tflite),
 }
-
-
-def _measure_both(
-    model: str, format_name: str, exported: Runtime, size: int, samples: Samples, progress: Progress
-) -> Measurements:
-    progress.start("scoring both", 2 * len(samples.scored))
-    saved_model_size = sum(file.size for file in storage.list_files(model))
-    return {
-        "saved_model": _measure(SavedModelRuntime(model), saved_model_size, samples, progress),
-        format_name: _measure(exported, size, samples, progress),
-    }
 
 
 def _measure(runtime: Runtime, size: int, samples: Samples, progress: Progress) -> Measured:
