@@ -10,11 +10,17 @@ from shardline.checking import print_findings
 from shardline.core import storage
 from shardline.core.console import Shown, progress_bar
 from shardline.core.data.dataset import Finding
-from shardline.core.data.label_map import format_label_map
+from shardline.core.data.label_map import LabelMap, format_label_map
 from shardline.core.errors import bad_input
+from shardline.core.settings.data import DataSettings
 from shardline.core.text.display import counted, printable
-from shardline.dataset.formats.common.prelabel_marks import SUFFIX
-from shardline.tools.data.classic import examples_from_table, table_from_xml
+from shardline.dataset.annotations import Annotated, Findings
+from shardline.dataset.checks.checking import check_files, refuse_if_many_skipped
+from shardline.dataset.checks.classes import assign_ids
+from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.formats import voc
+from shardline.dataset.formats.common.prelabel_marks import SUFFIX, marks_of
+from shardline.dataset.formats.tables.writing import table_with_columns
 
 
 def _input(path: Location, flag: str, kind: str = "file") -> str:
@@ -53,18 +59,40 @@ def xml_to_csv(input_dir: Location, output_file: Location, *, label_map_dir: Loc
     label_map = None
     if label_map_dir:
         label_map = arguments.output_file(storage.join(os.fspath(label_map_dir), "label_map.pbtxt"), "-l")
-    table = table_from_xml(folder)
-    if table.marks:
-        storage.write_bytes(file + SUFFIX, table.marks)
+    findings = Findings()
+    images, labels = _read_xml(folder, findings)
+    table = table_with_columns(images)
+    if marks := marks_of(images):
+        storage.write_bytes(file + SUFFIX, marks)
     else:
         storage.remove(file + SUFFIX)
-    storage.write_bytes(file, table.content)
+    storage.write_bytes(file, table)
     if label_map:
-        storage.write_bytes(label_map, format_label_map(table.labels).encode())
-    classes = list(table.labels.values())
+        storage.write_bytes(label_map, format_label_map(labels).encode())
+    classes = list(labels.values())
+    boxes = sum(len(image.instances) for image in images)
     return CsvResult(
-        file=file, label_map=label_map, classes=classes, images=table.images, boxes=table.boxes, findings=table.findings
+        file=file, label_map=label_map, classes=classes, images=len(images), boxes=boxes, findings=findings.all
     )
+
+
+def _read_xml(folder: str, findings: Findings) -> tuple[list[Annotated], LabelMap]:
+    """Sizes and corners stay as annotated, since no image is opened; reading the table repairs them."""
+    files = DataFiles(folder, DataSettings())
+    names = voc.find(files)
+    names = [name for name in names if "/" not in name] or names  # the classic script takes one folder
+    if not names:
+        raise bad_input(folder, "there is no Pascal VOC XML here", "Give the folder that LabelImg saved to.")
+    reading = voc.read(files, names, findings, need_images=bool(files.images))
+    refuse_if_many_skipped(files, findings, len(names))
+    labels, ids = assign_ids(reading, None, None, findings)
+    spellings = {label: labels[class_id] for label, class_id in ids.items()}  # one for each class
+    images = sorted(reading.images, key=lambda image: image.name)
+    for image in images:
+        image.instances = image.instances.relabelled(spellings)
+        if image.unchecked:
+            findings.warn("unchecked_prelabels", image.origin, "nobody has checked these; marked beside the CSV")
+    return images, labels
 
 
 class TfrecordResult(Shown):
@@ -98,7 +126,12 @@ def generate_tfrecord(
     images = _input(img_path, "--img_path", "folder")
     label_file = _input(label_map, "--label_map")
     output = arguments.output_file(output_path, "--output_path")
+    data = DataFiles(images, DataSettings(format="csv", annotations=table, label_map=label_file))
+    findings = Findings()
     with progress_bar("records") as progress:
-        examples, labels, findings = examples_from_table(table, images, label_file, progress)
-        written = write_numbered(examples, output, Encoder(labels), n_splits, progress)
-    return TfrecordResult(files=[shard.location for shard in written], images=len(examples), findings=findings)
+        checked = check_files(data, findings, progress, find_splits=False)
+        examples = list(checked.examples)
+        written = write_numbered(examples, output, Encoder(checked.labels), n_splits, progress)
+    # The other images in the folder belong to another table.
+    worth_telling = [finding for finding in findings.all if finding.kind != "unlabelled"]
+    return TfrecordResult(files=[shard.location for shard in written], images=len(examples), findings=worth_telling)
