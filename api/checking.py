@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -36,6 +36,8 @@ from shardline.dataset.reading import read_dataset
 from shardline.models.sizing import box_classes, box_sizes, choose_image_size, resize_for
 from shardline.models.tile_choice import choose_input, describe_tiling
 from shardline.models.tiling import Tiling
+from shardline.tools.data import convert as converting
+from shardline.tools.data.convert_targets import Loss
 
 _SHOWN_OF_A_KIND = 5
 _STYLES = {"skipped": "red", "warning": "yellow", "repaired": "green"}
@@ -219,23 +221,11 @@ def _refuse_output_among_data(folder: str, data: str) -> None:
         raise bad_input(folder, "this is part of the data folder, which is never changed", "Give --out a new folder.")
 
 
-class Written(BaseModel):
-    format: str
-    folder: str
-    images: int
-    boxes: int
-
-
-class Lost(BaseModel):
-    kind: str
-    message: str
-
-
 class ConvertResult(DataResult):
     """The data set that was read, what was `written`, and what the new format `lost`."""
 
-    written: Written
-    lost: list[Lost]
+    written: converting.Written
+    lost: list[Loss]
 
     def show(self, out: Console) -> None:
         super().show(out)
@@ -259,8 +249,6 @@ def convert(
 
     >>> shardline.convert("photos", to="coco", out="coco")
     """
-    from shardline.tools.data import convert as converting
-
     require_choice("--to", to, LabelFormat)
     (first, *_), loaded = data_and_settings(data, config, settings)
     folder = storage.absolute(out)
@@ -268,6 +256,5 @@ def convert(
     require_creatable(folder, "--out")
     dataset = _read(first, loaded)
     with progress_bar("convert") as progress:
-        converted = converting.convert(dataset, first, to, folder, progress)
-    written = Written(format=to, folder=folder, images=converted.images, boxes=converted.boxes)
-    return ConvertResult._of(dataset, None, written=written, lost=[loss._asdict() for loss in converted.losses])
+        written, lost = converting.convert(dataset, first, to, folder, progress)
+    return ConvertResult._of(dataset, None, written=written, lost=lost)

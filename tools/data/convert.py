@@ -3,8 +3,10 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from shardline.core import storage
 from shardline.core.data.dataset import Dataset, Example
@@ -35,11 +37,11 @@ _DECIMALS = 3
 _NEW_FOLDER = "Give --out a new folder."
 
 
-@dataclass(frozen=True)
-class Converted:
+class Written(BaseModel):
+    format: str
+    folder: str
     images: int
     boxes: int
-    losses: list[Loss]
 
 
 def require_free_output(folder: str, locations: Iterable[str]) -> None:
@@ -60,7 +62,7 @@ def _refuse_inside(folder: str, data_folder: str) -> None:
         )
 
 
-def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progress) -> Converted:
+def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progress) -> tuple[Written, list[Loss]]:
     """Write `dataset`, which was read from `data`, to the new or empty `folder`. After a failure nothing is left."""
     target = TARGETS[to]
     if not target.has_class_folders and dataset.task not in target.writers:
@@ -86,7 +88,7 @@ def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progres
             label_files[f"{SPLIT_FOLDERS['train']}/unchecked{SUFFIX}"] = marks  # no other split has pre-labels
         for name, content in label_files.items():
             _create(folder, name, content)
-    return Converted(len(images), boxes, losses)
+    return Written(format=to, folder=folder, images=len(images), boxes=boxes), losses
 
 
 def _fitted_images(dataset: Dataset, data: str, target: Target) -> tuple[list[Annotated], list[Loss]]:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 from shardline.core.data.dataset import TaskName
 from shardline.core.data.instances import Instances
@@ -45,7 +44,8 @@ TARGETS = {
 }
 
 
-class Loss(NamedTuple):
+@dataclass(frozen=True)
+class Loss:
     """Something that the target cannot hold."""
 
     kind: str
