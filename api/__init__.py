@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from shardline.classic import CsvResult, TfrecordResult, generate_tfrecord, xml_to_csv
     from shardline.clusters import CompileResult, SubmitResult, UploadResult, compile, schedule, submit, upload
     from shardline.core.errors import InputError, ShardlineError
-    from shardline.deploying import ImportResult, ModelList, evaluate, export, import_config, list_models, serve
+    from shardline.deploying import ModelList, evaluate, export, import_config, list_models, serve
     from shardline.inference.model import Model, load
     from shardline.inference.result import Result
     from shardline.pipelines.cluster.scheduling import ScheduleList, ScheduleResult
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from shardline.predicting import predict
     from shardline.roots import CleanResult, clean, rollback, runs, verify
     from shardline.running import ProfileResult, SweepResult, demo, profile, run, stage, sweep
+    from shardline.tools.data.import_config import ImportResult
     from shardline.tools.model.evaluate import EvaluateResult
     from shardline.tools.model.export import ExportResult
     from shardline.tools.model.predict.predictions import Predictions
@@ -38,7 +39,8 @@ _NAMES_BY_MODULE = {
     "inference.result": ["Result"],
     "predicting": ["predict"],
     "tools.model.predict.predictions": ["Predictions"],
-    "deploying": ["evaluate", "export", "serve", "list_models", "ModelList", "import_config", "ImportResult"],
+    "deploying": ["evaluate", "export", "serve", "list_models", "ModelList", "import_config"],
+    "tools.data.import_config": ["ImportResult"],
     "tools.model.evaluate": ["EvaluateResult"],
     "tools.model.export": ["ExportResult"],
     "roots": ["runs", "rollback", "clean", "CleanResult", "verify"],

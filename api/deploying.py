@@ -1,12 +1,11 @@
 """Choosing a model and its settings, and scoring, exporting and serving a finished one."""
 
 import os
-from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from rich.console import Console
 
 from shardline import isolation
@@ -30,6 +29,7 @@ from shardline.core.settings.loading import load_settings
 from shardline.core.text.display import printable
 
 if TYPE_CHECKING:
+    from shardline.tools.data.import_config import ImportResult
     from shardline.tools.model.evaluate import EvaluateResult
     from shardline.tools.model.export import ExportResult
 
@@ -72,27 +72,14 @@ def list_models() -> ModelList:
     return ModelList(models=models)
 
 
-class ImportResult(Shown):
-    """The `settings`, with `notices` of what was approximated."""
-
-    settings: dict[str, dict[str, Any]]
-    notices: list[str]
-    not_carried_over: list[str]
-    yaml: str = Field(exclude=True)
-
-    def show(self, out: Console) -> None:
-        out.file.write(self.yaml)
-
-
-def import_config(file: Location) -> ImportResult:
+def import_config(file: Location) -> "ImportResult":
     """The Shardline settings for an Object Detection API config.
 
     >>> shardline.run("photos", settings=shardline.import_config("pipeline.config").settings)
     """
     from shardline.tools.data import import_config as importing
 
-    imported = importing.import_config(os.fspath(file))
-    return ImportResult(**asdict(imported), yaml=imported.as_yaml())
+    return importing.import_config(os.fspath(file))
 
 
 def evaluate(

@@ -1,14 +1,15 @@
 """An Object Detection API pipeline.config as Shardline settings."""
 
 import re
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import yaml
 from google.protobuf.text_format import ParseError
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
+from rich.console import Console
 
 from shardline.core import storage
+from shardline.core.console import Shown
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import Settings
 from shardline.core.text.decoding import decode
@@ -39,39 +40,44 @@ CROPS = ("ssd_random_crop", "random_crop_image", "random_crop_pad_image", "rando
 RATES = ("learning_rate_base", "initial_learning_rate", "learning_rate")
 
 
-@dataclass
-class Imported:
-    """The settings, with notices of what was approximated and a list of what was left out."""
+class ImportResult(Shown):
+    """The `settings`, with `notices` of what was approximated."""
 
-    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
-    not_carried_over: list[str] = field(default_factory=list)
+    settings: dict[str, dict[str, Any]]
+    notices: list[str]
+    not_carried_over: list[str]
+    yaml: str = Field(exclude=True)
 
-    def set(self, key: str, value: Any) -> None:
-        """Set `section.name`, unless the config gave no value for it."""
-        if value is not None and value != []:
-            section, name = key.split(".")
-            self.settings.setdefault(section, {})[name] = value
-
-    def as_yaml(self) -> str:
-        text = yaml.safe_dump(self.settings, sort_keys=False, allow_unicode=True)
-        for title, lines in (("Notices", self.notices), ("Not carried over", self.not_carried_over)):
-            if lines:
-                text += f"\n# {title}:\n"
-            for line in lines:
-                on_one_line = " ".join(line.split())  # a line break would end the comment
-                text += f"#   {printable(on_one_line)}\n"
-        return text
+    def show(self, out: Console) -> None:
+        out.file.write(self.yaml)
 
 
-def import_config(file: str) -> Imported:
+def _set(imported: ImportResult, key: str, value: Any) -> None:
+    """Set `section.name`, unless the config gave no value for it."""
+    if value is not None and value != []:
+        section, name = key.split(".")
+        imported.settings.setdefault(section, {})[name] = value
+
+
+def _as_yaml(imported: ImportResult) -> str:
+    text = yaml.safe_dump(imported.settings, sort_keys=False, allow_unicode=True)
+    for title, lines in (("Notices", imported.notices), ("Not carried over", imported.not_carried_over)):
+        if lines:
+            text += f"\n# {title}:\n"
+        for line in lines:
+            on_one_line = " ".join(line.split())  # a line break would end the comment
+            text += f"#   {printable(on_one_line)}\n"
+    return text
+
+
+def import_config(file: str) -> ImportResult:
     location = storage.absolute(file)
     fix = "Give the pipeline.config that the Object Detection API trained with."
     if not storage.is_file(location):
         raise bad_input(file, "there is no such file", fix)
     if storage.size(location) > MAX_CONFIG_BYTES:
         raise bad_input(file, f"it is larger than the limit of {MAX_CONFIG_BYTES:,} bytes", fix)
-    imported = Imported()
+    imported = ImportResult(settings={}, notices=[], not_carried_over=[], yaml="")
     try:
         config = parse_text_proto(decode(storage.read_bytes(location)).text)
         if not config.find_all("model.*"):
@@ -90,6 +96,7 @@ def import_config(file: str) -> Imported:
         cause = f"it is not valid protobuf text ({printable(_briefly(str(error)))})"
         raise bad_input(file, cause, "Correct that place.") from None
     imported.not_carried_over = list(config.unused())
+    imported.yaml = _as_yaml(imported)
     return imported
 
 
@@ -108,18 +115,18 @@ def _integer(config: Node, path: str) -> int | None:
     return None if text is None else int(text)
 
 
-def _import_model(config: Node, imported: Imported) -> None:
+def _import_model(config: Node, imported: ImportResult) -> None:
     extractor = config.take("model.*.feature_extractor.type") or config.find_all("model.*")[0].name
     nearest = next(model for model in NEAREST_MODELS if re.search(model.pattern, extractor))
-    imported.set("model.name", nearest.name)
+    _set(imported, "model.name", nearest.name)
     if not nearest.same_architecture:
         imported.notices.append(f"Shardline has no {extractor}; {nearest.name} is the nearest detector.")
-    imported.set("model.weights", "imagenet")
+    _set(imported, "model.weights", "imagenet")
     if checkpoint := config.take("train_config.fine_tune_checkpoint"):
         imported.notices.append(f"{checkpoint} has the Object Detection API's layout; ImageNet weights take its place.")
 
 
-def _import_size(config: Node, imported: Imported) -> None:
+def _import_size(config: Node, imported: ImportResult) -> None:
     resizer = "model.*.image_resizer.fixed_shape_resizer"
     height = _integer(config, f"{resizer}.height")
     width = _integer(config, f"{resizer}.width")
@@ -133,28 +140,28 @@ def _import_size(config: Node, imported: Imported) -> None:
         if pads_to_square.lower() == "true":
             height = width
     if height and width:
-        imported.set("model.image_size", [height, width])
+        _set(imported, "model.image_size", [height, width])
 
 
-def _import_training(config: Node, imported: Imported) -> None:
-    imported.set("train.steps", _integer(config, "train_config.num_steps") or None)  # 0 means "for ever"
-    imported.set("train.batch_size", _integer(config, "train_config.batch_size") or DEFAULT_BATCH)
-    imported.set("train.scale_with_replicas", False)
-    imported.set("train.backbone", "train")
+def _import_training(config: Node, imported: ImportResult) -> None:
+    _set(imported, "train.steps", _integer(config, "train_config.num_steps") or None)  # 0 means "for ever"
+    _set(imported, "train.batch_size", _integer(config, "train_config.batch_size") or DEFAULT_BATCH)
+    _set(imported, "train.scale_with_replicas", False)
+    _set(imported, "train.backbone", "train")
     for optimizer in config.find_all("train_config.optimizer.*"):
         if optimizer.name.endswith("_optimizer"):
             _import_optimizer(optimizer, imported)
 
 
-def _import_optimizer(optimizer: Node, imported: Imported) -> None:
-    imported.set("train.optimizer", "adam" if optimizer.name == "adam_optimizer" else "sgd")
+def _import_optimizer(optimizer: Node, imported: ImportResult) -> None:
+    _set(imported, "train.optimizer", "adam" if optimizer.name == "adam_optimizer" else "sgd")
     if optimizer.name == "rms_prop_optimizer":
         imported.notices.append("RMSProp becomes SGD with momentum, which it resembles at the API's epsilon of 1.")
     for momentum in optimizer.find_all("momentum_optimizer_value"):
         momentum.used = round(float(momentum.value or 0), 4) == 0.9  # any other momentum is not carried over
     for schedule in optimizer.find_all("learning_rate.*"):
-        imported.set("train.learning_rate", _learning_rate(schedule))
-        imported.set("train.warmup_steps", _integer(schedule, "warmup_steps") or None)
+        _set(imported, "train.learning_rate", _learning_rate(schedule))
+        _set(imported, "train.warmup_steps", _integer(schedule, "warmup_steps") or None)
         if schedule.name != "cosine_decay_learning_rate":
             imported.notices.append(f"{schedule.name} becomes a warm-up and a cosine decay from the same rate.")
 
@@ -176,7 +183,7 @@ def _spread(option: Node, low_key: str, high_key: str, defaults: tuple[float, fl
     return round(min(widest, 0.9), 3)
 
 
-def _import_augmentation(config: Node, imported: Imported) -> None:
+def _import_augmentation(config: Node, imported: ImportResult) -> None:
     augment: dict[str, Any] = {"flip": False, "zoom": 0.0, "shift": 0.0, "rotation": 0.0, "contrast": 0.0}
 
     for option in config.find_all("train_config.data_augmentation_options.*"):
@@ -196,14 +203,14 @@ def _import_augmentation(config: Node, imported: Imported) -> None:
     imported.settings["augment"] = augment
 
 
-def _import_data(config: Node, imported: Imported) -> None:
+def _import_data(config: Node, imported: ImportResult) -> None:
     label_map = config.take("train_input_reader.label_map_path")
     for other in config.find_all("eval_input_reader.label_map_path"):
         label_map = label_map or other.value
         other.used = other.value == label_map
-    imported.set("data.format", "tfrecord")
-    imported.set("data.label_map", label_map)
+    _set(imported, "data.format", "tfrecord")
+    _set(imported, "data.label_map", label_map)
     for split in ("train", "eval"):
         paths = config.take_all(f"{split}_input_reader.tf_record_input_reader.input_path")
-        imported.set(f"data.{split}_records", paths)
+        _set(imported, f"data.{split}_records", paths)
     imported.notices.append("The paths under `data` are as the config gave them. Relative ones are looked for in DATA.")

@@ -35,7 +35,7 @@ def imported(tmp_path, content):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_config_becomes_settings_and_the_rest_is_listed(tmp_path, encoding):
     result = imported(tmp_path, CONFIG.replace("\n", "\r\n").encode(encoding))
-    assert yaml.safe_load(result.as_yaml()) == {
+    assert yaml.safe_load(result.yaml) == {
         "model": {"name": "efficientdet-d1", "weights": "imagenet", "image_size": [320, 480]},
         "train": {
             "steps": 300,
@@ -89,7 +89,7 @@ def test_a_missing_architecture_becomes_the_nearest(real_data, file, name):
 
 @pytest.mark.heavy
 def test_the_imported_efficientdet_config_trains(real_data, tmp_path):
-    (tmp_path / "settings.yaml").write_text(import_config(str(real_data / "odapi/efficientdet_d0.config")).as_yaml())
+    (tmp_path / "settings.yaml").write_text(import_config(str(real_data / "odapi/efficientdet_d0.config")).yaml)
     (tmp_path / "data").mkdir()
     shutil.copy(real_data / "odapi/raccoon_test.record", tmp_path / "data")
     here = {
