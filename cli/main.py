@@ -10,11 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from shardline.cli.commands import cluster as cluster_commands
-from shardline.cli.commands import data as data_commands
-from shardline.cli.commands import model as model_commands
-from shardline.cli.commands import root as root_commands
-from shardline.cli.commands import run as run_commands
+from shardline.cli.commands import cluster, data, model, root, run
 from shardline.cli.common import out, print_json
 from shardline.core.console import err
 from shardline.core.errors import ShardlineError, full_disk_explained, without_credentials
@@ -41,8 +37,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (run_commands, data_commands, model_commands, root_commands, cluster_commands):
-    commands.register(app)
+for command in (*run.COMMANDS, *data.COMMANDS, *model.COMMANDS, *root.COMMANDS, *cluster.COMMANDS):
+    app.command()(command)
 
 
 def _print_version(requested: bool) -> None:

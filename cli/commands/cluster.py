@@ -136,6 +136,4 @@ def upload(
     finish(shardline.upload(folder, target, replace=replace), as_json)
 
 
-def register(app: typer.Typer) -> None:
-    for command in (compile, submit, schedule, upload):
-        app.command()(command)
+COMMANDS = (compile, submit, schedule, upload)

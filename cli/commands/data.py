@@ -92,6 +92,4 @@ def generate_tfrecord(
     finish(result)
 
 
-def register(app: typer.Typer) -> None:
-    for command in (check, audit, records, convert, xml_to_csv, generate_tfrecord):
-        app.command()(command)
+COMMANDS = (check, audit, records, convert, xml_to_csv, generate_tfrecord)

@@ -89,6 +89,4 @@ def import_config(
     finish(shardline.import_config(file), as_json)
 
 
-def register(app: typer.Typer) -> None:
-    for command in (predict, serve, evaluate, export, profile, models, import_config):
-        app.command()(command)
+COMMANDS = (predict, serve, evaluate, export, profile, models, import_config)

@@ -58,6 +58,4 @@ def verify(
     finish(result, as_json, 0 if result.intact else shardline.InputError.exit_status)
 
 
-def register(app: typer.Typer) -> None:
-    for command in (runs, rollback, clean, verify):
-        app.command()(command)
+COMMANDS = (runs, rollback, clean, verify)

@@ -119,6 +119,4 @@ def sweep(
     finish(result, as_json, NOT_BLESSED if publish and not result.run.blessed else 0)
 
 
-def register(app: typer.Typer) -> None:
-    for command in (run, demo, stage, sweep):
-        app.command()(command)
+COMMANDS = (run, demo, stage, sweep)

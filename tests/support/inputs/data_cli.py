@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 from shardline.cli.commands import data as data_commands
 
 _app = typer.Typer()
-data_commands.register(_app)
+for _command in data_commands.COMMANDS:
+    _app.command()(_command)
 
 
 def shardline(*arguments):
