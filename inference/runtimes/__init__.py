@@ -12,8 +12,12 @@ from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 from shardline.models.card import locate_model
 from shardline.models.lineage import TRAINED_ON
 
-# By an exported file's suffix: the module in this package whose `open_file(location)` returns its `Runtime`.
-EXPORT_MODULES: dict[str, str] = {".onnx": "onnx", ".xml": "openvino", ".tflite": "tflite"}
+# By an exported file's suffix: a module in this package, and its `Runtime`, which takes the file's location.
+EXPORT_MODULES = {
+    ".onnx": ("onnx", "OnnxRuntime"),
+    ".xml": ("openvino", "OpenVinoRuntime"),
+    ".tflite": ("tflite", "LiteRuntime"),
+}
 NOT_NEEDED_TO_PREDICT = (TRAINED_ON, "assets.extra/tf_serving_warmup_requests")
 # A fork copies no threads. These libraries share theirs among all models, and would wait for them for ever.
 CANNOT_FORK = {"tensorflow": "a SavedModel", "openvino": "an OpenVINO model"}
@@ -30,8 +34,9 @@ def open_runtime(typed: str) -> Runtime:
         if suffix not in EXPORT_MODULES:
             fix = f"Give a model's folder, or a file that `shardline export` wrote ({', '.join(EXPORT_MODULES)})."
             raise bad_input(typed, "this file is not a model that Shardline can run", fix)
-        _refuse_in_a_fork(EXPORT_MODULES[suffix], typed)
-        runtime: Runtime = importlib.import_module(f"{__name__}.{EXPORT_MODULES[suffix]}").open_file(location)
+        module, class_name = EXPORT_MODULES[suffix]
+        _refuse_in_a_fork(module, typed)
+        runtime: Runtime = getattr(importlib.import_module(f"{__name__}.{module}"), class_name)(location)
         _open_runtimes.add(runtime)
         return runtime
     if suffix in EXPORT_MODULES and not storage.is_folder(location):

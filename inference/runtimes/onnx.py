@@ -43,7 +43,3 @@ class OnnxRuntime(Runtime):
             outputs = self._session.run(self._names, {"image": image[np.newaxis]})
             predictions += self.task.read_outputs(dict(zip(self._names, outputs, strict=True)))
         return predictions
-
-
-def open_file(location: str) -> Runtime:
-    return OnnxRuntime(location)

@@ -107,7 +107,3 @@ class OpenVinoRuntime(Runtime):
             "ENABLE_CPU_PINNING": False,  # other threads decode images on the same cores
         }
         return shared_core().compile_model(self._model, "CPU", settings)
-
-
-def open_file(location: str) -> Runtime:
-    return OpenVinoRuntime(location)

@@ -76,7 +76,3 @@ class LiteRuntime(Runtime):
             return prediction
         # The file's boxes are relative to the whole canvas, of which the image covers only `extent`.
         return replace(prediction, boxes=(prediction.boxes * np.tile(np.divide(self._size, extent), 2)).clip(0, 1))
-
-
-def open_file(location: str) -> Runtime:
-    return LiteRuntime(location)
