@@ -3,36 +3,36 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import NamedTuple
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+import numpy as np
 
-
-@dataclass
-class _Job(Generic[Item, Result]):
-    run: Callable[[list[Item]], Sequence[Result]]
-    item: Item
-    result: asyncio.Future[Result]
+from shardline.core.data.instances import Instances
+from shardline.tools.model.server.served import ServedModel
 
 
-class Batcher(Generic[Item, Result]):
+class _Job(NamedTuple):
+    model: ServedModel
+    image: np.ndarray
+    result: asyncio.Future[Instances]
+
+
+class Batcher:
     """A batch is whatever arrived while the one before it ran, so a lone request never waits for company."""
 
     def __init__(self, max_size: int, on_batch: Callable[[int], None]) -> None:
         self._max_size = max_size
         self._on_batch = on_batch
-        self._waiting: deque[_Job[Item, Result]] = deque()
+        self._waiting: deque[_Job] = deque()
         self._worker: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "model")  # one batch already uses every core
         self.running_since: float | None = None  # of the batch in progress
 
-    async def submit(self, run: Callable[[list[Item]], Sequence[Result]], item: Item) -> Result:
-        """The item's result. Only items with the same `run` share a batch."""
-        job = _Job(run, item, asyncio.get_running_loop().create_future())
+    async def submit(self, model: ServedModel, image: np.ndarray) -> Instances:
+        """The image's prediction. Only images for the same model share a batch."""
+        job = _Job(model, image, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
@@ -41,17 +41,17 @@ class Batcher(Generic[Item, Result]):
     async def _work(self) -> None:
         while self._waiting:
             batch = [self._waiting.popleft()]
-            while self._waiting and len(batch) < self._max_size and self._waiting[0].run == batch[0].run:
+            while self._waiting and len(batch) < self._max_size and self._waiting[0].model is batch[0].model:
                 batch.append(self._waiting.popleft())
             self._on_batch(len(batch))
             await self._run(batch)
         self.running_since = None
 
-    async def _run(self, batch: list[_Job[Item, Result]]) -> None:
+    async def _run(self, batch: list[_Job]) -> None:
         self.running_since = time.monotonic()
-        items = [job.item for job in batch]
+        images = [job.image for job in batch]
         try:
-            results = await asyncio.get_running_loop().run_in_executor(self._thread, batch[0].run, items)
+            results = await asyncio.get_running_loop().run_in_executor(self._thread, batch[0].model.predict, images)
         except Exception as error:
             if len(batch) > 1:  # so that one client's image fails no other's request
                 for job in batch:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from starlette.exceptions import HTTPException
@@ -23,28 +23,22 @@ from shardline.tools.model.server.served import ServedModel
 Result = TypeVar("Result")
 
 
-class Predicted(NamedTuple):
-    size: Size  # of the upright image
-    prediction: Instances
-
-
 class Inference:
     def __init__(self, limits: Limits, metrics: Metrics) -> None:
         self._limits = limits
-        self._batcher: Batcher[np.ndarray, Instances] = Batcher(BATCH_SIZE, metrics.batch_size.observe)
+        self._batcher = Batcher(BATCH_SIZE, metrics.batch_size.observe)
         self._decoders = ThreadPoolExecutor(usable_cores(), "decode")
         self._free_pixels = HELD_IMAGES * limits.pixels
         self._queue = asyncio.Lock()  # first come, first served, or small images would keep a large one out
         self._freed = asyncio.Event()
 
-    async def predict(self, model: ServedModel, images: Sequence[bytes | np.ndarray]) -> list[Predicted]:
-        """`images` are files or RGB pixels. Their headers are checked before anything is decoded."""
+    async def predict(self, model: ServedModel, images: Sequence[bytes | np.ndarray]) -> list[tuple[Size, Instances]]:
+        """The upright size and the prediction of each file or RGB array. No file is decoded before all are checked."""
         pixels = await asyncio.to_thread(self._count_pixels, model, images)
         async with self._holding(pixels):
             decoded = await asyncio.get_running_loop().run_in_executor(self._decoders, _decode_all, model, images)
-            predictions = await asyncio.gather(*(self._batcher.submit(model.predict, image) for image in decoded))
-        sizes = [(image.shape[0], image.shape[1]) for image in decoded]
-        return list(map(Predicted, sizes, predictions))
+            predictions = await asyncio.gather(*(self._batcher.submit(model, image) for image in decoded))
+        return [(image.shape[:2], found) for image, found in zip(decoded, predictions, strict=True)]
 
     async def require_health(self, model: ServedModel) -> None:
         """A failed run may have been the image's fault, so the model then gets an image that it has managed before."""
@@ -53,7 +47,7 @@ class Inference:
             raise HTTPException(503, f"The model has not answered for {STUCK_SECONDS} s. Restart the server.")
         if model.last_run_failed:
             try:
-                await self._batcher.submit(model.predict, model.grey_image)
+                await self._batcher.submit(model, model.grey_image)
             except Exception:
                 raise HTTPException(503, "The model fails even on a plain image. The log has the cause.") from None
 
