@@ -1,9 +1,8 @@
 """All that `predict` does, for the command and for Python."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,9 +19,6 @@ from shardline.inference.video.opening import open_frames
 from shardline.tools.model.predict.drawings import MARK, drawing_paths, write_drawing
 from shardline.tools.model.predict.inputs import Video, find_inputs
 from shardline.tools.model.predict.predictions import Predictions
-
-if TYPE_CHECKING:
-    from shardline.tools.model.predict.prelabels import Prelabels
 
 
 class PredictJob:
@@ -80,7 +76,7 @@ class PredictJob:
         if self._draw_folder and done.results:
             done.notes.append(f"Drew {counted(len(done.results), 'image')} in {self._draw_folder}")
         if self._prelabels:
-            done.notes.extend(_notes_on(self._prelabels))
+            done.notes.extend(self._prelabels.notes())
         if left_out := self.inputs.videos_left_out:
             done.notes.append(f"Left out {counted(left_out, 'video')} among the images. Name a video to run it.")
         return done
@@ -101,20 +97,3 @@ class PredictJob:
                     writer.write(np.asarray(draw_answers(pixels, result.instances, result.labels)), result.seconds or 0)
                 on_frame(result)
                 progress.advance()
-
-
-def _notes_on(prelabels: "Prelabels") -> Iterator[str]:
-    written = counted(prelabels.written, "image")
-    yield f"Pre-labelled {written} in {prelabels.folder}; {prelabels.already_labelled} had labels already"
-    if prelabels.backgrounds:
-        yield (
-            f"Of those, {prelabels.backgrounds} have no label file, which beside a data.yaml marks a negative example. "
-            "To pre-label them, move them to a folder of their own."
-        )
-    if prelabels.withdrawn:
-        withdrawn = f"Left out {counted(prelabels.withdrawn, 'image')} whose pre-labels were moved or removed"
-        yield f"{withdrawn}. To guess them again, delete {prelabels.history}"
-    if prelabels.marks and prelabels.written:
-        yield f"Labels that you change count as checked. Once all are, delete {prelabels.marks}"
-    for result in prelabels.namesakes:
-        yield f"Warning: {result.file}: another image has its label file's name. Rename one of them."

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import secrets
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -16,7 +17,7 @@ from shardline.core.data.dataset import TaskName
 from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.errors import bad_input
-from shardline.core.text.display import quoted
+from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, annotated_in_pixels
 from shardline.dataset.formats import FORMATS, yolo
 from shardline.dataset.formats.common.format import Format
@@ -56,10 +57,6 @@ class Prelabels:
         self._shared_files = self._write([])
         if self._format is yolo.FORMAT:
             self._follow_class_numbers()
-
-    @property
-    def written(self) -> int:
-        return len(self._annotated)
 
     def _follow_class_numbers(self) -> None:
         """YOLO's label files hold only numbers, which have to mean what those of the labels around them do."""
@@ -123,6 +120,22 @@ class Prelabels:
             elif not (self._labelled.yolo_names and is_yaml(name)):  # a first data.yaml would make images negatives
                 storage.create(storage.join(self.folder, name), files[name])
         _append(self.history, "".join(f"{md5}\n" for md5 in self._md5s).encode())
+
+    def notes(self) -> Iterator[str]:
+        written = counted(len(self._annotated), "image")
+        yield f"Pre-labelled {written} in {self.folder}; {self.already_labelled} had labels already"
+        if self.backgrounds:
+            yield (
+                f"Of those, {self.backgrounds} have no label file, which beside a data.yaml marks a negative example. "
+                "To pre-label them, move them to a folder of their own."
+            )
+        if self.withdrawn:
+            withdrawn = f"Left out {counted(self.withdrawn, 'image')} whose pre-labels were moved or removed"
+            yield f"{withdrawn}. To guess them again, delete {self.history}"
+        if self.marks and self._annotated:
+            yield f"Labels that you change count as checked. Once all are, delete {self.marks}"
+        for result in self.namesakes:
+            yield f"Warning: {result.file}: another image has its label file's name. Rename one of them."
 
     def _write(self, images: list[Annotated]) -> dict[str, bytes]:
         assert self._format.write
