@@ -2,10 +2,8 @@
 
 import base64
 from collections import Counter, defaultdict
-from importlib import resources
 from typing import NamedTuple
 
-import jinja2
 from rich.cells import cell_len
 
 from shardline.core.data.dataset import SPLITS, Dataset, Example, group_findings
@@ -14,7 +12,7 @@ from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.images import decode_upright, encode_jpeg
 from shardline.core.parallel.overlap import in_threads
-from shardline.core.text.display import counted, printable
+from shardline.evaluation.report.rendering import render
 from shardline.inference.tags import Rectangle, TagLayout
 
 MOST_IMAGES = 300
@@ -39,10 +37,8 @@ def contact_sheet(dataset: Dataset, title: str) -> str:
         notes[finding.file].append(finding)
     shown = _sample(dataset, noted=set(notes))
     hues = {class_id: round(position * _GOLDEN_ANGLE + 50) % 360 for position, class_id in enumerate(dataset.labels)}
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(counted=counted, printable=printable)
-    template = environment.from_string(resources.files(__package__).joinpath("contact_sheet.html").read_text("utf-8"))
-    return template.render(
+    return render(
+        "contact_sheet.html",
         title=title,
         summary=dataset.summary(),
         labels=dataset.labels,
