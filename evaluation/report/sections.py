@@ -56,12 +56,6 @@ class ConfusionTable:
     left_out: int  # how many classes did not fit
 
 
-@dataclass(frozen=True)
-class TrainingCharts:
-    loss: Chart | None
-    score: Chart | None
-
-
 def class_rows(assessment: Assessment, shown: SplitAssessment) -> list[ClassRow]:
     """Each class's figures on the split that is shown, followed by its score on the other splits."""
     metric = assessment.task.class_metric
@@ -115,7 +109,7 @@ def confusion_table(review: Review) -> ConfusionTable:
     return ConfusionTable(rows, left_out=len(occurring) - len(kept))
 
 
-def training_charts(model: TrainerManifest) -> TrainingCharts:
+def training_charts(model: TrainerManifest) -> dict[str, Chart | None]:
     """The loss and the eval score against the step, with a line for each phase."""
     phases = dict.fromkeys(point.phase for point in model.history)
     losses = []
@@ -124,7 +118,7 @@ def training_charts(model: TrainerManifest) -> TrainingCharts:
         points = [point for point in model.history if point.phase == phase]
         losses.append(Line(phase, [(point.step, point.loss) for point in points]))
         scores.append(Line(phase, [(point.step, point.score) for point in points if point.score is not None]))
-    return TrainingCharts(loss=line_chart(losses, "step"), score=line_chart(scores, "step", y_most=1, dots=True))
+    return {"loss": line_chart(losses, "step"), "score": line_chart(scores, "step", y_most=1, dots=True)}
 
 
 def gallery_entries(review: Review, has_boxes: bool) -> list[Entry]:
