@@ -10,6 +10,7 @@ from shardline.core import storage
 from shardline.core.console import Shown
 from shardline.core.progress import Progress
 from shardline.core.text.display import counted, printable
+from shardline.models.recorded import recorded_checksums
 from shardline.store.root import MARKER, Root
 from shardline.store.runs import runs_in
 from shardline.tools.root.history import require_root
@@ -73,7 +74,7 @@ def verify(typed: str, repair: bool, progress: Progress) -> VerifyResult:
         intact=all(entry.repaired for entry in damaged),
         checked={"versions": len(version_checks), "artifacts": len(artifact_checks), "runs": len(run_checks)},
         damaged=damaged,
-        without_checksums=[check.location for check in version_checks if names.lacks_checksums(check.location)],
+        without_checksums=[check.location for check in version_checks if not recorded_checksums(check.location)],
     )
 
 

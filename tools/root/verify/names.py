@@ -45,10 +45,6 @@ def version_checks(root: Root, runs: list[Run]) -> list[Check]:
     return found
 
 
-def lacks_checksums(version: str) -> bool:
-    return not recorded_checksums(version)
-
-
 def _record_problems(root: Root, name: str) -> list[Problem]:
     problems = []
     for file in sorted({"name.json", *storage.children(root.name(name))}):
@@ -101,7 +97,7 @@ def _version_problems(root: Root, name: str, number: int, was_pushed: bool) -> l
         return []
 
     faults = version_faults(versions, number)
-    if not faults and lacks_checksums(folder):
+    if not faults and not recorded_checksums(folder):
         return _loading_problems(folder)
     if _can_restore(versions, number, faults):
         restore = partial(ensure_intact, versions, number, Progress())
