@@ -4,7 +4,6 @@ import codecs
 import posixpath
 import struct
 import zlib
-from typing import NamedTuple
 from zipfile import ZipInfo
 
 from shardline.core import storage
@@ -20,12 +19,8 @@ _FIELD_HEADER = struct.Struct("<HH")  # the kind and length of an extra field
 _UNICODE_PATH_FIELD = 0x7075  # where WinRAR and Info-ZIP repeat a name in UTF-8
 
 
-class ZipListing(NamedTuple):
-    members: dict[str, ZipInfo]  # under the names that they would have once unpacked
-    guessed: Decoded  # the names whose encoding had to be guessed, one to a line
-
-
-def list_zip(location: str, encoding: str) -> ZipListing:
+def list_zip(location: str, encoding: str) -> tuple[dict[str, ZipInfo], Decoded]:
+    """The members by their names once unpacked, and the names whose encoding had to be guessed, one to a line."""
     try:
         members = [member for member in open_zip(location).infolist() if not member.filename.endswith("/")]
     except READ_ERRORS as error:
@@ -39,7 +34,7 @@ def list_zip(location: str, encoding: str) -> ZipListing:
         if name.startswith(("/", "../")):
             raise bad_input(location, f"the path {quoted(name)} leads out of the zip", "Pack the folder again.")
         by_name[name] = member
-    return ZipListing(by_name, guessed)
+    return by_name, guessed
 
 
 def _refuse_if_too_large(location: str, members: list[ZipInfo]) -> None:
