@@ -12,20 +12,13 @@ from shardline.dataset.annotations import Findings
 def find_groups(examples: list[Example], group_by: str, findings: Findings) -> list[str]:
     """The group of each example, such as its video or its person, as data.group_by finds it."""
     if group_by == "folder":
-        return _groups_by_folder(examples)
-    return _groups_by_pattern(examples, group_by, findings)
+        folders = [posixpath.dirname(example.name) for example in examples]
+        classes = {example.instances.image_classes for example in examples}
+        if all(classes) and len(set(folders)) == len(classes):
+            fix = "Give a regular expression that finds the video or person in each file name."
+            raise bad_input("data.group_by", "each folder is a class, so whole classes would be held out", fix)
+        return folders
 
-
-def _groups_by_folder(examples: list[Example]) -> list[str]:
-    groups = [posixpath.dirname(example.name) for example in examples]
-    classes = {example.instances.image_classes for example in examples}
-    if all(classes) and len(set(groups)) == len(classes):
-        fix = "Give a regular expression that finds the video or person in each file name."
-        raise bad_input("data.group_by", "each folder is a class, so whole classes would be held out", fix)
-    return groups
-
-
-def _groups_by_pattern(examples: list[Example], group_by: str, findings: Findings) -> list[str]:
     pattern = re.compile(group_by)
     groups = []
     unmatched = []

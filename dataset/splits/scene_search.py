@@ -40,18 +40,15 @@ def find_scenes(
 ) -> Scenes:
     """The groups of `group_by` if it is set, and otherwise what the images and their names show."""
     if group_by:
-        return _scenes_of_groups(examples, find_groups(examples, group_by, findings))
+        groups = find_groups(examples, group_by, findings)
+        scenes = UnionFind(len(examples))
+        scenes.join_equal(groups)
+        # Only an exact copy joins two groups, since all videos of one room have frames that look alike.
+        scenes.join_equal(example.md5 for example in examples)
+        return Scenes(scenes.roots(), groups=groups)
     # Batches have a thread each. On matrices this small, BLAS's own threads would mostly wait for each other.
     with threadpool_limits(1, user_api="blas"):
         return _search(examples, thumbnails, near_copies.clusters(), progress)
-
-
-def _scenes_of_groups(examples: list[Example], groups: list[str]) -> Scenes:
-    """Only an exact copy joins two groups, since all videos of one room have frames that look alike."""
-    scenes = UnionFind(len(examples))
-    scenes.join_equal(groups)
-    scenes.join_equal(example.md5 for example in examples)
-    return Scenes(scenes.roots(), groups=groups)
 
 
 def _search(examples: list[Example], thumbnails: Sequence[bytes], copies: list[int], progress: Progress) -> Scenes:
