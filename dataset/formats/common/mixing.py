@@ -1,7 +1,7 @@
 """Read every format that a data set holds, and give each image the labels of the first that describes it."""
 
 import posixpath
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 
 from shardline.core.errors import InputError, bad_input
@@ -183,14 +183,11 @@ def _note_formats(labels: FoundLabels, others: list[FoundFormat], findings: Find
 
 def _note_class_folders(files: DataFiles, reading: Reading, findings: Findings) -> None:
     """Boxes win, but the user may have come for the folders. Numbered ones, such as seq1 and seq2, are no classes."""
-    if len({posixpath.dirname(image.name) for image in reading.images}) < 2:
+    image_folders = {posixpath.dirname(image.name) for image in reading.images}
+    if len(image_folders) < 2:
         return
     class_of_folder = folders.class_of_folders(files)
-    images_by_class = defaultdict(list)
-    for image in reading.images:
-        if label := class_of_folder.get(posixpath.dirname(image.name)):
-            images_by_class[label].append(image)
-    classes = sorted(images_by_class)
+    classes = sorted({class_of_folder[folder] for folder in image_folders if folder in class_of_folder})
     series = {series_of(label) for label in classes}
     is_series = len(series) == 1 and "" not in series and not label_counts(reading.images).keys() >= set(classes)
     if len(classes) > 1 and not is_series:
