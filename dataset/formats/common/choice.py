@@ -34,7 +34,10 @@ def detect_formats(files: DataFiles) -> list[FoundFormat]:
             found += _find_all(folder_formats, files)
         return found
 
-    if found := _find_all(folder_formats, files) or _one_class_among_several_data(folder_formats, files):
+    found = _find_all(folder_formats, files)
+    if not found and folder_formats and files.settings.more and (names := folders.find_one_class(files)):
+        found = [FoundFormat(folders.FORMAT, names)]
+    if found:
         if files.settings.format == "auto" and files.settings.task == "auto":
             refuse_unread_labels(files, found[0].names)
         return found
@@ -67,11 +70,6 @@ def _find_all(formats: list[Format], files: DataFiles) -> list[FoundFormat]:
             found.append(FoundFormat(format, names))
             taken.update(names)
     return found
-
-
-def _one_class_among_several_data(folder_formats: list[Format], files: DataFiles) -> list[FoundFormat]:
-    names = folders.find_one_class(files) if folder_formats and files.settings.more else []
-    return [FoundFormat(folders.FORMAT, names)] if names else []
 
 
 def _by_suffix(formats: list[Format], files: DataFiles) -> list[FoundFormat]:

@@ -14,13 +14,15 @@ def note_images_left_out(files: DataFiles, labels: FoundLabels, findings: Findin
     left_out = [name for name in files.images if name not in accounted_for]
     sidecars = _unread_sidecars(files, labels) if left_out else {}
     unlabelled = "is in no class folder" if labels.format.labels_are_folders else "has no annotation"
+    chosen = files.settings.format
+    why_unread = "is in no known layout" if chosen == "auto" else f"data.format is {chosen}"
     photos = [name for name in left_out if name not in files.masks]
     refuse_partial_reading(files, labels.reading, labels.format.name, photos, sidecars)
     for name in left_out:
         if name in files.masks:
             findings.leave_out("mask", name, "is the segmentation mask of another image")
         elif sidecar := sidecars.get(name):
-            findings.leave_out("unread_labels", name, f"{sidecar} may hold its labels, but {_why_unread(files)}")
+            findings.leave_out("unread_labels", name, f"{sidecar} may hold its labels, but {why_unread}")
         else:
             findings.leave_out("unlabelled", name, unlabelled)
     for name in files.ending_in(*UNSUPPORTED_IMAGES):
@@ -45,8 +47,3 @@ def _unread_sidecars(files: DataFiles, labels: FoundLabels) -> dict[str, str]:
         except Unusable:
             continue
     return sidecars
-
-
-def _why_unread(files: DataFiles) -> str:
-    chosen = files.settings.format
-    return "is in no known layout" if chosen == "auto" else f"data.format is {chosen}"

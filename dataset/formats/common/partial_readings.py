@@ -40,7 +40,7 @@ def refuse_partial_reading(
     if len(unread) > len(left_out) / 2 and sum(holds_shapes(files, name) for name in samples) > len(samples) / 2:
         refuse(f"files such as {unread[0]} seem to hold the boxes of the others", "Export those in a known format.")
 
-    counts = _images_per_class(reading)
+    counts = Counter(label.casefold() for image in reading.images for label in set(image.labels))
     stems = set(map(stem_of, left_out))
     origins = {image.origin for image in reading.images}
     is_detection = reading.task == "detection"
@@ -48,7 +48,8 @@ def refuse_partial_reading(
     for name in files.annotations(""):
         if name in origins or files.index.has_namesake(name) or split_named(posixpath.basename(name)) == "test":
             continue
-        if name in tables and _rows(files, name) > len(reading.images) + len(left_out) / 2:
+        rows = files.whole_set_text(name, Findings()).strip().count("\n") if name in tables else 0
+        if rows > len(reading.images) + len(left_out) / 2:
             refuse(f"{name} gives the others a class", "To learn those classes, set data.task=classification.")
         if seems_to_label(files, name, stems, None if is_detection else set(counts)):
             refuse(f"{name} seems to label the others", "Name that file as data.annotations to see what it lacks.")
@@ -56,14 +57,6 @@ def refuse_partial_reading(
     if files.settings.task != "detection" and (classes := _class_folders(files, reading, left_out, counts)):
         other = f"the others lie in folders such as {quoted(classes[0])} and {quoted(classes[1])}"
         refuse(other, "If folders are the classes, set data.format=folders.")
-
-
-def _rows(files: DataFiles, table: str) -> int:
-    return files.whole_set_text(table, Findings()).strip().count("\n")
-
-
-def _images_per_class(reading: Reading) -> Counter[str]:
-    return Counter(label.casefold() for image in reading.images for label in set(image.labels))
 
 
 def _class_folders(files: DataFiles, reading: Reading, left_out: list[str], counts: Counter[str]) -> list[str]:
