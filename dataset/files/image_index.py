@@ -114,6 +114,13 @@ class ImageIndex:
         passed_over = any(lies_within(_folder(name), own_place) for name in self._by_stem[stem_of(image)])
         return image if passed_over else None
 
+    def surely_beside(self, annotation: str) -> str | None:
+        """As `beside`, but None where several images could be meant."""
+        try:
+            return self.beside(annotation)
+        except Unusable:
+            return None
+
     def find(self, reference: str, origin: str) -> str | None:
         """The image that the file `origin` calls `reference`: a name or any path, with or without its suffix."""
         nearby = posixpath.normpath(posixpath.join(posixpath.dirname(origin), reference))

@@ -1,6 +1,6 @@
 """Say why each image that no annotation describes is left out, and which files were not read."""
 
-from shardline.dataset.annotations import Findings, Unusable
+from shardline.dataset.annotations import Findings
 from shardline.dataset.files.data_files import UNSUPPORTED_IMAGES, DataFiles
 from shardline.dataset.formats.common.choice import LABEL_SUFFIXES
 from shardline.dataset.formats.common.mixing import FoundLabels
@@ -39,11 +39,5 @@ def note_unread_files(files: DataFiles, labels: FoundLabels, findings: Findings)
 
 def _unread_sidecars(files: DataFiles, labels: FoundLabels) -> dict[str, str]:
     """The files that are named after an image and that no format found, by image."""
-    sidecars = {}
-    for name in files.annotations(*_SIDECAR_SUFFIXES):
-        try:
-            if name not in labels.files and (image := files.index.beside(name)):
-                sidecars[image] = name
-        except Unusable:
-            continue
-    return sidecars
+    unread = (name for name in files.annotations(*_SIDECAR_SUFFIXES) if name not in labels.files)
+    return {image: name for name in unread if (image := files.index.surely_beside(name))}

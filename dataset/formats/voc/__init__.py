@@ -60,7 +60,7 @@ def read(files: DataFiles, names: list[str], findings: Findings, need_images: bo
             images.append(_annotated(root, Annotated(image, files.source(image), name), findings))
             parts += len(root.findall("object/part"))
         except Unusable as fault:
-            findings.skip_unusable(name, fault, image or _image_of(files, name))
+            findings.skip_unusable(name, fault, image or files.index.surely_beside(name))
     if parts:
         findings.warn("unread_labels", "", f"{counted(parts, '<part> box')} of objects, such as heads, left out")
     return Reading("detection", images)
@@ -89,13 +89,6 @@ def _mentioned_image(files: DataFiles, name: str, reference: str, taken: set[str
     if not image or image in taken:
         raise files.missing_image(own_stem, "there is no image with this annotation's name")
     return image
-
-
-def _image_of(files: DataFiles, name: str) -> str | None:
-    try:
-        return files.index.beside(name)
-    except Unusable:
-        return None
 
 
 def _annotated(root: Element, image: Annotated, findings: Findings) -> Annotated:
