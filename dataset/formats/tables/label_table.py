@@ -2,10 +2,11 @@
 
 import posixpath
 import re
+from itertools import compress
 
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, label_counts, unreadable
+from shardline.dataset.annotations import Findings, Reading, Unusable, label_counts, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
 from shardline.dataset.formats import folders
@@ -103,44 +104,32 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
         split_names.add(by_column.get("split", ""))
         entry = Entry(reference, name, f"line {line}", split=split_cells.split_of_row(by_column), is_row=True)
         with entry.keeping_faults():
-            entry.classes = _classes_in(cells, table)
-            if table.one_hot and all(cell and not flag(cell) for cell in _class_cells(cells, table)):
-                entry.classes = [_class_of_zeros(files)]
+            entry.classes = _classes_in(files, cells, table)
         entries.append(entry)
     split_cells.warn_of_unknown_splits(split_names, name, findings)
     return entries
 
 
-def _classes_in(cells: list[str], table: LabelColumns) -> list[str]:
+def _classes_in(files: DataFiles, cells: list[str], table: LabelColumns) -> list[str]:
     headings = table.header.headings
     if any(cells[len(headings) :]):
         raise unreadable(f"it has {len(cells)} cells, but the table has {len(headings)} columns")
-    if table.one_hot:
-        labels = [headings[position] for position in table.classes if _is_on(cell_at(cells, position))]
-    else:
-        cell = unguard(cell_at(cells, table.classes[0]))
-        labels = _listed(cell)
-    return [label for label in labels if label not in _NO_CLASS]
+    values = [cell_at(cells, position) for position in table.classes]
+    if not table.one_hot:
+        return [label for label in _listed(unguard(values[0])) if label not in _NO_CLASS]
 
-
-def _class_cells(cells: list[str], table: LabelColumns) -> list[str]:
-    return [cell_at(cells, position) for position in table.classes]
-
-
-def _class_of_zeros(files: DataFiles) -> str:
-    """Zeros may stand for a class without a column, such as healthy, or for an image that is not labelled yet."""
+    flags = list(map(flag, values))
+    if None in flags:
+        raise unreadable(f"{quoted(values[flags.index(None)])} stands where a class's column has 0 or 1")
+    if any(flags) or not all(values):
+        labels = (headings[position] for position in compress(table.classes, flags))
+        return [label for label in labels if label not in _NO_CLASS]
+    # Zeros may stand for a class without a column, such as healthy, or for an image that is not labelled yet.
     if _ALL_ZEROS not in files.settings.classes:
         setting = f"data.classes.{_ALL_ZEROS}"
         cause = f"every class is zero; {setting}=NAME learns such rows as a class, and {setting}=null leaves them out"
         raise Unusable("no_class", cause)
-    return _ALL_ZEROS
-
-
-def _is_on(cell: str) -> bool:
-    is_on = flag(cell)
-    if is_on is None:
-        raise unreadable(f"{quoted(cell)} stands where a class's column has 0 or 1")
-    return is_on
+    return [_ALL_ZEROS]
 
 
 def _listed(cell: str) -> list[str]:
@@ -154,7 +143,10 @@ def _listed(cell: str) -> list[str]:
 
 def complete_from_class_folders(files: DataFiles, reading: Reading, findings: Findings) -> None:
     """Where the table only repeats the class folders, those name the classes, and label the images that it lacks."""
-    in_folders = {image.name: image for image in _images_in_class_folders(files)}
+    names = folders.find(files)
+    if not names:
+        return
+    in_folders = {image.name: image for image in folders.read(files, names, Findings()).images}
     if not reading.images or any(image.name not in in_folders for image in reading.images):
         return
     pairs = {(image.labels[0], in_folders[image.name].labels[0]) for image in reading.images}
@@ -177,11 +169,6 @@ def complete_from_class_folders(files: DataFiles, reading: Reading, findings: Fi
         raise bad_input(files.where(origin), cause, "Set data.format=folders, or name this file as data.annotations.")
     message = "differs from the class folders, and is used; data.format=folders reads those"
     findings.warn("conflicting_annotations", origin, message)
-
-
-def _images_in_class_folders(files: DataFiles) -> list[Annotated]:
-    names = folders.find(files)
-    return folders.read(files, names, Findings()).images if names else []
 
 
 FORMAT = Format(
