@@ -50,21 +50,31 @@ def _read_table(files: DataFiles, name: str, findings: Findings) -> tuple[Conven
     rows = [row for rows in by_reference.values() for row in rows]
     mark = box_rows.thousands_mark(rows)
     split_cells.warn_of_unknown_splits((row.cells.get("split", "") for row in rows), name, findings)
-    by_image = _rows_by_image(files, name, by_reference, findings)
+
+    by_image: dict[str, list[Row]] = defaultdict(list)  # a table may spell one image's name in several ways
+    for reference, found in files.index.find_all(by_reference, name).items():
+        rows = by_reference.pop(reference)
+        if isinstance(found, str):
+            by_image[found] += rows
+        else:
+            message = f"line {rows[0].line}: there is no image {quoted(reference)}"
+            findings.skip_unusable(name, found or files.missing_image(reference, message))
 
     # Rows are let go as they become boxes, so that a large table is never in memory twice.
-    by_reference.clear()
     images = []
     while by_image:
         image, rows = by_image.popitem()
         try:
-            annotated = _fill(Annotated(image, files.source(image), name), rows, table, mark)
+            boxes = Instances.of(box for row in rows for box in box_rows.boxes_in(row, table, mark))
+            sizes = {box_rows.image_size(row, mark) for row in rows}
+            if len(sizes - {(0, 0)}) > 1:
+                raise Unusable("wrong_size", f"line {rows[0].line} and later rows give this image different sizes")
         except Unusable as fault:
             findings.skip_unusable(image, Unusable(fault.kind, f"{name}, {fault}"))
             continue
-        splits = {split_cells.split_of_row(row.cells) for row in rows}
-        annotated.split = split_cells.split_of_image(image, splits, name, findings)
-        images.append(annotated)
+        size = max(sizes) if "width" in rows[0].cells else None
+        split = split_cells.split_of_image(image, {split_cells.split_of_row(row.cells) for row in rows}, name, findings)
+        images.append(Annotated(image, files.source(image), name, boxes, size, split=split))
     return table.convention, images
 
 
@@ -82,31 +92,6 @@ def _rows_by_reference(files: DataFiles, name: str, findings: Findings) -> tuple
     if nameless := by_reference.get(""):
         raise bad_input(files.where(name), f"line {nameless[0].line} has no file name", "Fill in every row.")
     return table, by_reference
-
-
-def _rows_by_image(
-    files: DataFiles, name: str, by_reference: dict[str, list[Row]], findings: Findings
-) -> dict[str, list[Row]]:
-    """A table may spell one image's name in several ways."""
-    by_image: dict[str, list[Row]] = defaultdict(list)
-    for reference, image in files.index.find_all(by_reference, name).items():
-        rows = by_reference[reference]
-        if isinstance(image, str):
-            by_image[image] += rows
-            continue
-        message = f"line {rows[0].line}: there is no image {quoted(reference)}"
-        findings.skip_unusable(name, image or files.missing_image(reference, message))
-    return by_image
-
-
-def _fill(image: Annotated, rows: list[Row], table: BoxColumns, thousands_mark: str) -> Annotated:
-    """Give an image the boxes and the size that its rows state."""
-    image.instances = Instances.of(box for row in rows for box in box_rows.boxes_in(row, table, thousands_mark))
-    sizes = {box_rows.image_size(row, thousands_mark) for row in rows}
-    if len(sizes - {(0, 0)}) > 1:
-        raise Unusable("wrong_size", f"line {rows[0].line} and later rows give this image different sizes")
-    image.size = max(sizes) if "width" in rows[0].cells else None
-    return image
 
 
 def image_names(files: DataFiles, name: str) -> list[str]:
