@@ -74,7 +74,8 @@ def _read_file_of_one_image(files: DataFiles, name: str, findings: Findings) -> 
 
 def _images_in(files: DataFiles, name: str, document: Document, findings: Findings) -> list[Annotated]:
     where = files.where(name)
-    listed = by_id(map(_with_file_name, document.images), "image", "file_name", where)
+    named = ({"file_name": entry.get("filename") or entry.get("coco_url")} | entry for entry in document.images)
+    listed = by_id(named, "image", "file_name", where)
     categories = by_id(document.categories, "category", "name", where)
     labels = {category_id: str(category.name) for category_id, category in categories.items()}
     by_image, used_categories = _index(document.annotations)
@@ -88,7 +89,6 @@ def _images_in(files: DataFiles, name: str, document: Document, findings: Findin
         ids_by_file[str(entry.name)].append(image_id)
 
     images = []
-    from_label_studio = document.contributor == "Label Studio"
     for file_name, image in files.index.find_all(ids_by_file, name).items():
         # What has been read is let go, so that the images take its place in memory.
         image_ids = ids_by_file.pop(file_name)
@@ -100,18 +100,20 @@ def _images_in(files: DataFiles, name: str, document: Document, findings: Findin
             continue
         try:
             boxes = Instances.of(_box(annotation, labels, name) for annotation in own)
-            annotated = Annotated(image, files.source(image), name, boxes, drawn_upright=from_label_studio)
-            images.append(_annotated(image_entry, annotated))
         except Unusable as box_fault:
             findings.skip_unusable(image, box_fault)
+            continue
+        size = stated_size(image_entry.get("width"), image_entry.get("height"))
+        annotated = Annotated(image, files.source(image), name, boxes, size, layout="xywh")
+        annotated.drawn_upright = document.contributor == "Label Studio"
+        annotated.unchecked = image_entry.get("prelabelled") == "shardline"
+        if isinstance(split := image_entry.get("split"), str):
+            annotated.split = split_named(split)
+        images.append(annotated)
     for image_id in by_image:
         fault_of_file = unreadable(f"annotations have the image_id {quoted(image_id)}, which no image has")
         findings.skip_unusable(name, fault_of_file)
     return images
-
-
-def _with_file_name(entry: JsonObject) -> JsonObject:
-    return {"file_name": entry.get("filename") or entry.get("coco_url")} | entry
 
 
 def _index(annotations: Iterable[JsonObject]) -> tuple[dict[str, "array[int]"], set[str]]:
@@ -128,15 +130,6 @@ def _refuse_shifted_ids(what: str, used: set[str], listed: set[str], where: str)
     if all(re.fullmatch(r"[0-9]{1,18}", listed_id) for listed_id in used | listed):
         fix = f"Make each {what}_id the id of its {what}."
         refuse_shifted(set(map(int, used)), set(map(int, listed)), where, fix, what)
-
-
-def _annotated(entry: JsonObject, image: Annotated) -> Annotated:
-    image.size = stated_size(entry.get("width"), entry.get("height"))
-    image.layout = "xywh"
-    image.unchecked = entry.get("prelabelled") == "shardline"
-    if isinstance(split := entry.get("split"), str):
-        image.split = split_named(split)
-    return image
 
 
 def _box(annotation: JsonObject, labels: dict[str, str], name: str) -> Box:
