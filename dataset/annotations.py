@@ -4,7 +4,7 @@ import cmath
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 from weakref import WeakValueDictionary
@@ -184,6 +184,10 @@ def number(value: object, what: str) -> float:
     except (ValueError, OverflowError):
         pass
     raise unreadable(f"{what} is {quoted(value)}, which is not a number")
+
+
+def xs_and_ys(points: Sequence[Sequence[object]], what: str) -> tuple[list[float], list[float]]:
+    return [number(x, f"a point of {what}") for x, _ in points], [number(y, f"a point of {what}") for _, y in points]
 
 
 def stated_size(width: object, height: object) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element
 
 from shardline.core.data.instances import Box
-from shardline.dataset.annotations import around, is_set, number, turned, unreadable
+from shardline.dataset.annotations import around, is_set, number, turned, unreadable, xs_and_ys
 from shardline.dataset.formats.exports.shapes import around_ellipse
 
 OUTLINES = ("polygon", "mask")
@@ -27,19 +27,13 @@ def box_of(shape: Element, label: str) -> Box:
         ys = _numbers(shape, *(f"y{corner}" for corner in _CUBOID_CORNERS))
         box = around(label, xs, ys)
     else:
-        box = _around_polygon(shape, label)
+        pairs = [pair.split(",") for pair in shape.get("points", "").strip("; ").split(";")]
+        if any(len(pair) != 2 for pair in pairs):
+            raise unreadable("a <polygon> has no points of the form x,y;x,y")
+        box = around(label, *xs_and_ys(pairs, "a <polygon>"))
     marks = {(mark.get("name") or "").lower() for mark in shape.findall("attribute") if is_set(mark.text)}
     return box._replace(difficult="difficult" in marks, crowd=bool(marks & {"is_crowd", "iscrowd"}))
 
 
 def _numbers(shape: Element, *names: str) -> list[float]:
     return [number(shape.get(name), f"{name} of a <{shape.tag}>") for name in names]
-
-
-def _around_polygon(shape: Element, label: str) -> Box:
-    pairs = [pair.split(",") for pair in shape.get("points", "").strip("; ").split(";")]
-    if any(len(pair) != 2 for pair in pairs):
-        raise unreadable("a <polygon> has no points of the form x,y;x,y")
-    xs = [number(x, "a point of a <polygon>") for x, _ in pairs]
-    ys = [number(y, "a point of a <polygon>") for _, y in pairs]
-    return around(label, xs, ys)

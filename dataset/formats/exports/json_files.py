@@ -9,7 +9,7 @@ from typing import Any
 
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Findings, Unusable, number, unreadable
+from shardline.dataset.annotations import Findings, Unusable, number, unreadable, xs_and_ys
 from shardline.dataset.files.data_files import DataFiles
 
 _FIX = "Export it again."
@@ -121,6 +121,4 @@ def points(value: object, what: str) -> tuple[list[float], list[float]]:
     pairs = as_list(value)
     if not pairs or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
         raise unreadable(f"{what} has no points of the form [x, y]")
-    xs = [number(x, f"a point of {what}") for x, _ in pairs]
-    ys = [number(y, f"a point of {what}") for _, y in pairs]
-    return xs, ys
+    return xs_and_ys(pairs, what)

@@ -6,7 +6,7 @@ import sys
 from xml.etree.ElementTree import Element
 
 from shardline.core.data.instances import Box
-from shardline.dataset.annotations import Findings, around, centred, is_set, number, turned, unreadable
+from shardline.dataset.annotations import Findings, around, centred, is_set, number, turned, unreadable, xs_and_ys
 from shardline.dataset.formats.common.xml_text import child_text
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -71,9 +71,7 @@ def _box(label: str, shape: Element, element: Element, what: str) -> Box:
             raise unreadable(f"{what} is turned by the angle {angle:g}, which should be in radians")
         return turned(centred(label, x, y, width, height), math.degrees(angle))
     if shape.find("xmin") is None and len(points := _points(shape)) > 1:
-        xs = [number(x, f"a point of {what}") for x, _ in points]
-        ys = [number(y, f"a point of {what}") for _, y in points]
-        return around(label, xs, ys)
+        return around(label, *xs_and_ys(points, what))
     if len(shape) > len(_CORNERS) and len(shape.findall("xmin")) > 1:
         raise unreadable(f"a <bndbox> of {what} has several <xmin>")
     return turned(Box.from_xyxy(label, map(value, _CORNERS)), _degrees(shape, element, what))
