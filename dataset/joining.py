@@ -50,7 +50,9 @@ def check_several(
         own_findings = Findings()
         checked = check_files(files, own_findings, progress, cache, known, changes=changes)
         reads.append(_Read(location, name, files.folder, checked, own_findings))
-        _require_same_task(reads[0], reads[-1])
+        if checked.task != reads[0].checked.task:
+            cause = f"this is {checked.task} data, but {reads[0].location} is {reads[0].checked.task} data"
+            raise bad_input(location, cause, "Give DATA of one task, or choose it with data.task.")
 
     if settings.task == "auto":
         _refuse_lone_folders(reads)
@@ -84,12 +86,6 @@ def _names_of(locations: list[str]) -> list[str]:
             depth += 1
         names.append("-".join(path[-depth:]))
     return names
-
-
-def _require_same_task(first: _Read, other: _Read) -> None:
-    if other.checked.task != first.checked.task:
-        cause = f"this is {other.checked.task} data, but {first.location} is {first.checked.task} data"
-        raise bad_input(other.location, cause, "Give DATA of one task, or choose it with data.task.")
 
 
 def _refuse_lone_folders(reads: list[_Read]) -> None:

@@ -115,17 +115,13 @@ def number_classes(counts: Counter[str], earlier: LabelMap, first_id: int) -> tu
             class_id = id_of_key[key]
             labels[class_id] = tidy_label(earlier[class_id])
         else:
-            new_names.append(_commonest_spelling(uses))
+            # Of equally common spellings, the one in lower case wins.
+            new_names.append(max(uses, key=lambda name: (uses[name], name)))
     next_id = max(earlier) + 1 if earlier else first_id
     for class_id, name in enumerate(sorted(new_names), next_id):
         labels[class_id] = name
         id_of_key[key_of(name)] = class_id
     return dict(sorted(labels.items())), {label: id_of_key[key_of(label)] for label in counts}
-
-
-def _commonest_spelling(uses: Counter[str]) -> str:
-    """Of equally common ones, the one in lower case wins."""
-    return max(uses, key=lambda name: (uses[name], name))
 
 
 def _from_user_map(reading: Reading, user_map: UserMap, counts: Counter[str]) -> tuple[dict[int, str], dict[str, int]]:

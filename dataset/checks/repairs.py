@@ -147,7 +147,9 @@ def settle_frames(batch: list[tuple[Annotated, ImageFacts]]) -> None:
 
     One tool treats all its photos alike, so a box that fits only one way round speaks for the whole batch.
     """
-    turned = [(image, facts) for image, facts in batch if _frame_is_in_doubt(image, facts)]
+    # Some tools give the stored size, although they show the photo upright.
+    in_pixels = [(image, facts) for image, facts in batch if image.units == "pixels"]
+    turned = [(image, facts) for image, facts in in_pixels if image.known_size in (None, (facts.height, facts.width))]
     upright = stored = False
     for image, facts in turned:
         slack = _CLEARLY_OUTSIDE * max(facts.width, facts.height)
@@ -160,11 +162,6 @@ def settle_frames(batch: list[tuple[Annotated, ImageFacts]]) -> None:
             image.size = (facts.width, facts.height)
         elif stored and not upright:
             image.size = (facts.height, facts.width)
-
-
-def _frame_is_in_doubt(image: Annotated, facts: ImageFacts) -> bool:
-    """Some tools give the stored size, although they show the photo upright."""
-    return image.units == "pixels" and image.known_size in (None, (facts.height, facts.width))
 
 
 def _all_inside(image: Annotated, width: float, height: float) -> bool:
