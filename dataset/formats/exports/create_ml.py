@@ -59,11 +59,11 @@ def _entries_of_many(files: DataFiles, name: str, findings: Findings) -> list[En
 
 def _entries_of_one(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
     """A fault costs only the image of the file's name, which also outranks a stale name inside."""
+    own_name = without_suffix(posixpath.basename(name))
     try:
         entries = [_entry(name, *record) for record in json_files.records_in(files.text(name, findings))]
     except Unusable as fault:
-        return [Entry(without_suffix(posixpath.basename(name)), name, fault=fault)]
-    own_name = without_suffix(posixpath.basename(name))
+        return [Entry(own_name, name, fault=fault)]
     if len(entries) == 1 and stem_of(entries[0].reference) != stem_of(own_name):
         message = f"names {quoted(entries[0].reference)}; paired with {own_name} by file name"
         findings.repaired("stale_filename", name, message)

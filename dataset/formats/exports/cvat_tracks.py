@@ -128,19 +128,14 @@ class _Video:
     def __init__(self, files: DataFiles, name: str, frames: _Frames) -> None:
         self._files = files
         self._name = name
-        self._frames = frames
         self._frame_numbers = sorted(frames)
-        self.entries: dict[int, Entry] = {}
+        self.entries = {frame: Entry("", name, f"frame {frame}", boxes=[], image=frames[frame]) for frame in frames}
         self.interpolated = 0
-        for frame in frames:
-            self._entry(frame)
 
     def _entry(self, frame: int) -> Entry:
         if frame not in self.entries:
-            entry = Entry("", self._name, f"frame {frame}", boxes=[], image=self._frames.get(frame))
-            if not entry.image:
-                entry.fault = Unusable("missing_image", f"there is no image for frame {frame}")
-            self.entries[frame] = entry
+            fault = Unusable("missing_image", f"there is no image for frame {frame}")
+            self.entries[frame] = Entry("", self._name, f"frame {frame}", boxes=[], fault=fault)
         return self.entries[frame]
 
     def _add(self, frame: int, box: Box) -> None:

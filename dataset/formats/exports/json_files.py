@@ -78,17 +78,14 @@ def read_records(files: DataFiles, name: str, findings: Findings) -> list[tuple[
 def damaged_beside(files: DataFiles, sound: Iterable[str], others: Iterable[str]) -> set[str]:
     """The damaged ones among the `others` that have an image's name and share a folder with a `sound` file."""
     folders = set(map(posixpath.dirname, sound))
-    beside = (name for name in others if posixpath.dirname(name) in folders and files.index.has_namesake(name))
-    return {name for name in beside if _is_damaged(files, name)}
-
-
-def _is_damaged(files: DataFiles, name: str) -> bool:
-    """Whether a small file is no JSON at all, so that it cannot show which format it was in."""
-    try:
-        parse_json(files.text(name, Findings()))
-    except Unusable:
-        return True
-    return False
+    damaged = set()
+    for name in others:
+        if posixpath.dirname(name) in folders and files.index.has_namesake(name):
+            try:
+                parse_json(files.text(name, Findings()))
+            except Unusable:  # it is no JSON at all, so it cannot show which format it was in
+                damaged.add(name)
+    return damaged
 
 
 @lru_cache(maxsize=1024)
