@@ -52,20 +52,15 @@ def class_name(value: object, what: str) -> str:
     return value if isinstance(value, str) else str(value).removesuffix(".0")
 
 
-def task_of(files: DataFiles, entries: list[Entry]) -> TaskName:
-    """Detection wherever there are boxes, unless the settings say otherwise."""
-    if files.settings.task != "auto":
-        return files.settings.task
-    if any(entry.classes for entry in entries) and not any(entry.boxes for entry in entries):
-        return "classification"
-    return "detection"
-
-
 def reading_of(
     files: DataFiles, entries: list[Entry], findings: Findings, split_origin: str = "", task: TaskName | None = None
 ) -> Reading:
     """Find each entry's image, and account for whatever the task has no use for."""
-    task = task or task_of(files, entries)
+    if not task and files.settings.task != "auto":
+        task = files.settings.task
+    elif not task:  # detection wherever there are boxes
+        only_classes = any(entry.classes for entry in entries) and not any(entry.boxes for entry in entries)
+        task = "classification" if only_classes else "detection"
     images = []
     for image, parts in _by_image(files, entries, findings):
         try:

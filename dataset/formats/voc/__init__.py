@@ -45,7 +45,9 @@ def read(files: DataFiles, names: list[str], findings: Findings, need_images: bo
     for name in sorted(names, key=lambda name: not files.index.has_namesake(name)):
         image = None
         try:
-            root = _parse(files.text(name, findings))
+            root = parse_xml(files.text(name, findings))
+            if root.tag != "annotation":
+                raise unreadable(f"the root element is {quoted(root.tag)}, where Pascal VOC has 'annotation'")
             stated = child_text(root, "filename")
             image = files.index.beside(name, _stated_path(root))
             if image:
@@ -64,13 +66,6 @@ def read(files: DataFiles, names: list[str], findings: Findings, need_images: bo
     if parts:
         findings.warn("unread_labels", "", f"{counted(parts, '<part> box')} of objects, such as heads, left out")
     return Reading("detection", images)
-
-
-def _parse(text: str) -> Element:
-    root = parse_xml(text)
-    if root.tag != "annotation":
-        raise unreadable(f"the root element is {quoted(root.tag)}, where Pascal VOC has 'annotation'")
-    return root
 
 
 def _stated_path(root: Element) -> str:
