@@ -42,7 +42,7 @@ def test_a_dropped_or_chosen_image_shows_its_answer_and_a_bad_one_its_fault(brow
         assert page.evaluate(COLOUR_AT, [0.5, 0.5]) == [0x2B, 0x8A, 0x3E]  # its box's right edge
 
         page.evaluate(DROP, ["notes.txt", list(b"text")])
-        expect(page.get_by_role("alert")).to_contain_text("notes.txt: The image cannot be read")
+        expect(page.get_by_role("alert")).to_contain_text("notes.txt: The image is refused: it is not a JPEG")
         expect(page.locator("#view")).to_be_hidden()
 
         with page.expect_file_chooser() as chooser:
