@@ -17,6 +17,7 @@ from shardline.training.batch import Batch
 from shardline.training.devices.execution import ExecutionPlan
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feed import Feed
+from shardline.training.objectives import Objective
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep, prediction_step
 
@@ -31,17 +32,23 @@ class Learner:
         self._steps: dict[str, tuple[object, TrainStep]] = {}  # each phase's latest, and what it was traced for
 
     def step_for(
-        self, phase: Phase, execution: ExecutionPlan, settings: Settings, feed: Feed, loss_scale: float | None = None
+        self,
+        phase: Phase,
+        execution: ExecutionPlan,
+        settings: Settings,
+        feed: Feed,
+        loss_scale: float | None = None,
+        objective: Objective | None = None,
     ) -> TrainStep:
         """At the start of its schedule, with a blank optimiser."""
         # A step traces itself for each batch size that it meets.
         any_schedule = replace(phase, steps=0, batch_size=0, learning_rate=0)
-        wanted = (any_schedule, execution, settings.train.optimizer, settings.augment, type(feed))
+        wanted = (any_schedule, execution, settings.train.optimizer, settings.augment, type(feed), objective)
         traced_for, step = self._steps.get(phase.name, (None, None))
         if step and traced_for == wanted:
             step.start_over(phase, settings)
         else:
-            step = TrainStep(self.network, execution, phase, settings, loss_scale, feed.complete)
+            step = TrainStep(self.network, execution, phase, settings, loss_scale, feed.complete, objective)
             self._steps[phase.name] = (wanted, step)
         return step
 

@@ -1,7 +1,7 @@
 """Adam and SGD, with decoupled weight decay, a running average of the weights, and a lower rate for the backbone."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -56,10 +56,12 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
 class _Extras(keras.optimizers.legacy.Optimizer):
     """They run inside the optimiser's own update, where every distribution strategy allows a variable to change."""
 
-    def configure(self, weight_decay: float, ema_window: float, rate_factors: dict[str, float]) -> None:
+    def configure(
+        self, weight_decay: float, ema_window: float, rate_factors: Iterable[tuple[tf.Variable, float]]
+    ) -> None:
         self._weight_decay = weight_decay
         self._ema_window = ema_window
-        self._rate_factors = rate_factors
+        self._rate_factors = {variable_key(variable): factor for variable, factor in rate_factors}
 
     def _create_slots(self, variables: list[tf.Variable]) -> None:
         super()._create_slots(variables)
@@ -73,7 +75,7 @@ class _Extras(keras.optimizers.legacy.Optimizer):
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: dict[Any, Any]) -> tf.Operation:
         place = (var.device, var.dtype.base_dtype)
         coefficients = dict(apply_state.get(place) or self._fallback_apply_state(*place))
-        if factor := self._rate_factors.get(variable_key(var)):
+        if (factor := self._rate_factors.get(variable_key(var), 1)) != 1:
             coefficients["lr_t"] *= factor
         earlier = []
         if self._weight_decay and len(var.shape) > 1:  # kernels, not biases or normalisation
@@ -134,10 +136,6 @@ def _nearly_orthogonal(matrix: tf.Tensor) -> tf.Tensor:
 
 class SGD(_Extras, keras.optimizers.legacy.SGD):
     pass
-
-
-def rate_factors(variables: list[tf.Variable], factor: float) -> dict[str, float]:
-    return {} if factor == 1 else {variable_key(variable): factor for variable in variables}
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from shardline.training.augmentation.operations import augment
 from shardline.training.batch import Batch
 from shardline.training.devices.execution import ExecutionPlan
 from shardline.training.devices.hardware import Hardware
-from shardline.training.objectives import objective_for
+from shardline.training.objectives import Objective, objective_for
 from shardline.training.plan import SGD_OVER_ADAM, Phase
 
 MAX_GRADIENT_NORM = 10.0
@@ -35,12 +35,16 @@ class TrainStep:
         settings: Settings,
         loss_scale: float | None = None,
         complete: Callable[[Batch], Batch] = dict,
+        objective: Objective | None = None,
     ) -> None:
-        """`loss_scale` is the one to go on from, in float16. `complete` is the feed's."""
+        """`loss_scale` is the one to go on from, in float16. `complete` is the feed's.
+
+        Without an `objective`, it is the architecture's own.
+        """
         self._steps_per_call = execution.steps_per_call
         self._complete = complete
         self._network = network
-        self._objective = objective_for(network)
+        self._objective = objective or objective_for(network)
         self._hardware = hardware = execution.hardware
         self._trains_backbone_norm = phase.trains_backbone_norm
         self._augment = settings.augment
@@ -55,12 +59,7 @@ class TrainStep:
                 self.optimizer = optimizers.Adam(self._schedule, beta_2=0.99)
                 self.optimizer.orthogonalise(network.hidden_kernels)
                 weight_decay = network.recipe.weight_decay
-            backbone_rates = optimizers.rate_factors(network.backbone.trainable_weights, phase.backbone_rate)
-            self.optimizer.configure(
-                weight_decay,
-                ema_window=network.recipe.ema_window,
-                rate_factors=backbone_rates | optimizers.rate_factors(*network.slower_variables),
-            )
+            self.optimizer.configure(weight_decay, network.recipe.ema_window, network.rate_factors(phase.backbone_rate))
             self.optimizer._create_all_weights(self._variables)  # made during tracing, they would force a second trace
             # In float16 small gradients vanish unless the loss is scaled up. A step that then overflows is left out.
             self._scaler = None

@@ -113,6 +113,12 @@ class Network(ABC):
         """Pretrained variables of the top, and their learning rate as a share of the others'."""
         return [], 1.0
 
+    def rate_factors(self, backbone_rate: float) -> list[tuple[tf.Variable, float]]:
+        """Variables with their learning rate as a share of the phase's. The others get all of it."""
+        slower, rate = self.slower_variables
+        backbone = [(variable, backbone_rate) for variable in self.backbone.trainable_weights]
+        return backbone + [(variable, rate) for variable in slower]
+
     def load_top(self, file: str) -> Assignments:
         """The variables of the top that also start from the backbone's weight file, with their values."""
         return []

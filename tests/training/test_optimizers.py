@@ -5,9 +5,9 @@ from shardline.models.runtime import tf
 from shardline.training import optimizers
 
 
-def sgd(weight_decay=0, ema_window=0, rate_factors=None):
+def sgd(weight_decay=0, ema_window=0):
     optimizer = optimizers.SGD(0.1)
-    optimizer.configure(weight_decay, ema_window, rate_factors or {})
+    optimizer.configure(weight_decay, ema_window, [])
     return optimizer
 
 
@@ -23,7 +23,7 @@ def test_the_backbone_learns_at_its_share_of_the_rate(kind):
     backbone = tf.Variable(0.0)
     top = tf.Variable(0.0)
     optimizer = kind(0.1)
-    optimizer.configure(0, 0, optimizers.rate_factors([backbone], 0.25))
+    optimizer.configure(0, 0, [(backbone, 0.25)])
     optimizer.apply_gradients([(tf.constant(1.0), backbone), (tf.constant(1.0), top)])
     assert (backbone.numpy(), top.numpy()) == pytest.approx((-0.025, -0.1), rel=1e-4)
 
@@ -41,7 +41,7 @@ def test_the_average_takes_the_variables_place_only_for_a_while():
 def test_an_orthogonalised_kernel_moves_about_equally_far_in_every_direction():
     kernel = tf.Variable(tf.zeros([1, 1, 3, 2]))
     optimizer = optimizers.Adam(0.1)
-    optimizer.configure(0, 0, {})
+    optimizer.configure(0, 0, [])
     optimizer.orthogonalise([kernel])
     rotation = np.array([[0.6, 0.8], [-0.8, 0.6]], np.float32)
     gradient = np.array([[20, 0], [0, 1], [0, 0]], np.float32) @ rotation
@@ -62,7 +62,7 @@ def test_muons_step_is_the_papers_even_for_a_gradient_of_few_directions(shape, r
 
     kernel = tf.Variable(tf.zeros(shape))
     optimizer = optimizers.Adam(1.0)
-    optimizer.configure(0, 0, {})
+    optimizer.configure(0, 0, [])
     optimizer.orthogonalise([kernel])
     optimizer.apply_gradients([(tf.constant(gradient, tf.float32), kernel)])
     assert np.linalg.norm(-kernel.numpy() - expected) < 0.01 * np.linalg.norm(expected)
