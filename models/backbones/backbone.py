@@ -47,6 +47,7 @@ class Backbone(ABC):
     revision: str | None = None  # the commit of that repository
     scaling: PixelScaling = IMAGENET_SCALING
     reads_garden_checkpoints: bool = False
+    replaces: str | None = None  # an unlisted backbone whose name it has taken, and which builds what was made for that
 
     def attention_values(self, pixels: int, learns: bool) -> float:
         """The attention weights that one image of so many pixels has in memory at once."""

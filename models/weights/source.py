@@ -33,6 +33,17 @@ class Weights:
         return self.kind != "none"
 
     @cached_property
+    def backbone(self) -> str:
+        """The model's own, unless these weights are for the one that it replaces."""
+        own = find_model(self.model_name).backbone
+        former = BACKBONES[own].replaces
+        if former is None or self.kind == "none":
+            return own
+        if self.kind == "file":
+            return former if self.location.endswith(BACKBONES[former].file_suffix) else own
+        return former if self.kind == "garden" or read_card(self.location).spec.backbone == former else own
+
+    @cached_property
     def identity(self) -> str:
         """A hash of the content. A checkpoint's index has a checksum of every tensor, so it can stand for them."""
         if self.kind == "none":
