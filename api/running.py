@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -47,7 +46,8 @@ def run(
     from shardline.pipelines.local.runner import run_locally
 
     started = time.monotonic()
-    request = make_request(listed(data), root, name, load_settings(config, with_preset(settings, preset)))
+    loaded = load_settings(config, with_preset(settings, preset))
+    request = make_request(listed(data), root, name, loaded, in_containers=runner == "docker")
     return run_locally(request, runner, quiet).timed(started)
 
 
@@ -60,7 +60,7 @@ def demo(
     """
     from shardline.tools.data.demo import write_demo_data
 
-    settings = demo_settings(with_preset(settings, preset))
+    settings = demo_settings(with_preset({"preset": "fast", **(settings or {})}, preset))  # quick on any hardware
     demo_root = Root(storage.absolute(root))
     demo_root.create()
     data = storage.join(demo_root.location, "demo-data")
@@ -94,9 +94,10 @@ def stage(
 
     >>> shardline.stage("example_gen", "photos", run_id="nightly").path
     """
-    request = make_request(data, root, name, load_settings(config, with_preset(settings, preset)), run_id)
+    loaded = load_settings(config, with_preset(settings, preset))
+    request = make_request(data, root, name, loaded, run_id)
     if not run_id:  # a generated id would differ from stage to stage
-        request = replace(request, run_id=request.name)
+        request = make_request(data, root, name, loaded, request.name)
     return isolation.call(partial(_run_stage, stage.replace("-", "_"), request), Progress(), isolated)
 
 

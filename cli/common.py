@@ -15,7 +15,13 @@ SeveralData = Annotated[
 ]
 Root = Annotated[str, typer.Option("--root", metavar="ROOT", help="Where artifacts and models are kept.")]
 Name = Annotated[str | None, typer.Option(help="The name to serve the model under. By default DATA's folder name.")]
-Preset = Annotated[str | None, typer.Option(metavar="fast|accurate", help="How much training to do. [default: fast]")]
+Preset = Annotated[
+    str | None,
+    typer.Option(
+        metavar="fast|accurate",
+        help="What to train. By default the name's own; for a new name, fast on a CPU and accurate on a GPU or TPU.",
+    ),
+]
 Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting, such as train.steps=500.")

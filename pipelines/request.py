@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from shardline.components.base.beam_runner import out_of_reach, require_usable_flags
+from shardline.components.base.presets import with_preset_chosen
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.settings.loading import with_more_data
@@ -21,9 +22,17 @@ Locations = Location | Sequence[Location]
 
 
 def make_request(
-    data: Locations, root: Location, name: str | None, settings: Settings, run_id: str | None = None
+    data: Locations,
+    root: Location,
+    name: str | None,
+    settings: Settings,
+    run_id: str | None = None,
+    in_containers: bool = False,
 ) -> Request:
-    """A request for a run on this machine, with absolute paths, a name and a run id. The first DATA names it."""
+    """A request for a run on this machine, with absolute paths, a name, a run id and a preset.
+
+    The first DATA names it.
+    """
     given = [data] if isinstance(data, str | os.PathLike) else list(data)
     require_data([*given, *settings.data.more])
     location = storage.absolute(given[0])
@@ -39,7 +48,8 @@ def make_request(
         run_id=require_plain_name(run_id or _new_run_id(), "--run-id"),
         settings=settings.model_copy(update={"model": with_absolute_weights(settings.model)}),
     )
-    return require_consistent(request)
+    hardware = image_target(TrainerManifest.stage, settings) if in_containers else None
+    return with_preset_chosen(require_consistent(request), hardware)
 
 
 def require_data(locations: Sequence[Location]) -> None:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from functools import partial
 
 from shardline.components.base.beam_runner import beam_runner
+from shardline.components.base.presets import with_preset_chosen
 from shardline.components.base.stage import Stage
 from shardline.core.errors import ShardlineError, full_disk_explained
 from shardline.core.parallel.workers import worker_index
@@ -54,6 +55,7 @@ def execute(
 ) -> Manifest:
     """Run the stage `name`, or `executor` in its place. `inputs` holds the manifests of earlier stages, by stage."""
     executor = executor or partial(call_executor, name)
+    request = with_preset_chosen(request)
     if not keeps_records(name):
         return executor(Stage(request, inputs, display or Progress()))
     with recorded(name, request, display) as status:

@@ -30,7 +30,8 @@ def decode_parameter(text: str) -> str:
 
 def settings_parameter(settings: Settings) -> str:
     """The settings that a run may choose, as text that people can edit."""
-    return json.dumps(settings.model_dump(mode="json", exclude_defaults=True, exclude={"cluster"}))
+    preset = {"preset": settings.preset} if settings.names_preset else {}  # without one, each run chooses
+    return json.dumps(preset | settings.model_dump(mode="json", exclude_defaults=True, exclude={"cluster"}))
 
 
 def compiled_parameter(settings: Settings) -> str:

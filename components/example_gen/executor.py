@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from shardline.components.base.presets import describe_preset
 from shardline.components.base.stage import Stage
 from shardline.components.example_gen import continuity
 from shardline.core import storage
@@ -29,6 +30,7 @@ def execute(stage: Stage) -> Examples:
     request = stage.request
     root = request.root
     versions = continuity.checked_versions(request, stage.progress)
+    stage.progress.note(describe_preset(request))
     kept = continuity.kept_splits(request)
     dataset = read_dataset(
         request.data,

@@ -131,7 +131,7 @@ class RetentionSettings(Section):
 
 class Settings(Section):
     preset: Literal["fast", "accurate"] = "fast"
-    """`fast` trains on the features of a frozen backbone; `accurate` goes on to fine-tune the backbone."""
+    """What to [train](training.md#presets). A name keeps its own, and on a GPU or TPU a new name gets `accurate`."""
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
@@ -140,3 +140,8 @@ class Settings(Section):
     retention: RetentionSettings = RetentionSettings()
     beam: BeamSettings = BeamSettings()
     cluster: ClusterSettings = ClusterSettings()
+
+    @property
+    def names_preset(self) -> bool:
+        """Whether the user or the run has chosen one, even if it is `fast`."""
+        return "preset" in self.model_fields_set
