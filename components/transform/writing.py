@@ -9,6 +9,8 @@ from shardline.core import storage
 from shardline.core.data.dataset import Dataset, Example, write_examples
 from shardline.core.data.label_map import format_label_map
 from shardline.core.images import Size
+from shardline.core.parallel.beam import on_cluster
+from shardline.core.parallel.processes import processes_for
 from shardline.dataset.checks.small_boxes import small_box_findings
 from shardline.dataset.records.encoding import Encoder
 from shardline.dataset.records.shards import Shard, Written, plan_splits, write_shards
@@ -57,7 +59,15 @@ def _write_images(stage: Stage, dataset: Dataset, size: Size, folder: str) -> tu
     shards = plan_splits(dataset, folder, encoder)
     scored_in_training = islice(_eval_in_record_order(shards), MOST_EVAL_IMAGES)
     encoder = replace(encoder, exact=frozenset(example.name for example in scored_in_training))
-    return shards, write_shards(shards, encoder, stage.progress)
+    return shards, write_shards(shards, encoder, stage.progress, _processes(dataset, folder))
+
+
+def _processes(dataset: Dataset, folder: str) -> int:
+    """0 where the work waits for a bucket, or where each would have to unpack the same record files."""
+    count = 0 if on_cluster() or storage.is_remote(folder) else processes_for(len(dataset.examples))
+    if count and any(example.source.remote or example.source.feature for example in dataset.examples):
+        return 0
+    return count
 
 
 def _write_tiles(

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
@@ -16,16 +16,21 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def map_ahead(call: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int) -> Iterator[Result]:
+def map_in_order(pool: Executor, call: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
     """`map`, which reads at most `ahead` items beyond the one whose result is next."""
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(call, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(pool.submit(call, item))
+        if len(pending) > ahead:
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def map_ahead(call: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int) -> Iterator[Result]:
+    """`map_in_order` on threads of its own."""
+    with ThreadPoolExecutor(threads) as pool:
+        yield from map_in_order(pool, call, items, ahead)
 
 
 def two_at_a_time(call: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -15,7 +15,7 @@ from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.data.tfrecord import bytes_feature, int_feature, serialize_example
 from shardline.core.errors import ShardlineError
-from shardline.core.images import Size, UnreadableImage, decode_upright, encode_jpeg, for_tensorflow
+from shardline.core.images import JPEG_QUALITY, Size, UnreadableImage, decode_upright, for_tensorflow
 from shardline.core.parallel.overlap import in_threads
 from shardline.core.process import borrowed_environment
 from shardline.models.sizing import Resize
@@ -25,6 +25,7 @@ with borrowed_environment(dict(os.environ)):  # the import sets variables
     import cv2
 
 _CHECKSUM_BYTES = 4
+_FULL_COLOUR = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,15 @@ def cached_or_made(
 
 def _resized(example: Example, height: int, width: int) -> bytes:
     image = decode_upright(read_verified(example), (height, width), example.white_level)
-    return encode_jpeg(image.resize((width, height), Image.Resampling.BILINEAR))
+    return resized_jpeg(image, (height, width))
+
+
+def resized_jpeg(image: Image.Image, size: Size) -> bytes:
+    """OpenCV gives the bytes of `encode_jpeg`, which holds the interpreter's lock for an eighth of a photo's time."""
+    resized = image.resize(size[::-1], Image.Resampling.BILINEAR)
+    blue_first = np.frombuffer(resized.tobytes("raw", "BGR"), np.uint8).reshape(*size, 3)
+    _, jpeg = cv2.imencode(".jpg", blue_first, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY, *_FULL_COLOUR))
+    return jpeg.tobytes()
 
 
 def _as_served(example: Example, height: int, width: int) -> bytes:

@@ -3,9 +3,11 @@
 import hashlib
 import math
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, islice
 from typing import TypeVar
 
 from shardline.core import storage
@@ -14,6 +16,7 @@ from shardline.core.data.spool import selected
 from shardline.core.data.tfrecord import frame
 from shardline.core.parallel.beam import map_bundles, on_cluster
 from shardline.core.parallel.overlap import in_threads
+from shardline.core.parallel.processes import in_processes
 from shardline.core.progress import Progress
 from shardline.core.storage.disk import is_temporary
 from shardline.dataset.limits import MB
@@ -63,12 +66,16 @@ def shuffle_key(example: Example) -> bytes:
     return hashlib.sha256((example.md5 + example.name).encode(errors="replace")).digest()
 
 
-def _write_shard(encoder: Encoder, shard: Shard, progress: Progress) -> Written:
+def _encode_and_write(encoder: Encoder, shard: Shard, progress: Progress) -> Written:
+    remote = storage.is_remote(shard.location) or any(example.source.remote for example in shard.examples[:1])
+    return _write_shard(shard, in_threads(partial(encoder.encode, shard.task), shard.examples, remote), progress)
+
+
+def _write_shard(shard: Shard, records: Iterable[tuple[bytes, bool]], progress: Progress) -> Written:
     from_cache = 0
     size = 0
-    remote = storage.is_remote(shard.location) or any(example.source.remote for example in shard.examples[:1])
     with storage.open_write(shard.location) as file:
-        for record, cached in in_threads(partial(encoder.encode, shard.task), shard.examples, remote):
+        for record, cached in records:
             size += file.write(frame(record))
             if cached:
                 from_cache += 1
@@ -76,9 +83,14 @@ def _write_shard(encoder: Encoder, shard: Shard, progress: Progress) -> Written:
     return Written(shard.location, len(shard.examples), from_cache, size)
 
 
-def write_shards(shards: list[Shard], encoder: Encoder, progress: Progress) -> list[Written]:
+def write_shards(shards: list[Shard], encoder: Encoder, progress: Progress, processes: int = 0) -> list[Written]:
+    """With `processes`, that many on this machine encode the images, and do not wait at the end of a shard."""
     progress.start("writing records", sum(len(shard.examples) for shard in shards))
-    return map_shards(partial(_write_shard, encoder), shards, progress)
+    if not processes:
+        return map_shards(partial(_encode_and_write, encoder), shards, progress)
+    examples = chain.from_iterable(shard.examples for shard in shards)
+    with closing(in_processes(partial(encoder.encode, shards[0].task), examples, processes)) as records:
+        return [_write_shard(shard, islice(records, len(shard.examples)), progress) for shard in shards]
 
 
 def map_shards(

@@ -11,10 +11,10 @@ from shardline.core import storage
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.data.tfrecord import frame
-from shardline.core.images import Size, decode_upright, encode_jpeg
+from shardline.core.images import Size, decode_upright
 from shardline.core.parallel.overlap import in_threads
 from shardline.core.progress import Progress
-from shardline.dataset.records.encoding import cached_or_made, serialize_record
+from shardline.dataset.records.encoding import cached_or_made, resized_jpeg, serialize_record
 from shardline.dataset.records.shards import (
     JPEG_BYTES_PER_PIXEL,
     Shard,
@@ -54,7 +54,7 @@ class TileEncoder:
         def cut(tile: Tile) -> bytes:
             top, left, height, width = tile.window
             part = decoded().crop((left, top, left + width, top + height))
-            return encode_jpeg(part.resize(self.size_of(tile)[::-1], Image.Resampling.BILINEAR))
+            return resized_jpeg(part, self.size_of(tile))
 
         images = []
         for tile in tiles:

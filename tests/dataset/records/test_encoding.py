@@ -7,7 +7,8 @@ from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.data.tfrecord import parse_example
-from shardline.dataset.records.encoding import Encoder
+from shardline.core.images import encode_jpeg
+from shardline.dataset.records.encoding import Encoder, resized_jpeg
 from shardline.models.runtime import tf
 from shardline.models.sizing import resize_for
 
@@ -26,3 +27,10 @@ def test_an_exact_record_holds_the_pixels_that_are_served(tmp_path, size):
     unrounded = tf.image.resize(pixels, (64, 96), antialias=True)
     # A value that lies almost between two levels may go to either.
     np.testing.assert_allclose(tf.io.decode_png(content), unrounded, atol=0.51, rtol=0)
+
+
+@pytest.mark.parametrize("size", [(331, 331), (64, 97), (9, 5), (1, 1)])
+def test_a_resized_image_has_the_bytes_that_pillow_would_give_it(size):
+    """Cached images and stored records were encoded by Pillow."""
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (150, 201, 3), np.uint8))
+    assert resized_jpeg(image, size) == encode_jpeg(image.resize(size[::-1], Image.Resampling.BILINEAR))
