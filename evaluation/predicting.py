@@ -66,7 +66,7 @@ class Predictor:
 
     def _local_runtime(self, images: int) -> Runtime:
         runtime = self._step.load()
-        if not self._feature_budget:
+        if not self._feature_budget or runtime.on_gpu:  # which computes features sooner than they are hashed and read
             return runtime
         files = FeatureFiles.of(self._root, self._progress)
         return with_cached_backbone(runtime, files, self._feature_budget, images)

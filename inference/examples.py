@@ -23,9 +23,9 @@ def predict_examples(runtime: Runtime, examples: Sequence[Example], progress: Pr
         return decode_pixels(read_verified(example), white_level)
 
     if runtime.is_thread_safe:
-        by_batch = two_at_a_time(runtime.predict, decoded_batches(decode, examples, shared_by=CALLS_AT_ONCE))
+        by_batch = two_at_a_time(runtime.predict, decoded_batches(decode, examples, CALLS_AT_ONCE, runtime.batch_size))
     else:
-        by_batch = map(runtime.predict, decoded_batches(decode, examples))
+        by_batch = map(runtime.predict, decoded_batches(decode, examples, size=runtime.batch_size))
     predictions = []
     for batch in by_batch:
         predictions += batch

@@ -7,6 +7,7 @@ import numpy as np
 
 from shardline.core.data.instances import Instances
 from shardline.core.images import UnreadableImage, check_size
+from shardline.inference.batches import BATCH_SIZE
 from shardline.inference.unreadable import UnreadableInput
 from shardline.models.card import ModelCard
 from shardline.tasks import TASKS
@@ -17,6 +18,7 @@ class Runtime(ABC):
     """A model that is ready to run."""
 
     is_thread_safe = False
+    batch_size = BATCH_SIZE  # how many images `predict` is best given at once
 
     def __init__(self, location: str, card: ModelCard) -> None:
         self.location = location  # of the SavedModel's folder, or of the exported file

@@ -12,6 +12,7 @@ from shardline.core import storage
 from shardline.core.data.instances import Instances
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.plain_tensorflow import import_tensorflow
+from shardline.inference.batches import gpu_batch_size, padded_for_gpu
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE, read_card
 from shardline.models.recorded import way_forward
@@ -50,8 +51,15 @@ class SavedModelRuntime(Runtime):
         except Exception as error:  # a damaged graph fails in any way
             raise bad_input(folder, "the SavedModel is damaged or incomplete", way_forward(folder)) from error
         self._signatures_in_use: set[str] = set()
+        self.on_gpu = bool(self._tf.config.get_visible_devices("GPU"))
+        self._batches_on_gpu = self.on_gpu and not self.card.spec.tiling  # the graph makes the batches of tiles itself
+        if self._batches_on_gpu:
+            self.batch_size = gpu_batch_size(self.card.spec.image_size)
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
+        return self._run(padded_for_gpu(images) if self._batches_on_gpu else images)[: len(images)]
+
+    def _run(self, images: Sequence[np.ndarray]) -> list[Instances]:
         name = self._signature_for(images)
         self._signatures_in_use.add(name)
         signature = self._loaded.signatures[name]

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from shardline.inference.batches import BATCH_SIZE, decoded_batches
+from shardline.inference.batches import BATCH_SIZE, decoded_batches, gpu_batch_size, padded_for_gpu
 
 
 def image_of(number, side):
@@ -27,3 +28,14 @@ def test_batches_that_run_at_once_share_the_room_of_one():
 
     assert len(first_batch(10, shared_by=2)) == BATCH_SIZE / 2
     assert len(first_batch(3000, shared_by=2)) == len(first_batch(3000, shared_by=1)) / 2
+
+
+@pytest.mark.parametrize(("side", "expected"), [(64, 32), (331, 32), (512, 16), (640, 8), (4096, 8)])
+def test_a_gpu_takes_more_images_of_a_small_input_and_never_fewer_than_a_cpu(side, expected):
+    assert gpu_batch_size((side, side)) == expected
+
+
+def test_a_gpu_meets_few_batch_sizes_and_the_padding_is_the_cheapest_image():
+    images = [image_of(number, 50 - number) for number in range(32)]
+    assert {len(padded_for_gpu(images[:count])) for count in range(1, 33)} == {1, 2, 4, 8, 16, 32}
+    assert [image[0, 0, 0] for image in padded_for_gpu(images[:5])] == [0, 1, 2, 3, 4, 4, 4, 4]
