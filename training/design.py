@@ -29,6 +29,7 @@ MERGED_DETECTIONS_PER_BOX = 4  # every tile adds doubtful detections, which must
 
 def design_network(records: Records, weights: Weights) -> NetworkSpec:
     spec = spec_for(weights.model_name, records.task, records.labels, records.image_size)
+    spec = spec.model_copy(update={"backbone": weights.backbone})
     room = _room_for_detections(records.statistics.most_boxes)
     spec = spec.model_copy(update={"white_level": records.white_level, "max_detections": room})
     if records.tiling:
