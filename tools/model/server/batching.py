@@ -22,8 +22,7 @@ class _Job(NamedTuple):
 class Batcher:
     """A batch is whatever arrived while the one before it ran, so a lone request never waits for company."""
 
-    def __init__(self, max_size: int, on_batch: Callable[[int], None]) -> None:
-        self._max_size = max_size
+    def __init__(self, on_batch: Callable[[int], None]) -> None:
         self._on_batch = on_batch
         self._waiting: deque[_Job] = deque()
         self._worker: asyncio.Task[None] | None = None
@@ -41,7 +40,8 @@ class Batcher:
     async def _work(self) -> None:
         while self._waiting:
             batch = [self._waiting.popleft()]
-            while self._waiting and len(batch) < self._max_size and self._waiting[0].model is batch[0].model:
+            model = batch[0].model
+            while self._waiting and len(batch) < model.runtime.batch_size and self._waiting[0].model is model:
                 batch.append(self._waiting.popleft())
             self._on_batch(len(batch))
             await self._run(batch)

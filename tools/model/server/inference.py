@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from shardline.core.data.instances import Instances
 from shardline.core.images import Size, UnreadableImage, decode_pixels, open_image
 from shardline.core.parallel.resources import usable_cores
-from shardline.inference.batches import BATCH_SIZE
 from shardline.tools.model.server.batching import Batcher
 from shardline.tools.model.server.limits import HELD_IMAGES, STUCK_SECONDS, Limits
 from shardline.tools.model.server.metrics import Metrics
@@ -26,7 +25,7 @@ Result = TypeVar("Result")
 class Inference:
     def __init__(self, limits: Limits, metrics: Metrics) -> None:
         self._limits = limits
-        self._batcher = Batcher(BATCH_SIZE, metrics.batch_size.observe)
+        self._batcher = Batcher(metrics.batch_size.observe)
         self._decoders = ThreadPoolExecutor(usable_cores(), "decode")
         self._free_pixels = HELD_IMAGES * limits.pixels
         self._queue = asyncio.Lock()  # first come, first served, or small images would keep a large one out

@@ -17,7 +17,7 @@ class Metrics:
             "shardline_requests_in_progress", "Requests that have no answer yet.", registry=registry
         )
         self.batch_size = Histogram(
-            "shardline_batch_size", "Images in one run of the model.", buckets=(1, 2, 4, 8), registry=registry
+            "shardline_batch_size", "Images in one run of the model.", buckets=(1, 2, 4, 8, 16, 32), registry=registry
         )
         self.version = Gauge("shardline_model_version", "The version that is being served.", registry=registry)
         self.load_failures = Counter(
