@@ -23,10 +23,10 @@ PYTEST := $(BIN)/pytest $(IN_PARALLEL)
 QUICK_SUITE := -m "not heavy" --ignore tests/integration
 
 .PHONY: install install-notebook install-reference install-browser install-tfx install-kubernetes install-integration
-.PHONY: install-release install-peers install-s3 install-3.13 install-oldest-kfp install-tensorboard
+.PHONY: install-release install-peers install-peers-gpu install-s3 install-3.13 install-oldest-kfp install-tensorboard
 .PHONY: install-gpu install-tpu-compiler test-tpu-compile
 .PHONY: install-newest install-lowest test-newest test-lowest
-.PHONY: demo lint docs fuzz bench
+.PHONY: demo lint docs fuzz bench bench-gpu
 .PHONY: test test-all test-shardline test-heavy test-integration test-manifests test-tfx test-3.13
 
 install: $(INSTALLED)
@@ -154,6 +154,16 @@ install-peers: .venv-peers/installed
 	$(UV_INSTALL) --python .venv-peers/bin/python --compile-bytecode --requirements $<
 	touch $@
 
+# PyPI's PyTorch brings its CUDA libraries.
+install-peers-gpu: .venv-peers-gpu/installed
+
+.venv-peers-gpu/installed: benchmarks/peers/requirements.txt tests/reference/requirements.txt | $(BIN)/uv
+	rm -rf .venv-peers-gpu
+	$(BIN)/python -m venv --without-pip .venv-peers-gpu
+	$(BIN)/uv pip install --quiet --python .venv-peers-gpu/bin/python --compile-bytecode torch==2.13.0 torchvision==0.28.0
+	$(UV_INSTALL) --python .venv-peers-gpu/bin/python --compile-bytecode --requirements $<
+	touch $@
+
 # TFX needs a Python of its own.
 install-tfx: .venv-tfx/installed
 
@@ -233,3 +243,7 @@ fuzz: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(if $(CASES),--cases $(CASES))
+
+# After `make install-gpu`. It is no prerequisite, so that a machine without a card is refused before that download.
+bench-gpu: install
+	$(BIN)/python -m benchmarks --gpu $(if $(CASES),--cases $(CASES))
