@@ -39,30 +39,33 @@ def _bifpn(filters: int, repeats: int) -> Pyramid:
 
 
 DENSE_PYRAMID = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=False)
+SEPARABLE_PYRAMID = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=True)
 # What a detector has on top of its backbone, with the parameters that this adds.
 HEADS = {
     "dense": CatalogEntry("dense", 0.4, DENSE_PYRAMID),
+    "separable-dense": CatalogEntry("dense", 0.2, SEPARABLE_PYRAMID),
     "two-stage": CatalogEntry("two-stage", 3.2, DENSE_PYRAMID),
     "detr": CatalogEntry("detr", 0.1, least_side=224),
-    # These take the place of EfficientNet's last layer, which is as large.
-    "bifpn-d0": CatalogEntry("retinanet", -0.1, _bifpn(filters=64, repeats=3)),
-    "bifpn-d1": CatalogEntry("retinanet", 0, _bifpn(filters=88, repeats=4)),
+    "bifpn-d0": CatalogEntry("retinanet", 0.3, _bifpn(filters=64, repeats=3)),
+    "bifpn-d1": CatalogEntry("retinanet", 0.4, _bifpn(filters=88, repeats=4)),
     "retinanet": CatalogEntry("retinanet", 0.2, Pyramid()),
 }
 
 
 def _classifiers() -> Iterator[tuple[str, CatalogEntry]]:
+    replaced = {backbone.replaces for backbone in BACKBONES.values()}
     for name, backbone in BACKBONES.items():
-        if backbone.classifies:
+        if backbone.classifies and name not in replaced:
             architecture = "token-classifier" if len(backbone.strides) == 1 else "classifier"
-            yield name, CatalogEntry(architecture, backbone.million_parameters, backbone=name)
+            yield backbone.replaces or name, CatalogEntry(architecture, backbone.million_parameters, backbone=name)
 
 
 def _detectors() -> Iterator[tuple[str, CatalogEntry]]:
     for backbone_name, backbone in BACKBONES.items():
+        used = backbone.million_parameters - backbone.million_only_for_classifying
         for name, head_name in backbone.detectors.items():
             head = HEADS[head_name]
-            size = round(backbone.million_parameters + head.million_parameters, 1)
+            size = round(used + head.million_parameters, 1)
             yield name, replace(head, backbone=backbone_name, million_parameters=size)
 
 

@@ -21,6 +21,7 @@ class PixelScaling(NamedTuple):
 
 
 IMAGENET_SCALING = PixelScaling(mean=(123.675, 116.28, 103.53), deviation=(58.395, 57.12, 57.375))
+UNIT_SCALING = PixelScaling(mean=(127.5, 127.5, 127.5), deviation=(127.5, 127.5, 127.5))
 
 
 class BuiltBackbone(NamedTuple):
@@ -40,6 +41,7 @@ class Backbone(ABC):
     fine_tuning_rate: ClassVar[float] = 1.0  # its learning rate, as a share of that of the layers above it
 
     million_parameters: float
+    million_only_for_classifying: float = 0  # those of a last layer that detectors leave out
     gigaflops: float  # for an image of 224×224, roughly
     million_activations: float  # the outputs of all its convolutions and dense layers, for such an image
     detectors: Mapping[str, str] = field(default_factory=dict)  # `model.name` to one of the catalogue's `HEADS`

@@ -1,12 +1,14 @@
-"""The networks of `tf_keras.applications`, with Keras' own weight files."""
+"""The networks of `tf_keras.applications`, with Keras' own weight files.
+
+Only Xception is listed. The others build what was made for them: .h5 files, Model Garden checkpoints and stored models.
+"""
 
 from dataclasses import dataclass
 
 from shardline.core.errors import bad_input
-from shardline.models.backbones.backbone import Assignments, Backbone, BuiltBackbone, PixelScaling
+from shardline.models.backbones.backbone import UNIT_SCALING, Assignments, Backbone, BuiltBackbone
 
 KERAS_WEIGHTS = "https://storage.googleapis.com/tensorflow/keras-applications"
-UNIT_SCALING = PixelScaling(mean=(127.5, 127.5, 127.5), deviation=(127.5, 127.5, 127.5))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,6 @@ BACKBONES = {
         million_parameters=2.3,
         gigaflops=0.6,
         million_activations=6.7,
-        detectors={"mobilenetv2": "retinanet"},
         weights=f"{KERAS_WEIGHTS}/mobilenet_v2/mobilenet_v2_weights_tf_dim_ordering_tf_kernels_1.0_224_no_top.h5",
         layers=("block_6_expand_relu", "block_13_expand_relu", "out_relu"),
         scaling=UNIT_SCALING,
@@ -73,7 +74,6 @@ BACKBONES = {
         million_parameters=4.0,
         gigaflops=0.8,
         million_activations=6.7,
-        detectors={"efficientdet-d0": "bifpn-d0"},
         weights="https://storage.googleapis.com/keras-applications/efficientnetb0_notop.h5",
         layers=("block3b_add", "block5c_add", "top_activation"),
         last_layer_for_detection="block7a_project_bn",
@@ -84,7 +84,6 @@ BACKBONES = {
         million_parameters=6.6,
         gigaflops=1.2,
         million_activations=9.4,
-        detectors={"efficientdet-d1": "bifpn-d1"},
         weights="https://storage.googleapis.com/keras-applications/efficientnetb1_notop.h5",
         layers=("block3c_add", "block5d_add", "top_activation"),
         last_layer_for_detection="block7b_add",

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from shardline.models.backbones.backbone import Assignments, Backbone, BuiltBackbone
-from shardline.models.backbones.safetensors_file import read_tensors
+from shardline.models.backbones.safetensors_file import NORM_PARTS, read_tensors
 
 if TYPE_CHECKING:
     import numpy as np
 
     from shardline.models.runtime import keras, tf
-
-NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
 
 
 @dataclass(frozen=True, kw_only=True)

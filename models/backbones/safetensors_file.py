@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
     from shardline.models.runtime import tf
 
+NORM_PARTS = ("weight", "bias", "running_mean", "running_var")  # PyTorch's names, in Keras' order
+
 
 def read_tensors(file: str) -> dict[str, "np.ndarray"]:
     from safetensors import SafetensorError

@@ -47,7 +47,7 @@ class Weights:
     def identity(self) -> str:
         """A hash of the content. A checkpoint's index has a checksum of every tensor, so it can stand for them."""
         if self.kind == "none":
-            return ""
+            return self.backbone  # all that tells one random start from another
         suffix = {"shardline": "/variables/variables.index", "garden": ".index"}.get(self.kind, "")
         with open(self.location + suffix, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -80,10 +80,11 @@ def find_weights(settings: ModelSettings, progress: Progress) -> Weights:
     if storage.is_file(location) and location.lower().endswith(ARCHIVES):
         location = download.unpacked(location)
     if storage.is_file(location) and location.endswith(WEIGHT_FILES):
-        if not location.endswith(backbone.file_suffix):
+        weights = Weights("file", name, location, origin)
+        if not location.endswith(BACKBONES[weights.backbone].file_suffix):
             cause = f"{name} takes its weights from {backbone.file_description} file"
             raise bad_input(origin, cause, "Set model.name to match the file.")
-        return Weights("file", name, location, origin)
+        return weights
     if model := model_in(location):
         return Weights("shardline", settings.name or read_card(model).spec.name, model, origin)
     return Weights("garden", name, _checkpoint_prefix(location, origin), origin)

@@ -1,5 +1,6 @@
 """Each port against the library that its weights were published for, on the real weights."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -8,22 +9,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from hub import published_weights
 from networks import spec_of
 from PIL import Image, ImageDraw
 
-from shardline.core.progress import Progress
-from shardline.core.settings.schema import ModelSettings
 from shardline.models.backbones import BACKBONES
 from shardline.models.backbones.dinov2 import CLASSIFIER_STRIDE
+from shardline.models.backbones.inverted_residual import InvertedResidualNetwork
 from shardline.models.backbones.resnet import ResNet
+from shardline.models.catalog import MODELS, find_model
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.models.weights.restore import restore
-from shardline.models.weights.source import find_weights, is_address
+from shardline.models.weights.source import is_address
 
 HERE = Path(__file__).parent
 PYTHON = HERE.parents[1] / ".venv-reference/bin/python"
-ON_THE_HUB = [name for name, backbone in BACKBONES.items() if not is_address(backbone.weights)]
+NAMES = [*MODELS["classification"], "detr-resnet-50"]  # one model on each backbone
 # Not square, so that swapped axes show. Both sides are whole patches of 14 pixels, and the height is no whole cells.
 HEIGHT = 140
 WIDTH = 224
@@ -45,30 +47,41 @@ def pixels():
     return np.stack(images)
 
 
+def backbone_of(name):
+    return BACKBONES[find_model(name).backbone]
+
+
+def names_of(family):
+    return [name for name in NAMES if isinstance(backbone_of(name), family)]
+
+
 def download(name):
     """The folder with the weights and their configuration."""
-    backbone = BACKBONES[name]
-    hf_hub_download(backbone.weights, "config.json", revision=backbone.revision)
-    return str(Path(hf_hub_download(backbone.weights, "model.safetensors", revision=backbone.revision)).parent)
+    folder = Path(published_weights(name).location).parent
+    hf_hub_download(backbone_of(name).weights, "config.json", revision=backbone_of(name).revision)
+    return str(folder)
 
 
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory, pixels):
-    """The original networks' outputs, by the backbone's name."""
+    """The original networks' outputs, by the model's name."""
     assert PYTHON.exists(), "run `make install-reference`"
     folder = tmp_path_factory.mktemp("reference")
     np.save(folder / "pixels.npy", pixels)
-    (folder / "models.json").write_text(
-        json.dumps({name: [type(BACKBONES[name]).__name__, download(name)] for name in ON_THE_HUB})
-    )
+    models = {}
+    for name in NAMES:
+        if not is_address(backbone_of(name).weights):
+            with contextlib.suppress(pytest.skip.Exception):  # only that model's own test skips
+                models[name] = [type(backbone_of(name)).__name__, download(name)]
+    (folder / "models.json").write_text(json.dumps(models))
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
     subprocess.run([PYTHON, "-I", HERE / "write_outputs.py", folder], env=offline, check=True, timeout=600)
-    return {name: dict(np.load(folder / f"{name}.npz")) for name in ON_THE_HUB}
+    return {name: dict(np.load(folder / f"{name}.npz")) for name in models}
 
 
 def pretrained(task, name, size):
     network = build_network(spec_of(task, name, size))
-    restore(network, find_weights(ModelSettings(name=name), Progress()))
+    restore(network, published_weights(name))
     return network
 
 
@@ -83,12 +96,17 @@ def assert_same(ported, original):
     np.testing.assert_allclose(ported, original, rtol=0, atol=2e-4 * np.abs(original).max())
 
 
-@pytest.mark.parametrize("name", [name for name in ON_THE_HUB if isinstance(BACKBONES[name], ResNet)])
-def test_a_resnet_matches_timm(reference, pixels, name):
+@pytest.mark.parametrize("name", names_of(ResNet | InvertedResidualNetwork))
+def test_a_convolutional_network_matches_timm(reference, pixels, name):
     network = pretrained("classification", name, (HEIGHT, WIDTH))
     maps = network.backbone(scaled(network, pixels), training=False)
     for level in network.family.strides:
         assert_same(maps[level], reference[name][level])
+
+
+def test_a_detector_reads_an_efficientnet_before_its_last_layer(reference, pixels):
+    network = pretrained("detection", "efficientdet-d0", (HEIGHT, WIDTH))
+    assert_same(network.features(pixels)["5"], reference["efficientnet-b0"]["5 for detection"])
 
 
 def test_dinov2_matches_transformers(reference, pixels):
