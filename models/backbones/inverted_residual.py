@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from shardline.models.backbones.backbone import UNIT_SCALING, Assignments, Backbone, BuiltBackbone
-from shardline.models.backbones.safetensors_file import NORM_PARTS, values_by_name
+from shardline.models.backbones.safetensors_file import NORM_PARTS, refuse_deeper_network, values_by_name
 
 if TYPE_CHECKING:
     from shardline.models.runtime import tf
@@ -62,6 +62,7 @@ class InvertedResidualNetwork(Backbone):
         return BuiltBackbone(model, whole=model)
 
     def load(self, built: BuiltBackbone, file: str) -> Assignments:
+        refuse_deeper_network(file, "blocks.", {layer.name for layer in built.model.layers})
         variables = {
             f"{layer.name}.{part}": variable
             for layer in built.model.layers
@@ -87,9 +88,8 @@ def _block(inputs: "tf.Tensor", stage: Stage, index: int, name: str) -> "tf.Tens
     if excitation := stage.excitation:
         weights = keras.layers.GlobalAveragePooling2D(keepdims=True)(x)
         weights = keras.layers.Conv2D(excitation.filters(channels, expanded), 1, name=f"{name}.se.conv_reduce")(weights)
-        weights = keras.layers.Conv2D(expanded, 1, name=f"{name}.se.conv_expand")(
-            _activate(weights, excitation.activation)
-        )
+        weights = _activate(weights, excitation.activation)
+        weights = keras.layers.Conv2D(expanded, 1, name=f"{name}.se.conv_expand")(weights)
         x = keras.layers.Multiply()([x, _activate(weights, excitation.gate)])
     x = _convolve(x, projection, stage.filters)
     return keras.layers.Add()([x, inputs]) if stride == 1 and channels == stage.filters else x
@@ -104,10 +104,11 @@ def _convolve(
     if stride > 1:  # "same" would pad one side more, which shifts the image that timm's weights expect
         x = keras.layers.ZeroPadding2D(kernel // 2)(x)
     options = {"strides": stride, "padding": "valid" if stride > 1 else "same", "use_bias": False, "name": names[0]}
-    layer = (
-        keras.layers.Conv2D(filters, kernel, **options) if filters else keras.layers.DepthwiseConv2D(kernel, **options)
-    )
-    return keras.layers.BatchNormalization(epsilon=1e-5, name=names[1])(layer(x))
+    if filters:
+        x = keras.layers.Conv2D(filters, kernel, **options)(x)
+    else:
+        x = keras.layers.DepthwiseConv2D(kernel, **options)(x)
+    return keras.layers.BatchNormalization(epsilon=1e-5, name=names[1])(x)
 
 
 def _activate(x: "tf.Tensor", name: str) -> "tf.Tensor":

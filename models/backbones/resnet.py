@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from shardline.models.backbones.backbone import Assignments, Backbone, BuiltBackbone
-from shardline.models.backbones.safetensors_file import NORM_PARTS, read_tensors
+from shardline.models.backbones.safetensors_file import NORM_PARTS, read_tensors, refuse_deeper_network
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,6 +31,7 @@ class ResNet(Backbone):
         return BuiltBackbone(model, whole=model)
 
     def load(self, built: BuiltBackbone, file: str) -> Assignments:
+        refuse_deeper_network(file, "layer", {name for unit in _units(built.model) for name in unit[2:]})
         return timm_values(built.model, read_tensors(file))
 
 

@@ -1,6 +1,6 @@
 """Read the file format in which the Hugging Face Hub keeps weights."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING
 
 from shardline.core.errors import bad_input
@@ -22,6 +22,15 @@ def read_tensors(file: str) -> dict[str, "np.ndarray"]:
         return load_file(file)
     except (SafetensorError, TypeError) as error:
         raise bad_input(file, f"not a readable safetensors file ({error})", "Download it again.") from error
+
+
+def refuse_deeper_network(file: str, prefix: str, layers: Container[str]) -> None:
+    """A deeper network of a family has values for all variables of a shallower one, but they do not work there."""
+    for name in read_tensors(file):
+        layer = name.rpartition(".")[0]
+        if layer.startswith(prefix) and layer not in layers:
+            cause = f"it has a layer {layer}, which the backbone lacks"
+            raise bad_input(file, cause, "Set model.name to the network that these weights belong to.")
 
 
 def values_by_name(variables: Mapping[str, "tf.Variable"], file: str) -> Assignments:

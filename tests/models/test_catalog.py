@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from hub import published_weights
 from networks import run_stages, spec_of, write_squares
 
 from shardline.core.errors import InputError
@@ -80,6 +81,8 @@ def test_it_learns_and_survives_export(tmp_path, task, name):
     }
     if is_address(BACKBONES[model.backbone].weights):  # tests reach only the model hub
         settings["model.weights"] = "none"
+    else:
+        published_weights(name)
     request, done = run_stages(write_squares(tmp_path / "data", task), tmp_path / "root", settings)
     assert done["evaluator"].metrics["eval"][TASKS[task].metric] >= 0.8
 

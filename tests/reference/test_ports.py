@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
 from hub import published_weights
+from huggingface_hub import hf_hub_download
 from networks import spec_of
 from PIL import Image, ImageDraw
 

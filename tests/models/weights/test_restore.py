@@ -1,5 +1,6 @@
 import functools
 import http.server
+import re
 import shutil
 import subprocess
 import sys
@@ -7,8 +8,9 @@ import threading
 
 import numpy as np
 import pytest
+from hub import published_weights
 from networks import spec_of
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from strict_bucket import strict_bucket
 
 from shardline.core import storage
@@ -97,6 +99,44 @@ def test_hub_weights_compute_what_timm_computes(name):
 def test_the_file_of_another_network_is_refused():
     with pytest.raises(InputError, match=r"only \d+ of the 265 variables of the resnet50 backbone"):
         restored(weights(weights("imagenet").location, "resnet50"))
+
+
+@pytest.mark.parametrize(
+    ("name", "block"), [("resnet18", "layer1.2.conv1"), ("mobilenetv3-small", "blocks.1.2.conv_pw")]
+)
+def test_the_file_of_a_deeper_network_is_refused(tmp_path, name, block):
+    tensors = load_file(published_weights(name).location) | {f"{block}.weight": np.ones((8, 8, 1, 1), np.float32)}
+    save_file(tensors, tmp_path / "deeper.safetensors")
+    with pytest.raises(InputError, match=rf"deeper\.safetensors.*{block}.*Set model\.name"):
+        restored(weights(tmp_path / "deeper.safetensors", name), "classification")
+
+
+def test_only_a_network_that_keras_has_takes_its_files(tmp_path):
+    (tmp_path / "notop.h5").touch()
+    assert weights(tmp_path / "notop.h5", "efficientdet-d1").backbone == "efficientnet-b1"
+    with pytest.raises(InputError, match=r"mobilenetv3-small takes its weights from timm's \.safetensors"):
+        weights(tmp_path / "notop.h5", "mobilenetv3-small")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("task", "name", "backbone"),
+    [
+        ("classification", "mobilenetv2", "mobilenetv2"),
+        ("classification", "mobilenetv2", "timm-mobilenetv2"),
+        ("detection", "efficientdet-d0", "efficientnet-b0"),
+    ],
+)
+def test_a_stored_model_goes_on_with_its_own_layers_whether_keras_or_timms(tmp_path, task, name, backbone):
+    earlier = build_network(spec_of(task, name, labels={1: "a"}, backbone=backbone))
+    scramble(tf.nest.flatten(earlier.variables))
+    save_model(earlier, str(tmp_path))
+    ModelCard(spec=earlier.spec, settings={}).attach(str(tmp_path))
+    network, message = restored(weights(tmp_path), task)
+    assert network.spec == earlier.spec
+    assert re.search(r"(\d+) of \1 above it", message)
+    before, after = (net.outputs(net.features(PIXELS)) for net in (earlier, network))
+    np.testing.assert_array_equal(after["logits"], before["logits"])
 
 
 @pytest.mark.parametrize(
