@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from shardline.core.data.dataset import SPLITS, Dataset, Example
+from shardline.core.data.dataset import Dataset, Example
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.spool import Spool, selected, spooled
 from shardline.core.errors import bad_input
@@ -20,6 +20,7 @@ from shardline.dataset.checks.inspection import ImageFacts, inspect_images
 from shardline.dataset.checks.repairs import note_conversions, upright_instances
 from shardline.dataset.checks.thumbnails import look_of_thumbnail
 from shardline.dataset.files.data_files import DataFiles
+from shardline.dataset.files.split_names import last_split
 from shardline.dataset.formats.common.ignored_regions import mark_ignored_regions
 from shardline.dataset.formats.common.left_out import note_images_left_out, note_unread_files
 from shardline.dataset.formats.common.mixing import read_labels
@@ -132,11 +133,9 @@ def _merge_into(first: Annotated, second: Annotated, findings: Findings) -> None
         what = "boxes" if first.has_boxes or second.has_boxes else "classes"
         cause = f"{first.origin} and {second.origin} give it different {what}; choose one with data.annotations"
         findings.skip_unusable(first.name, Unusable("conflicting_annotations", cause))
-    elif first.split and second.split and first.split != second.split:
-        first.split = max(first.split, second.split, key=SPLITS.index)
-        findings.repaired("in_two_splits", first.name, f"in {first.origin} and {second.origin}; kept in {first.split}")
     else:
-        first.split = first.split or second.split
+        who = f"{first.origin} and {second.origin} have it"
+        first.split = last_split(first.name, (first.split, second.split), who, findings)
 
 
 def refuse_if_many_skipped(files: DataFiles, findings: Findings, total: int) -> None:

@@ -248,14 +248,11 @@ class DataFiles:
 
     def whole_set_text(self, name: str, findings: Findings, limit: int = limits.MAX_TABLE_BYTES) -> str:
         """The text of a file that the whole data set depends on. A fault is an error."""
-        if self.sizes[name] > limit:
-            cause = f"the file is larger than the limit of {limit // limits.MB:,} MB"
-            raise bad_input(self.where(name), cause, "Divide it into several files.")
         try:
-            with self._open(name) as file:
-                return self._decode(name, file.read(), findings)
-        except READ_ERRORS as error:
-            raise bad_input(self.where(name), f"the file cannot be read ({error})", "Restore it.") from None
+            return self.text(name, findings, limit)
+        except Unusable as fault:
+            fix = "Divide it into several files." if self.sizes[name] > limit else "Restore it."
+            raise bad_input(self.where(name), str(fault), fix) from None
 
 
 def _guess_explained(decoded: Decoded) -> str:

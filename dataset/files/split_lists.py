@@ -5,14 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from shardline.core.data.dataset import SPLITS
 from shardline.core.errors import bad_input
 from shardline.core.images import IMAGE_SUFFIXES
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, Findings, Unusable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import without_suffix
-from shardline.dataset.files.split_names import split_named
+from shardline.dataset.files.split_names import last_split, split_named
 
 _IN_IMAGE_SETS = re.compile(r"(?i)(^|/)imagesets/(main/)?[^/]+$")
 _TRAINVAL = re.compile(r"(?i)trainval[^/_]*$")
@@ -136,10 +135,7 @@ def listed_images(files: DataFiles, origin: str, lines: Iterable[str], findings:
 
 
 def apply_lists(images: list[Annotated], members: Mapping[str, set[str]], findings: Findings) -> bool:
-    """Give the images their splits, if the lists hold any out, and say whether they do.
-
-    An image in two lists stays in the later split only.
-    """
+    """Give the images their splits, if the lists hold any out, and say whether they do."""
     train = members.get("train", set())
     # Small YOLO sets name the same images for training and validation, which holds nothing out.
     distinct = {split: names for split, names in members.items() if split == "train" or (names and names != train)}
@@ -149,8 +145,6 @@ def apply_lists(images: list[Annotated], members: Mapping[str, set[str]], findin
     if distinct.get("test") == distinct.get("eval"):
         distinct.pop("test", None)
     for image in images:
-        splits = [split for split in SPLITS if image.name in distinct.get(split, ())]
-        image.split = splits[-1] if splits else None
-        if len(splits) > 1:
-            findings.repaired("in_two_splits", image.name, f"listed in {' and '.join(splits)}; kept in {splits[-1]}")
+        splits = [split for split, names in distinct.items() if image.name in names]
+        image.split = last_split(image.name, splits, "listed", findings)
     return True

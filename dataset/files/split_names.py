@@ -5,6 +5,9 @@ import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
+from shardline.core.data.dataset import SPLITS
+from shardline.dataset.annotations import Findings
+
 _WORDS = {
     "train": "train",
     "training": "train",
@@ -50,6 +53,14 @@ def deepest_split(parts: Sequence[str], strict: bool) -> str | None:
         if split := split_named(part, strict):
             return split
     return None
+
+
+def last_split(image: str, splits: Collection[str | None], who: str, findings: Findings) -> str | None:
+    """An image that is in several splits stays in the last of train, eval and test. `who` starts the finding."""
+    named = [split for split in SPLITS if split in splits]
+    if len(named) > 1:
+        findings.repaired("in_two_splits", image, f"{who} in {' and '.join(named)}; kept in {named[-1]}")
+    return named[-1] if named else None
 
 
 def splits_of_paths(paths: Collection[str]) -> dict[str, str | None]:

@@ -1,7 +1,7 @@
 """From what a file says of each image to a reading, for formats that may hold boxes, classes or both."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,7 +12,8 @@ from shardline.core.data.sources import Source
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, unreadable
 from shardline.dataset.files.data_files import DataFiles
-from shardline.dataset.formats.tables.split_cells import split_of_image
+from shardline.dataset.files.split_names import last_split, splits_of_files
+from shardline.dataset.formats.common.format import Format
 
 
 @dataclass(slots=True)
@@ -52,10 +53,44 @@ def class_name(value: object, what: str) -> str:
     return value if isinstance(value, str) else str(value).removesuffix(".0")
 
 
+def format_of_either_task(
+    name: str,
+    description: str,
+    find: Callable[[DataFiles], list[str]],
+    read_entries: Callable[[DataFiles, str, Findings], list[Entry]],
+    read: Callable[[DataFiles, list[str], Findings], Reading],
+) -> Format:
+    """`read_entries` reads one of the files that `find` lists."""
+
+    def find_for_task(files: DataFiles) -> list[str]:
+        """With data.task=classification, files that hold only boxes leave the labels to the class folders."""
+        names = find(files)
+        if files.settings.task != "classification":
+            return names
+        has_classes = any(entry.classes for name in names for entry in read_entries(files, name, Findings()))
+        return names if has_classes else []
+
+    return Format(name, description, ("detection", "classification"), find_for_task, read)
+
+
 def reading_of(
-    files: DataFiles, entries: list[Entry], findings: Findings, split_origin: str = "", task: TaskName | None = None
+    files: DataFiles,
+    entries: list[Entry],
+    findings: Findings,
+    shared_files: Collection[str] = (),
+    own_splits: str = "the split column",
+    task: TaskName | None = None,
 ) -> Reading:
-    """Find each entry's image, and account for whatever the task has no use for."""
+    """Find each entry's image and split, and account for whatever the task has no use for.
+
+    `shared_files` each describe many images, and may be named after a split. An entry's own split outranks that, and
+    `own_splits` says where the format has those.
+    """
+    splits = {name: split for name, split in splits_of_files(shared_files).items() if split}
+    split_origin = own_splits if any(entry.split for entry in entries) else ", ".join(splits)
+    for entry in entries:
+        entry.split = entry.split or splits.get(entry.origin)
+
     if not task and files.settings.task != "auto":
         task = files.settings.task
     elif not task:  # detection wherever there are boxes
@@ -116,7 +151,7 @@ def _annotated(
         if part.fault:
             raise part.fault
     annotated = Annotated(image, first.source or files.source(image), first.origin)
-    annotated.split = split_of_image(image, {part.split for part in parts}, first.origin, findings)
+    annotated.split = last_split(image, {part.split for part in parts}, f"{first.origin} has it", findings)
     if task == "classification":
         classes = list(dict.fromkeys(label for part in parts for label in part.classes))
         if len(classes) > 1:
@@ -126,7 +161,10 @@ def _annotated(
         return annotated if classes else None
 
     annotated.instances = Instances.of(box for part in parts for box in part.boxes or [])
-    annotated.size = first.size
+    sizes = {part.size for part in parts if part.size}
+    if len(sizes - {(0, 0)}) > 1:
+        raise Unusable("wrong_size", f"{first.origin}, {first.place} and later rows give this image different sizes")
+    annotated.size = max(sizes, default=None)
     annotated.units = first.units
     if first.other_shapes and not annotated.has_boxes:  # it shows objects, so it is no negative example
         findings.leave_out("no_boxes", image, f"{first.origin} marks it only with a {first.other_shapes[0]}")

@@ -14,7 +14,6 @@ from shardline.dataset.formats.common.box_layouts import Convention, convert_to_
 from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.exports import json_files
-from shardline.dataset.formats.exports.either_task import entries_with_splits
 from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, numbers
 
 _IMAGE = re.compile(r'(?i)"(image(_?(file)?_?name|_?file)?|file_?name|path)"\s*:\s*"')
@@ -45,16 +44,12 @@ def find(files: DataFiles) -> list[str]:
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     of_one_image = {name for name in names if files.index.has_namesake(name)}
     of_many = [name for name in names if name not in of_one_image]
-    entries, split_origin = entries_with_splits(files, of_many, findings, _entries_of_many)
+    entries = [_entry(name, *record) for name in of_many for record in json_files.read_records(files, name, findings)]
     for name in sorted(of_one_image):
         entries += _entries_of_one(files, name, findings)
-    reading = reading_of(files, entries, findings, split_origin, task="detection")
+    reading = reading_of(files, entries, findings, of_many, task="detection")
     convert_to_corners(files, reading.images, _CONVENTION, findings)
     return reading
-
-
-def _entries_of_many(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
-    return [_entry(name, place, record) for place, record in json_files.read_records(files, name, findings)]
 
 
 def _entries_of_one(files: DataFiles, name: str, findings: Findings) -> list[Entry]:

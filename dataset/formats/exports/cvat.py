@@ -9,11 +9,10 @@ from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Findings, Reading, Unusable, is_set, stated_size
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, with_siblings
-from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
+from shardline.dataset.formats.common.entries import Entry, class_name, format_of_either_task, reading_of
 from shardline.dataset.formats.common.xml_text import child_text, parse_xml
 from shardline.dataset.formats.exports.cvat_shapes import OUTLINES, WITH_BOX, box_of
 from shardline.dataset.formats.exports.cvat_tracks import track_entries
-from shardline.dataset.formats.exports.either_task import entries_with_splits, format_of_either_task
 from shardline.dataset.formats.exports.shapes import join_groups
 
 _CONTENT = re.compile(r"(?is)<(\w+:)?annotations[\s>].*<(\w+:)?(meta\s*>|track\s|image\s[^>]*name\s*=)")
@@ -26,8 +25,8 @@ def find(files: DataFiles) -> list[str]:
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
-    entries, split_origin = entries_with_splits(files, names, findings, read_entries, "CVAT's subsets")
-    return reading_of(files, entries, findings, split_origin)
+    entries = [entry for name in names for entry in read_entries(files, name, findings)]
+    return reading_of(files, entries, findings, names, "CVAT's subsets")
 
 
 def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]:

@@ -10,8 +10,7 @@ from shardline.dataset.annotations import Findings, Reading, is_set, number, sta
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, with_siblings
 from shardline.dataset.formats.common.box_layouts import Convention, convert_to_corners
-from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
-from shardline.dataset.formats.exports.either_task import entries_with_splits, format_of_either_task
+from shardline.dataset.formats.common.entries import Entry, class_name, format_of_either_task, reading_of
 from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, plain_key, read_records
 from shardline.dataset.formats.tables import label_table
 from shardline.dataset.formats.tables.box_rows import ONLY_CLASS
@@ -59,9 +58,9 @@ def _has_objects(files: DataFiles, name: str) -> bool:
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
-    entries, split_origin = entries_with_splits(files, names, findings, read_entries, "the split column")
+    entries = [entry for name in names for entry in read_entries(files, name, findings)]
     separate_joined_classes(files, entries)
-    reading = reading_of(files, entries, findings, split_origin)
+    reading = reading_of(files, entries, findings, names)
     if reading.task == "classification":
         label_table.complete_from_class_folders(files, reading, findings)
     convert_to_corners(files, reading.images, _CONVENTION, findings)

@@ -15,8 +15,7 @@ from shardline.dataset.annotations import Findings, Reading, is_set, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import without_upload_prefix
 from shardline.dataset.files.split_names import with_siblings
-from shardline.dataset.formats.common.entries import Entry, reading_of
-from shardline.dataset.formats.exports.either_task import entries_with_splits, format_of_either_task
+from shardline.dataset.formats.common.entries import Entry, format_of_either_task, reading_of
 from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, plain_key, read_records
 from shardline.dataset.formats.exports.label_studio_regions import fill_entry
 from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, is_image_name, records_of_table
@@ -60,18 +59,14 @@ def _is_export(files: DataFiles, name: str) -> bool:
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     tasks = _joined({name: _read_tasks(files, name, findings) for name in names})
-
-    def entries_in(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
-        return [_entry(task, name, findings) for task in tasks.pop(name)]
-
-    entries, split_origin = entries_with_splits(files, names, findings, entries_in)
+    entries = [_entry(task, name, findings) for name in names for task in tasks.pop(name)]
     # An upload's name loses its spaces and brackets.
     originals = {_as_uploaded(name): name for name in map(posixpath.basename, files.images)}
     for entry in entries:
         if not files.index.has(entry.reference):
             uploaded = without_upload_prefix(posixpath.basename(entry.reference))
             entry.reference = originals.get(uploaded, entry.reference)
-    return reading_of(files, entries, findings, split_origin)
+    return reading_of(files, entries, findings, names)
 
 
 def _as_uploaded(name: str) -> str:

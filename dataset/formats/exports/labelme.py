@@ -11,8 +11,7 @@ from shardline.dataset import limits
 from shardline.dataset.annotations import Findings, Reading, Unusable, around, is_set, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
-from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
-from shardline.dataset.formats.exports.either_task import format_of_either_task
+from shardline.dataset.formats.common.entries import Entry, class_name, format_of_either_task, reading_of
 from shardline.dataset.formats.exports.json_files import (
     as_list,
     damaged_beside,

@@ -9,8 +9,7 @@ from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Findings, Reading, around, number, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, with_siblings
-from shardline.dataset.formats.common.entries import Entry, class_name, reading_of
-from shardline.dataset.formats.exports.either_task import entries_with_splits, format_of_either_task
+from shardline.dataset.formats.common.entries import Entry, class_name, format_of_either_task, reading_of
 from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, read_records
 from shardline.dataset.formats.tables import vertex_rows
 from shardline.dataset.formats.tables.cells import TABLE_SUFFIXES, first_image_row, is_remark, rows_below
@@ -32,10 +31,11 @@ def _is_export(name: str, head: str) -> bool:
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
-    entries, split_origin = entries_with_splits(files, names, findings, read_entries, "ML_USE")
-    reading = reading_of(files, entries, findings, split_origin)
+    entries = [entry for name in names for entry in read_entries(files, name, findings)]
+    reading = reading_of(files, entries, findings, names, "ML_USE")
     unassigned = [image for image in reading.images if not image.split]
-    if split_origin and unassigned and any(image.split == "train" for image in reading.images):
+    holds_some_out = any(entry.split in ("eval", "test") for entry in entries)
+    if holds_some_out and unassigned and any(image.split == "train" for image in reading.images):
         findings.repaired(
             "unassigned", unassigned[0].origin, f"{counted(len(unassigned), 'image')} in no split; trained on"
         )

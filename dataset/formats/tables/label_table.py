@@ -8,7 +8,7 @@ from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Findings, Reading, Unusable, label_counts, unreadable
 from shardline.dataset.files.data_files import DataFiles
-from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
+from shardline.dataset.files.split_names import split_named, with_siblings
 from shardline.dataset.formats import folders
 from shardline.dataset.formats.common.entries import Entry, reading_of
 from shardline.dataset.formats.common.format import Format
@@ -71,15 +71,9 @@ def is_label_table(files: DataFiles, name: str) -> bool:
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
-    splits = splits_of_files(names)
-    entries = []
-    for name in names:
-        for entry in read_entries(files, name, findings):
-            entry.split = entry.split or splits[name]
-            entries.append(entry)
+    entries = [entry for name in names for entry in read_entries(files, name, findings)]
     separate_joined_classes(files, entries)
-    split_origin = ", ".join(name for name in names if splits[name]) or "the split column"
-    reading = reading_of(files, entries, findings, split_origin, task="classification")
+    reading = reading_of(files, entries, findings, names, task="classification")
     complete_from_class_folders(files, reading, findings)
     return reading
 

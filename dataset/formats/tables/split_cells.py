@@ -1,8 +1,7 @@
 """The split that a table gives each row."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
-from shardline.core.data.dataset import SPLITS
 from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Findings, is_set
 from shardline.dataset.files.split_names import split_named
@@ -15,14 +14,6 @@ def split_of_row(cells: Mapping[str, str]) -> str | None:
     if cells.get("is_eval"):
         return "eval" if is_set(cells["is_eval"]) else "train"
     return None
-
-
-def split_of_image(image: str, splits: Collection[str | None], origin: str, findings: Findings) -> str | None:
-    """An image whose rows name several splits stays in the last of train, eval and test."""
-    named = [split for split in SPLITS if split in splits]
-    if len(named) > 1:
-        findings.repaired("in_two_splits", image, f"{origin} has it in {' and '.join(named)}; kept in {named[-1]}")
-    return named[-1] if named else None
 
 
 def warn_of_unknown_splits(values: Iterable[str], origin: str, findings: Findings) -> None:

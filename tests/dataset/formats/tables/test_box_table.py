@@ -43,6 +43,7 @@ def test_tables_as_spreadsheets_save_them(data, variant):
         (CLEAN.replace("cão", '"cão', 1), "line 2 is not valid CSV"),
         (CLEAN.replace("4.5", "#REF!"), "xmin is '#REF!'"),
         (CLEAN.replace("img1.jpg", ""), "line 3 has no file name"),
+        (CLEAN + ROWS.replace("1280", "640"), "line 2 and later rows give this image different sizes"),
         (CLEAN.replace("cão", ""), "class is missing"),
     ],
 )
