@@ -1,9 +1,8 @@
 """Class names and their ids, and the Object Detection API's label_map.pbtxt."""
 
 import re
-from collections.abc import Mapping
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from shardline.core.errors import bad_input
 from shardline.core.text.display import printable, quoted
@@ -12,24 +11,8 @@ LabelMap = Mapping[int, str]  # in id order; ids may have gaps
 
 MAX_CLASS_ID = 100_000
 
-# The fields of StringIntLabelMap that name classes. Keypoints, hierarchy and counts are ignored.
-_SCHEMA = """
-name: "label_map.proto"
-message_type {
-  name: "Item"
-  field { name: "name" number: 1 type: TYPE_STRING }
-  field { name: "id" number: 2 type: TYPE_INT32 }
-  field { name: "display_name" number: 3 type: TYPE_STRING }
-}
-message_type {
-  name: "LabelMap" field { name: "item" number: 1 label: LABEL_REPEATED type: TYPE_MESSAGE type_name: "Item" }
-}
-"""
 _SYNTAX_FIX = "Write each class as: item { id: 1 name: 'cat' }"
-
-_STRING_OR_COMMENT = re.compile(r""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | \#.* """, re.VERBOSE)
-# A block that starts like a class, but under another word than `item`.
-_MISSPELLED_ITEM = re.compile(r"(?:\A|\})\s*(?!item\b)(\w+)\s*:?\s*\{\s*(?:id\W+\d+\W+name|name)\b")
+_INTEGER = re.compile(r"[-+]?([0-9]+|0[xX][0-9a-fA-F]+)")
 
 
 class LabelItem(NamedTuple):
@@ -46,58 +29,56 @@ def format_label_map(labels: LabelMap) -> str:
     )
 
 
-@cache
-def _message_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
-
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("LabelMap"))
-
-
 def parse_label_map(text: str, where: str) -> list[LabelItem]:
-    """The items in id order. `where` names the file in errors."""
-    entries = _parse_entries(text, where)
-    _check_names_and_ids(entries, where)
-    items = [LabelItem(entry.id, entry.name.strip() or entry.display_name, entry.display_name) for entry in entries]
-    return sorted(items, key=lambda item: item.id)
+    """The items in id order. `where` names the file in errors. An item may be repeated."""
+    from google.protobuf.text_format import ParseError
 
-
-def _parse_entries(text: str, where: str) -> list[Any]:
-    """The `item` messages in the file's order."""
-    from google.protobuf import text_format
-
-    label_map = _message_class()()
     try:
-        text_format.Parse(text, label_map, allow_unknown_field=True)
-    except (text_format.ParseError, ValueError, RecursionError) as error:
+        items = list(_items(text, where))
+    except (ParseError, ValueError) as error:
         has_curly_quotes = any(quote in text for quote in "‘’“”")
         cause = "it has curly quotes" if has_curly_quotes else printable(str(error)[:200])
         raise bad_input(where, f"this is not a readable label map ({cause})", _SYNTAX_FIX) from None
-    # The parser ignores a misspelled `item`, as it does every unknown field.
-    if misspelled := _MISSPELLED_ITEM.search(_STRING_OR_COMMENT.sub("", text)):
-        raise bad_input(where, f"the label map has {quoted(misspelled[1])} in place of 'item'", _SYNTAX_FIX)
-    if not label_map.item:
+    if not items:
         raise bad_input(where, "the label map has no items", _SYNTAX_FIX)
-    return list(label_map.item)
+    _check_names_and_ids(items, where)
+    return sorted(items, key=lambda item: item.id)
 
 
-def _check_names_and_ids(entries: list[Any], where: str) -> None:
-    """Every class needs one name and one id of its own. An entry may be repeated."""
+def _items(text: str, where: str) -> Iterator[LabelItem]:
+    """Keypoints, hierarchy and counts are ignored."""
+    from google.protobuf.text_format import ParseInteger
+
+    from shardline.core.text.text_proto import parse_text_proto
+
+    document = parse_text_proto(text)
+    for block in document.fields:
+        if block.name != "item" and block.find_all("name"):
+            raise bad_input(where, f"the label map has {quoted(block.name)} in place of 'item'", _SYNTAX_FIX)
+    for number, item in enumerate(document.find_all("item"), 1):
+        if repeated := [field for field in LabelItem._fields if len(item.find_all(field)) > 1]:
+            raise ValueError(f"item {number} has a second {repeated[0]}")
+        class_id, name, display_name = (item.take(field) or "" for field in LabelItem._fields)
+        name = name.strip() or display_name
+        if not name.strip():
+            raise bad_input(where, f"item {number} has no name", _SYNTAX_FIX)
+        if not _INTEGER.fullmatch(class_id):
+            raise bad_input(where, f"item {number} has no id that is a whole number", _SYNTAX_FIX)
+        yield LabelItem(ParseInteger(class_id, is_signed=True), name, display_name)
+
+
+def _check_names_and_ids(items: list[LabelItem], where: str) -> None:
+    """Every class needs one name and one id of its own."""
     id_by_name: dict[str, int] = {}
     name_by_id: dict[int, str] = {}
-    for number, entry in enumerate(entries, 1):
-        name = entry.name.strip() or entry.display_name.strip()
-        if not name:
-            raise bad_input(where, f"item {number} has no name", _SYNTAX_FIX)
-        if not entry.HasField("id"):
-            raise bad_input(where, f"item {number} has no id", _SYNTAX_FIX)
-        if not 0 <= entry.id <= MAX_CLASS_ID:
-            raise bad_input(where, f"{quoted(name)} has id {entry.id}", f"Use ids up to {MAX_CLASS_ID:,}.")
-        first_id = id_by_name.setdefault(name, entry.id)
-        if first_id != entry.id:
-            raise bad_input(where, f"{quoted(name)} has both id {first_id} and id {entry.id}", "Keep one of them.")
-        first_name = name_by_id.setdefault(entry.id, name)
+    for item in items:
+        name = item.name.strip()
+        if not 0 <= item.id <= MAX_CLASS_ID:
+            raise bad_input(where, f"{quoted(name)} has id {item.id}", f"Use ids up to {MAX_CLASS_ID:,}.")
+        first_id = id_by_name.setdefault(name, item.id)
+        if first_id != item.id:
+            raise bad_input(where, f"{quoted(name)} has both id {first_id} and id {item.id}", "Keep one of them.")
+        first_name = name_by_id.setdefault(item.id, name)
         if first_name != name:
-            cause = f"{quoted(first_name)} and {quoted(name)} share id {entry.id}"
+            cause = f"{quoted(first_name)} and {quoted(name)} share id {item.id}"
             raise bad_input(where, cause, "Give each class its own id.")

@@ -59,7 +59,7 @@ class Node:
 
 def parse_text_proto(text: str) -> Node:
     """Raises text_format.ParseError, which names the line and column."""
-    tokens = text_format.Tokenizer(text.splitlines())
+    tokens = text_format.Tokenizer(text.split("\n"))
     return Node(fields=_parse_message(tokens, closer="", depth=0))
 
 

@@ -19,6 +19,8 @@ def test_any_names_read_back(names):
         ("", "no items"),
         ("item { id: 1 name: 'cat'", "not a readable label map"),
         ("item { id: 1 name: ‘cat’ }", "curly quotes"),
+        ("item { id: 1 name: 'cat' id: 2 name: 'dog' }", "item 1 has a second id"),
+        ("item { id: one name: 'cat' }", "item 1 has no id that is a whole number"),
         ("item { name: 'cat' }", "item 1 has no id"),
         ("item { id: 1 name: 'cat' } item { id: 2 name: 'cat' }", "both id 1 and id 2"),
         ("item { id: 1 name: 'cat' } item { id: 1 name: 'dog' }", "share id 1"),
