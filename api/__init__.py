@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     from shardline.auditing import AuditResult, audit
     from shardline.checking import CheckResult, ConvertResult, RecordsResult, check, convert, records
     from shardline.classic import CsvResult, TfrecordResult, generate_tfrecord, xml_to_csv
-    from shardline.clusters import CompileResult, SubmitResult, UploadResult, compile, schedule, submit, upload
+    from shardline.clusters import CompileResult, SubmitResult, compile, schedule, submit, upload
     from shardline.core.errors import InputError, ShardlineError
     from shardline.deploying import ModelList, evaluate, export, import_config, list_models, serve
     from shardline.inference.model import Model, load
     from shardline.inference.result import Result
     from shardline.pipelines.cluster.scheduling import ScheduleList, ScheduleResult
+    from shardline.pipelines.cluster.uploading import UploadResult
     from shardline.pipelines.result import RunResult, StageResult
     from shardline.predicting import predict
     from shardline.roots import CleanResult, clean, rollback, runs, verify
@@ -47,7 +48,8 @@ _NAMES_BY_MODULE = {
     "tools.root.history": ["RunList"],
     "tools.root.rollback": ["RollbackResult"],
     "tools.root.verify": ["VerifyResult"],
-    "clusters": ["compile", "CompileResult", "submit", "SubmitResult", "schedule", "upload", "UploadResult"],
+    "clusters": ["compile", "CompileResult", "submit", "SubmitResult", "schedule", "upload"],
+    "pipelines.cluster.uploading": ["UploadResult"],
     "pipelines.cluster.scheduling": ["ScheduleResult", "ScheduleList"],
     "classic": ["xml_to_csv", "CsvResult", "generate_tfrecord", "TfrecordResult"],
     "core.errors": ["InputError", "ShardlineError"],

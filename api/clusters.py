@@ -23,6 +23,7 @@ from shardline.pipelines.cluster import scheduling
 from shardline.pipelines.cluster.address import Address
 from shardline.pipelines.cluster.scheduling import ScheduleList, ScheduleResult
 from shardline.pipelines.cluster.server import Server, Target
+from shardline.pipelines.cluster.uploading import UploadResult, upload_folder
 from shardline.pipelines.result import RunResult
 from shardline.store.request import Request
 from shardline.store.root import default_name, require_plain_name
@@ -237,27 +238,10 @@ def _dotted_keys(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield key
 
 
-class UploadResult(Shown):
-    """How many files were `copied` and `unchanged`, and which are `only_in_bucket`."""
-
-    copied: int
-    unchanged: int
-    bytes: int  # of the copied files
-    only_in_bucket: list[str]
-
-    def show(self, out: Console) -> None:
-        out.print(f"Copied {self.copied} files ({self.bytes / 1e6:.1f} MB); {self.unchanged} were there already")
-        if extra := self.only_in_bucket:
-            more = f"{len(extra)} more are only in the bucket and stay part of the data, such as {extra[0]}"
-            out.print(printable(more))
-
-
 def upload(folder: Location, target: Location, *, replace: bool = False) -> UploadResult:
     """Copy a folder to a gs:// or s3:// bucket, but only the files that changed.
 
     >>> shardline.upload("photos", "gs://b/photos")
     """
-    from shardline.pipelines.cluster.uploading import upload_folder
-
     with progress_bar("Upload") as progress:
-        return UploadResult(**upload_folder(os.fspath(folder), os.fspath(target), progress, replace)._asdict())
+        return upload_folder(os.fspath(folder), os.fspath(target), progress, replace)

@@ -8,15 +8,11 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import IO, NamedTuple
 
-from shardline.core.errors import bad_input
 from shardline.core.parallel.overlap import in_parallel
-from shardline.core.progress import Progress
 from shardline.core.storage import disk
 from shardline.core.storage.backends import bucket_backend_for
-from shardline.core.storage.file_info import FileInfo, crc32c_of, md5_of
-from shardline.core.text.display import counted, printable
+from shardline.core.storage.file_info import FileInfo, crc32c_of
 
 
 def cache_folder(kind: str, location: str) -> str:
@@ -97,60 +93,6 @@ def _remove_outdated(local: str, wanted: dict[str, str], downloaded: dict[str, s
         else:
             disk.remove(os.path.join(local, info.name))
     return kept
-
-
-class Uploaded(NamedTuple):
-    copied: int
-    unchanged: int
-    bytes: int  # of the copied files
-    only_in_bucket: list[str]
-
-
-def upload_changed(source: str, files: Sequence[FileInfo], target: str, progress: Progress, replace: bool) -> Uploaded:
-    """Upload those of the local folder's `files` that the bucket lacks or holds with other content.
-
-    Without `replace`, nothing is uploaded if that would replace what another program wrote.
-    """
-    backend = bucket_backend_for(target)
-    in_bucket = {info.name: info for info in backend.list_files(target)}
-    changed: list[FileInfo] = []
-    foreign: list[str] = []
-
-    def is_unchanged(info: FileInfo, file: IO[bytes]) -> bool:
-        remote = in_bucket.get(info.name)
-        if remote is None or remote.size != info.size:
-            return False
-        if remote.md5 and not remote.crc32c and remote.md5 == md5_of(file):
-            return True
-        return crc32c_of(file) == backend.stored_crc32c(target, remote)
-
-    def compare(info: FileInfo) -> None:
-        with open(os.path.join(source, info.name), "rb") as file:
-            if is_unchanged(info, file):
-                progress.advance()
-                return
-        changed.append(info)
-        if info.name in in_bucket and not replace and not backend.head(f"{target}/{info.name}").is_own:
-            foreign.append(f"{target}/{info.name}")
-
-    def upload(info: FileInfo) -> None:
-        with open(os.path.join(source, info.name), "rb") as file:
-            backend.upload(file, f"{target}/{info.name}")
-        progress.advance()
-
-    progress.start("uploading", len(files), "files")
-    in_parallel(compare, files)
-    if foreign:
-        cause = f"it differs from the folder's, and Shardline did not upload it ({counted(len(foreign), 'such file')})"
-        fix = "Nothing was copied. Download the bucket's version to keep it, or pass --replace."
-        raise bad_input(printable(min(foreign)), cause, fix)
-    in_parallel(upload, changed)
-    return Uploaded(
-        copied=len(changed),
-        unchanged=len(files) - len(changed),
-        bytes=sum(info.size for info in changed),
-        only_in_bucket=sorted(in_bucket.keys() - {info.name for info in files}),
-    )
 
 
 # A file's time and size. It changes when the file is written to, and sorts from the oldest to the newest.
