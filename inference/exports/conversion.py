@@ -74,7 +74,7 @@ def _batch_size(spec: NetworkSpec) -> int | None:
 
 def _trace_fitting(spec: NetworkSpec) -> Traced:
     def fit(inputs: Tensors) -> Tensors:
-        images = inputs["image"]
+        images = tf.cast(inputs["image"], tf.float32)  # all that TensorRT can do with uint8
         extent = extent_of(tf.shape(images)[1:3], resize_for(spec.task, spec.image_size))
         return _network_inputs(images, extent, spec)
 
@@ -119,7 +119,7 @@ def _steps_for_tiles(network: Network, layers: Traced) -> tuple[list[onnx.GraphP
         image_number = tile_number // per_image
         window = tf.gather(inputs["windows"], tile_number - image_number * per_image)
         tile = inputs["image"][image_number : image_number + 1, window[0] : window[2], window[1] : window[3]]
-        return _network_inputs(tile, tile_extent(window, tiling, spec.image_size), spec)
+        return _network_inputs(tf.cast(tile, tf.float32), tile_extent(window, tiling, spec.image_size), spec)
 
     def merge_image(inputs: Tensors) -> Tensors:
         per_image = tf.shape(inputs["windows"])[0]

@@ -10,7 +10,7 @@ BAND = 8  # new rows that one matrix product makes. It reads only the old rows u
 
 
 def resize_onto_canvas(images: tf.Tensor, extent: tf.Tensor, size: Size) -> tf.Tensor:
-    """A uint8 batch resized to `extent`, in the top left corner of a grey float32 canvas of `size`."""
+    """A float32 batch resized to `extent`, in the top left corner of a grey canvas of `size`."""
     batch, height, width, _ = tf.unstack(tf.shape(images))
     # Transposing plain matrices is much faster than moving pixels of three values each.
     rows = _resize_rows(tf.reshape(images, [batch, height, width * 3]), extent[0])
@@ -24,7 +24,7 @@ def resize_onto_canvas(images: tf.Tensor, extent: tf.Tensor, size: Size) -> tf.T
 def _resize_rows(matrices: tf.Tensor, new_height: tf.Tensor) -> tf.Tensor:
     batch, height, width = tf.unstack(tf.shape(matrices))
     sources, weights = _triangle_filter(height, new_height)
-    bands = weights @ tf.cast(tf.gather(matrices, sources, axis=1), tf.float32)
+    bands = weights @ tf.gather(matrices, sources, axis=1)
     return tf.reshape(bands, [batch, -1, width])[:, :new_height]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from shardline.inference.exports.graphs import OPSET, as_model, rename
+from shardline.inference.exports.suppression import combined_suppression
 from shardline.inference.runtimes.extras import import_onnxruntime
 from shardline.inference.runtimes.onnx import PROVIDERS, session_options
 from shardline.models.networks.network import Tensors
@@ -33,6 +34,7 @@ def trace(function: Callable[[Tensors], Tensors], inputs: Specs, scope: str) -> 
     # TensorFlow flattens a dictionary in the order of its keys, and lists the variables after the arguments.
     input_names = {tensor.name: name for tensor, name in zip(concrete.inputs, sorted(inputs), strict=False)}
     output_names = {tensor.name: name for tensor, name in zip(concrete.outputs, sorted(outputs), strict=True)}
+    handlers = {"Erfc": _erfc, "Square": _square, "Rsqrt": _rsqrt, "CombinedNonMaxSuppression": combined_suppression}
     with silenced():
         # tf2onnx's own loader also runs Grappler, whose regrouping of products hides layer normalisation.
         frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=False, aggressive_inlining=True)
@@ -41,7 +43,7 @@ def trace(function: Callable[[Tensors], Tensors], inputs: Specs, scope: str) -> 
             opset=OPSET,
             input_names=list(input_names),
             output_names=list(output_names),
-            custom_op_handlers={"Erfc": (_erfc, []), "Square": (_square, []), "Rsqrt": (_rsqrt, [])},
+            custom_op_handlers={op: (handler, []) for op, handler in handlers.items()},
         )
     graph = _simplified(converted.make_graph(scope, scope))
     rename(graph, scope, input_names | output_names)

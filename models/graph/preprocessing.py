@@ -47,6 +47,13 @@ def extent_of(shape: tf.Tensor, resize: Resize) -> tf.Tensor:
     """`Resize.of` in TensorFlow's ops."""
     if not resize.keep_aspect:
         return tf.constant(resize.size)
-    shape = tf.cast(shape, tf.float64)
-    scale = tf.reduce_min(resize.size / shape)
-    return tf.cast(tf.maximum(tf.round(shape * scale), 1), tf.int32)
+    return scaled_to_fit(shape, shape, resize.size)
+
+
+def scaled_to_fit(shape: tf.Tensor, room: tf.Tensor, size: Size) -> tf.Tensor:
+    """`shape`, scaled by as much as lets `room` fit into `size`.
+
+    TensorRT has no float64. Dividing last keeps float32 exact enough to round as Python does, except at an exact half.
+    """
+    by_axis = tf.cast(shape[:, None] * size, tf.float32) / tf.cast(room, tf.float32)
+    return tf.cast(tf.maximum(tf.round(tf.reduce_min(by_axis, axis=1)), 1), tf.int32)

@@ -16,7 +16,7 @@ PixelsOf = Callable[[tf.Tensor], tf.Tensor]  # gives the pixels of one row of a 
 Serve = Callable[[tf.Tensor, PixelsOf], Tensors]
 
 ENCODED_IMAGES = tf.TensorSpec([None], tf.string, name="image_bytes")
-PREPARATION_REVISION = 1  # raise it when `prepare` comes to give other values
+PREPARATION_REVISION = 2  # raise it when `prepare` comes to give other values
 
 
 def save_model(network: Network, folder: str, io_device: str | None = None, frozen_backbone: bool = False) -> None:

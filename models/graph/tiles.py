@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from shardline.core.images import Size
 from shardline.models.graph.merging import Detections, merge
-from shardline.models.graph.preprocessing import checked_shape, on_canvas, refused_unless, resized
+from shardline.models.graph.preprocessing import checked_shape, on_canvas, refused_unless, resized, scaled_to_fit
 from shardline.models.networks.network import Tensors
 from shardline.models.runtime import tf
 from shardline.models.spec import NetworkSpec
@@ -94,9 +94,8 @@ def _network_input(image: tf.Tensor, window: tf.Tensor, tiling: Tiling, size: Si
 
 def tile_extent(window: tf.Tensor, tiling: Tiling, size: Size) -> tf.Tensor:
     """`Tiling.extent` in TensorFlow's ops."""
-    shape = tf.cast(window[2:] - window[:2], tf.float64)
-    scale = tf.reduce_min(size / tf.maximum(shape, tiling.side))
-    return tf.cast(tf.maximum(tf.round(shape * scale), 1), tf.int32)
+    shape = window[2:] - window[:2]
+    return scaled_to_fit(shape, tf.maximum(shape, tiling.side), size)
 
 
 def detections_in_image(outputs: Tensors, windows: tf.Tensor, cores: tf.Tensor) -> Detections:

@@ -1,9 +1,11 @@
 """Each architecture with random weights: the exports, in their runtimes, answer as the SavedModel's functions do."""
 
 import numpy as np
+import onnx
 import pytest
 from networks import spec_of
 from PIL import Image
+from tensorrt_limits import tensorrt_refusals
 
 from shardline.core.images import encode_jpeg
 from shardline.inference.exports.conversion import convert
@@ -96,6 +98,9 @@ def test_both_exports_answer_as_tensorflow_does(name, tmp_path):
     for runtime in export_both(network, tmp_path):
         for found, wanted in zip(runtime.predict(images), expected, strict=True):
             assert_same(found, wanted)
+
+    if not network.spec.tiling:  # TensorRT cannot run the loop over tiles
+        assert tensorrt_refusals(onnx.load(tmp_path / "model.onnx")) == []
 
     batch = np.stack(images[:2])
     session = import_onnxruntime().InferenceSession(str(tmp_path / "model.onnx"))
