@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -10,9 +10,11 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from shardline.core.text.display import quoted
 from shardline.inference.predicting import result_of
@@ -32,7 +34,10 @@ VERSION_HEADER = "Shardline-Version"
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def make_app(versions: ModelVersions, name: str, limits: Limits, metrics: Metrics) -> Starlette:
+def make_app(
+    versions: ModelVersions, name: str, limits: Limits, metrics: Metrics, origins: Sequence[str] = ()
+) -> ASGIApp:
+    """A browser lets the pages of these other `origins` read the answers."""
     endpoints = _Endpoints(versions, name, limits, metrics)
 
     def route(method: str, path: str, endpoint: Endpoint) -> Route:
@@ -49,7 +54,13 @@ def make_app(versions: ModelVersions, name: str, limits: Limits, metrics: Metric
         routes.append(route("POST", f"{model}:predict", endpoints.model_predict))
         routes.append(route("GET", f"{model}/metadata", endpoints.model_metadata))
         routes.append(route("GET", model, endpoints.model_status))
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refuse, Exception: _refuse})
+    app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse, Exception: _refuse})
+    if not origins:
+        return app
+    # Around the whole app, so that a page can also read why a request failed.
+    return CORSMiddleware(
+        app, origins, ["GET", "POST"], allow_headers=["*"], allow_private_network=True, expose_headers=[VERSION_HEADER]
+    )
 
 
 class _Endpoints:

@@ -2,7 +2,7 @@
 
 import gc
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import uvicorn
 
@@ -10,6 +10,7 @@ from shardline.core.errors import bad_input
 from shardline.tools.model.server.app import make_app
 from shardline.tools.model.server.limits import Limits
 from shardline.tools.model.server.metrics import Metrics
+from shardline.tools.model.server.origins import as_browsers_send
 from shardline.tools.model.server.versions import ModelVersions
 
 FINISH_SECONDS = 20  # for the requests in progress, after Ctrl-C or SIGTERM
@@ -17,14 +18,23 @@ IDLE_SECONDS = 75  # longer than load balancers keep a connection, so that they 
 USUAL_GC_THRESHOLD = 700
 
 
-def run_server(model: str, name: str | None, host: str, port: int, limits: Limits, note: Callable[[str], None]) -> None:
+def run_server(
+    model: str,
+    name: str | None,
+    host: str,
+    port: int,
+    limits: Limits,
+    origins: Sequence[str],
+    note: Callable[[str], None],
+) -> None:
     """The port is taken before the model loads, to fail early, but accepts connections only afterwards."""
+    allowed = [as_browsers_send(origin) for origin in origins]
     with _bind(host, port) as listener:
         metrics = Metrics()
         versions = ModelVersions(model, metrics, note)
         name = name or versions.name
         config = uvicorn.Config(
-            make_app(versions, name, limits, metrics),
+            make_app(versions, name, limits, metrics, allowed),
             lifespan="off",
             ws="none",
             log_level="error",

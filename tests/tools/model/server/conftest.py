@@ -36,13 +36,13 @@ def start(root):
     """Publishes a model as `pets`, and serves it. Versions change only when a test calls `refresh`."""
     with ExitStack() as stack:
 
-        def start_server(model="red", name="pets", **limits):
+        def start_server(model="red", name="pets", origins=(), **limits):
             publish(root, model)
             metrics = Metrics()
             notes = []
             versions = ModelVersions(root.serving("pets"), metrics, notes.append)
             limits = Limits(**({"body_bytes": 1_000_000, "pixels": 1_000_000} | limits))
-            client = stack.enter_context(in_thread(versions, name, limits, metrics))
+            client = stack.enter_context(in_thread(versions, name, limits, metrics, origins))
             return SimpleNamespace(client=client, versions=versions, notes=notes)
 
         yield start_server
