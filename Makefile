@@ -73,7 +73,7 @@ install-lowest: RESOLUTION := lowest-direct
 install-newest install-lowest: install-%: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $< .venv-$*
 	$(BIN)/uv pip install --quiet --python .venv-$*/bin/python --exact --upgrade --resolution $(RESOLUTION) \
-		--reinstall-package shardline --editable '.[dask,onnx,vertex,test]' --config-setting editable_mode=strict
+		--reinstall-package shardline --editable '.[dask,dataflow,onnx,vertex,test]' --config-setting editable_mode=strict
 
 # The CUDA libraries, a download of several GB. `make demo` installs them where NVIDIA's driver has a card.
 HAS_GPU := $(or $(wildcard /dev/nvidia[0-9]*),$(shell nvidia-smi -L 2>/dev/null | grep '^GPU '))

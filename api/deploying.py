@@ -1,6 +1,7 @@
 """Choosing a model and its settings, and scoring, exporting and serving a finished one."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -25,6 +26,7 @@ from shardline.arguments import (
 from shardline.core import storage
 from shardline.core.console import Shown, err, progress_bar
 from shardline.core.errors import bad_input
+from shardline.core.libraries import require
 from shardline.core.settings.loading import load_settings
 from shardline.core.text.display import printable
 
@@ -117,7 +119,7 @@ def export(
 
     >>> shardline.export(result, format="onnx", out="model.onnx").exported.latency_ms
     """
-    from shardline.inference.runtimes.extras import require_extra
+    require("tensorflow")
     from shardline.tools.model.export import FORMATS, export_model
 
     require_choice("--format", format, ExportFormat)
@@ -125,8 +127,7 @@ def export(
     suffix = os.path.splitext(storage.absolute(out))[1].lower() if out else ""
     name: str = format or next((name for name, entry in FORMATS.items() if entry.suffix == suffix), "tflite")
     chosen = FORMATS[name]
-    if chosen.extra:
-        require_extra(chosen.extra)
+    require(*chosen.libraries)
     file = output_file(out or (f"model-{quantize}" if quantize else "model") + chosen.suffix, "--out")
     if out and name != "tflite" and suffix != chosen.suffix:  # a TFLite file may have any name
         cause = f"an {chosen.title} file is recognised by its name"
@@ -144,8 +145,9 @@ def serve(
     name: str | None = None,
     max_mb: int = 32,
     max_megapixels: int = 64,
+    allow_origin: str | Sequence[str] | None = None,
 ) -> None:
-    """Serve a model over HTTP until Ctrl-C.
+    """Serve a model over HTTP until Ctrl-C. The pages of each `allow_origin` may call it from a browser.
 
     >>> shardline.serve("shardline-runs/serving/photos", port=8080)
     """
@@ -156,4 +158,5 @@ def serve(
     require_between("--max-mb", max_mb, 1)
     require_between("--max-megapixels", max_megapixels, 1)
     limits = Limits(body_bytes=max_mb * 1_000_000, pixels=max_megapixels * 1_000_000)
-    run_server(model_location(model), name, host, port, limits, note=lambda line: err.print(printable(line)))
+    origins = [allow_origin] if isinstance(allow_origin, str) else allow_origin or []
+    run_server(model_location(model), name, host, port, limits, origins, note=lambda line: err.print(printable(line)))

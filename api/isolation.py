@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
 from shardline.core.errors import ShardlineError, full_disk_explained
+from shardline.core.libraries import require
 from shardline.core.progress import Progress
 
 Outcome = TypeVar("Outcome")
@@ -17,6 +18,7 @@ Outcome = TypeVar("Outcome")
 
 def call(work: Callable[[Progress], Outcome], progress: Progress, isolated: bool) -> Outcome:
     """`work(progress)`. To be `isolated`, the work and its outcome have to be picklable."""
+    require("tensorflow")
     if not isolated:
         return work(progress)
     from shardline.pipelines.local import children, worker

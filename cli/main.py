@@ -14,15 +14,20 @@ from shardline.cli.commands import cluster, data, model, root, run
 from shardline.cli.common import out, print_json
 from shardline.core.console import err
 from shardline.core.errors import ShardlineError, full_disk_explained, without_credentials
+from shardline.core.libraries import not_installed
 from shardline.core.process import take_over
 from shardline.core.text.display import printable
 
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        """Typer prints a usage error itself, and quotes the argument in it."""
+        """Commands import their libraries late. Typer prints a usage error itself, and quotes the argument in it."""
         try:
             return super().invoke(ctx)
+        except ModuleNotFoundError as error:
+            if not error.name or error.name.startswith("shardline"):
+                raise
+            raise not_installed(error.name) from error
         except Exception as error:
             if hasattr(error, "format_message") and hasattr(error, "message"):  # its type differs among versions
                 error.message = without_credentials(error.message)

@@ -1,5 +1,5 @@
 # From the top of the checkout:
-#   docker build -f docker/Dockerfile --target cpu -t shardline:0.2.0-cpu .      (or gpu, or tpu)
+#   docker build -f docker/Dockerfile --target cpu -t shardline:0.2.0-cpu .      (or gpu, tpu or serve)
 
 # Any glibc image with Python 3.11-3.13 and its venv module.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
@@ -21,6 +21,17 @@ FROM python AS source
 RUN pip install --no-cache-dir setuptools==84.2.1
 COPY . /source
 RUN pip install --no-cache-dir --no-deps --no-build-isolation --prefix /built /source
+
+# Serves an .onnx or .tflite file, without TensorFlow:
+#   docker run -p 8501:8501 -v "$PWD/model.onnx:/model.onnx:ro" shardline:0.2.0-serve
+FROM python AS serve
+COPY requirements-serve.txt /opt/shardline/
+RUN --mount=type=bind,from=installer,source=/installer,target=/installer \
+    sh /installer/install < /opt/shardline/requirements-serve.txt
+COPY --from=source /built /opt/shardline
+USER 1000:1000
+EXPOSE 8501
+CMD ["shardline", "serve", "/model.onnx", "--host=0.0.0.0"]
 
 # Model Garden asks for the `tensorflow` wheel by name, so each target installs a pinned list without resolving it.
 FROM python AS libraries

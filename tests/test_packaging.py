@@ -50,6 +50,18 @@ def test_the_cuda_pins_satisfy_tensorflow_and_the_gpu_extra_and_serve_a_v100():
     assert not all("9.11" in requirement.specifier for requirement in wanted if "cudnn" in requirement.name)
 
 
+def pins_in(*files):
+    lines = [line.partition("#")[0].strip() for file in files for line in (CHECKOUT / file).read_text().splitlines()]
+    return {(pin.name, str(pin.specifier)) for pin in map(Requirement, filter(lambda line: "==" in line, lines))}
+
+
+def test_the_light_install_pins_its_group_at_the_tested_versions():
+    light = pins_in("requirements-serve.txt")
+    assert light <= pins_in("requirements.txt", "requirements-dev.txt")
+    group = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["dependency-groups"]["serve"]
+    assert set(group) <= {name for name, _ in light}
+
+
 def test_the_demo_installs_cuda_where_there_is_a_card(tmp_path):
     nvidia_smi = tmp_path / "nvidia-smi"
     nvidia_smi.write_text("#!/bin/sh\necho 'GPU 0: Tesla T4'\n")
@@ -61,7 +73,7 @@ def test_the_demo_installs_cuda_where_there_is_a_card(tmp_path):
 
 
 def build_wheel(folder):
-    litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "shardline-runs")
+    litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "node_modules", "shardline-runs")
     copy = shutil.copytree(CHECKOUT, folder / "copy", ignore=litter)
     call(sys.executable, "-m", "build", "--outdir", folder, copy)
     [wheel] = folder.glob("*.whl")

@@ -23,9 +23,15 @@ def serve(
     name: Annotated[str | None, typer.Option(help="The model's name in /v1/models/NAME. By default NAME.")] = None,
     max_mb: Annotated[int, typer.Option(min=1, help="The largest body of a request, in MB.")] = 32,
     max_megapixels: Annotated[int, typer.Option(min=1, help="The most pixels in a request, in millions.")] = 64,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="A site whose pages may call it, as https://example.com, or * for all."),
+    ] = None,
 ) -> None:
     """Serve a model over HTTP, with TensorFlow Serving's REST routes and a page to try it on."""
-    shardline.serve(model, host=host, port=port, name=name, max_mb=max_mb, max_megapixels=max_megapixels)
+    shardline.serve(
+        model, host=host, port=port, name=name, max_mb=max_mb, max_megapixels=max_megapixels, allow_origin=allow_origin
+    )
 
 
 def evaluate(

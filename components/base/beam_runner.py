@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from shardline.components.base.container_image import image_name, is_cpu_image, require_pullable
 from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.core.libraries import require
 from shardline.core.parallel import beam_versions
 from shardline.core.parallel.beam import running_with
 from shardline.core.parallel.beam_flags import flag_value, runner_in
@@ -39,6 +40,7 @@ def beam_runner(settings: Settings, data: str, scratch: str) -> AbstractContextM
     """A context whose Beam steps use `beam.options`. The workers have to reach all DATA and the folder `scratch`."""
     flags = settings.beam.options
     if runner_in(flags) == "dataflow":
+        require("google.cloud.dataflow_v1beta3")
         # The cpu image holds everything already. The user's own flags come later, and win.
         image = image_name(settings.cluster.image)
         flags = (f"--sdk_container_image={image}", "--sdk_location=container", *flags)

@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import os
 import weakref
+from importlib.util import find_spec
 
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
@@ -42,6 +43,9 @@ def open_runtime(typed: str) -> Runtime:
     if suffix in EXPORT_MODULES and not storage.is_folder(location):
         raise bad_input(typed, "there is no such file", "Give the file that `shardline export` wrote.")
     folder = locate_model(typed, may_lack=NOT_NEEDED_TO_PREDICT)
+    if find_spec("tensorflow") is None:
+        fix = "Give a file that `shardline export` wrote. Or, in your clone of Shardline, run: pip install ."
+        raise bad_input(typed, "a SavedModel needs TensorFlow, which is not installed", fix)
     _refuse_in_a_fork("tensorflow", typed)
     return SavedModelRuntime(folder, for_batches=False)
 

@@ -34,6 +34,9 @@ install_browser() {
     if ! command -v curl >/dev/null; then # the tutorial's other client
         install_from_debian curl
     fi
+    if ! command -v npm >/dev/null; then # for the example page's onnxruntime-web
+        install_from_debian npm
+    fi
 }
 
 install_podman() {

@@ -2,11 +2,12 @@
 
 import json
 import signal
+import tarfile
 from pathlib import Path
 
 import pytest
 from command import SHARDLINE, as_json, assignments, shardline
-from processes import started, wait_until
+from processes import eventually, started, wait_until
 
 from shardline.tools.data.demo import write_demo_data
 
@@ -14,6 +15,12 @@ PRINT_USER_AND_BYTECODE = """
 import os, sys, kfp.dsl, shardline.cli.main as main
 compiled = [os.path.exists(module.__cached__) for module in (kfp.dsl, main)]
 print(os.getuid(), os.access(sys.prefix, os.W_OK), compiled)
+"""
+POST_AN_IMAGE = """
+import importlib.util, json, os, urllib.request
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+answer = json.load(direct.open("http://127.0.0.1:8501/predict", open("/image.jpg", "rb").read()))
+print(os.getuid(), importlib.util.find_spec("tensorflow"), answer["task"])
 """
 IMPORT_AND_PRINT_TENSORFLOWS = """
 import importlib.metadata, shardline.training.step
@@ -89,6 +96,20 @@ def test_an_image_is_unprivileged_and_compiled(podman, target, request):
     if target == "tpu":
         request.getfixturevalue("tpu")
     assert podman.run(target, "python3", "-c", PRINT_USER_AND_BYTECODE).stdout == "1000 False [True, True]\n"
+
+
+def test_the_serve_image_answers_with_an_export_and_has_no_tensorflow(podman, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "stored_roots/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    shardline("export", "root/serving/squares", "--out=model.onnx", "--data=squares", cwd=tmp_path)
+    image = min(tmp_path.glob("squares/*.jpg"))
+    mounts = [f"--volume={tmp_path}/model.onnx:/model.onnx:ro", f"--volume={image}:/image.jpg:ro"]
+    container = podman.run("serve", options=["--detach", *mounts]).stdout.strip()
+    try:
+        eventually(lambda: "Serving model" in podman("logs", container).stderr)
+        assert podman("exec", container, "python3", "-c", POST_AN_IMAGE).stdout == "1000 None detection\n"
+    finally:
+        podman("rm", "--force", container)
 
 
 def test_the_cpu_image_hands_beams_flags_to_its_launcher(podman):

@@ -25,10 +25,10 @@ from shardline.dataset.records.tile_shards import TileEncoder, by_original
 from shardline.dataset.records.tiles import cut_tiles
 from shardline.evaluation.unseen import unseen_splits
 from shardline.inference.examples import predict_examples
+from shardline.inference.runtimes import open_runtime
 from shardline.inference.runtimes.onnx import OnnxRuntime
 from shardline.inference.runtimes.openvino import OpenVinoRuntime, weights_beside
 from shardline.inference.runtimes.runtime import Runtime
-from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 from shardline.models.card import ModelCard, find_saved_model, locate_model, read_card
 from shardline.models.lineage import seen_among, trained_on
 from shardline.models.spec import NetworkSpec
@@ -103,6 +103,8 @@ def export_model(
     card = read_card(folder)
     samples = samples_from_data(data, folder, card, progress) if data else samples_from_root(locate_model(model), card)
     progress.start("converting", 0)
+    # Opened first, since the first import of TensorFlow decides its kernels. Converting would choose those for batches.
+    saved_model = open_runtime(folder)
     exported, size = FORMATS[format_name].write(folder, card, target, quantize, samples.calibration)
     progress.start("scoring both", 2 * len(samples.scored))
     saved_model_size = sum(file.size for file in storage.list_files(folder))
@@ -111,7 +113,7 @@ def export_model(
         quantize=quantize,
         images=len(samples.scored),
         held_out=samples.held_out,
-        saved_model=_measure(SavedModelRuntime(folder), saved_model_size, samples, progress),
+        saved_model=_measure(saved_model, saved_model_size, samples, progress),
         exported=_measure(exported, size, samples, progress),
         format=format_name,
     )
@@ -201,14 +203,15 @@ def _write_openvino(
 class ExportFormat(NamedTuple):
     title: str
     suffix: str
-    extra: str | None  # that installs its libraries
+    libraries: tuple[str, ...]  # the modules that it needs
     write: Callable[[str, ModelCard, str, str | None, list[bytes]], Written]
 
 
+_FOR_ONNX = ("tf2onnx", "onnx", "onnxruntime")
 FORMATS = {
-    "onnx": ExportFormat("ONNX", ".onnx", "onnx", _write_onnx),
-    "openvino": ExportFormat("OpenVINO", ".xml", "openvino", _write_openvino),
-    "tflite": ExportFormat("TFLite", ".tflite", None, _write_tflite),
+    "onnx": ExportFormat("ONNX", ".onnx", _FOR_ONNX, _write_onnx),
+    "openvino": ExportFormat("OpenVINO", ".xml", (*_FOR_ONNX, "openvino"), _write_openvino),
+    "tflite": ExportFormat("TFLite", ".tflite", (), _write_tflite),
 }
 
 

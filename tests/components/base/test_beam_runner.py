@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,12 @@ def test_dataflow_needs_an_image_that_it_can_pull_and_cloud_storage():
         require_consistent(request_for(DATAFLOW, root="s3://bucket/root"))
     require_consistent(request_for(DATAFLOW))
     require_consistent(request_for({"beam.options": "--runner=DataflowRunner --sdk_container_image my/own"}))
+
+
+def test_dataflow_without_its_clients_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.cloud.dataflow_v1beta3", None)
+    with pytest.raises(InputError, match=r"pip install '\.\[dataflow\]'"):
+        starts_on_a_cluster(DATAFLOW)
 
 
 @pytest.mark.parametrize("settings", [DATAFLOW, FLINK], ids=["dataflow", "flink"])

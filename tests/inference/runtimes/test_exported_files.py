@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from PIL import Image
 
 import shardline
 from shardline.inference.batches import BATCH_SIZE
@@ -66,6 +69,12 @@ def folder(tmp_path):
 @pytest.mark.parametrize("name", ["model.onnx", "model.xml"])
 def test_the_file_carries_its_labels(folder, name):
     assert shardline.load(folder / name).predict(GREEN).label == LABELS[1]
+
+
+def test_the_example_names_a_classifiers_answer(folder):
+    Image.fromarray(GREEN).save(folder / "green.png")
+    command = [sys.executable, "-Xutf8", Path(__file__).parents[3] / "examples/predict.py", "model.onnx", "green.png"]
+    assert subprocess.check_output(command, cwd=folder, encoding="utf-8") == f"{LABELS[1]} 1.000\n"
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "model.xml"])
@@ -138,9 +147,9 @@ def test_a_model_from_another_tool_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "module", "extra"), [("model.onnx", "onnxruntime", "onnx"), ("model.xml", "openvino", "openvino")]
+    ("name", "module", "package"), [("model.onnx", "onnxruntime", "'.[onnx]'"), ("model.xml", "openvino", "openvino")]
 )
-def test_a_missing_runtime_gives_the_install_command(folder, monkeypatch, name, module, extra):
+def test_a_missing_runtime_gives_the_install_command(folder, monkeypatch, name, module, package):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(shardline.InputError, match=rf"{module} is not installed.*pip install '\.\[{extra}\]'"):
+    with pytest.raises(shardline.InputError, match=rf"{module} is not installed.*pip install {re.escape(package)}$"):
         shardline.load(folder / name)
