@@ -41,6 +41,7 @@ class ListedModel(BaseModel):
     name: str
     million_parameters: float
     weights: str
+    tested: bool  # whether Shardline's tests train it from those weights
 
 
 class ModelList(Shown):
@@ -49,11 +50,13 @@ class ModelList(Shown):
     models: list[ListedModel]
 
     def show(self, out: Console) -> None:
-        out.print(f"{'task':<16}{'model.name':<17}{'parameters':>10}  pretrained weights from", style="bold")
+        width = max(len(model.name) for model in self.models)
+        out.print(f"{'task':<16}{'model.name':<{width}} {'parameters':>10}  pretrained weights from", style="bold")
         for model in self.models:
             host = urlsplit(model.weights).netloc
             source = f"Keras Applications ({host})" if host else f"Hugging Face Hub ({model.weights})"
-            out.print(f"{model.task:<16}{model.name:<17}{model.million_parameters:>8} M  {source}")
+            mark = "" if model.tested else ": untested"
+            out.print(f"{model.task:<16}{model.name:<{width}} {model.million_parameters:>8} M  {source}{mark}")
 
 
 def list_models() -> ModelList:
@@ -63,10 +66,15 @@ def list_models() -> ModelList:
     """
     from shardline.models.backbones import BACKBONES
     from shardline.models.catalog import MODELS
+    from shardline.models.weights.source import is_address
 
     models = [
         ListedModel(
-            task=task, name=name, million_parameters=model.million_parameters, weights=BACKBONES[model.backbone].weights
+            task=task,
+            name=name,
+            million_parameters=model.million_parameters,
+            weights=BACKBONES[model.backbone].weights,
+            tested=not is_address(BACKBONES[model.backbone].weights),  # tests reach only the Hub
         )
         for task, entries in MODELS.items()
         for name, model in entries.items()

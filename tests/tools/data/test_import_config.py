@@ -96,7 +96,7 @@ def test_the_imported_efficientdet_config_trains(real_data, tmp_path):
         "data.label_map": str(real_data / "odapi/raccoon_label_map.pbtxt"),
         "data.train_records": "raccoon_test.record",
         "data.eval_records": [],
-        "model.weights": "none",  # EfficientNet's weights are not on the model hub
+        "model.weights": "none",
         "model.image_size": 128,
         "train.steps": 3,
     }

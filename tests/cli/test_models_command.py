@@ -1,0 +1,9 @@
+from typer.testing import CliRunner
+
+from shardline.cli.main import app
+
+
+def test_the_columns_line_up_and_only_xception_is_marked_untested():
+    _, *rows = CliRunner().invoke(app, ["models"], catch_exceptions=False).stdout.splitlines()
+    assert len({row.index(" M  ") for row in rows}) == 1
+    assert [row.split()[1] for row in rows if row.endswith("untested")] == ["xception"]
