@@ -9,6 +9,7 @@ from shardline.components.base.beam_runner import out_of_reach, require_usable_f
 from shardline.components.base.presets import with_preset_chosen
 from shardline.core import storage
 from shardline.core.errors import bad_input
+from shardline.core.libraries import require
 from shardline.core.settings.loading import with_more_data
 from shardline.core.settings.schema import Settings
 from shardline.models.catalog import find_model
@@ -33,6 +34,7 @@ def make_request(
 
     The first DATA names it.
     """
+    require("tensorflow")
     given = [data] if isinstance(data, str | os.PathLike) else list(data)
     require_data([*given, *settings.data.more])
     location = storage.absolute(given[0])
