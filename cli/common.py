@@ -18,7 +18,7 @@ Name = Annotated[str | None, typer.Option(help="The name to serve the model unde
 Preset = Annotated[
     str | None,
     typer.Option(
-        metavar="fast|accurate",
+        metavar="fast|accurate|small",
         help="What to train. By default the name's own; for a new name, fast on a CPU and accurate on a GPU or TPU.",
     ),
 ]

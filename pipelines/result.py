@@ -24,6 +24,7 @@ from shardline.store.manifests import (
     Figures,
     Intervals,
     Manifest,
+    Measured,
     Push,
     Records,
     TrainerManifest,
@@ -70,6 +71,7 @@ class RunResult(DataSummary, Shown):
     intervals: dict[str, Intervals] = {}  # noqa: RUF012  # by split: the 95% interval of each of `metrics`
     advice: list[Advice] = []  # noqa: RUF012  # what to try next
     cut_short: str = ""  # what `train.max_minutes` left of the training, if it left steps out
+    distillation: dict[str, Measured] = {}  # noqa: RUF012  # the "teacher" and the "student" of the preset `small`
     data: list[str] = Field([], exclude=True)
     seconds: float = Field(0, exclude=True)  # that the caller waited
 
@@ -96,6 +98,8 @@ class RunResult(DataSummary, Shown):
         for warning in score_warnings(self.findings):
             print_row(out, "Warning", warning, "yellow")
         print_scores(out, self.metric, self.metrics, self.intervals, self.leaked)
+        for role, measured in self.distillation.items():
+            print_row(out, role.capitalize(), str(measured))
         for comparison in self.comparisons:
             _print_comparison(out, comparison, self.metric)
         print_row(out, "Model", nearby(self.model))
@@ -185,6 +189,7 @@ def read_result(request: Request) -> RunResult:
         intervals=evaluation.intervals,
         advice=evaluation.advice,
         cut_short=evaluation.cut_short,
+        distillation=evaluation.distillation,
         data=[request.data, *request.settings.data.more],
     )
 

@@ -6,7 +6,8 @@ A new field or a changed default changes a key by itself. Only what cannot bear 
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -20,7 +21,7 @@ from shardline.store.manifests import Examples
 KEY_DIGITS = 16
 # Raise a stage's revision when the same inputs come to give another result, as after a scorer is corrected.
 # The Trainer has one for each recipe.
-REVISIONS = {"example_gen": 1, "transform": 1, "evaluator": 1}
+REVISIONS = {"example_gen": 1, "transform": 1, "teaching": 1, "evaluator": 1}
 
 # Where things are kept, and which TPU is used.
 TRAIN_FIELDS_WITHOUT_BEARING = {"memory_budget_mb", "disk_budget_mb", "tpu"}
@@ -48,14 +49,23 @@ def data_fingerprint(dataset: Dataset) -> str:
     return content_key(dataset.task, list(dataset.labels.items()), _key_of_rows(map(_learned_from, dataset.examples)))
 
 
-def examples_key(dataset: Dataset, examples: Examples) -> str:
+def unlabelled_fingerprint(unlabelled: Sequence[Example]) -> str:
+    return _key_of_rows(map(_learned_from, unlabelled)) if unlabelled else ""
+
+
+def examples_key(dataset: Dataset, examples: Examples, unlabelled: Sequence[Example] = ()) -> str:
     """The artifact says where the images are, so moved data gets a new one. Later stages go by the fingerprint."""
-    sources = _key_of_rows((example.source, example.unchecked) for example in dataset.examples)
+    rows = ((example.source, example.unchecked) for example in dataset.examples)
+    sources = _key_of_rows(chain(rows, map(stored_row, unlabelled)))
     return content_key(REVISIONS["example_gen"], _scored_on(examples), sources)
 
 
 def records_key(fingerprint: str, image_size: tuple[int, int], tiling: Tiling | None = None) -> str:
     return content_key(REVISIONS["transform"], fingerprint, image_size, tiling)
+
+
+def taught_records_key(records: str, teacher: str, unlabelled: str) -> str:
+    return content_key(REVISIONS["teaching"], records, teacher, unlabelled)
 
 
 def model_key(records: str, model_name: str, weights_identity: str, settings: Settings, recipe: Recipe) -> str:

@@ -11,12 +11,14 @@ from shardline.core.data.spool import spooled
 from shardline.core.errors import ShardlineError
 from shardline.core.storage.checksums import faults_in
 from shardline.core.storage.stored import Stored
+from shardline.core.text.display import figure
 from shardline.models.statistics import Statistics
 from shardline.models.tiling import Tiling
 from shardline.store.root import Root
 
 MANIFEST = "manifest.json"
 EXAMPLES_FILE = "examples.jsonl"
+UNLABELLED_FILE = "unlabelled.jsonl"
 SERVING_FOLDER = "Format-Serving"
 REPORT = "report.html"
 TRAIN_HASHES = "train.md5"
@@ -63,6 +65,11 @@ class Examples(Manifest):
     counts: dict[str, int]  # each class's boxes or images, in all splits
     # Each held-out scene of several images, as their positions in examples.jsonl. Scenes are no part of the key.
     scenes: list[list[int]] = []  # noqa: RUF012
+    unlabelled: str = ""  # the fingerprint of the images in unlabelled.jsonl, if there are any
+
+    def load_unlabelled(self, root: Root) -> list[Example]:
+        self.require_intact(root, UNLABELLED_FILE)
+        return list(read_examples(self.path(root, UNLABELLED_FILE))) if self.unlabelled else []
 
     def load(self, root: Root) -> Dataset:
         self.require_intact(root, EXAMPLES_FILE)
@@ -110,6 +117,7 @@ class Records(Manifest):
     splits: dict[str, Split]
     resized: int  # images that were not in the cache
     findings: list[Finding]
+    teacher: str = ""  # in a student's records, which the Trainer writes: the key of the model that added to them
 
     def shards(self, root: Root, split: str) -> list[str]:
         return [storage.join(self.path(root), shard) for shard in self.splits[split].shards]
@@ -137,6 +145,11 @@ class TrainerManifest(Manifest):
     serving_version: int | None = None  # the version that it started from, which is no part of its key
     best_step: int
     history: list[TrainingPoint]
+
+    @property
+    def score(self) -> float:
+        """The task's metric at the step that was kept."""
+        return next(point.score or 0 for point in self.history if point.step == self.best_step)
 
     @property
     def steps(self) -> int:
@@ -208,6 +221,19 @@ class Advice(BaseModel):
     message: str
 
 
+class Measured(BaseModel):
+    """What a model scores on eval, and what it costs as a SavedModel."""
+
+    name: str
+    metrics: Figures
+    bytes: int
+    latency_ms: float  # for one image, on the Evaluator's CPU
+
+    def __str__(self) -> str:
+        scores = "   ".join(f"{name} {figure(value)}" for name, value in self.metrics.items())
+        return f"{scores}   {self.bytes / 1e6:.1f} MB   {self.latency_ms:,.0f} ms an image on a CPU   {self.name}"
+
+
 class Evaluation(Manifest, Verdict):
     """The Evaluator's artifact: the report, and a copy of the model with its thresholds."""
 
@@ -223,6 +249,7 @@ class Evaluation(Manifest, Verdict):
     intervals: dict[str, Intervals] = {}  # by split
     advice: list[Advice] = []
     cut_short: str = ""  # as the Trainer's manifest says it
+    distillation: dict[str, Measured] = {}  # the "teacher" and the "student", under the preset `small`
 
 
 class Push(Manifest, Verdict):

@@ -81,6 +81,8 @@ def input_locations(settings: Settings) -> Iterator[tuple[str, str]]:
     """The settings that name a file or folder outside DATA, with their values."""
     for location in settings.data.more:
         yield "DATA", location
+    if settings.data.unlabelled:
+        yield "data.unlabelled", settings.data.unlabelled
     for key in ("images", "annotations", "label_map"):
         path = getattr(settings.data, key)
         if path and is_anchored(path):

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from shardline.core.settings.schema import Settings
 from shardline.core.storage.stored import DamagedFile
 from shardline.models.card import read_card
 from shardline.store.manifests import Examples
@@ -34,6 +35,13 @@ def describe_preset(request: Request) -> str:
 
 def affordable_preset(hardware: str) -> str:
     return "fast" if hardware == "cpu" else "accurate"
+
+
+def with_teachers_preset(settings: Settings) -> Settings:
+    """`small` starts as the best preset that the hardware affords, and its student has that one's image size."""
+    if settings.preset != "small":
+        return settings
+    return settings.model_copy(update={"preset": affordable_preset(expected_hardware(settings.train))})
 
 
 def _default(request: Request, hardware: str | None = None) -> tuple[str, str]:

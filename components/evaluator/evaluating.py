@@ -1,6 +1,7 @@
 """Fill the Evaluator's artifact: score the model, ask the gate, and write the report."""
 
 from shardline.components.base.stage import Stage
+from shardline.components.evaluator.distillation import own_name_advice, teacher_and_student
 from shardline.core import storage
 from shardline.core.data.dataset import DataSummary, Finding
 from shardline.core.settings.schema import GateSettings
@@ -49,6 +50,8 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
 
     card = _copy_with_thresholds(saved_model, storage.join(folder, SERVING_FOLDER), assessment, examples, gate)
     advice = advise(assessment, card.spec, Training(model, card.settings, train_score))
+    advice = own_name_advice(stage, verdict, versions) + advice
+    distillation = teacher_and_student(stage, assessment)
 
     storage.write_bytes(storage.join(folder, "BLESSED" if verdict.blessed else "NOT_BLESSED"), b"")
     summary = _summary_with_all_findings(stage, findings)
@@ -67,6 +70,7 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
         intervals=assessment.intervals,
         advice=advice,
         cut_short=model.cut_short,
+        distillation=distillation,
     )
 
 

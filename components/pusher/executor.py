@@ -5,6 +5,7 @@ from shardline.core.errors import ShardlineError
 from shardline.core.storage.checksums import damage
 from shardline.evaluation.leaders import leading_versions
 from shardline.evaluation.unseen import unseen_splits
+from shardline.models.card import read_card
 from shardline.store.cleaning import clean
 from shardline.store.integrity.versions import mend_versions, reading, restore_or_warn
 from shardline.store.manifests import (
@@ -137,6 +138,9 @@ def _reservation(stage: Stage, examples: Examples, verdict: Verdict, versions: V
         root.artifact(TrainerManifest.stage, evaluation.model),
         root.artifact(Evaluation.stage, evaluation.key),
     ]
+    trained_on = read_card(evaluation.path(root, SERVING_FOLDER)).records
+    if trained_on not in ("", evaluation.records):  # a student's own, on which an export is calibrated
+        artifacts.append(root.artifact(Records.stage, trained_on))
     return Version(
         model=evaluation.model,
         artifacts=[root.below(artifact) for artifact in artifacts],

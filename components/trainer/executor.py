@@ -1,41 +1,22 @@
 """The Trainer stage."""
 
-import tempfile
-
-from shardline.components.base.stage import Stage, finished
-from shardline.components.trainer.fast_run import after_fast_run
-from shardline.components.trainer.job import job_for, training_in
-from shardline.core import storage
-from shardline.core.parallel.workers import worker_index
+from shardline.components.base.stage import Stage
+from shardline.components.trainer.model import trained_model
+from shardline.components.trainer.teaching import after_teaching
 from shardline.store.manifests import TrainerManifest
-from shardline.training.job import CHECKPOINTS
 
 
 def execute(stage: Stage) -> TrainerManifest:
     """Train a network on the records, and export it.
 
-    Reads: Transform's records, the initial weights, the checkpoints of an interrupted attempt, and for the preset
-        `accurate` the model that `fast` has trained on the same data.
+    Reads: Transform's records, the initial weights, and the checkpoints of an interrupted attempt. For the preset
+        `accurate`, the model that `fast` has trained on the same data. For `small`, the best model of the same data,
+        and ExampleGen's unlabelled images.
     Writes: the SavedModel, its best checkpoint and TensorBoard's log; and cached features, outside the artifact.
+        For `small`, two more artifacts: the teacher, unless there is one, and the records that it has added to.
     Decides: the model, once for a name; its initial weights, hardware and schedule; and the checkpoint to keep.
     """
-    job = job_for(stage)
-
-    def build(folder: str) -> TrainerManifest:
-        started_from = after_fast_run(stage, job)
-        with training_in(started_from, folder) as (local_folder, sync):
-            from shardline.training.trainer import train
-
-            return train(started_from, local_folder, sync)
-
-    if worker_index() == 0:
-        return stage.produce(TrainerManifest, job.key, build, resumes=True)
-
-    folder = stage.request.root.artifact(TrainerManifest.stage, job.key)
-    model, _ = finished(TrainerManifest, folder)
-    if model:
-        return model
-    # The other hosts go through every step too, since each may involve them all, but keep nothing.
-    with tempfile.TemporaryDirectory() as scratch:
-        storage.copy_folder(storage.join(folder, CHECKPOINTS), storage.join(scratch, CHECKPOINTS))
-        return build(scratch).model_copy(update={"key": job.key})
+    taught = after_teaching(stage)
+    model = trained_model(taught)
+    stage.reused = taught.reused
+    return model

@@ -22,7 +22,7 @@ def after_fast_run(stage: Stage, job: Job) -> Job:
     if settings.preset != "accurate" or settings.train.backbone != "auto" or weights.kind != "file":
         return job
 
-    for earlier in _records_of_the_same_data(root, job.records):
+    for earlier in records_of_the_same_data(root, job.records):
         for fast in _fast_settings(settings):
             key = trainer_key(earlier, weights, weights.identity, fast)
             model, _ = finished(TrainerManifest, root.artifact(TrainerManifest.stage, key))
@@ -40,7 +40,7 @@ def _fast_settings(settings: Settings) -> list[Settings]:
     return [settings.model_copy(update={"preset": "fast", "train": train}) for train in (unlimited, settings.train)]
 
 
-def _records_of_the_same_data(root: Root, records: Records) -> list[Records]:
+def records_of_the_same_data(root: Root, records: Records) -> list[Records]:
     """The largest images first."""
     found = []
     for key in storage.children(storage.join(root.location, Records.stage)):

@@ -11,6 +11,7 @@ from shardline.components.trainer.start import follows_serving, with_serving_res
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.settings.schema import Settings
+from shardline.models.architectures import ARCHITECTURES, STUDENTS
 from shardline.models.catalog import find_model
 from shardline.models.recorded import require_intact
 from shardline.models.weights.source import Weights, find_weights
@@ -40,7 +41,8 @@ def job_for(stage: Stage) -> Job:
 
 def trainer_key(records: Records, weights: Weights, identity: str, settings: Settings) -> str:
     """`identity` stands for the weights."""
-    recipe = find_model(weights.model_name, records.task).recipe
+    architecture = find_model(weights.model_name, records.task).architecture
+    recipe = ARCHITECTURES[STUDENTS[architecture] if records.teacher else architecture].recipe
     return model_key(records.key, weights.model_name, identity, settings, recipe)
 
 

@@ -2,23 +2,25 @@
 
 from shardline.components.trainer.default_model import likeliest_model
 from shardline.components.trainer.start import with_serving_resolved
+from shardline.components.trainer.student import for_teacher
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
 from shardline.models.catalog import MODELS, spec_for
 from shardline.models.spec import NetworkSpec
 from shardline.models.weights.source import Weights, find_weights
 from shardline.store.request import Request
-from shardline.training.devices.accelerator import find_tpu
-from shardline.training.devices.gpu import gpu_memories
+from shardline.training.devices.expected import expected_hardware
 from shardline.training.devices.memory import Capacity, Workload, capacity_of, cpu_precision, require_memory
 from shardline.training.plan import plan_phases
 
 
 def refuse_what_cannot_fit(request: Request) -> None:
     """The data has not been read, so this assumes the task that takes least. The Trainer checks again."""
+    if request.settings.preset == "small":
+        request = for_teacher(request)
     settings, _ = with_serving_resolved(request, Progress())
     size = settings.model.image_size
-    if not size or not _trains_on_cpu(settings):
+    if not size or expected_hardware(settings.train) != "cpu":
         return
     capacity = capacity_of("cpu", cpu_precision() if settings.train.precision == "auto" else settings.train.precision)
     weights = find_weights(likeliest_model(settings.model, request), Progress())
@@ -26,11 +28,6 @@ def refuse_what_cannot_fit(request: Request) -> None:
     specs = [spec_for(name, task, {1: ""}, size) for task, models in MODELS.items() if name in models]
     workloads = [_largest_step(spec, settings, weights, capacity) for spec in specs]
     require_memory(min(workloads, key=lambda workload: workload.bytes(capacity)), capacity)
-
-
-def _trains_on_cpu(settings: Settings) -> bool:
-    train = settings.train
-    return train.accelerator == "cpu" or (train.accelerator == "auto" and not (gpu_memories() or find_tpu(train)))
 
 
 def _largest_step(spec: NetworkSpec, settings: Settings, weights: Weights, capacity: Capacity) -> Workload:

@@ -1,6 +1,7 @@
 """The weights that training starts from, which may be those of the name's serving version."""
 
 from shardline.components.trainer.default_model import possible_models
+from shardline.components.trainer.student import FOR_CLASSES, FOR_SMALL_OBJECTS, for_teacher
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import Settings
 from shardline.models.weights.source import find_weights
@@ -32,5 +33,13 @@ def with_serving_resolved(request: Request, progress: Progress) -> tuple[Setting
 def fetch_weights(request: Request, progress: Progress) -> None:
     """All that the run may start from, so that bad weights fail early and its stages need no network for them."""
     settings, _ = with_serving_resolved(request, progress)
-    for model in possible_models(settings.model, request):
+    if settings.preset == "small":
+        names = (
+            [settings.model.name] if settings.model.name else [FOR_CLASSES, FOR_SMALL_OBJECTS]
+        )  # one for each backbone
+        models = [settings.model.model_copy(update={"name": name}) for name in names]
+        models += possible_models(for_teacher(request).settings.model, request)
+    else:
+        models = possible_models(settings.model, request)
+    for model in models:
         find_weights(model, progress)

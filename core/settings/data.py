@@ -60,6 +60,8 @@ _NewNames = Annotated[dict[str, str | None], BeforeValidator(_class_names)]
 class DataSettings(Section):
     more: _Paths = ()
     """Further DATA to join to the first, as in `shardline run FIRST SECOND`. The other data settings apply to each."""
+    unlabelled: str | None = None
+    """A folder or .zip of further images for the preset `small`, whose teacher labels them."""
     format: _FormatName = "auto"
     """How the labels are stored. `auto` reads all that the data holds, and prefers them in this order."""
     task: Literal["auto", "detection", "classification"] = "auto"
@@ -138,6 +140,10 @@ class DataSettings(Section):
         A relative path that may lie in DATA stays as it is. The reader checks it before it opens any image.
         """
         changes: dict[str, Any] = {"more": tuple(map(storage.absolute, self.more))}
+        if self.unlabelled:
+            changes["unlabelled"] = location = storage.absolute(self.unlabelled)
+            if not (storage.is_file(location) or storage.is_folder(location)):
+                raise bad_input(location, "there is no such file or folder", "Correct data.unlabelled.")
         for key in ("images", "annotations", "label_map"):
             path = getattr(self, key)
             if not path:

@@ -130,7 +130,7 @@ class RetentionSettings(Section):
 
 
 class Settings(Section):
-    preset: Literal["fast", "accurate"] = "fast"
+    preset: Literal["fast", "accurate", "small"] = "fast"
     """What to [train](training.md#presets). A name keeps its own, and on a GPU or TPU a new name gets `accurate`."""
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
@@ -140,6 +140,12 @@ class Settings(Section):
     retention: RetentionSettings = RetentionSettings()
     beam: BeamSettings = BeamSettings()
     cluster: ClusterSettings = ClusterSettings()
+
+    @model_validator(mode="after")
+    def _check_that_a_student_learns(self) -> "Settings":
+        if self.preset == "small" and self.train.backbone in ("frozen", "fine-tune"):
+            raise ValueError("the preset small trains the backbone from step one, so train.backbone should be auto")
+        return self
 
     @property
     def names_preset(self) -> bool:

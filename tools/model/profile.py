@@ -6,6 +6,7 @@ from shardline.components.base.stage import Stage
 from shardline.components.example_gen import executor as example_gen
 from shardline.components.trainer.default_model import with_model_chosen
 from shardline.components.trainer.start import fetch_weights, with_serving_resolved
+from shardline.components.trainer.student import for_student
 from shardline.components.transform import executor as transform
 from shardline.core.progress import Progress
 from shardline.store.manifests import Examples
@@ -23,6 +24,7 @@ def profile_training(request: Request, progress: Progress) -> "Profile":
     request.root.create()
     examples = example_gen.execute(Stage(request, {}, progress))
     records = transform.execute(Stage(request, {Examples.stage: examples}, progress))
+    request = for_student(request, records)
     settings, _ = with_serving_resolved(request, progress)
     settings = settings.model_copy(update={"model": with_model_chosen(settings.model, request, records, progress)})
     progress.start("loading TensorFlow", 0)
