@@ -1,7 +1,7 @@
 """The architectures: what sits on a backbone, and the recipe that trains it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 
@@ -115,3 +115,21 @@ ARCHITECTURES = {
         has_proposals=True,
     ),
 }
+
+# What the preset `small` makes of an architecture. All of a student learns from the first step, so it has no `heads`.
+STUDENTS = {"classifier": "student-classifier", "dense": "student-detector"}
+ARCHITECTURES["student-classifier"] = Architecture(
+    network="shardline.models.networks.student:StudentClassifier",
+    recipe=replace(
+        ARCHITECTURES["token-classifier"].recipe,
+        revision=1,
+        fine_tuning=PhaseRecipe(batch_size=16, learning_rate=4e-3, epochs=6, least_steps=500, max_steps=20_000),
+    ),
+)
+ARCHITECTURES["student-detector"] = Architecture(
+    network="shardline.models.networks.student:StudentDetector",
+    recipe=replace(
+        ARCHITECTURES["dense"].recipe,
+        fine_tuning=PhaseRecipe(batch_size=8, learning_rate=8e-3, epochs=40, least_steps=1000, max_steps=20_000),
+    ),
+)

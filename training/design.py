@@ -1,7 +1,7 @@
 """Which network to build, from the model's name, the data's statistics and the weights it starts from."""
 
 from shardline.core.errors import bad_input
-from shardline.models.architectures import ARCHITECTURES
+from shardline.models.architectures import ARCHITECTURES, STUDENTS
 from shardline.models.backbones import BACKBONES
 from shardline.models.card import read_card
 from shardline.models.catalog import spec_for
@@ -30,6 +30,8 @@ MERGED_DETECTIONS_PER_BOX = 4  # every tile adds doubtful detections, which must
 def design_network(records: Records, weights: Weights) -> NetworkSpec:
     spec = spec_for(weights.model_name, records.task, records.labels, records.image_size)
     spec = spec.model_copy(update={"backbone": weights.backbone})
+    if records.teacher:
+        spec = spec.model_copy(update={"architecture": STUDENTS[spec.architecture]})
     room = _room_for_detections(records.statistics.most_boxes)
     spec = spec.model_copy(update={"white_level": records.white_level, "max_detections": room})
     if records.tiling:

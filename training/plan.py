@@ -102,7 +102,7 @@ def backbone_mode(settings: Settings, pretrained: bool) -> str:
     """`train.backbone`, with `auto` resolved."""
     if settings.train.backbone != "auto":
         return settings.train.backbone
-    if not pretrained:
+    if not pretrained or settings.preset == "small":
         return "train"
     return "frozen" if settings.preset == "fast" else "fine-tune"
 

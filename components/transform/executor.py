@@ -1,5 +1,8 @@
 """Transform's executor."""
 
+from dataclasses import replace
+
+from shardline.components.base.presets import with_teachers_preset
 from shardline.components.base.stage import Stage
 from shardline.core.data.dataset import Dataset
 from shardline.models.tile_choice import choose_input, describe_tiling
@@ -23,9 +26,10 @@ def execute(stage: Stage) -> Records:
     """
     examples = stage.input(Examples)
     dataset = examples.load(stage.request.root)
-    chosen = _chosen_size(stage.request, dataset)
+    request = replace(stage.request, settings=with_teachers_preset(stage.request.settings))
+    chosen = _chosen_size(request, dataset)
     if chosen.tiling:
-        stage.progress.note(describe_tiling(chosen.tiling, chosen.image_size, dataset, stage.request.settings))
+        stage.progress.note(describe_tiling(chosen.tiling, chosen.image_size, dataset, request.settings))
     if white_level := dataset.white_level:
         stage.progress.note(f"images of more than 8 bits are scaled so that {white_level:,g} is white")
 

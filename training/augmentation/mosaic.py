@@ -13,6 +13,7 @@ from shardline.models.runtime import tf
 from shardline.models.sizing import SIZE_STEP
 from shardline.training.batch import Batch
 from shardline.training.targets.detection import cut_targets
+from shardline.training.targets.taught import TEACHER
 
 QUARTERS = [(False, False), (False, True), (True, False), (True, True)]  # below the cut, right of the cut
 EVERYWHERE = (-1e9, -1e9, 1e9, 1e9)
@@ -53,8 +54,9 @@ def mosaic(network: Network, settings: AugmentSettings, batch: Batch, on_host: b
         numbers = tf.reshape(tf.range(math.prod(grid)), [*grid, 1])
         return tf.reshape(tf.gather(strips, join(numbers)), maps.shape)
 
-    joined = tf.nest.map_structure(join_by_gathering if on_host else join, batch[kind])
-    return batch | {kind: joined, "targets": _targets(batch, pieces, chosen)}
+    taught = {name: maps for name, maps in batch["targets"].items() if name == TEACHER}
+    joined, taught = tf.nest.map_structure(join_by_gathering if on_host else join, (batch[kind], taught))
+    return batch | {kind: joined, "targets": _targets(batch, pieces, chosen) | taught}
 
 
 def _draw_pieces(size: tuple[int, int], seed: tf.Tensor) -> list[Piece]:

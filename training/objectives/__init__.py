@@ -8,6 +8,7 @@ from shardline.training.batch import Batch
 from shardline.training.objectives.dense import dense_loss, two_stage_loss
 from shardline.training.objectives.detr import detr_loss
 from shardline.training.objectives.losses import Loss, classifier_loss
+from shardline.training.objectives.mimicry import with_mimicry
 from shardline.training.objectives.retinanet import retinanet_loss
 
 # From the network's outputs and the augmented batch. It gets the whole batch, so that it may run another model on it.
@@ -21,6 +22,8 @@ LOSSES: dict[str, Callable[[Any, Tensors, Tensors], Loss]] = {
     "detr": detr_loss,
     "dense": dense_loss,
     "two-stage": two_stage_loss,
+    "student-classifier": with_mimicry(classifier_loss),
+    "student-detector": with_mimicry(dense_loss),
 }
 
 

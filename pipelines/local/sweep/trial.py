@@ -6,6 +6,7 @@ from dataclasses import replace
 from shardline.components.base.stage import Stage, finished
 from shardline.components.trainer.fast_run import after_fast_run
 from shardline.components.trainer.job import job_for, training_in
+from shardline.components.trainer.teaching import after_teaching
 from shardline.core import storage
 from shardline.core.errors import ShardlineError
 from shardline.core.progress import Progress
@@ -31,7 +32,7 @@ class TrialRunner:
         """That the settings make training fail is an outcome like any other."""
         stage = replace(self.stage, progress=progress, started=time.monotonic())
         try:
-            job = job_for(stage)
+            job = job_for(after_teaching(stage))
             folder = stage.use(job.root.artifact(TrainerManifest.stage, job.key))
             with storage.lock(folder, stage.note_waiting):
                 if not storage.is_folder(folder):
