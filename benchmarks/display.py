@@ -29,7 +29,8 @@ def _format_ratio(row: Row) -> str:
 def print_table(rows: dict[str, Row]) -> None:
     print(f"\n{'case':<25}{'Shardline':>10}{'baseline':>10}  {'':<9}{'ratio':>7}{'aim':>6}")
     for name, row in rows.items():
-        figures = f"{row['ours']:>10.2f}{row['baseline']:>10.2f}  {row['unit']:<9}"
+        digits = 3 if row["unit"] == "score" else 2
+        figures = f"{row['ours']:>10.{digits}f}{row['baseline']:>10.{digits}f}  {row['unit']:<9}"
         verdict = "" if row.get("met") else f"SHORT {row.get('miss', '')} "
         print(f"{name:<25}{figures}{_format_ratio(row):>7}{row['target']:>6g}  {verdict}{_format_note(row['notes'])}")
     if "input_detection" in rows:

@@ -16,7 +16,7 @@ WITHOUT_NETWORK = ["unshare", "--map-root-user", "--net"]
 @cache
 def _programs(name: str) -> Path:
     """The `bin` folder of the environment in SHARDLINE_BENCH_<NAME>, or else of the one that the Makefile installs."""
-    if existing := os.environ.get(f"SHARDLINE_BENCH_{name.upper()}"):
+    if existing := os.environ.get(f"SHARDLINE_BENCH_{name.upper().replace('-', '_')}"):
         return Path(existing).resolve() / "bin"
     subprocess.run(["make", "--directory", CHECKOUT, f"install-{name}"], check=True)
     return CHECKOUT / f".venv-{name}/bin"
@@ -27,8 +27,11 @@ def release_command() -> list[str]:
     return [*WITHOUT_THIS_CHECKOUT, str(_programs("release") / "shardline")]
 
 
-def peer_command(module: str, scratch: Path) -> list[str]:
-    """Ultralytics reports usage and installs packages unless it is told not to, so the peers get no network at all."""
+def peer_python(name: str, scratch: Path) -> list[str]:
+    """Ultralytics reports usage and installs packages unless it is told not to, so the peers get no network at all.
+
+    On a machine that has none anyway, and no `unshare` either, set SHARDLINE_BENCH_OFFLINE.
+    """
     variables = [
         f"PYTHONPATH={CHECKOUT}",
         f"YOLO_CONFIG_DIR={scratch}",
@@ -37,4 +40,5 @@ def peer_command(module: str, scratch: Path) -> list[str]:
         "YOLO_AUTOINSTALL=false",
         "HF_HUB_OFFLINE=1",
     ]
-    return [*WITHOUT_NETWORK, "env", *variables, str(_programs("peers") / "python"), "-m", "benchmarks.peers", module]
+    isolation = [] if os.environ.get("SHARDLINE_BENCH_OFFLINE") else WITHOUT_NETWORK
+    return [*isolation, "env", *variables, str(_programs(name) / "python")]

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,11 +47,11 @@ def shardline(*arguments: object, **settings: object) -> Finished:
     return timed(command, allowed_statuses=(0, GATE_REFUSED))
 
 
-def call(function: str, *arguments: object) -> Finished:
+def call(function: str, *arguments: object, python: Sequence[str] = (sys.executable,)) -> Finished:
     """Time a function of this package, such as "baselines.keras_input.generator_rate"."""
     module, _, name = function.rpartition(".")
     program = f"import benchmarks.measure, benchmarks.{module} as m; benchmarks.measure.serve(m.{name})"
-    return timed([sys.executable, "-c", program, json.dumps(arguments, default=str)])
+    return timed([*python, "-c", program, json.dumps(arguments, default=str)])
 
 
 def median_seconds(run: Callable[[], Finished]) -> float:

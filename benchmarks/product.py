@@ -5,9 +5,18 @@ from typing import Any
 
 from benchmarks.measure import rates
 from shardline.core.settings.loading import load_settings
+from shardline.models.runtime import tf
 from shardline.store.manifests import Records
 from shardline.store.root import Root
+from shardline.training.devices.hardware import find_hardware
 from shardline.training.profiling import ProfilingSetup
+
+
+def hardware(accelerator: str) -> dict[str, str]:
+    """What a run would train on."""
+    found = find_hardware(load_settings(None, {"train.accelerator": accelerator}).train, tpu=None)
+    cards = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")]
+    return {"card": ", ".join(card["device_name"] for card in cards), "precision": found.precision}
 
 
 def _setup(records: str, settings: dict[str, Any]) -> ProfilingSetup:

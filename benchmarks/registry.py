@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from benchmarks.schedules import Trial
@@ -41,12 +42,16 @@ class Case(NamedTuple):
 
 
 CASES: dict[str, Case] = {}
+GPU_CASES: dict[str, Case] = {}
 
 
-def case(target: float) -> Callable[[Callable[[], Result]], None]:
-    """Add the decorated function to CASES, under its own name."""
+def case(target: float, cases: dict[str, Case] = CASES) -> Callable[[Callable[[], Result]], None]:
+    """Add the decorated function to `cases`, under its own name."""
 
     def register(measure: Callable[[], Result]) -> None:
-        CASES[measure.__name__] = Case(measure, target)
+        cases[measure.__name__] = Case(measure, target)
 
     return register
+
+
+gpu_case = partial(case, cases=GPU_CASES)

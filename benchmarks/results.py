@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 import subprocess
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +17,7 @@ Row = dict[str, Any]
 
 def conditions() -> dict[str, Any]:
     describe = ["git", "-C", str(CHECKOUT), "describe", "--always", "--dirty", "--exclude=*"]
-    commit = subprocess.run(describe, capture_output=True, text=True).stdout.strip()
+    commit = subprocess.run(describe, capture_output=True, text=True).stdout.strip() if shutil.which("git") else ""
     return {"processor": _processor(), "cores": usable_cores(), "precision": PRECISION, "commit": commit or None}
 
 

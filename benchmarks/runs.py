@@ -13,7 +13,7 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.models.choice import possible_choices
 from shardline.models.weights.source import find_weights
-from shardline.store.manifests import Records, TrainerManifest
+from shardline.store.manifests import Records, TrainerManifest, TrainingPoint
 
 ROOTS = WORK / "roots"
 BASELINE_MODEL = "resnet18"  # the network that Model Garden and Keras train
@@ -82,12 +82,20 @@ def default_trial(name: str) -> Trial:
 def copy_of_default_root(name: str) -> Path:
     """The root as the default run left it, for a case that would change it."""
     default_run(name)
-    return shutil.copytree(ROOTS / f"default-{name}", empty_root("copy"), symlinks=True)
+    return copy_of_root(ROOTS / f"default-{name}")
+
+
+def copy_of_root(root: Path) -> Path:
+    return shutil.copytree(root, empty_root("copy"), symlinks=True)
+
+
+def history_of(run: Finished) -> list[TrainingPoint]:
+    return TrainerManifest.read(f"{run.output['stages']['trainer']['path']}/manifest.json").history
 
 
 def training_speed(run: Finished) -> dict[str, float]:
     """Rate and input wait of the training steps, without the first interval, which traces the graph."""
-    history = TrainerManifest.read(f"{run.output['stages']['trainer']['path']}/manifest.json").history
+    history = history_of(run)
     points = history[1:] or history
     seconds = sum(1 / point.images_per_second for point in points)
     seconds_waiting = sum(point.input_wait / point.images_per_second for point in points)

@@ -7,8 +7,8 @@ from shardline.models.runtime import keras, tf
 AUGMENT = AugmentSettings(flip=True)
 
 
-def use_shardlines_precision() -> None:
-    keras.mixed_precision.set_global_policy("mixed_bfloat16" if PRECISION == "bfloat16" else "float32")
+def use_shardlines_precision(precision: str = PRECISION) -> None:
+    keras.mixed_precision.set_global_policy(precision if precision == "float32" else f"mixed_{precision}")
 
 
 def load_imagenet_weights(resnet: keras.Model) -> None:

@@ -1,8 +1,9 @@
 """What comes after a first run: the same command, another idea, and many ideas."""
 
 import itertools
+from pathlib import Path
 
-from benchmarks.measure import median_seconds, shardline
+from benchmarks.measure import Finished, median_seconds, shardline
 from benchmarks.registry import Result, case
 from benchmarks.runs import as_trial, copy_of_default_root, default_run, default_trial, training_speed
 from benchmarks.schedules import Trial, steadied
@@ -35,17 +36,22 @@ def next_idea() -> Result:
     return Result(second.seconds, first.seconds, "s", {"scores": second.scores, "first_scores": first.scores})
 
 
-@case(target=2.5)
-def sweep() -> Result:
-    """Both sides start from the default run's root, and so from its cached features."""
-    data = shared_set(DATA)
+def run_sweep(data: Path, root: Path, **settings: object) -> Finished:
     tries = [
         f"--try=train.learning_rate={','.join(map(str, LEARNING_RATES))}",
         f"--try=train.batch_size={','.join(map(str, BATCH_SIZES))}",
     ]
-    swept = shardline("sweep", data, "--root", copy_of_default_root(DATA), *tries)
+    swept = shardline("sweep", data, "--root", root, *tries, **settings)
     if failed := [trial for trial in swept.output["trials"] if trial["score"] is None]:
         raise SystemExit(f"A trial of the sweep failed: {failed[0]}")
+    return swept
+
+
+@case(target=2.5)
+def sweep() -> Result:
+    """Both sides start from the default run's root, and so from its cached features."""
+    data = shared_set(DATA)
+    swept = run_sweep(data, copy_of_default_root(DATA))
 
     root = copy_of_default_root(DATA)
     separate = [

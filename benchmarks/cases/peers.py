@@ -5,7 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.environments import PRECISION, peer_command
+from benchmarks.environments import PRECISION, peer_python
 from benchmarks.measure import timed
 from benchmarks.registry import Race, Result, case
 from benchmarks.runs import as_trial, default_trial, empty_root, first_run
@@ -45,7 +45,7 @@ def _run_peer(peer: Peer, data: Path, training_seconds: float) -> Trial:
     scratch = empty_root("peer")
     own_copy = shutil.copytree(data, scratch / "data")  # Ultralytics writes its caches among the labels
     arguments = [own_copy, _weights_folder(peer.backbone), scratch, training_seconds, usable_cores(), PRECISION]
-    run = timed([*peer_command(peer.module, scratch), *map(str, arguments)])
+    run = timed([*peer_python("peers", scratch), "-m", "benchmarks.peers", peer.module, *map(str, arguments)])
     return Trial(training_seconds, run.seconds, score_predictions(data, run.output))
 
 

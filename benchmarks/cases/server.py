@@ -33,9 +33,9 @@ ALLOWED_GROWTH = 1.2
 
 
 @contextmanager
-def _server(root: Root) -> Iterator[tuple[psutil.Process, int]]:
+def running_server(model: str) -> Iterator[tuple[psutil.Process, int]]:
     """The process and its port."""
-    command = [SHARDLINE, "serve", root.serving(NAME), "--port=0"]
+    command = [SHARDLINE, "serve", model, "--port=0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr
@@ -88,7 +88,7 @@ def server_memory() -> Result:
     Image.effect_mandelbrot(PHOTO_SIZE, (-2, -1, 1, 1), 100).convert("RGB").save(photo, "JPEG")
     statuses: list[int] = []
     megabytes = []
-    with _server(root) as (process, port):
+    with running_server(root.serving(NAME)) as (process, port):
 
         def run_phase(version: int) -> None:
             statuses.extend(_run_phase(port, version, photo.getvalue()))
