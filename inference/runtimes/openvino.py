@@ -12,13 +12,11 @@ from shardline.core import storage
 from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.parallel.resources import usable_cores
-from shardline.inference.batches import BATCH_SIZE
 from shardline.inference.runtimes.extras import import_openvino
 from shardline.inference.runtimes.metadata import CARD_KEY, card_from, damaged
-from shardline.inference.runtimes.runtime import Runtime
+from shardline.inference.runtimes.runtime import Runtime, streams_for
 
 ONE_IMAGE = [1, -1, -1, 3]  # the network's shapes are then fixed, and its kernels are made for them
-LONGEST_SIDE_BY_SIDE = 4096  # pixels. Each stream keeps the memory that its largest image took
 
 _core_lock = threading.Lock()
 
@@ -78,9 +76,7 @@ class OpenVinoRuntime(Runtime):
         self._by_streams = {1: self._compile(streams=1)}
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Instances]:
-        """A full batch is a sign of a long job, which repays compiling the model a second time."""
-        are_small = all(max(image.shape) <= LONGEST_SIDE_BY_SIDE for image in images)
-        streams = min(usable_cores(), BATCH_SIZE) if len(images) >= BATCH_SIZE and are_small else 1
+        streams = streams_for(images)
         if streams not in self._by_streams:
             self._by_streams[streams] = self._compile(streams)
         try:

@@ -7,11 +7,20 @@ import numpy as np
 
 from shardline.core.data.instances import Instances
 from shardline.core.images import UnreadableImage, check_size
+from shardline.core.parallel.resources import usable_cores
 from shardline.inference.batches import BATCH_SIZE
 from shardline.inference.unreadable import UnreadableInput
 from shardline.models.card import ModelCard
 from shardline.tasks import TASKS
 from shardline.tasks.task import Task
+
+LONGEST_SIDE_BY_SIDE = 4096  # pixels. Each stream keeps the memory that its largest image took
+
+
+def streams_for(images: Sequence[np.ndarray]) -> int:
+    """How many to run side by side. A full batch is a sign of a long job, which repays loading the model again."""
+    are_small = all(max(image.shape) <= LONGEST_SIDE_BY_SIDE for image in images)
+    return min(usable_cores(), BATCH_SIZE) if len(images) >= BATCH_SIZE and are_small else 1
 
 
 class Runtime(ABC):
