@@ -1,27 +1,16 @@
 """Run a graph on sample images, and record the values that its tensors take."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import onnx
 
+from shardline.inference.exports.eight_bits import Observed
 from shardline.inference.exports.graphs import as_model, chain
 from shardline.inference.runtimes.extras import import_onnxruntime
 from shardline.inference.runtimes.onnx import PROVIDERS, session_options
 
 ROWS_PER_IMAGE = 16
-
-
-class Observed(NamedTuple):
-    """The values of one tensor. Each array has a column for each channel."""
-
-    lows: np.ndarray  # a row for each image
-    highs: np.ndarray
-    rows: np.ndarray  # a random sample of its cells or tokens
-
-    def divided(self, divisors: np.ndarray) -> "Observed":
-        return Observed(*(values / divisors for values in self))
 
 
 def observe(

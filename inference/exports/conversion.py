@@ -13,10 +13,10 @@ import onnx
 from onnx import TensorProto, helper
 
 from shardline.inference.exports.graphs import chain, repeat
-from shardline.inference.exports.quantization import in_float16, in_int8
+from shardline.inference.exports.quantization import in_float16, in_int8, with_int8_weights
 from shardline.inference.exports.resizing import resize_onto_canvas
-from shardline.inference.exports.source import calibration_inputs
-from shardline.inference.exports.tracing import Specs, Traced, trace
+from shardline.inference.exports.source import calibration_inputs, keeps_float_activations
+from shardline.inference.exports.tracing import Specs, Traced, hard_sigmoids, trace
 from shardline.models.graph.merging import Detections, merge
 from shardline.models.graph.preprocessing import extent_of
 from shardline.models.graph.tiles import detections_in_image, tile_extent, windows_and_cores
@@ -34,26 +34,34 @@ Value = TypeVar("Value")
 
 
 def convert(
-    network: Network, quantize: str | None, calibration: Sequence[bytes], products_as_convolutions: bool = False
+    network: Network, quantize: str | None, calibration: Sequence[bytes], for_openvino: bool = False
 ) -> onnx.GraphProto:
     """`quantize` is None, "float16" or "int8". `calibration` holds encoded images, or tiles, for int8."""
-    layers = _trace_layers(network)
+    layers = _trace_layers(network, for_openvino)
     if quantize == "float16":
         layers = layers._replace(graph=in_float16(layers.graph))
+    elif quantize == "int8" and keeps_float_activations(network):
+        layers = layers._replace(graph=with_int8_weights(layers.graph))
     elif quantize == "int8":
         images = calibration_inputs(calibration[:CALIBRATION_IMAGES], network.spec)
-        inputs = (pixels.astype(np.float32) for pixels in images)
-        layers = layers._replace(graph=in_int8(layers.graph, inputs, products_as_convolutions))
+        inputs = (pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C") for pixels in images)
+        # Without VNNI, OpenVINO's int8 matrix product is no faster than float32. Its convolution is twice as fast.
+        layers = layers._replace(graph=in_int8(layers.graph, inputs, products_as_convolutions=for_openvino))
     return _whole_graph(network, layers)
 
 
-def _trace_layers(network: Network) -> Traced:
-    """The part that has the weights: from float32 "pixels" of the input size to the network's raw outputs."""
+def _trace_layers(network: Network, for_openvino: bool) -> Traced:
+    """The part that has the weights: from float32 "pixels" of the input size to the network's raw outputs.
+
+    Their channels come first, as ONNX's convolutions want. Scaling a last axis of three takes twenty times as long.
+    """
 
     def run(inputs: Tensors) -> Tensors:
-        return _under("raw", network.outputs(network.features(inputs["pixels"])))
+        return _under("raw", network.outputs(network.features(tf.transpose(inputs["pixels"], [0, 2, 3, 1]))))
 
-    return trace(run, {"pixels": tf.TensorSpec([_batch_size(network.spec), *network.spec.image_size, 3])}, "network")
+    pixels = tf.TensorSpec([_batch_size(network.spec), 3, *network.spec.image_size])
+    # ONNX Runtime fuses only HardSigmoid into its convolutions, and OpenVINO only what TensorFlow has in its place.
+    return trace(run, {"pixels": pixels}, "network", rewriters=[] if for_openvino else [hard_sigmoids])
 
 
 def _whole_graph(network: Network, layers: Traced) -> onnx.GraphProto:
@@ -84,7 +92,7 @@ def _trace_fitting(spec: NetworkSpec) -> Traced:
 def _network_inputs(images: tf.Tensor, extent: tf.Tensor, spec: NetworkSpec) -> Tensors:
     canvas = resize_onto_canvas(images, extent, spec.image_size)
     # A reshape tells the runtime that the network's shapes do not depend on the image's size.
-    pixels = tf.reshape(canvas, [_batch_size(spec) or tf.shape(images)[0], *spec.image_size, 3])
+    pixels = tf.reshape(canvas, [_batch_size(spec) or tf.shape(images)[0], 3, *spec.image_size])
     return {"pixels": pixels, "extents": tf.tile(tf.cast(extent, tf.float32)[None], [tf.shape(pixels)[0], 1])}
 
 

@@ -5,13 +5,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardline.inference.exports.calibration import Observed
-
 # Without VNNI, x86 adds pairs of products in 16 bits and saturates. Weights of seven bits cannot reach that limit.
 LARGEST_WEIGHT = 63
 LARGEST_ACTIVATION = 255
+LEAST_STORED = 4096  # weights. Smaller layers take little room, and the first depthwise ones are the most sensitive
 SMOOTHING_STRENGTHS = (0.5, 0.7)
 TINY = 1e-6
+
+
+class Observed(NamedTuple):
+    """The values of one tensor. Each array has a column for each channel."""
+
+    lows: np.ndarray  # a row for each image
+    highs: np.ndarray
+    rows: np.ndarray  # a random sample of its cells or tokens
+
+    def divided(self, divisors: np.ndarray) -> "Observed":
+        return Observed(*(values / divisors for values in self))
 
 
 class Grid(NamedTuple):
@@ -39,13 +49,18 @@ def grid_for(observed: Observed) -> Grid:
 
 
 def quantize_weights(
-    weights: np.ndarray, output_axis: int, least_scales: ArrayLike = 0
+    weights: np.ndarray, output_axis: int, least_scales: ArrayLike = 0, largest: int = LARGEST_WEIGHT
 ) -> tuple[np.ndarray, np.ndarray]:
     """The int8 values, and a scale for each output channel."""
     other_axes = tuple(axis for axis in range(weights.ndim) if axis != output_axis)
     peaks = np.maximum(np.abs(weights).max(axis=other_axes), TINY)
-    scales = np.maximum(peaks / LARGEST_WEIGHT, least_scales).astype(np.float32)
+    scales = np.maximum(peaks / largest, least_scales).astype(np.float32)
     return np.round(weights / np.expand_dims(scales, other_axes)).astype(np.int8), scales
+
+
+def stored_weights(weights: np.ndarray, output_axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """For a layer that still computes in float32. Nothing saturates there, so they take all eight bits."""
+    return quantize_weights(weights, output_axis, largest=np.iinfo(np.int8).max)
 
 
 def rounding_error(observed: Observed) -> float:

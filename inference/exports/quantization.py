@@ -13,8 +13,17 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
-from shardline.inference.exports.calibration import Observed, observe
-from shardline.inference.exports.eight_bits import Grid, best_smoothing, grid_for, quantize_weights, rounding_error
+from shardline.inference.exports.calibration import observe
+from shardline.inference.exports.eight_bits import (
+    LEAST_STORED,
+    Grid,
+    Observed,
+    best_smoothing,
+    grid_for,
+    quantize_weights,
+    rounding_error,
+    stored_weights,
+)
 from shardline.inference.exports.layers import REARRANGEMENTS, WITH_WEIGHTS, Layers
 
 MOST_ERROR = 0.07  # a layer that would lose more stays in float32
@@ -47,6 +56,29 @@ def in_float16(graph: onnx.GraphProto) -> onnx.GraphProto:
         else:
             constants.append(constant)
     return helper.make_graph([*casts, *graph.node], graph.name, graph.input, graph.output, constants)
+
+
+def with_int8_weights(graph: onnx.GraphProto) -> onnx.GraphProto:
+    """A runtime widens them once, as it loads the file. With DequantizeLinear it would do so for each image.
+
+    They are divided, since OpenVINO keeps weights that are multiplied in int8, and then miscomputes on several streams.
+    """
+    output_axes = {node.input[1]: int(node.op_type != "Conv") for node in graph.node if node.op_type in WITH_WEIGHTS}
+    nodes = []
+    constants = []
+    for constant in graph.initializer:
+        name = constant.name
+        weights = numpy_helper.to_array(constant)
+        if name not in output_axes or weights.size < LEAST_STORED:
+            constants.append(constant)
+            continue
+        values, scales = stored_weights(weights, output_axes[name])
+        divisors = 1 / scales.reshape(-1, *[1] * (weights.ndim - 1 - output_axes[name]))
+        constants.append(numpy_helper.from_array(values, f"{name}/int8"))
+        constants.append(numpy_helper.from_array(divisors, f"{name}/divisors"))
+        nodes.append(helper.make_node("Cast", [f"{name}/int8"], [f"{name}/steps"], to=onnx.TensorProto.FLOAT))
+        nodes.append(helper.make_node("Div", [f"{name}/steps", f"{name}/divisors"], [name]))
+    return helper.make_graph([*nodes, *graph.node], graph.name, graph.input, graph.output, constants)
 
 
 class _Writer:

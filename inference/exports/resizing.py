@@ -10,22 +10,24 @@ BAND = 8  # new rows that one matrix product makes. It reads only the old rows u
 
 
 def resize_onto_canvas(images: tf.Tensor, extent: tf.Tensor, size: Size) -> tf.Tensor:
-    """A float32 batch resized to `extent`, in the top left corner of a grey canvas of `size`."""
+    """A float32 batch resized to `extent`, in the top left corner of a grey canvas of `size`, with channels first."""
     batch, height, width, _ = tf.unstack(tf.shape(images))
     # Transposing plain matrices is much faster than moving pixels of three values each.
     rows = _resize_rows(tf.reshape(images, [batch, height, width * 3]), extent[0])
-    columns = tf.reshape(tf.transpose(rows, [0, 2, 1]), [batch, width, 3 * extent[0]])
-    columns = tf.reshape(_resize_rows(columns, extent[1]), [batch, extent[1] * 3, extent[0]])
-    resized = tf.reshape(tf.round(tf.transpose(columns, [0, 2, 1])), [batch, extent[0], extent[1], 3])
+    row_count = tf.shape(rows)[1]
+    columns = _resize_rows(tf.reshape(tf.transpose(rows, [0, 2, 1]), [batch, width, 3 * row_count]), extent[1])
+    planes = tf.reshape(tf.transpose(columns, [0, 2, 1]), [batch, 3, row_count, -1])
+    resized = tf.round(planes[:, :, : extent[0], : extent[1]])
     missing = size - extent
-    return tf.pad(resized, [[0, 0], [0, missing[0]], [0, missing[1]], [0, 0]], constant_values=GREY)
+    return tf.pad(resized, [[0, 0], [0, 0], [0, missing[0]], [0, missing[1]]], constant_values=GREY)
 
 
 def _resize_rows(matrices: tf.Tensor, new_height: tf.Tensor) -> tf.Tensor:
+    """The result has whole bands. Cutting off the rest takes a copy, which is cheaper once both sides are small."""
     batch, height, width = tf.unstack(tf.shape(matrices))
     sources, weights = _triangle_filter(height, new_height)
     bands = weights @ tf.gather(matrices, sources, axis=1)
-    return tf.reshape(bands, [batch, -1, width])[:, :new_height]
+    return tf.reshape(bands, [batch, -1, width])
 
 
 def _triangle_filter(height: tf.Tensor, new_height: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

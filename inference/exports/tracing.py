@@ -1,7 +1,7 @@
 """Convert a TensorFlow function to an ONNX graph."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from shardline.models.runtime import silenced, tf
 with silenced():
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
     from tf2onnx import tfonnx, utils
+    from tf2onnx.graph_matcher import GraphMatcher, OpTypePattern
 
 Specs = Mapping[str, tf.TensorSpec]
 
@@ -27,14 +28,13 @@ class Traced(NamedTuple):
     outputs: Specs
 
 
-def trace(function: Callable[[Tensors], Tensors], inputs: Specs, scope: str) -> Traced:
+def trace(function: Callable[[Tensors], Tensors], inputs: Specs, scope: str, rewriters: Sequence[Any] = ()) -> Traced:
     """The graph's inputs and outputs are named by the dictionaries' keys. Its other names begin with `scope`."""
     concrete = tf.function(function, autograph=False).get_concrete_function(dict(inputs))
     outputs = tf.nest.map_structure(tf.TensorSpec.from_tensor, concrete.structured_outputs)
     # TensorFlow flattens a dictionary in the order of its keys, and lists the variables after the arguments.
     input_names = {tensor.name: name for tensor, name in zip(concrete.inputs, sorted(inputs), strict=False)}
     output_names = {tensor.name: name for tensor, name in zip(concrete.outputs, sorted(outputs), strict=True)}
-    handlers = {"Erfc": _erfc, "Square": _square, "Rsqrt": _rsqrt, "CombinedNonMaxSuppression": combined_suppression}
     with silenced():
         # tf2onnx's own loader also runs Grappler, whose regrouping of products hides layer normalisation.
         frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=False, aggressive_inlining=True)
@@ -43,7 +43,8 @@ def trace(function: Callable[[Tensors], Tensors], inputs: Specs, scope: str) -> 
             opset=OPSET,
             input_names=list(input_names),
             output_names=list(output_names),
-            custom_op_handlers={op: (handler, []) for op, handler in handlers.items()},
+            custom_op_handlers={op: (handler, []) for op, handler in HANDLERS.items()},
+            custom_rewriter=list(rewriters),
         )
     graph = _simplified(converted.make_graph(scope, scope))
     rename(graph, scope, input_names | output_names)
@@ -96,5 +97,26 @@ def _rsqrt(graph: Any, node: Any, *_: Any) -> None:
     graph.replace_inputs(node, [root])
 
 
+def hard_sigmoids(graph: Any, nodes: list[Any]) -> list[Any]:
+    """A rewriter that makes one op of relu6(x + 3) / 6, also where hard swish multiplies before it divides."""
+    shifted = OpTypePattern("Add|AddV2", inputs=[OpTypePattern("*", "x"), OpTypePattern("Const", "three")])
+    clipped = OpTypePattern("Relu6", "clipped", [shifted])
+    for scaled in (clipped, OpTypePattern("Mul", inputs=["*", clipped])):
+        pattern = OpTypePattern("Mul", "result", [scaled, OpTypePattern("Const", "sixth")])
+        for match in list(GraphMatcher(pattern).match_ops(nodes)):
+            constants = [match.get_op(name).get_tensor_value() for name in ("three", "sixth")]
+            if constants == [3, np.float32(1 / 6)]:
+                gate, result = match.get_op("clipped"), match.get_op("result")
+                gate.type = "HardSigmoid"
+                gate.skip_conversion = True
+                gate.set_attr("alpha", 1 / 6)
+                graph.replace_inputs(gate, [match.get_tensor("x")])
+                graph.replace_all_inputs(result.output[0], result.input[0])
+    return nodes
+
+
 def _constant(graph: Any, value: float) -> str:
     return str(graph.make_const(utils.make_name("constant"), np.array(value, np.float32)).output[0])
+
+
+HANDLERS = {"Erfc": _erfc, "Square": _square, "Rsqrt": _rsqrt, "CombinedNonMaxSuppression": combined_suppression}

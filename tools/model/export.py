@@ -193,8 +193,7 @@ def _write_openvino(
     from shardline.inference.exports.files import write_openvino
     from shardline.inference.exports.source import published_network
 
-    # Without VNNI, OpenVINO's int8 matrix product is no faster than float32, while its convolution is twice as fast.
-    graph = convert(published_network(model), quantize, calibration, products_as_convolutions=True)
+    graph = convert(published_network(model), quantize, calibration, for_openvino=True)
     write_openvino(graph, card, target)
     size = storage.size(target) + storage.size(weights_beside(target))
     return OpenVinoRuntime(target), size

@@ -8,6 +8,9 @@ from PIL import Image
 from tensorrt_limits import tensorrt_refusals
 
 from shardline.core.images import encode_jpeg
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import ModelSettings
+from shardline.inference.batches import BATCH_SIZE
 from shardline.inference.exports.conversion import convert
 from shardline.inference.exports.files import write_onnx, write_openvino
 from shardline.inference.runtimes import open_runtime
@@ -15,12 +18,16 @@ from shardline.inference.runtimes.extras import import_onnxruntime
 from shardline.inference.runtimes.openvino import shared_core
 from shardline.models.card import ModelCard
 from shardline.models.graph.preprocessing import prepare
+from shardline.models.graph.saved_model import save_model
 from shardline.models.graph.tiles import detect_in_tiles
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.models.sizing import resize_for
 from shardline.models.tiling import Tiling
+from shardline.models.weights.restore import restore
+from shardline.models.weights.source import find_weights
 from shardline.tasks import TASKS
+from shardline.tools.model.export import FORMATS
 
 pytestmark = pytest.mark.heavy
 
@@ -123,6 +130,33 @@ def test_int8_inside_the_loop_over_tiles_is_small_and_close(tmp_path):
         np.testing.assert_allclose(found.scores[:BEST_ROWS], expected.scores[:BEST_ROWS], atol=0.03)
     weight_count = sum(variable.shape.num_elements() for variable in tf.nest.flatten(network.variables))
     assert (tmp_path / "model.onnx").stat().st_size < 1.5 * weight_count
+
+
+def test_a_depthwise_network_answers_alike_from_int8_weights_in_every_runtime(tmp_path):
+    spec = spec_of("classification", "mobilenetv3-small", (96, 96), {i: str(i) for i in range(8)})
+    network = build_network(spec)
+    restore(network, find_weights(ModelSettings(name=spec.name), Progress()))
+    images = [blotches(96, 96, seed) for seed in range(BATCH_SIZE)]  # enough to run side by side
+    calibration = [encode_jpeg(Image.fromarray(image)) for image in images]
+    expected = np.log(network.predictions(network.outputs(network.features(np.stack(images))), None)["probabilities"])
+
+    def error_of(runtime):
+        """As a share of what tells the images apart."""
+        found = np.log([prediction.scores for prediction in runtime.predict(images)])
+        return np.linalg.norm(found - expected) / np.linalg.norm(expected - expected.mean(axis=0))
+
+    assert max(map(error_of, export_both(network, tmp_path))) < 0.001
+    exported = onnx.load(tmp_path / "model.onnx")
+    assert tensorrt_refusals(exported) == []
+    assert {"HardSigmoid", "Clip"} & {node.op_type for node in exported.graph.node} == {"HardSigmoid"}
+
+    save_model(network, str(tmp_path / "1"))
+    card = ModelCard(spec=spec, settings={})
+    card.attach(str(tmp_path / "1"))
+    for entry in FORMATS.values():
+        runtime, size = entry.write(str(tmp_path / "1"), card, f"{tmp_path}/int8{entry.suffix}", "int8", calibration)
+        assert error_of(runtime) < 0.2, entry.title
+        assert size < 0.5 * exported.ByteSize(), entry.title
 
 
 def test_an_image_in_which_no_tile_finds_anything(tmp_path):

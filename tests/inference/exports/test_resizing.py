@@ -23,8 +23,7 @@ CANVAS = (48, 64)
 def test_it_gives_the_saved_models_pixels(shape, extent):
     images = np.random.default_rng(0).integers(0, 256, (2, *shape, 3), np.uint8)
     expected = [on_canvas(resized(image, tf.constant(extent)), CANVAS) for image in images]
-    differences = np.abs(
-        resize_onto_canvas(tf.constant(images, tf.float32), tf.constant(extent), CANVAS) - np.array(expected)
-    )
+    expected = np.transpose(expected, [0, 3, 1, 2])
+    differences = np.abs(resize_onto_canvas(tf.constant(images, tf.float32), tf.constant(extent), CANVAS) - expected)
     assert differences.max() <= 1  # a value that ends in a half may be rounded either way
     assert differences.mean() < 0.01
