@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 from shardline.models.runtime import keras, tf
@@ -99,7 +100,9 @@ class Adam(_Extras, keras.optimizers.legacy.Adam):
 
     _orthogonalised: Collection[str] = ()
 
-    def orthogonalise(self, kernels: list[tf.Variable]) -> None:
+    def orthogonalise(self, kernels: list[tf.Variable], rounds_products: bool = False) -> None:
+        """An accelerator `rounds_products` of float32 matrices, to bfloat16 or TF32, unless it is told not to."""
+        self._steps_on_one_gram = 1 if rounds_products else NEWTON_SCHULZ_STEPS
         self._orthogonalised = {variable_key(kernel) for kernel in kernels}
 
     def _update(self, gradient: tf.Tensor, variable: tf.Variable, state: dict[Any, Any]) -> tf.Operation:
@@ -109,29 +112,32 @@ class Adam(_Extras, keras.optimizers.legacy.Adam):
         slot = self.get_slot(variable, "m")
         momentum = slot.assign(slot * MUON_MOMENTUM + gradient)
         matrix = tf.reshape(gradient + MUON_MOMENTUM * momentum, [-1, variable.shape[-1]])
-        step = _nearly_orthogonal(matrix) * (ADAM_STEP_SIZE * max(matrix.shape) ** 0.5 * coefficients["lr_t"])
+        direction = _nearly_orthogonal(matrix, self._steps_on_one_gram)
+        step = direction * (ADAM_STEP_SIZE * max(matrix.shape) ** 0.5 * coefficients["lr_t"])
         return variable.assign_sub(tf.reshape(step, variable.shape), read_value=False)
 
 
 @tf.function(autograph=False)  # traced once for each shape, not for each kernel
-def _nearly_orthogonal(matrix: tf.Tensor) -> tf.Tensor:
+def _nearly_orthogonal(matrix: tf.Tensor, steps_on_one_gram: int) -> tf.Tensor:
     """The same singular vectors, with singular values near one.
 
     Each Newton-Schulz step multiplies the matrix by a polynomial of its Gram matrix. That is far smaller than the
-    matrix itself, so the steps work on it alone, and the matrix is multiplied only once.
+    matrix itself, so it saves work to take several steps on it alone. That needs true float32: rounding makes its
+    smallest eigenvalues negative, and each further step multiplies those by twelve or more.
     """
     if matrix.shape[0] < matrix.shape[1]:
-        return tf.transpose(_nearly_orthogonal(tf.transpose(matrix)))
+        return tf.transpose(_nearly_orthogonal(tf.transpose(matrix), steps_on_one_gram))
     linear, cubic, quintic = NEWTON_SCHULZ
     matrix /= tf.norm(matrix) + 1e-7
-    gram = tf.matmul(matrix, matrix, transpose_a=True)
     identity = tf.eye(matrix.shape[1])
-    product = identity
-    for _ in range(NEWTON_SCHULZ_STEPS):
-        factor = linear * identity + cubic * gram + quintic * gram @ gram
-        product = product @ factor
-        gram = factor @ gram @ factor
-    return matrix @ product
+    for _ in range(NEWTON_SCHULZ_STEPS // steps_on_one_gram):
+        gram = tf.matmul(matrix, matrix, transpose_a=True)
+        factors = []
+        for _ in range(steps_on_one_gram):
+            factors.append(linear * identity + cubic * gram + quintic * gram @ gram)
+            gram = factors[-1] @ gram @ factors[-1]
+        matrix @= reduce(tf.matmul, factors)
+    return matrix
 
 
 class SGD(_Extras, keras.optimizers.legacy.SGD):

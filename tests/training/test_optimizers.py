@@ -4,6 +4,9 @@ import pytest
 from shardline.models.runtime import tf
 from shardline.training import optimizers
 
+# isort: split
+from tensorflow.python.ops import gen_math_ops
+
 
 def sgd(weight_decay=0, ema_window=0):
     optimizer = optimizers.SGD(0.1)
@@ -50,8 +53,9 @@ def test_an_orthogonalised_kernel_moves_about_equally_far_in_every_direction():
     np.testing.assert_allclose(moved, 0.1 * 0.2 * 3**0.5 * np.eye(3, 2), rtol=0.35, atol=1e-4)
 
 
+@pytest.mark.parametrize("rounds_products", [False, True])
 @pytest.mark.parametrize(("shape", "rank"), [((576, 64), 64), ((576, 64), 1), ((27, 64), 8)])
-def test_muons_step_is_the_papers_even_for_a_gradient_of_few_directions(shape, rank):
+def test_muons_step_is_the_papers_even_for_a_gradient_of_few_directions(shape, rank, rounds_products):
     rng = np.random.default_rng(0)
     strengths = np.logspace(0, -5, rank)
     gradient = rng.normal(size=(shape[0], rank)) * strengths @ rng.normal(size=(rank, shape[1]))
@@ -63,6 +67,38 @@ def test_muons_step_is_the_papers_even_for_a_gradient_of_few_directions(shape, r
     kernel = tf.Variable(tf.zeros(shape))
     optimizer = optimizers.Adam(1.0)
     optimizer.configure(0, 0, [])
-    optimizer.orthogonalise([kernel])
+    optimizer.orthogonalise([kernel], rounds_products)
     optimizer.apply_gradients([(tf.constant(gradient, tf.float32), kernel)])
     assert np.linalg.norm(-kernel.numpy() - expected) < 0.01 * np.linalg.norm(expected)
+
+
+def largest_singular_values(rounds_products, bits, monkeypatch):
+    """Of Muon's steps, where the operands of each product keep so many bits, as on an accelerator."""
+    multiply = gen_math_ops.mat_mul
+
+    def rounded(matrix):
+        fractions, exponents = np.frexp(np.asarray(matrix))
+        return np.ldexp(np.round(fractions * 2**bits) / 2**bits, exponents)
+
+    monkeypatch.setattr(gen_math_ops, "mat_mul", lambda a, b, **options: multiply(rounded(a), rounded(b), **options))
+    monkeypatch.setattr(optimizers, "_nearly_orthogonal", optimizers._nearly_orthogonal.python_function)
+    rng = np.random.default_rng(0)
+    largest = []
+    for shape in [(576, 64), (64, 64), (27, 64), (1152, 128)]:
+        for rank in (1, 2, 8, 27):
+            gradient = rng.normal(size=(shape[0], rank)) * np.logspace(0, -3, rank) @ rng.normal(size=(rank, shape[1]))
+            kernel = tf.Variable(tf.zeros(shape))
+            optimizer = optimizers.Adam(1.0)
+            optimizer.configure(0, 0, [])
+            optimizer.orthogonalise([kernel], rounds_products)
+            optimizer.apply_gradients([(tf.constant(gradient, tf.float32), kernel)])
+            largest.append(np.linalg.norm(kernel.numpy(), 2) / (0.2 * max(shape) ** 0.5))
+    monkeypatch.undo()
+    return largest
+
+
+@pytest.mark.parametrize("bits", [8, 11], ids=["bfloat16", "TF32"])
+def test_muon_is_stable_where_products_are_rounded(bits, monkeypatch):
+    largest = largest_singular_values(True, bits, monkeypatch)
+    assert min(largest) > 0.6 and max(largest) < 1.25  # without rounding, from 0.68 to 1.20
+    assert max(largest_singular_values(False, bits, monkeypatch)) > 1.5  # a CPU's shortcut would not be
