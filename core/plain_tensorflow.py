@@ -6,6 +6,7 @@ import threading
 from typing import Any
 
 from shardline.core.process import borrowed_environment, hidden_modules, silenced, tensorflow_defaults
+from shardline.core.usable_gpus import hide_unusable_gpus
 
 # TensorFlow imports one of these if it can, only to restore optimisers. That would fix the host's Keras back end.
 _KERAS_MODULES = ("keras.src.optimizers", "tf_keras.src.optimizers")
@@ -20,5 +21,7 @@ def import_tensorflow(for_batches: bool = True) -> Any:
                 tf = importlib.import_module("tensorflow")
                 with silenced():  # the first look for a GPU prints an error where there is none
                     tf.config.list_physical_devices()
+                hide_unusable_gpus(tf)
+                with silenced():
                     tf.constant(0)  # starts the threads, while their number is in the environment
     return importlib.import_module("tensorflow")

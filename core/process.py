@@ -42,6 +42,7 @@ def tensorflow_defaults(for_batches: bool = True) -> dict[str, str]:
     defaults = {
         "TF_CPP_MIN_LOG_LEVEL": "3",
         THREADS_FOR_AN_OP: str(usable_cores()),  # TensorFlow counts the host's cores, not the container's
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # or it takes the whole card, and leaves none for a second run or a server
     }
     # TensorFlow leaves oneDNN off on older processors. There it speeds up batches, but its convolutions take ten times
     # as long on a single image.

@@ -12,6 +12,7 @@ NVIDIA = "0x10de"  # as a PCI vendor
 DISPLAY_CONTROLLER = "0x03"  # the start of a card's PCI class
 LEAST_DRIVER = 525  # for CUDA 12
 SECONDS_FOR_NVIDIA_SMI = 10
+DRIVER_PROGRAMS = "/usr/local/nvidia/bin"  # where GKE mounts them, without adding it to PATH
 
 
 class Obstacle(NamedTuple):
@@ -41,15 +42,22 @@ def _driver_has_card(system: Path) -> bool:
     return b"GPU " in _ask_nvidia_smi("-L")
 
 
+def gpu_models() -> set[str]:
+    """The name and driver version of each kind of card."""
+    return set(_ask_nvidia_smi("--query-gpu=name,driver_version", "--format=csv,noheader").decode().splitlines())
+
+
 def gpu_memories() -> list[int]:
-    """In bytes, for each card that reports it."""
-    mebibytes = _ask_nvidia_smi("--query-gpu=memory.total", "--format=csv,noheader,nounits").split()
+    """The free bytes of each card that this process may use, and that reports them."""
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    only = [f"--id={named}"] if named and len(gpu_models()) == 1 else []  # CUDA numbers unlike cards in its own way
+    mebibytes = _ask_nvidia_smi("--query-gpu=memory.free", "--format=csv,noheader,nounits", *only).split()
     return [int(word) * 2**20 for word in mebibytes if word.isdigit()]
 
 
 def _ask_nvidia_smi(*arguments: str) -> bytes:
     """Empty where it is missing or fails."""
-    if program := shutil.which("nvidia-smi"):
+    if program := shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=DRIVER_PROGRAMS):
         with suppress(OSError, subprocess.SubprocessError):
             command = [program, *arguments]
             return subprocess.run(command, capture_output=True, timeout=SECONDS_FOR_NVIDIA_SMI, check=True).stdout

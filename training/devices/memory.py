@@ -12,7 +12,7 @@ from shardline.core.parallel.resources import cpu_has_bfloat16, usable_memory
 from shardline.models.backbones import BACKBONES
 from shardline.models.sizing import SIZE_STEP
 from shardline.models.spec import FINEST_LEVEL, NetworkSpec
-from shardline.training.devices.gpu import gpu_memories
+from shardline.training.devices.gpu import gpu_memories, gpu_models
 
 GB = 1_000_000_000
 LEAST_ON_AN_ACCELERATOR = 8 * GB  # assumed where its memory is not known
@@ -51,8 +51,9 @@ def capacity_of(kind: str, precision: str) -> Capacity:
     bytes_per_value = 4 if precision == "float32" else 2
     if kind == "cpu":
         return Capacity(kind, usable_memory(), bytes_per_value)
-    cards = set(gpu_memories()) if kind == "gpu" else set()
-    return Capacity(kind, min(cards, default=LEAST_ON_AN_ACCELERATOR), bytes_per_value, is_known=len(cards) == 1)
+    free = gpu_memories() if kind == "gpu" else []
+    is_known = bool(free) and len(gpu_models()) == 1
+    return Capacity(kind, min(free, default=LEAST_ON_AN_ACCELERATOR), bytes_per_value, is_known)
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,11 @@ def require_memory(workload: Workload, capacity: Capacity) -> None:
         return
     spec = workload.spec
     height, width = spec.image_size
-    owner = "the GPU has" if capacity.accelerated else "this process may use"
+    room = f"{capacity.bytes / GB:,.1f} GB"
+    limit = f"the GPU has {room} free" if capacity.accelerated else f"this process may use {room}"
     cause = (
         f"training {spec.name} at {height}×{width} in batches of {workload.batch_size} needs at least "
-        f"{needed / GB:,.1f} GB of memory, and {owner} {capacity.bytes / GB:,.1f} GB"
+        f"{needed / GB:,.1f} GB of memory, and {limit}"
     )
     raise bad_input("model.image_size", cause, _fix(replace(workload, caches_features=False), capacity))
 

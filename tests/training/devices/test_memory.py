@@ -6,7 +6,7 @@ from networks import spec_of, write_squares
 import shardline
 from shardline.core.errors import InputError
 from shardline.models.catalog import MODELS
-from shardline.training.devices import memory
+from shardline.training.devices import gpu, memory
 from shardline.training.devices.memory import GB, Capacity, Workload, capacity_of, require_memory
 
 LAPTOP = Capacity(bytes=8 * GB)
@@ -42,12 +42,30 @@ def test_nothing_is_refused_on_a_guess():
     require_memory(workload, capacity)
 
 
-def test_a_gpus_memory_is_what_its_driver_reports(tmp_path, monkeypatch):
+NVIDIA_SMI = """#!/bin/sh
+case "$*" in
+  *name*) echo "Tesla T4, 550.54"; echo "${SECOND_CARD:-Tesla T4}, 550.54";;
+  *memory.free*--id=1) echo 15000;;
+  *memory.free*) echo 4000; echo 15000;;
+esac
+"""
+
+
+def test_a_gpus_memory_is_what_is_free_on_the_cards_in_use(tmp_path, monkeypatch):
     program = tmp_path / "nvidia-smi"
-    program.write_text("#!/bin/sh\necho 15360\necho 15360\n")
+    program.write_text(NVIDIA_SMI)
     program.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert capacity_of("gpu", "float16") == Capacity("gpu", 15360 * 2**20, bytes_per_value=2, is_known=True)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(gpu, "DRIVER_PROGRAMS", str(tmp_path))  # as on GKE
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    assert capacity_of("gpu", "float16") == Capacity("gpu", 4000 * 2**20, bytes_per_value=2, is_known=True)
+    with pytest.raises(InputError, match=r"the GPU has 4\.2 GB free"):
+        require_memory(Workload(spec_of(size=(4000, 4000)), 8, trains_backbone=True), capacity_of("gpu", "float16"))
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    assert capacity_of("gpu", "float16") == Capacity("gpu", 15000 * 2**20, bytes_per_value=2, is_known=True)
+    monkeypatch.setenv("SECOND_CARD", "NVIDIA L4")  # CUDA's card 1 may now be either
+    assert capacity_of("gpu", "float16") == Capacity("gpu", 4000 * 2**20, bytes_per_value=2, is_known=False)
 
 
 def test_a_run_is_refused_before_it_reads_any_image(tmp_path, monkeypatch):
