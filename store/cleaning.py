@@ -41,7 +41,7 @@ def clean(
 ) -> Cleaned:
     """Keep the newest `runs` runs and `versions` versions of `name`, or of every name if it is None.
 
-    Other names keep all that they have. With `features`, the cached backbone features are removed too.
+    Other names keep all that they have. With `features`, the cached features and compiled programs go too.
     """
     with storage.lock(root.cleaning), ExitStack() as locks:
         versions_by_name = {each: Versions(root, each) for each in root.names()}
@@ -62,6 +62,7 @@ def clean(
         folders += [storage.join(root.location, artifact) for artifact in artifacts]
         folders += unneeded_folders(root, needed)
         cached_files = _unused_resized_images(root, needed) | _local_leftovers(root, features)
+        cached_files |= _compiled_programs(root) if features else {}
 
         served = [root.serving(each, number) for each, numbers in old_versions.items() for number in numbers]
         in_folders = sum(file.size for folder in folders + served for file in storage.list_files(folder))
@@ -161,6 +162,12 @@ def _unused_resized_images(root: Root, needed: set[str]) -> dict[str, int]:
         if file.name.endswith((".jpg", ".png")) and md5 not in used_md5s:
             unused[storage.join(cache, file.name)] = file.size
     return unused
+
+
+def _compiled_programs(root: Root) -> dict[str, int]:
+    """The size of each file, except those that XLA is still writing: it would fail without them."""
+    finished = [file for file in storage.list_files(root.compiled) if not file.name.endswith(".tmp")]
+    return {storage.join(root.compiled, file.name): file.size for file in finished if "/tmp/" not in file.name}
 
 
 def _local_leftovers(root: Root, features: bool) -> dict[str, int]:

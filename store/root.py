@@ -24,6 +24,11 @@ class Root:
         """The location that `clean` locks."""
         return storage.join(self.location, "cleaning")
 
+    @property
+    def compiled(self) -> str:
+        """The cache of programs for a GPU. It is on this machine's disk, also for a root in a bucket."""
+        return storage.local_cache(self.cache("compiled"))
+
     def below(self, location: str) -> str:
         """`location` relative to the root, which is the same wherever the root is mounted."""
         return location.removeprefix(f"{self.location}/")

@@ -46,7 +46,7 @@ class Learner:
         wanted = (any_schedule, execution, settings.train.optimizer, settings.augment, type(feed), objective)
         traced_for, step = self._steps.get(phase.name, (None, None))
         if step and traced_for == wanted:
-            step.start_over(phase, settings)
+            step.start_over(phase, settings, loss_scale)
         else:
             step = TrainStep(self.network, execution, phase, settings, loss_scale, feed.complete, objective)
             self._steps[phase.name] = (wanted, step)
@@ -75,8 +75,8 @@ class Learner:
             self._float32.copy_from(self.network)
 
     def to_export(self) -> Network:
-        """In float32, and outside the strategy."""
-        if self.hardware.strategy is tf.distribute.get_strategy():
+        """In float32, with plain variables."""
+        if not isinstance(self._float32.variables["top"][0], tf.distribute.DistributedValues):
             self.update_float32()
             return self._float32
         exported = build_network(self.network.spec, blank_backbone=True)

@@ -56,7 +56,7 @@ class ProfilingSetup:
         return self.feeds.images(self.phase, self.execution, self.settings.train.seed).train()
 
     def one_batch_for_ever(self) -> Iterator[Batch]:
-        if self.execution.steps_per_call > 1:  # a loop on the device needs a real iterator
+        if self.hardware.kind == "tpu":  # a loop on the device needs a real iterator
             return self.batches()
         return repeat(next(self.batches()))
 

@@ -8,8 +8,9 @@ from shardline.core.settings.schema import Settings
 from shardline.models.networks.network import Network, Tensors
 from shardline.models.runtime import keras, tf
 from shardline.training import optimizers
-from shardline.training.augmentation.operations import augment
+from shardline.training.augmentation.operations import augment, mix_views
 from shardline.training.batch import Batch
+from shardline.training.devices.compiling import compiled_by_content
 from shardline.training.devices.execution import ExecutionPlan
 from shardline.training.devices.hardware import Hardware
 from shardline.training.objectives import Objective, objective_for
@@ -19,6 +20,8 @@ MAX_GRADIENT_NORM = 10.0
 # Keras' defaults suit a mean loss and a long run. This loss is a sum, and each halving of the scale costs a step.
 FIRST_LOSS_SCALE = 256.0
 STEPS_TO_DOUBLE_LOSS_SCALE = 200
+
+Gradients = tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]  # with the summed loss, and the number of positives
 
 
 def _features(network: Network, batch: Batch, training: bool = False) -> Tensors:
@@ -57,7 +60,7 @@ class TrainStep:
                 weight_decay = network.recipe.weight_decay / SGD_OVER_ADAM
             else:
                 self.optimizer = optimizers.Adam(self._schedule, beta_2=0.99)
-                self.optimizer.orthogonalise(network.hidden_kernels)
+                self.optimizer.orthogonalise(network.hidden_kernels, rounds_products=hardware.accelerated)
                 weight_decay = network.recipe.weight_decay
             self.optimizer.configure(weight_decay, network.recipe.ema_window, network.rate_factors(phase.backbone_rate))
             self.optimizer._create_all_weights(self._variables)  # made during tracing, they would force a second trace
@@ -69,11 +72,21 @@ class TrainStep:
                     initial_scale=loss_scale or FIRST_LOSS_SCALE,
                     dynamic_growth_steps=STEPS_TO_DOUBLE_LOSS_SCALE,
                 )
-        # XLA cannot compile across replicas, so it takes the gradients and leaves the update alone.
-        compiled = tf.function(self._gradients, jit_compile=True, autograph=False)
-        self.gradients = compiled if execution.jit_compile else self._gradients
+        self._compile(execution)
         self._one_step = tf.function(self._on_all_replicas, autograph=False)
         self._several_steps = tf.function(self._repeat, autograph=False)
+
+    def _compile(self, execution: ExecutionPlan) -> None:
+        self._learn: Callable[[Batch], tf.Tensor] = self._update
+        self.gradients: Callable[[Batch], Gradients] = self._gradients
+        if not execution.jit_compile:
+            return
+        if self._hardware.kind == "tpu":  # it compiles all that a replica runs
+            self.gradients = tf.function(self._gradients, jit_compile=True, autograph=False)
+        elif self._hardware.replicas == 1:
+            self._learn = compiled_by_content(self._update, execution.depthwise_as_sums)
+        else:  # XLA cannot compile across GPUs, so it takes the gradients and leaves the update alone
+            self.gradients = compiled_by_content(self._gradients, execution.depthwise_as_sums)
 
     @property
     def loss_scale(self) -> float | None:
@@ -83,11 +96,14 @@ class TrainStep:
         """Go on from this place in the learning-rate schedule."""
         self._schedule.run_ahead(place - int(self.optimizer.iterations.numpy()))
 
-    def start_over(self, phase: Phase, settings: Settings) -> None:
+    def start_over(self, phase: Phase, settings: Settings, loss_scale: float | None) -> None:
         """With a blank optimiser and this phase's schedule. The phase has to train the same variables."""
         self._schedule.fit_to(phase, settings.train.warmup_steps)
         for variable in self.optimizer.weights:
             variable.assign(tf.zeros_like(variable))
+        if self._scaler:
+            self._scaler._loss_scale.current_loss_scale.assign(loss_scale or FIRST_LOSS_SCALE)
+            self._scaler.dynamic_counter.assign(0)
 
     def averaged(self) -> AbstractContextManager[None]:
         """Inside, the network has its averaged weights, if the recipe keeps any. It is scored and saved like that."""
@@ -96,18 +112,24 @@ class TrainStep:
     def run(self, batches: Iterator[Batch], steps: int) -> tuple[int, float, float]:
         """Up to `steps` steps in one call. Returns how many, their summed loss, and the seconds spent waiting."""
         steps = min(steps, self._steps_per_call)
-        if self._steps_per_call == 1:
+        if self._hardware.kind == "tpu":
+            loss, waited = self._several_steps(batches, tf.constant(steps))
+            return steps, float(loss), float(waited)
+        # A GPU only queues each step, and the host goes on. A loop in the graph would have to stop it to time the wait.
+        losses = []
+        waited = 0.0
+        for _ in range(steps):
             started = time.perf_counter()
             batch = next(batches)
-            waited = time.perf_counter() - started
-            loss = self._one_step(batch)
-        else:
-            loss, waited = self._several_steps(batches, tf.constant(steps))
-        return steps, float(loss), float(waited)
+            waited += time.perf_counter() - started
+            losses.append(self._one_step(batch))
+        return steps, float(sum(losses[1:], losses[0])), waited
 
-    def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
+    def _gradients(self, batch: Batch) -> Gradients:
         network = self._network
-        batch = self._complete(batch)
+        if "mixing_seed" in batch:
+            views = dict(batch)
+            batch = mix_views(network, self._augment, views, views.pop("mixing_seed"), on_host=False)
         if "seed" in batch:
             batch = augment(network, self._augment, batch, on_host=False)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
@@ -121,6 +143,10 @@ class TrainStep:
         return gradients, loss, count
 
     def _on_one_replica(self, batch: Batch) -> tf.Tensor:
+        """What the feed adds stays outside a GPU's program, which so does not depend on the number of images."""
+        return self._learn(self._complete(batch))
+
+    def _update(self, batch: Batch) -> tf.Tensor:
         gradients, loss, count = self.gradients(batch)
         if self._hardware.replicas > 1:
             *gradients, loss, count = tf.distribute.get_replica_context().all_reduce("sum", [*gradients, loss, count])

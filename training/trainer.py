@@ -23,6 +23,7 @@ from shardline.training.design import design_network
 from shardline.training.devices.execution import ExecutionPlan, plan_execution, share_cores
 from shardline.training.devices.hardware import Hardware, find_hardware
 from shardline.training.devices.memory import Workload, require_memory
+from shardline.training.devices.program_cache import keep_new_programs
 from shardline.training.export import export_model
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.job import CHECKPOINTS, Job
@@ -80,8 +81,7 @@ class _Trainer:
         self.frozen_backbone = not any(phase.trains_backbone for phase in self._phases)
         self._size = _run_size(job, spec, hardware)
 
-        is_shared = pruner is not None and all(execution.reusable for execution in self._executions)
-        self.learner = (shared_learner if is_shared else Learner)(spec, job.weights, hardware, job.settings.train.seed)
+        self.learner = (shared_learner if pruner else Learner)(spec, job.weights, hardware, job.settings.train.seed)
         _introduce(job, self.learner)
         job.progress.note("; ".join(describe_phase(phase, self._size) for phase in self._phases))
         network = self.learner.network
@@ -130,6 +130,7 @@ class _Trainer:
             scorer = Scorer(self.learner.network, predict, feed, held_out, seconds_to_score, execution.overlaps_scoring)
 
             def score() -> Score:
+                keep_new_programs()
                 with step.averaged():
                     self.learner.update_float32()
                     return scorer()

@@ -18,7 +18,7 @@ SUPPORT = Path(__file__).parents[1] / "support"
 @pytest.mark.parametrize(
     ("task", "name"), [("detection", "resnet18"), ("detection", "dense-resnet18"), ("classification", "resnet18")]
 )
-def test_the_tpu_step_compiles_and_four_replicas_match_one(task, name):
+def test_the_tpu_step_compiles_and_four_gpus_match_it(task, name):
     done = subprocess.run([sys.executable, SUPPORT / "replicas.py", task, name], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     result = json.loads(done.stdout)

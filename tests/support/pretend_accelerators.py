@@ -13,6 +13,7 @@ from networks import run_stages, spec_of, write_squares
 from shardline.core.progress import Progress
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import keras, tf
+from shardline.training.augmentation.operations import mix_views
 from shardline.training.devices.execution import plan_execution
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feeds import Feeds
@@ -32,7 +33,12 @@ def difference_from_cpu(network, feed, folder):
     """The largest among the features and targets of all batches, as a share of the largest value."""
     cpu = Hardware("cpu", tf.distribute.get_strategy(), "float32")
     expected, _ = feed_of(network, cpu, folder, "cpu-root", phase=Phase("heads", 40, 4, 0.01))
-    complete = tf.function(feed.complete)
+
+    @tf.function(autograph=False)
+    def complete(batch):
+        views = feed.complete(batch)
+        return mix_views(network, feed.augment, views, views.pop("mixing_seed"), on_host=False)
+
     batches = feed.train()
     on_cpu = expected.train()
     differences = []

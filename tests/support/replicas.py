@@ -38,9 +38,9 @@ def examples(task):
 
 
 def train(task, name, replicas, precision, batch_statistics):
-    """Three steps in one call, as on a TPU: compiled by XLA, with the warp and the matching inside."""
+    """Three steps in one call, compiled with the warp and the matching inside: as on one TPU, or on several GPUs."""
     strategy = tf.distribute.MirroredStrategy([f"CPU:{number}" for number in range(replicas)])
-    hardware = Hardware("tpu", strategy, precision)
+    hardware = Hardware("tpu" if replicas == 1 else "gpu", strategy, precision)
     phase = Phase("heads", 3, 8 // replicas, 0.003)
     keras.utils.set_random_seed(0)
     initial = build_network(spec_of(task, name, size=(64, 64)))
@@ -52,7 +52,9 @@ def train(task, name, replicas, precision, batch_statistics):
     phase = replace(phase, trains_backbone=batch_statistics)
     data = tf.data.Dataset.from_tensor_slices(examples(task)).repeat().batch(phase.batch_size, drop_remainder=True)
     data = data.map(lambda batch: batch | {"seed": tf.constant([0, 0], tf.int64)})
-    execution = replace(plan_execution(hardware, phase, network.spec), steps_per_call=3)
+    execution = replace(
+        plan_execution(hardware, phase, network.spec), jit_compile=True, depthwise_as_sums=True, steps_per_call=3
+    )
     step = TrainStep(network, execution, phase, load_settings(None, {} if batch_statistics else OFF))
     steps, loss, _ = step.run(iter(strategy.distribute_datasets_from_function(lambda _: data)), 3)
     assert steps == int(step.optimizer.iterations.numpy()) == 3

@@ -1,5 +1,7 @@
 """Training in float16, as on a card without bfloat16. A CPU computes the same, only slowly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from networks import notes, run_stages, spec_of, write_squares
@@ -24,12 +26,13 @@ def values(variables):
 
 
 def test_a_step_that_overflows_changes_nothing_and_halves_the_scale():
-    """With Muon and averaged weights, compiled and mirrored as on a GPU."""
-    hardware = Hardware("gpu", tf.distribute.MirroredStrategy(["CPU:0"]), "float16")
+    """With Muon and averaged weights, all compiled as on a GPU."""
+    hardware = Hardware("gpu", tf.distribute.OneDeviceStrategy("CPU:0"), "float16")
     with hardware.strategy.scope():
         network = build_network(spec_of(name="dense-resnet18", size=(64, 64)), "float16")
     phase = Phase("heads", 40, 8, 0.01)
-    step = TrainStep(network, plan_execution(hardware, phase, network.spec), phase, Settings(), loss_scale=2.0**24)
+    execution = replace(plan_execution(hardware, phase, network.spec), jit_compile=True)
+    step = TrainStep(network, execution, phase, Settings(), loss_scale=2.0**24)
     batches = iter(tf.data.Dataset.from_tensors(examples("detection")).repeat())
     learned = [*network.trainable_variables(with_backbone=False), *step.optimizer.weights[1:]]
     before = values(learned)
@@ -42,6 +45,9 @@ def test_a_step_that_overflows_changes_nothing_and_halves_the_scale():
         _, last_loss, _ = step.run(batches, 1)
     assert step.loss_scale > 1 and np.isfinite(values(learned)).all()
     assert last_loss < 0.7 * first_loss
+
+    step.start_over(phase, Settings(), loss_scale=None)  # as for a sweep's next trial
+    assert step.loss_scale == step_module.FIRST_LOSS_SCALE
 
 
 def test_a_run_resumes_with_its_scale_and_scores_the_float32_model(tmp_path, monkeypatch):

@@ -11,7 +11,11 @@ from shardline.models.spec import NetworkSpec
 from shardline.training.devices.hardware import Hardware
 from shardline.training.plan import Phase
 
-STEPS_PER_TPU_CALL = 50
+STEPS_PER_CALL = {"cpu": 1, "gpu": 10, "tpu": 50}  # the host waits for the device once in each call
+# On a GPU, compiling takes about as long as it saves in this many steps. Both grow with the number of ops.
+LEAST_STEPS_TO_COMPILE = 250
+# Tuning cuDNN's depthwise convolutions takes about as long as 2,000 steps. Only a far longer phase could win that back.
+LEAST_STEPS_TO_TUNE_DEPTHWISE = 10_000
 
 # "host": with OpenCV. "step": on the device. "tf.data": on the hosts of a TPU slice, which run no Python.
 Augmentation = Literal["host", "step", "tf.data"]
@@ -22,27 +26,27 @@ FeatureCache = Literal["disk", "device"] | None
 class ExecutionPlan:
     hardware: Hardware
     jit_compile: bool
+    depthwise_as_sums: bool  # in what is compiled
     steps_per_call: int
     augmentation: Augmentation
     feature_cache: FeatureCache  # where the steps read a frozen backbone's features, if they pay and fit
     openvino: bool  # may run the frozen backbone
     overlaps_scoring: bool  # two batches at a time
-    reusable: bool  # the traced step can train again, on other data or another schedule
 
 
 def plan_execution(hardware: Hardware, phase: Phase, spec: NetworkSpec) -> ExecutionPlan:
+    compiles_for_gpu = hardware.kind == "gpu" and phase.steps >= LEAST_STEPS_TO_COMPILE
     # A GPU reads scattered pixels quickly, and often has a small host. For a TPU the opposite holds.
-    augmentation: Augmentation = "step" if hardware.kind == "gpu" else "host"
+    augmentation: Augmentation = "step" if compiles_for_gpu else "host"
     return ExecutionPlan(
         hardware=hardware,
-        jit_compile=hardware.accelerated,  # on a CPU, XLA would be far slower
-        steps_per_call=STEPS_PER_TPU_CALL if hardware.kind == "tpu" else 1,
+        jit_compile=compiles_for_gpu or hardware.kind == "tpu",  # on a CPU, XLA would be far slower
+        depthwise_as_sums=compiles_for_gpu and phase.steps < LEAST_STEPS_TO_TUNE_DEPTHWISE,
+        steps_per_call=STEPS_PER_CALL[hardware.kind],
         augmentation="tf.data" if hardware.remote else augmentation,
         feature_cache=None if phase.trains_backbone else _feature_cache(hardware, spec),
         openvino=hardware.is_one_cpu and not phase.trains_backbone,
         overlaps_scoring=hardware.is_one_cpu,
-        # An accelerator's step holds its feed's features, and in float16 a step holds a loss scale.
-        reusable=hardware.is_one_cpu and hardware.precision != "float16",
     )
 
 

@@ -9,18 +9,26 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from shardline.core.progress import Progress
 from shardline.models.networks.network import Tensors
 from shardline.models.runtime import tf
-from shardline.training.augmentation.operations import make_views, mix_views
+from shardline.training.augmentation.operations import make_views
 from shardline.training.batch import Batch
 from shardline.training.inputs.feature_cache import CachedFeed, FeatureCache
 from shardline.training.inputs.frozen_pass import BFLOAT16
 from shardline.training.inputs.views import View
 from shardline.training.targets import targets_for
+
+
+@cache
+def _column(strategy: tf.distribute.Strategy, name: str, width: int) -> tf.Variable:
+    """Each table takes over the variables of the one before it, so that a step that was traced for that one fits it."""
+    with strategy.scope():
+        return tf.Variable(tf.zeros([0, width], tf.bfloat16), trainable=False, shape=[None, width])
 
 
 class FeatureTable:
@@ -45,11 +53,9 @@ class FeatureTable:
         self.images = min(filled, cache.images)
         self.views = filled // self.images
         used = self.images * self.views
-        with strategy.scope():
-            self.columns = {
-                name: tf.Variable(column[:used], trainable=False, shape=[None, column.shape[1]])
-                for name, column in columns.items()
-            }
+        self.columns = {name: _column(strategy, name, column.shape[1]) for name, column in columns.items()}
+        for name, column in columns.items():
+            self.columns[name].assign(column[:used])
 
     def empty(self) -> None:
         """Dropping the variables would not free them: TensorFlow keeps what its traced functions refer to."""
@@ -57,7 +63,8 @@ class FeatureTable:
             column.assign(tf.zeros([0, column.shape[1]], column.dtype))
 
     def rows(self, views: list[View]) -> np.ndarray:
-        return np.array([view.number * self.images + view.image for view in views], np.int32)
+        """In 64 bits, since a GPU counts the table's values in the type of the rows."""
+        return np.array([view.number * self.images + view.image for view in views], np.int64)
 
     def look_up(self, rows: tf.Tensor) -> Tensors:
         return {
@@ -84,9 +91,8 @@ class TableFeed(CachedFeed):
         return iter(self.strategy.distribute_datasets_from_function(host_batches))
 
     def complete(self, batch: Batch) -> Batch:
-        looked_up = {"features": self.table.look_up(batch["rows"]), "extents": batch["extents"]}
-        looked_up["targets"] = batch["targets"]
-        return mix_views(self.network, self.augment, looked_up, batch["mixing_seed"], on_host=False)
+        labels = {name: batch[name] for name in ("extents", "targets", "mixing_seed")}
+        return labels | {"features": self.table.look_up(batch["rows"])}
 
     def close(self) -> None:
         self.table.empty()

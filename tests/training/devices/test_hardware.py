@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +10,13 @@ from networks import run_stages, spec_of, write_squares
 from shardline.core.errors import InputError
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import TrainSettings
+from shardline.core.usable_gpus import TRIAL, hide_unusable_gpus
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.training.devices import gpu
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.execution import plan_execution
-from shardline.training.devices.hardware import Hardware, find_hardware
+from shardline.training.devices.hardware import Hardware, _gpu_capacity, _gpu_strategy, find_hardware
 from shardline.training.inputs.feeds import Feeds
 from shardline.training.plan import Phase
 
@@ -22,6 +25,26 @@ from shardline.training.plan import Phase
 def environment(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "environ", {"PATH": str(tmp_path)})
     return os.environ
+
+
+@pytest.fixture
+def listed_cards(monkeypatch):
+    """Has TensorFlow list cards of these compute capabilities."""
+
+    def list_cards(capabilities):
+        cards = [tf.config.PhysicalDevice(f"card {number}", "GPU") for number in range(len(capabilities))]
+        details = {card: {"compute_capability": own} for card, own in zip(cards, capabilities, strict=True)}
+        visible = {"GPU": cards}
+        monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: cards)
+        monkeypatch.setattr(tf.config, "get_visible_devices", visible.get)
+        monkeypatch.setattr(tf.config, "set_visible_devices", lambda devices, kind: visible.update({kind: devices}))
+        monkeypatch.setattr(tf.config.experimental, "get_device_details", details.get)
+        monkeypatch.setattr(tf.distribute, "MirroredStrategy", tf.distribute.get_strategy)
+
+    yield list_cards
+    _gpu_strategy.cache_clear()
+    _gpu_capacity.cache_clear()
+    tf.config.experimental.enable_tensor_float_32_execution(True)
 
 
 def write(path, text=""):
@@ -67,11 +90,59 @@ def test_what_keeps_a_card_from_tensorflow_is_told_apart(tmp_path, environment, 
     ("capabilities", "precision"),
     [([(8, 0)], "bfloat16"), ([(7, 5)], "float16"), ([(8, 9), (7, 0)], "float16"), ([(6, 0)], "float32")],
 )
-def test_the_oldest_card_decides_the_precision(capabilities, precision, monkeypatch):
-    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: capabilities)
-    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda card: {"compute_capability": card})
-    monkeypatch.setattr(tf.distribute, "MirroredStrategy", tf.distribute.get_strategy)
+def test_the_oldest_card_decides_the_precision(capabilities, precision, listed_cards):
+    listed_cards(capabilities)
     assert find_hardware(TrainSettings(), None).precision == precision
+
+
+def test_float32_products_are_not_rounded_on_an_accelerator(listed_cards):
+    listed_cards([(9, 0)])
+    find_hardware(TrainSettings(), None)
+    square = tf.function(lambda matrix: matrix @ matrix, jit_compile=True, autograph=False)
+    assert "operand_precision={highest,highest}" in square.experimental_get_compiler_ir(tf.eye(4))("hlo")
+
+
+@pytest.mark.heavy
+def test_a_listed_card_that_fails_its_trial_gives_the_cpu_and_a_warning(listed_cards, capsys):
+    """The trial is real, and fails since the tests have no card. The older card is never tried."""
+    listed_cards([(12, 0)])
+    hide_unusable_gpus(tf)
+    assert "cannot run on the card 0" in capsys.readouterr().err
+    hardware = find_hardware(TrainSettings(), None)
+    assert hardware.kind == "cpu" and "cannot run on it" in hardware.warning
+    with pytest.raises(InputError, match="cannot run on it"):
+        find_hardware(TrainSettings(accelerator="gpu"), None)
+
+    listed_cards([(8, 6)])
+    hide_unusable_gpus(tf)
+    assert find_hardware(TrainSettings(), None).kind == "gpu"
+
+
+@pytest.mark.heavy
+def test_the_trial_passes_on_a_device_that_works():
+    subprocess.run([sys.executable, "-c", TRIAL.replace("GPU:", "CPU:"), "0"], check=True, capture_output=True)
+
+
+def test_trials_find_the_same_hardware_whatever_memory_they_have_taken(listed_cards, tmp_path, environment):
+    listed_cards([(9, 0)])
+    add_nvidia_smi(tmp_path, "echo 8000")
+    first = find_hardware(TrainSettings(), None)
+    assert first.capacity.bytes == 8000 * 2**20
+    add_nvidia_smi(tmp_path, "echo 1000")
+    second = find_hardware(TrainSettings(), None)
+    assert (second, second.capacity) == (first, first.capacity)
+
+
+def test_a_gpu_compiles_only_where_the_schedule_repays_it():
+    def plan(kind, steps):
+        hardware = Hardware(kind, tf.distribute.get_strategy(), "bfloat16")
+        execution = plan_execution(hardware, Phase("heads", steps, 8, 0.01), spec_of())
+        return execution.jit_compile, execution.depthwise_as_sums, execution.augmentation
+
+    assert plan("gpu", 100) == plan("cpu", 1000) == (False, False, "host")
+    assert plan("gpu", 1000) == (True, True, "step")
+    assert plan("gpu", 50_000) == (True, False, "step")
+    assert plan("tpu", 100) == (True, False, "host")
 
 
 def test_a_named_slice_is_left_its_chips(tmp_path, environment):
@@ -91,7 +162,7 @@ def first_batch(tmp_path_factory):
     def batch_for(kind, remote=False):
         hardware = Hardware(kind, tf.distribute.get_strategy(), "float32")
         feeds = Feeds(network, hardware, records, request.root, request.settings, Progress())
-        phase = Phase("heads", 1, 4, 0.01)
+        phase = Phase("heads", 1000, 4, 0.01)
         execution = plan_execution(replace(hardware, remote=remote), phase, spec)  # a slice would refuse a local root
         return next(feeds.images(phase, execution, seed=0).train())
 
