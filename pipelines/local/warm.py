@@ -16,7 +16,6 @@ from shardline.pipelines.local.worker import Work
 from shardline.pipelines.watch import Watcher
 from shardline.store.manifests import Evaluation, Examples, Push, Records, TrainerManifest
 from shardline.store.request import Request
-from shardline.store.root import Root
 from shardline.store.runs import runs_in
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.program_cache import use_program_cache
@@ -51,8 +50,9 @@ def _start_with_records(children: Children, request: Request, needs_tensorflow: 
     """
     write_records = partial(run_stages, request, [Examples.stage, Records.stage])
     warm = children.start(worker.__name__)
+    send(warm, worker.encode(partial(use_program_cache, request.root, request.settings.train)))
     if needs_tensorflow and usable_cores() > 1 and not asks_for_tpu(request.settings):
-        send(warm, worker.encode(partial(_load_tensorflow, request.root, request.settings.train)))
+        send(warm, worker.encode(partial(_load_tensorflow, request.settings.train)))
         _finish(children, children.start(worker.__name__), write_records)
     else:
         send(warm, worker.encode(write_records))
@@ -72,10 +72,9 @@ def has_run_before(request: Request) -> bool:
     return any(run.record.settings == settings and run.finished for run in alike)
 
 
-def _load_tensorflow(root: Root, settings: TrainSettings) -> None:
+def _load_tensorflow(settings: TrainSettings) -> None:
     with suppress(InputError):  # the Trainer reports it
         find_tpu(settings)  # sets what TensorFlow reads as it loads
-    use_program_cache(root, settings)
     with loading_for_good():
         with hidden_modules(OPTIONAL_FOR_TENSORFLOW):
             importlib.import_module("shardline.models.runtime")
