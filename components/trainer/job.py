@@ -18,6 +18,7 @@ from shardline.models.weights.source import Weights, find_weights
 from shardline.store.keys import model_key
 from shardline.store.manifests import DamagedArtifact, Records
 from shardline.training.devices.accelerator import find_tpu
+from shardline.training.devices.program_cache import use_program_cache
 from shardline.training.job import Job
 
 
@@ -25,6 +26,7 @@ def job_for(stage: Stage) -> Job:
     request = stage.request
     records = stage.input(Records)
     tpu = find_tpu(request.settings.train)
+    use_program_cache(request.root, request.settings.train)
     resolved, version = with_serving_resolved(request, stage.progress)
     if version:
         stage.use(resolved.model.weights)
