@@ -45,6 +45,7 @@ DEVICE_MEMORY_SHARE = 0.4  # for cached features, on an accelerator
 LEAST_EPOCHS_TO_CACHE = 2
 FEATURES_SHARE = 0.6  # under a time limit, features are computed only in this first part of the phase
 FORWARD_PIXELS = 640_000  # in a batch that is only read: enough to keep the cores busy, and still in their cache
+FORWARD_PIXELS_ON_AN_ACCELERATOR = 2_560_000
 MOST_FORWARD_BATCH = 32
 
 
@@ -60,7 +61,8 @@ class Feeds:
         self._cache_folder = folder_of(root)
         if hardware.remote and not root.location.startswith("gs://"):
             raise bad_input(root.location, "a TPU slice on other hosts cannot read this folder", "Use a gs:// root.")
-        fitting = FORWARD_PIXELS // math.prod(records.image_size)
+        pixels = FORWARD_PIXELS_ON_AN_ACCELERATOR if hardware.accelerated else FORWARD_PIXELS
+        fitting = pixels // math.prod(records.image_size)
         self._forward_batch = min(max(fitting, LEAST_FORWARD_BATCH), MOST_FORWARD_BATCH)
         megabytes = settings.train.memory_budget_mb
         budget = int(usable_memory() * MEMORY_SHARE) if megabytes is None else megabytes * MB
