@@ -1,12 +1,12 @@
 """Run the chosen cases, add their results to build/bench.json or bench-gpu.json, and show all that it holds."""
 
 import argparse
+import importlib
 import shutil
 import traceback
 from pathlib import Path
 from typing import Any
 
-import benchmarks.cases  # noqa: F401  (it fills CASES)
 from benchmarks.data import HELP, WORK
 from benchmarks.display import draw_races, draw_ratios, print_table
 from benchmarks.gpu import detection, scores, xception  # noqa: F401  (they fill GPU_CASES)
@@ -54,6 +54,8 @@ def main() -> None:
         "--gpu", action="store_true", help="the cases for a card; SHARDLINE_BENCH_TOY=1 tries them without"
     )
     options = parser.parse_args()
+    if not options.gpu:  # these need libraries, such as that for video, which a machine with a card may lack
+        importlib.import_module("benchmarks.cases")  # it fills CASES
     cases, file = (GPU_CASES, GPU_RESULTS) if options.gpu else (CASES, RESULTS)
     names = options.cases.split(",") if options.cases else list(cases)
     if unknown := [name for name in names if name not in cases]:

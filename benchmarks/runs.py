@@ -1,12 +1,17 @@
 """Shardline's own runs. Those that several cases need are made once."""
 
 import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from benchmarks.data import WORK
-from benchmarks.measure import Finished, shardline
+from benchmarks.measure import SHARDLINE, Finished, shardline
 from benchmarks.schedules import Trial, steadied
 from benchmarks.shared_split import measured, require_same_split, shared_set
 from shardline.core.progress import Progress
@@ -18,6 +23,10 @@ from shardline.store.manifests import Records, TrainerManifest, TrainingPoint
 ROOTS = WORK / "roots"
 BASELINE_MODEL = "resnet18"  # the network that Model Garden and Keras train
 DATA_STAGES = ("example_gen", "transform")
+# None of these rates is a recipe's own, so no trial is the default run again.
+OTHER_LEARNING_RATE = 0.005
+LEARNING_RATES = (0.002, 0.004, 0.008, 0.016)
+BATCH_SIZES = (8, 16)
 
 
 def empty_root(name: str) -> Path:
@@ -87,6 +96,30 @@ def copy_of_default_root(name: str) -> Path:
 
 def copy_of_root(root: Path) -> Path:
     return shutil.copytree(root, empty_root("copy"), symlinks=True)
+
+
+def run_sweep(data: Path, root: Path, **settings: object) -> Finished:
+    tries = [
+        f"--try=train.learning_rate={','.join(map(str, LEARNING_RATES))}",
+        f"--try=train.batch_size={','.join(map(str, BATCH_SIZES))}",
+    ]
+    swept = shardline("sweep", data, "--root", root, *tries, **settings)
+    if failed := [trial for trial in swept.output["trials"] if trial["score"] is None]:
+        raise SystemExit(f"A trial of the sweep failed: {failed[0]}")
+    return swept
+
+
+@contextmanager
+def running_server(model: str) -> Iterator[tuple[psutil.Process, int]]:
+    """The process and its port."""
+    command = [SHARDLINE, "serve", model, "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr
+            announcement = next(line for line in process.stderr if line.startswith("Serving"))
+            yield psutil.Process(process.pid), int(announcement.rpartition(":")[2])
+        finally:
+            process.terminate()
 
 
 def history_of(run: Finished) -> list[TrainingPoint]:

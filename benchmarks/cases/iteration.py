@@ -1,19 +1,24 @@
 """What comes after a first run: the same command, another idea, and many ideas."""
 
 import itertools
-from pathlib import Path
 
-from benchmarks.measure import Finished, median_seconds, shardline
+from benchmarks.measure import median_seconds, shardline
 from benchmarks.registry import Result, case
-from benchmarks.runs import as_trial, copy_of_default_root, default_run, default_trial, training_speed
+from benchmarks.runs import (
+    BATCH_SIZES,
+    LEARNING_RATES,
+    OTHER_LEARNING_RATE,
+    as_trial,
+    copy_of_default_root,
+    default_run,
+    default_trial,
+    run_sweep,
+    training_speed,
+)
 from benchmarks.schedules import Trial, steadied
 from benchmarks.shared_split import shared_set
 
 DATA = "bccd"
-# None of these rates is a recipe's own, so no trial is the default run again.
-OTHER_LEARNING_RATE = 0.005
-LEARNING_RATES = (0.002, 0.004, 0.008, 0.016)
-BATCH_SIZES = (8, 16)
 SWEEP_MARGIN = 0.02  # how far a sweep's best may score under the best of the separate runs
 
 
@@ -34,17 +39,6 @@ def next_idea() -> Result:
     first = default_trial(DATA)
     second = steadied(run(), run)
     return Result(second.seconds, first.seconds, "s", {"scores": second.scores, "first_scores": first.scores})
-
-
-def run_sweep(data: Path, root: Path, **settings: object) -> Finished:
-    tries = [
-        f"--try=train.learning_rate={','.join(map(str, LEARNING_RATES))}",
-        f"--try=train.batch_size={','.join(map(str, BATCH_SIZES))}",
-    ]
-    swept = shardline("sweep", data, "--root", root, *tries, **settings)
-    if failed := [trial for trial in swept.output["trials"] if trial["score"] is None]:
-        raise SystemExit(f"A trial of the sweep failed: {failed[0]}")
-    return swept
 
 
 @case(target=2.5)

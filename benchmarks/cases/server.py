@@ -2,23 +2,19 @@
 
 import io
 import shutil
-import subprocess
 import tarfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from http.client import HTTPConnection
 
-import psutil
 from PIL import Image
 
 from benchmarks.data import PHOTO_SIZE, WORK
 from benchmarks.environments import CHECKOUT
-from benchmarks.measure import SHARDLINE
 from benchmarks.registry import Result, case
+from benchmarks.runs import running_server
 from shardline.store.root import Root
 from shardline.store.versions import Versions
 from shardline.tools.model.server.app import VERSION_HEADER
@@ -30,19 +26,6 @@ NAME = "squares"
 CLIENTS = 16
 REQUESTS_PER_PHASE = 500
 ALLOWED_GROWTH = 1.2
-
-
-@contextmanager
-def running_server(model: str) -> Iterator[tuple[psutil.Process, int]]:
-    """The process and its port."""
-    command = [SHARDLINE, "serve", model, "--port=0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stderr
-            announcement = next(line for line in process.stderr if line.startswith("Serving"))
-            yield psutil.Process(process.pid), int(announcement.rpartition(":")[2])
-        finally:
-            process.terminate()
 
 
 def _run_phase(port: int, version: int, photo: bytes) -> list[int]:

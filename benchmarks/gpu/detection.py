@@ -7,14 +7,12 @@ from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
 
-from benchmarks.cases.iteration import OTHER_LEARNING_RATE, run_sweep
-from benchmarks.cases.server import running_server
 from benchmarks.data import voc_folder
 from benchmarks.environments import peer_python
 from benchmarks.gpu.setup import ACCELERATOR, SIZES, TORCH_DEVICE, notes_of, run_on_card
 from benchmarks.measure import Finished, call
 from benchmarks.registry import Result, gpu_case
-from benchmarks.runs import ROOTS, copy_of_root, empty_root, history_of
+from benchmarks.runs import OTHER_LEARNING_RATE, ROOTS, copy_of_root, empty_root, history_of, run_sweep, running_server
 from benchmarks.shared_split import shared_set
 from shardline.training.devices.gpu import gpu_memories
 

@@ -8,13 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cases.iteration import OTHER_LEARNING_RATE
 from benchmarks.data import WORK, photos
 from benchmarks.environments import peer_python
 from benchmarks.gpu.setup import SIZES, TORCH_DEVICE, card, notes_of, run_on_card
 from benchmarks.measure import Finished, call
 from benchmarks.registry import Result, gpu_case
-from benchmarks.runs import ROOTS, copy_of_root, empty_root, training_speed
+from benchmarks.runs import OTHER_LEARNING_RATE, ROOTS, copy_of_root, empty_root, training_speed
 
 COLAB_CORES = 2
 SETTINGS = {
