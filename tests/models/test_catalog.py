@@ -6,12 +6,16 @@ from hub import published_weights
 from networks import run_stages, spec_of, write_squares
 
 from shardline.core.errors import InputError
+from shardline.core.progress import Progress
 from shardline.models.backbones import BACKBONES
 from shardline.models.catalog import MODELS, find_model
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import keras, tf
 from shardline.models.weights.source import is_address
 from shardline.tasks import TASKS
+from shardline.training.job import Job
+from shardline.training.loop.pruning import Pruner
+from shardline.training.trainer import trial
 
 EVERY_MODEL = [(task, name) for task, models in MODELS.items() for name in models]
 
@@ -34,8 +38,10 @@ def has_bifpn(task, name):
     return pyramid is not None and pyramid.kind == "bifpn"
 
 
-# Training is slow, so one model stands for each pair of a backbone family and a kind of top. The others are built.
+# Training is slow, so one model stands for each pair of a backbone family and a kind of top. The others take
+# a few steps.
 ONE_OF_EACH_FAMILY = one_of_each_family()
+OTHERS = [entry for entry in EVERY_MODEL if entry not in ONE_OF_EACH_FAMILY]
 
 
 def millions(variables):
@@ -56,7 +62,7 @@ def test_xception_takes_331_pixels():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("task", "name"), [entry for entry in EVERY_MODEL if entry not in ONE_OF_EACH_FAMILY])
+@pytest.mark.parametrize(("task", "name"), OTHERS)
 def test_it_predicts_and_has_its_listed_size(task, name):
     keras.backend.clear_session()
     network = build_network(spec_of(task, name))
@@ -65,6 +71,18 @@ def test_it_predicts_and_has_its_listed_size(task, name):
     assert all(np.isfinite(values).all() for values in predictions.values())
     counted = network.variables if task == "detection" else network.variables["backbone"]
     assert millions(tf.nest.flatten(counted)) == pytest.approx(find_model(name, task).million_parameters, rel=0.06)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("task", "name"), OTHERS)
+def test_its_loss_falls_from_its_published_weights(tmp_path, task, name):
+    keras.backend.clear_session()
+    weights = published_weights(name)
+    settings = {"model.name": name, "train.backbone": "frozen", "train.steps": 20}
+    request, done = run_stages(write_squares(tmp_path / "data", task), tmp_path / "root", settings, until="transform")
+    job = Job(request.root, done["transform"], request.settings, weights, None, Progress())
+    first, *_, last = trial(job, str(tmp_path / "trial"), Pruner()).history
+    assert last.loss < first.loss
 
 
 @pytest.mark.heavy
