@@ -43,7 +43,7 @@ SEPARABLE_PYRAMID = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=6
 # What a detector has on top of its backbone, with the parameters that this adds.
 HEADS = {
     "dense": CatalogEntry("dense", 0.4, DENSE_PYRAMID),
-    "separable-dense": CatalogEntry("dense", 0.2, SEPARABLE_PYRAMID),
+    "separable-dense": CatalogEntry("dense", 0.3, SEPARABLE_PYRAMID),
     "two-stage": CatalogEntry("two-stage", 3.2, DENSE_PYRAMID),
     "detr": CatalogEntry("detr", 0.1, least_side=224),
     "bifpn-d0": CatalogEntry("retinanet", 0.3, _bifpn(filters=64, repeats=3)),
