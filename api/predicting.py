@@ -17,11 +17,15 @@ def predict(
     inputs: Location | int | Sequence[Location | int],
     *,
     draw: Location | None = None,
+    crops: Location | None = None,
+    csv: Location | None = None,
     prelabel: Location | None = None,
     to: LabelFormat | None = None,
     min_score: float | None = None,
+    track: bool = False,
+    line: Sequence[float] | None = None,
 ) -> "Predictions":
-    """Run a model on images, videos, their folders, or a camera's index, which it reads until Ctrl-C.
+    """Run a model on images, videos, their folders, or a stream's address or camera's index, until Ctrl-C.
 
     An input that cannot be read raises nothing, and is listed in `skipped`.
 
@@ -33,12 +37,23 @@ def predict(
 
     listed = [inputs] if isinstance(inputs, str | os.PathLike | int) else inputs
     locations = [str(one) if isinstance(one, int) else os.fspath(one) for one in listed]
-    job = PredictJob(model, locations, draw, prelabel, to, min_score)
+    job = PredictJob(
+        model,
+        locations,
+        draw=draw,
+        crops=crops,
+        csv=csv,
+        prelabel=prelabel,
+        to=to,
+        min_score=min_score,
+        track=track,
+        line=line,
+    )
 
     def keep(frame: Result) -> None:
         done.results.append(replace(frame, _image=video.path))  # the pixels of all frames would not fit in memory
 
-    with progress_bar("predict") as progress:
+    with job, progress_bar("predict") as progress:
         done = job.run_images(progress)
         for video in job.inputs.videos:
             try:
@@ -46,6 +61,7 @@ def predict(
             except UnreadableInput as error:
                 done.skipped.append((video.path, error.cause))
             except KeyboardInterrupt:
-                if video.camera is None:
+                if video.is_file:
                     raise
+    done.notes.extend(job.last_notes())
     return done

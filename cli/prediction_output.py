@@ -18,8 +18,19 @@ from shardline.tools.model.predict.job import PredictJob
 from shardline.tools.model.predict.predictions import skipped_entry
 
 
-def run_images(job: PredictJob, as_json: bool) -> bool:
-    """Returns whether all could be read. Beside a video's, their JSON is a line for each."""
+def run_job(job: PredictJob, as_json: bool) -> bool:
+    """Returns whether all of the inputs could be read."""
+    try:
+        with job:
+            are_whole = [_run_images(job, as_json), *(_run_video(job, video, as_json) for video in job.inputs.videos)]
+            return all(are_whole)
+    finally:
+        for note in job.last_notes():
+            err.print(printable(note))
+
+
+def _run_images(job: PredictJob, as_json: bool) -> bool:
+    """Beside a video's, their JSON is a line for each."""
     with progress_bar("predict") if job.inputs.images else nullcontext(Progress()) as progress:
         done = job.run_images(progress)
     if not as_json:
@@ -38,21 +49,21 @@ def run_images(job: PredictJob, as_json: bool) -> bool:
     return not done.skipped
 
 
-def run_video(job: PredictJob, video: Video, as_json: bool) -> bool:
-    """Returns whether all of it could be read. Text has a line wherever the classes or their counts change."""
+def _run_video(job: PredictJob, video: Video, as_json: bool) -> bool:
+    """Text has a line wherever the classes, their counts or the tracks change, and ends with the totals."""
     frames = 0
-    last_labels = None
+    last: Result | None = None
 
     def print_frame(result: Result) -> None:
-        nonlocal frames, last_labels
+        nonlocal frames, last
         if as_json:
             _print_line(result.to_dict())
-        elif sorted(result.labels) != last_labels:
+        elif last is None or sorted(_names(result)) != sorted(_names(last)):
             out.print(printable(f"{video.path}, frame {result.frame} at {result.seconds:.2f} s: {_summary(result)}"))
-        last_labels = sorted(result.labels)
+        last = result
         frames += 1
 
-    if video.camera is not None:
+    if not video.is_file:
         err.print(f"Reading {video.path} until Ctrl-C")
     started = time.perf_counter()
     try:
@@ -65,6 +76,9 @@ def run_video(job: PredictJob, video: Video, as_json: bool) -> bool:
         err.print(printable(f"Error: {error}"), style="red")
         return False
     finally:
+        if last is not None and last.totals is not None and not as_json:
+            for total in _totals(last) or ["nothing found"]:
+                out.print(printable(f"{video.path}, in all: {total}"))
         if frames:
             rate = frames / (time.perf_counter() - started)
             drawn = f", drawn in {job.drawings[video.path]}" if job.drawings else ""
@@ -76,10 +90,26 @@ def _print_line(entry: dict[str, Any]) -> None:
     print(json.dumps(entry) + "\n", end="", flush=True)  # in one piece, so that it is whole after Ctrl-C
 
 
+def _names(result: Result) -> list[str]:
+    if result.track_ids is None:
+        return result.labels
+    return [f"#{track_id} {label}" for track_id, label in zip(result.track_ids, result.labels, strict=True)]
+
+
 def _summary(result: Result) -> str:
     """For example "2 × cat (best 0.91), dog 0.75"."""
+    names = _names(result)
     parts = []
-    for label, count in Counter(result.labels).items():
-        best = result.scores[result.labels.index(label)]
-        parts.append(caption(label, best) if count == 1 else f"{count} × {label} (best {best:.2f})")
+    for name, count in Counter(names).items():
+        best = result.scores[names.index(name)]
+        parts.append(caption(name, best) if count == 1 else f"{count} × {name} (best {best:.2f})")
     return ", ".join(parts) or "nothing found"
+
+
+def _totals(result: Result) -> list[str]:
+    """For example "3 × cat; crossings: 1 left, 2 right"."""
+    lines = []
+    for label, total in (result.totals or {}).items():
+        ways = ", ".join(f"{counts.get(label, 0):,} {way}" for way, counts in (result.crossings or {}).items())
+        lines.append(f"{total:,} × {label}" + (f"; crossings: {ways}" if ways else ""))
+    return lines

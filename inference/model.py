@@ -13,8 +13,9 @@ from shardline.core.data.dataset import TaskName
 from shardline.core.data.instances import Instances
 from shardline.core.images import IMAGE_SUFFIXES
 from shardline.inference import runtimes
+from shardline.inference.counting import Line
 from shardline.inference.inputs import ImageInput, list_folder, path_of
-from shardline.inference.predicting import check_min_score, predict_frames, predict_images
+from shardline.inference.predicting import check_min_score, check_tracking, predict_frames, predict_images
 from shardline.inference.result import Result
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.video.kinds import refuse_stream
@@ -88,18 +89,29 @@ class Model:
         results = [result for result, _ in predict_images(self._shared, named, min_score)]
         return results[0] if not is_list and named[0][1] is images else results
 
-    def stream(self, source: str | os.PathLike[str] | int, *, min_score: float | None = None) -> Iterator[Result]:
-        """A result for each frame of a video file, or of the camera with this index, with its `frame` and `seconds`.
+    def stream(
+        self,
+        source: str | os.PathLike[str] | int,
+        *,
+        min_score: float | None = None,
+        track: bool = False,
+        line: Sequence[float] | None = None,
+    ) -> Iterator[Result]:
+        """A result for each frame of a video file, an RTSP or HTTP address, or the camera with this index.
 
-        A camera skips the frames that the loop is too slow for. Raises `InputError` if the source cannot be read; a
-        video that is cut off gives its frames first.
+        `track` gives them `track_ids` and `totals`. A `line`, as x1, y1, x2 and y2 in pixels, adds `crossings` too.
+        A live source skips the frames that the loop is too slow for. Raises `InputError` if the source cannot be read;
+        a video that is cut off gives its frames first.
 
         >>> [found.seconds for found in model.stream("clip.mp4") if "cat" in found.labels]
         """
         check_min_score(min_score)
+        ends = None if line is None else Line.parse(line)
+        track = track or line is not None
+        if track:
+            check_tracking(self._shared)
         with open_frames(source if isinstance(source, int) else os.fspath(source)) as video:
-            for result, _ in predict_frames(self._shared, video, min_score):
-                yield result
+            yield from predict_frames(self._shared, video, min_score, track, ends)
 
     def __repr__(self) -> str:
         return f"<Model for {self.task} of {len(self.labels)} classes, from {self.path}>"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from importlib import import_module
 from itertools import islice
 
 import numpy as np
@@ -10,12 +11,14 @@ from shardline.core import storage
 from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.images import Size
-from shardline.inference.batches import BATCH_SIZE, decoded_batches
+from shardline.core.libraries import require
+from shardline.inference.batches import decoded_batches
+from shardline.inference.counting import Line
 from shardline.inference.inputs import ImageInput, path_of, read_pixels
 from shardline.inference.result import Result
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.unreadable import UnreadableInput
-from shardline.inference.video.frames import FrameSource
+from shardline.inference.video.frames import Frame, FrameSource
 
 WithPixels = tuple[Result, np.ndarray]  # the upright pixels spare whoever draws a second decoding
 
@@ -42,7 +45,7 @@ def predict_images(
             return np.zeros((1, 1, 3), np.uint8)  # it keeps the image's place in its batch
 
     indices = iter(range(len(images)))
-    for batch in decoded_batches(read, range(len(images))):
+    for batch in decoded_batches(read, range(len(images)), size=runtime.batch_size):
         readable = {}
         for index, pixels in zip(islice(indices, len(batch)), batch, strict=True):
             if on_unreadable and index in errors:
@@ -56,17 +59,35 @@ def predict_images(
             yield result_of(runtime, prediction, min_score, pixels.shape[:2], path_of(image), lasting), pixels
 
 
-def predict_frames(runtime: Runtime, video: FrameSource, min_score: float | None) -> Iterator[WithPixels]:
-    """Nothing is kept from one batch to the next."""
-    for frames in video.batches(BATCH_SIZE):
+def predict_frames(
+    runtime: Runtime, video: FrameSource, min_score: float | None, track: bool = False, line: Line | None = None
+) -> Iterator[Result]:
+    """Each result keeps its frame's pixels. Tracking needs a `check_tracking` first."""
+
+    def frame_result(frame: Frame, prediction: Instances, min_score: float | None) -> Result:
+        result = result_of(runtime, prediction, min_score, frame.pixels.shape[:2], video.name, frame.pixels)
+        return replace(result, frame=frame.index, seconds=frame.time)
+
+    predicted = _predicted(runtime, video, line)
+    if not track:
+        yield from (frame_result(frame, prediction, min_score) for frame, prediction in predicted)
+        return
+    from shardline.inference.tracking import Tracker
+
+    tracker = Tracker(runtime.card.spec.labels, _thresholds(runtime, min_score), float(video.rate), line)
+    for frame, answers, counts in tracker.follow(predicted, video.is_live):
+        yield replace(frame_result(frame, answers, 0), _counts=counts)
+
+
+def _predicted(runtime: Runtime, video: FrameSource, line: Line | None) -> Iterator[tuple[Frame, Instances]]:
+    for frames in video.batches(runtime.batch_size):
         for frame in frames:
             height, width, _ = frame.pixels.shape
             runtime.require_size(video.name, height, width, "Scale it down, or crop it.")
-        predictions = runtime.predict([frame.pixels for frame in frames])
-        for frame, prediction in zip(frames, predictions, strict=True):
-            # This is a tracker's place: the frames come in order, and the thresholds have not yet dropped weak boxes.
-            result = result_of(runtime, prediction, min_score, frame.pixels.shape[:2], video.name, frame.pixels)
-            yield replace(result, frame=frame.index, seconds=frame.time), frame.pixels
+            if line and not line.enters(height, width):
+                cause = f"the line lies outside its frames of {width}×{height} pixels"
+                raise UnreadableInput(video.name, cause, "Correct --line.")
+        yield from zip(frames, runtime.predict([frame.pixels for frame in frames]), strict=True)
 
 
 def result_of(
@@ -74,10 +95,32 @@ def result_of(
 ) -> Result:
     """What reaches the model's own thresholds, or `min_score` if that is given. The result keeps `image` to draw on."""
     spec = runtime.card.spec
-    thresholds = runtime.card.thresholds if min_score is None else dict.fromkeys(spec.labels, min_score)
-    answers = runtime.task.answers(prediction, thresholds)
+    answers = runtime.task.answers(prediction, _thresholds(runtime, min_score))
     labels = [spec.labels[class_id] for class_id in answers.classes.tolist()]
     return Result(answers, labels, *size, file, image, spec.white_level)
+
+
+def _thresholds(runtime: Runtime, min_score: float | None) -> dict[int, float]:
+    return runtime.card.thresholds if min_score is None else dict.fromkeys(runtime.card.spec.labels, min_score)
+
+
+def require_boxes(runtime: Runtime, flag: str) -> None:
+    if runtime.card.spec.task != "detection":
+        raise bad_input(flag, "a classifier finds no boxes", "Give a detector.")
+
+
+def check_tracking(runtime: Runtime) -> None:
+    require_boxes(runtime, "--track")
+    require("trackers")
+    try:
+        import_module("shardline.inference.tracking")
+    except ImportError as error:
+        if "cannot open shared object file" not in str(error):
+            raise
+        cause = f"the opencv-python that came with the trackers package needs a desktop's libraries ({error})"
+        raise bad_input(
+            "--track", cause, "Run: pip install --force-reinstall --no-deps opencv-python-headless"
+        ) from None
 
 
 def check_min_score(min_score: float | None) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from shardline.core.data.instances import SWAP_AXES, Instances
+from shardline.inference.counting import SEEN, Counts
 from shardline.inference.drawing import draw_answers
 from shardline.inference.inputs import ImageInput, read_pixels
 from shardline.tasks.review import caption
@@ -32,6 +33,7 @@ class Result:
     _white_level: float | None
     frame: int | None = None
     seconds: float | None = None
+    _counts: Counts | None = None
 
     @property
     def boxes(self) -> np.ndarray:
@@ -49,6 +51,23 @@ class Result:
         return self.instances.classes.astype(np.int64)
 
     @property
+    def track_ids(self) -> np.ndarray | None:
+        """With `track`, N numbers from 1. An object keeps its number from frame to frame."""
+        return self.instances.track_ids
+
+    @property
+    def totals(self) -> dict[str, int] | None:
+        """With `track`, how many objects of each class have been seen so far."""
+        return self._counts.by_label(SEEN) if self._counts else None
+
+    @property
+    def crossings(self) -> dict[str, dict[str, int]] | None:
+        """With `line`, the crossings of each class so far: `left` and `right`, or `up` and `down`."""
+        if not self._counts or not self._counts.line:
+            return None
+        return {direction: self._counts.by_label(direction) for direction in self._counts.line.directions}
+
+    @property
     def label(self) -> str | None:
         """A classifier's answer, or the class of the best detection. None if nothing scored high enough."""
         return self.labels[0] if self.labels else None
@@ -60,16 +79,33 @@ class Result:
 
     def draw(self) -> Image.Image:
         """A copy of the upright image with the answers drawn on it. It reads the file or the array again."""
-        return draw_answers(read_pixels(self._image, self._white_level), self.instances, self.labels)
+        return draw_answers(read_pixels(self._image, self._white_level), self.instances, self.labels, self._counts)
+
+    def crops(self) -> list[Image.Image]:
+        """What is inside each box. Like `draw`, it reads the file or the array again.
+
+        >>> found.crops()[0].save("best.png")
+        """
+        pixels = read_pixels(self._image, self._white_level)
+        size = np.array([self.width, self.height])
+        corners = self.boxes.round().astype(int)
+        starts = corners[:, :2].clip(0, size - 1)
+        ends = corners[:, 2:].clip(starts + 1, size)
+        return [Image.fromarray(pixels[y1:y2, x1:x2]) for (x1, y1), (x2, y2) in zip(starts, ends, strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
-        """The image's entry in `predict --json`, where a box is ymin, xmin, ymax and xmax in 0–1."""
+        """Its entry in `predict --json`, where `xyxy` is as in `boxes`, and `box` is ymin, xmin, ymax, xmax in 0–1."""
         columns = {"label": self.labels, "id": self.class_ids.tolist(), "score": self.scores.tolist()}
         if self.instances.boxes is not None:
             columns["box"] = self.instances.boxes.tolist()
+            columns["xyxy"] = self.boxes.astype(float).round(2).tolist()
+        if self.track_ids is not None:
+            columns["track"] = self.track_ids.tolist()
         predictions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         moment = {} if self.seconds is None else {"frame": self.frame, "time": round(self.seconds, 6)}
-        return {"file": self.file, **moment, "height": self.height, "width": self.width, "predictions": predictions}
+        entry = {"file": self.file, **moment, "height": self.height, "width": self.width, "predictions": predictions}
+        counts = {"totals": self.totals, "crossings": self.crossings}
+        return entry | {key: value for key, value in counts.items() if value is not None}
 
     def __len__(self) -> int:
         return len(self.instances)

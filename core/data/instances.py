@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 SWAP_AXES = [1, 0, 3, 2]  # as an index into corners, it exchanges x and y
+SAME_OBJECT_IOU = 0.7
 
 
 class Box(NamedTuple):
@@ -53,6 +54,7 @@ class Instances:
     scores: np.ndarray | None = None  # in 0–1, from a model
     difficult: np.ndarray | None = None  # these two are flags, from people's labels
     crowd: np.ndarray | None = None
+    track_ids: np.ndarray | None = None  # from a tracker: an object keeps its number from frame to frame
 
     @classmethod
     def of(cls, rows: Iterable[Sequence[Any]]) -> Self:
@@ -127,6 +129,19 @@ class Instances:
 
     def relabelled(self, new_labels: Mapping[Any, Any]) -> Self:
         return replace(self, classes=_class_array([new_labels[label] for label in self.classes.tolist()]))
+
+    def one_for_each_object(self) -> Self:
+        """A detector suppresses overlaps only within a class, so it may name one object twice. The first name stays."""
+        if self.boxes is None:
+            return self
+        starts, ends = self.boxes[:, :2], self.boxes[:, 2:]
+        shared = (np.minimum(ends[:, None], ends) - np.maximum(starts[:, None], starts)).clip(min=0).prod(axis=2)
+        areas = self.sizes.prod(axis=1)
+        repeats = np.triu(shared > SAME_OBJECT_IOU * (areas[:, None] + areas - shared), k=1)
+        kept = np.ones(len(self), bool)
+        for row in np.flatnonzero(repeats.any(axis=1)):
+            kept &= ~(repeats[row] & kept[row])
+        return self[kept]
 
     def clipped(self) -> Self:
         """With the corners kept in 0–1. `np.clip` may lose the sign of a zero, which fingerprints see."""

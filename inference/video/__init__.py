@@ -1,1 +1,1 @@
-"""Frames from video files and cameras, and video files from frames. It needs no TensorFlow."""
+"""Frames from video files, streams and cameras, and video files from frames. It needs no TensorFlow."""

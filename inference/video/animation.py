@@ -38,7 +38,7 @@ class Animation(Recording):
         super().__init__(name, cleanup)
         self._image = image
 
-    def _frames(self) -> Iterator[Frame]:
+    def frames(self) -> Iterator[Frame]:
         image = self._image
         first = int(image.info.get("default_image", 0))  # a PNG may begin with a still for viewers that cannot play it
         milliseconds = 0.0

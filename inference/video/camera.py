@@ -22,6 +22,7 @@ _SILENT = 0  # a log level
 
 class Camera:
     frame_count = 0
+    is_live = True
 
     def __init__(self, index: int, cleanup: ExitStack) -> None:
         self.name = f"camera {index}"
@@ -38,7 +39,7 @@ class Camera:
 
     def batches(self, size: int) -> Iterator[list[Frame]]:
         """Only ever the latest frame: a model that is slower than the camera skips frames, and does not fall behind."""
-        latest = self._cleanup.enter_context(ReadAhead(self._frames(), capacity=1, drop_oldest=True))
+        latest = self._cleanup.enter_context(ReadAhead(self._frames(), capacity=1, patience=0))
         return ([frame] for frame in latest)
 
     def _frames(self) -> Iterator[Frame]:

@@ -1,4 +1,4 @@
-"""What a video file and a camera have in common."""
+"""What a video file, a stream and a camera have in common."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,11 +18,12 @@ class Frame:
 
 
 class FrameSource(Protocol):
-    """An open video file or camera."""
+    """An open video file, stream or camera."""
 
     name: str
     rate: Fraction  # frames/s on average
     frame_count: int  # an estimate, or 0 if there is none
+    is_live: bool
 
     def batches(self, size: int) -> Iterator[list[Frame]]:
         """The frames in order, at most `size` at a time. Another thread decodes the next ones meanwhile."""

@@ -1,6 +1,7 @@
 """Produce items in another thread, a bounded number ahead of their use."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Generic, Self, TypeVar
@@ -11,13 +12,14 @@ Item = TypeVar("Item")
 class ReadAhead(Generic[Item]):
     """Iterates over `items` while its context is open. An error in them is raised after the items before it.
 
-    At most `capacity` items wait. Then the thread pauses or, with `drop_oldest`, carries on and discards the oldest.
+    At most `capacity` items wait. Then the thread pauses. With `patience`, it discards the oldest item and carries on
+    once that many seconds have passed since it added the one before.
     """
 
-    def __init__(self, items: Iterator[Item], capacity: int, drop_oldest: bool = False) -> None:
+    def __init__(self, items: Iterator[Item], capacity: int, patience: float | None = None) -> None:
         self._items = items
         self._waiting: deque[Item] = deque(maxlen=capacity)
-        self._drop_oldest = drop_oldest
+        self._patience = patience
         self._changed = threading.Condition()
         self._ended = False
         self._error: Exception | None = None
@@ -44,21 +46,21 @@ class ReadAhead(Generic[Item]):
             return self._waiting.popleft()
 
     def _produce(self) -> None:
+        added = 0.0
         try:
             for item in self._items:
+                timeout = None if self._patience is None else added + self._patience - time.monotonic()
                 with self._changed:
-                    self._changed.wait_for(lambda: self._has_room() or self._ended)
+                    self._changed.wait_for(lambda: len(self._waiting) != self._waiting.maxlen or self._ended, timeout)
                     if self._ended:
                         return
                     self._waiting.append(item)
+                    added = time.monotonic()
                     self._changed.notify_all()
         except Exception as error:
             self._error = error
         finally:
             self._end()
-
-    def _has_room(self) -> bool:
-        return self._drop_oldest or len(self._waiting) != self._waiting.maxlen
 
     def _end(self) -> None:
         with self._changed:

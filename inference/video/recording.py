@@ -19,6 +19,7 @@ class Recording(ABC):
 
     rate = USUAL_RATE
     frame_count = 0
+    is_live = False
 
     def __init__(self, name: str, cleanup: ExitStack) -> None:
         self.name = name
@@ -29,13 +30,13 @@ class Recording(ABC):
         return self._cleanup.enter_context(ReadAhead(self._batches(size), BATCHES_AHEAD))
 
     @abstractmethod
-    def _frames(self) -> Iterator[Frame]:
+    def frames(self) -> Iterator[Frame]:
         """Those that can be read. It sets `_damaged` if the file should have more."""
 
     def _batches(self, size: int) -> Iterator[list[Frame]]:
         batch: list[Frame] = []
         count = 0
-        for frame in self._frames():
+        for frame in self.frames():
             batch.append(frame)
             count += 1
             height, width, _ = frame.pixels.shape

@@ -1,9 +1,7 @@
 """Write frames as H.264 in MP4, which browsers and phones play."""
 
-import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from fractions import Fraction
 
 import av
@@ -11,8 +9,8 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
-from shardline.core import storage
 from shardline.core.parallel.signals import stop_deferred
+from shardline.core.storage.growing import growing_file
 
 TICK = Fraction(1, 90_000)  # seconds; the usual frame rates all take a whole number of these
 KEY_FRAME_INTERVAL = 60
@@ -25,11 +23,7 @@ _H264_OPTIONS = {"preset": "veryfast", "crf": "21", "bf": "0"}
 @contextmanager
 def write_video(location: str, rate: Fraction, comment: str = "") -> Iterator["VideoWriter"]:
     """However the context ends, the file has the frames that were written. Without any frames there is no file."""
-    with ExitStack() as cleanup:
-        path = location
-        if storage.is_remote(location):
-            path = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory()), "video.mp4")
-        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+    with growing_file(location) as path:
         container = av.open(f"file:{path}", "w", format="mp4", options=_MP4_OPTIONS)
         container.metadata["comment"] = comment
         writer = VideoWriter(container, rate)
@@ -38,8 +32,6 @@ def write_video(location: str, rate: Fraction, comment: str = "") -> Iterator["V
         finally:
             with stop_deferred():
                 writer.close()
-                if path != location and os.path.exists(path):
-                    storage.copy_file(path, location)
 
 
 class VideoWriter:

@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 from videos import read_frames, save_animation, save_video
 
 from shardline.cli.main import app
-from shardline.core.errors import InputError
 from shardline.inference import runtimes
 
 RED_THEN_BLUE = [square("red"), square("blue")]
@@ -86,12 +85,6 @@ def test_a_very_wide_video_is_drawn():
     save_video("belt.mkv", [square(height=20, width=20_000)], codec="ffv1")
     predict("belt.mkv", "--draw", "drawn")
     assert read_frames("drawn/belt.mp4")[0].pixels.shape == (16, 16_384, 3)
-
-
-@pytest.mark.parametrize("scheme", ["rtsp", "RTMP", "http"])
-def test_a_network_stream_is_refused_as_one(scheme):
-    with pytest.raises(InputError, match=rf"^{scheme}://…: this is a network stream"):
-        predict(f"{scheme}://viewer:made-up@127.0.0.1:9/1?key=made-up")
 
 
 def test_a_usage_error_shows_no_password():

@@ -37,11 +37,9 @@ def test_predict_leads_from_a_video_to_stream(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [str, Path])
-def test_a_network_stream_is_refused_without_its_address(kind):
-    model = shardline.Model(SquareFinder())
-    for call in (model.predict, lambda address: next(model.stream(address))):
-        with pytest.raises(shardline.InputError, match=r"^rtsp://…: this is a network stream"):
-            call(kind("rtsp://viewer:made/up@1@127.0.0.1:9/secret-key"))
+def test_predict_leads_from_an_address_to_stream_without_showing_its_secrets(kind):
+    with pytest.raises(shardline.InputError, match=r"^rtsp://127.0.0.1:9: this is a network stream .*model\.stream"):
+        shardline.Model(SquareFinder()).predict(kind("rtsp://viewer:made-up@1@127.0.0.1:9/secret-key"))
 
 
 def test_arrays_and_frames_have_the_limits_of_image_files(tmp_path):

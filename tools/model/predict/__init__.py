@@ -1,1 +1,1 @@
-"""`predict`: a `job` finds the `inputs`, runs the model on them, and writes `drawings` and `prelabels`."""
+"""`predict`: a `job` runs the model on the `inputs`, and writes `drawings`, `crops`, a `table` and `prelabels`."""

@@ -9,7 +9,7 @@ from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.tools.model.predict.inputs import ImageFile, Inputs, Video
 
-DRAWING_QUALITY = 90
+JPEG_QUALITY = 90
 LONGEST_JPEG_SIDE = 65_500
 MARK = "Drawn by Shardline, which may replace this file"  # a drawing's comment
 HEADER_BYTES = 4096  # the comment is among these, in a JPEG and in an MP4
@@ -18,7 +18,7 @@ HEADER_BYTES = 4096  # the comment is among these, in a JPEG and in an MP4
 def drawing_paths(inputs: Inputs, folder: str) -> dict[str, str]:
     """Where each input's drawing goes, by the input's path. It replaces no file but an earlier drawing."""
     sources: list[ImageFile | Video] = [*inputs.images, *inputs.videos]
-    originals = {os.path.realpath(storage.absolute(source.path)) for source in sources}
+    originals = {os.path.realpath(storage.absolute(source.path)) for source in sources if source.is_file}
     paths: dict[str, str] = {}
     taken = set()  # in lower case, as some disks compare names
     for source in sources:
@@ -49,8 +49,8 @@ def _may_write(path: str) -> bool:
         return False
 
 
-def write_drawing(drawing: Image.Image, path: str) -> None:
-    drawing.thumbnail((LONGEST_JPEG_SIDE, LONGEST_JPEG_SIDE))
+def as_jpeg(image: Image.Image, comment: str = "") -> bytes:
+    image.thumbnail((LONGEST_JPEG_SIDE, LONGEST_JPEG_SIDE))
     jpeg = io.BytesIO()
-    drawing.save(jpeg, "JPEG", quality=DRAWING_QUALITY, subsampling=0, comment=MARK)
-    storage.write_bytes(path, jpeg.getvalue())
+    image.save(jpeg, "JPEG", quality=JPEG_QUALITY, subsampling=0, comment=comment)
+    return jpeg.getvalue()

@@ -9,12 +9,8 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-from pycocotools import mask
-
 from shardline.core import storage
 from shardline.core.data.dataset import TaskName
-from shardline.core.data.instances import Instances
 from shardline.core.data.sources import Source
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted, quoted
@@ -31,7 +27,6 @@ from shardline.tools.model.predict.labelled import find_labelled, real_path
 
 DEFAULT_FORMATS: dict[TaskName, str] = {"detection": "voc", "classification": "folders"}
 HISTORY = ".prelabelled"  # the MD5 of each image that has ever been pre-labelled into the folder
-SAME_OBJECT_IOU = 0.7
 
 
 class Prelabels:
@@ -90,7 +85,7 @@ class Prelabels:
         if self._format.labels_are_folders:  # there is no room for other folders
             name = name.replace("/", "-")
             names = {class_id: folder_name(label) for class_id, label in names.items()}
-        guesses = _one_for_each_object(result.instances).relabelled(names)
+        guesses = result.instances.one_for_each_object().relabelled(names)
         annotated = annotated_in_pixels(name, Source(location), guesses, (result.width, result.height), decimals=2)
         annotated.unchecked = True  # this keeps it out of the eval split until a person has saved its labels again
         files = {path: content for path, content in self._write([annotated]).items() if path not in self._shared_files}
@@ -164,19 +159,6 @@ def _choose_format(name: str | None, task: TaskName) -> Format:
         fix = f"Use --prelabel DIR, with --to {' or '.join(formats)}."
         raise bad_input(quoted(name), f"Shardline writes no labels for {task} in this format", fix)
     return formats[name]
-
-
-def _one_for_each_object(answers: Instances) -> Instances:
-    """A detector suppresses overlaps only within a class, so it may name one object twice. The best name stays."""
-    if answers.boxes is None:
-        return answers
-    sized = np.hstack([answers.boxes[:, :2], answers.sizes]).astype(float)
-    ious = mask.iou(sized, sized, len(answers) * [False])
-    kept: list[int] = []
-    for row in range(len(answers)):
-        if (ious[row, kept] < SAME_OBJECT_IOU).all():
-            kept.append(row)
-    return answers[kept]
 
 
 def _distinct_names(images: list[ImageFile], folder: str) -> dict[str, str]:
