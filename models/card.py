@@ -10,6 +10,7 @@ from shardline.core.data.label_map import format_label_map
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import AugmentSettings, GateSettings, TrainSettings
 from shardline.core.storage.stored import Stored
+from shardline.models.backbones.dinov2 import shrunk_input
 from shardline.models.recorded import require_intact
 from shardline.models.spec import NetworkSpec
 
@@ -34,6 +35,13 @@ class ModelCard(Stored):
     records: str = ""  # the keys of the artifacts that it was trained and scored on
     examples: str = ""
     thresholds: dict[int, float] = {}  # noqa: RUF012
+
+    @field_validator("spec", mode="before")
+    @classmethod
+    def _say_what_an_earlier_backbone_sees(cls, spec: Any) -> Any:
+        if isinstance(spec, dict) and spec.get("architecture") == "token-classifier" and "backbone_size" not in spec:
+            return spec | {"backbone_size": [shrunk_input(side) for side in spec["image_size"]]}
+        return spec
 
     @field_validator("settings")
     @classmethod

@@ -12,7 +12,10 @@ LEAST_SIDE_FOR_TRANSFORMER = 192  # the longer side, in pixels: twelve patches
 TWO_STAGE = "two-stage-resnet18"
 MOST_BOXES_FOR_TWO_STAGES = 10  # in an image; each takes a pass of the second stage
 LEAST_LEAD = 0.02  # in trial accuracy, by which a ResNet has to win
-GOOD_ENOUGH = 0.96  # a trial accuracy past which the other backbone has nothing to add
+GOOD_ENOUGH = 0.96  # a trial accuracy past which the other backbone, or more pixels, have nothing to add
+# More pixels take up to five times the work. They have to gain this much, or mend this share of the trial's errors.
+LEAST_GAIN_OF_PIXELS = 0.05
+LEAST_MENDED_BY_PIXELS = 0.4
 
 
 class Choice(NamedTuple):
@@ -43,9 +46,15 @@ def after_trial(choice: Choice, transformer_accuracy: float, resnet_accuracy: fl
         winner, reason = choice.challenger, "it tells the classes apart well enough, and costs less"
     elif resnet_accuracy >= transformer_accuracy + LEAST_LEAD:
         winner, reason = choice.challenger, "it tells the classes apart better"
+    elif transformer_accuracy >= resnet_accuracy + LEAST_LEAD:
+        winner, reason = choice.name, "it tells the classes apart better"
     else:
         winner, reason = choice.name, "it suits most objects, and ResNet-18 was not clearly better"
     return Choice(winner, f"{reason}; in a short trial, DINOv2's features named {figures}")
+
+
+def more_pixels_pay(accuracy: float, with_more: float) -> bool:
+    return with_more - accuracy >= min(LEAST_GAIN_OF_PIXELS, LEAST_MENDED_BY_PIXELS * (1 - accuracy))
 
 
 def possible_choices(image_size: tuple[int, int] | None) -> list[str]:

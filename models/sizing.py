@@ -22,7 +22,17 @@ SIZE_STEP = math.lcm(*(stride for backbone in BACKBONES.values() for stride in b
 WANTED_SMALL_BOX = {"fast": 40, "accurate": 48}  # the tenth percentile of all boxes
 WANTED_SMALLEST_CLASS = {"fast": 22, "accurate": 26}  # the median of the class with the smallest boxes
 DETECTION_SIDES = {"fast": (256, 544), "accurate": (288, 640)}
-CLASSIFICATION_SIDES = {"fast": (128, 224), "accurate": (128, 288)}
+CLASSIFICATION_SIDES = (128, 336)  # of the records. Only a transformer reads that much, and only where it pays
+TRANSFORMERS = {name for name, backbone in BACKBONES.items() if len(backbone.strides) == 1}
+
+
+class _UsualSides(NamedTuple):
+    convolutional: int
+    transformer: int  # whole patches of 14 pixels
+
+
+_USUAL_SIDES = _UsualSides(224, 154)
+_USUAL_SIDES_OF_ACCURATE = _UsualSides(288, 196)
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,18 @@ def choose_image_size(dataset: Dataset, settings: Settings) -> Size:
     """`model.image_size` if it is set. Detectors round it up to whole cells of the coarsest backbone level."""
     rule = _RULES[dataset.task]
     height, width = settings.model.image_size or rule.choose(dataset.split_view("train"), settings.preset)
-    return round_up(height, rule.step), round_up(width, rule.step)
+    size = round_up(height, rule.step), round_up(width, rule.step)
+    name = settings.model.name
+    if dataset.task == "classification" and name and name not in TRANSFORMERS and not settings.model.image_size:
+        return usual_input(size, name, settings.preset)  # no trial will ask for more
+    return size
+
+
+def usual_input(size: Size, model_name: str, preset: str) -> Size:
+    """What a classifier reads of records of this size, unless more pixels are known to pay."""
+    sides = _USUAL_SIDES_OF_ACCURATE if preset == "accurate" else _USUAL_SIDES
+    side = sides.transformer if model_name in TRANSFORMERS else sides.convolutional
+    return min(size, (side, side))
 
 
 def box_sizes(examples: Sequence[Example], size: Size, tiling: Tiling | None = None) -> np.ndarray:
@@ -94,7 +115,7 @@ def round_up(side: float, step: int = SIZE_STEP) -> int:
 
 def _classifier_size(examples: Sequence[Example], preset: str) -> Size:
     usual_side = float(np.median([min(example.height, example.width) for example in examples]))
-    side = side_within(usual_side, CLASSIFICATION_SIDES[preset])
+    side = side_within(usual_side, CLASSIFICATION_SIDES)
     return side, side
 
 

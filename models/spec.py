@@ -56,6 +56,7 @@ class NetworkSpec(BaseModel, frozen=True):
     backbone: str
     labels: dict[int, str]
     image_size: tuple[int, int]
+    backbone_size: tuple[int, int] | None = None  # to which a token classifier of an earlier release shrinks its input
     garden_layout: bool = False  # Model Garden's own layers and padding, which its checkpoints were trained with
     pyramid: Pyramid | None = None
     anchors: Anchors | None = None

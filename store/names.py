@@ -20,7 +20,10 @@ class ChosenModel(Stored):
 
 
 class ChosenSize(Stored):
-    """The image size and tiling that the first data under this name led to, for one preset."""
+    """The image size and tiling that the first data under this name led to, for one preset.
+
+    A classifier may have two: that of its records, and that of its network's input.
+    """
 
     image_size: tuple[int, int]
     tiling: Tiling | None = None

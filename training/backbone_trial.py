@@ -1,62 +1,122 @@
-"""A short trial of a frozen backbone: how well a linear probe on its features tells the data's classes apart."""
+"""A short trial of frozen backbones: how well a linear probe on their features tells the data's classes apart."""
 
 import io
 from collections import defaultdict
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from shardline.core.data.instances import Instances
+from shardline.core.images import Size
 from shardline.core.progress import Progress
-from shardline.core.settings.schema import ModelSettings
+from shardline.core.settings.schema import Settings
 from shardline.models.catalog import spec_for
-from shardline.models.networks.build import build_network
-from shardline.models.weights.restore import restore
-from shardline.models.weights.source import find_weights
+from shardline.models.weights.source import Weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
+from shardline.training.devices.accelerator import find_tpu
 from shardline.training.inputs.objects import labelled_images
-from shardline.training.probe import NEVER_HELD_OUT, linear_probe
+from shardline.training.plan import backbone_mode
 
-SIDE = 128
+if TYPE_CHECKING:
+    from shardline.training.devices.hardware import Hardware
+
 MOST_RECORDS = 1000  # of each split are looked through
-MOST_CLASSES = 10
+# Only among many classes are there some that look alike, and those show whether a classifier needs more pixels.
+MOST_CLASSES = {"detection": 10, "classification": 25}
 SAMPLES = {"train": 120, "eval": 80}  # shared equally among the classes
 LEAST_PER_CLASS = 2  # in each split
 SHRINKAGE = 0.15
 
 
 class Sample(NamedTuple):
-    pixels: np.ndarray  # [sample, SIDE, SIDE, 3]: whole images, or the squares around boxes
-    classes: np.ndarray
+    images: list[Image.Image]  # whole, or the squares around boxes
+    classes: np.ndarray  # numbered from 0 without gaps
     is_train: np.ndarray
 
 
-def draw_sample(records: Records, root: Root) -> Sample | None:
-    """From the most common classes. None unless two of them are in both splits."""
-    objects = {split: _objects_by_class(records, root, split) for split in SAMPLES}
-    usable = [
-        label for label in records.labels if all(len(objects[split][label]) >= LEAST_PER_CLASS for split in SAMPLES)
-    ]
-    labels = sorted(usable, key=lambda label: -len(objects["train"][label]))[:MOST_CLASSES]
-    if len(labels) < 2:
-        return None
-    rows = []
-    for split, count in SAMPLES.items():
-        for label in labels:
-            chosen = objects[split][label][: count // len(labels)]
-            rows += [(_pixels(*found), label, split == "train") for found in chosen]
-    return Sample(*map(np.array, zip(*rows, strict=True)))
+class Trial:
+    """Nothing is read or loaded until it is asked for, and nothing is computed twice."""
 
+    def __init__(self, records: Records, root: Root, settings: Settings, progress: Progress) -> None:
+        self.records = records
+        self.settings = settings
+        self._root = root
+        self._progress = progress
+        self.accuracies: dict[tuple[Weights, Size], float] = {}  # so far
 
-def probe_accuracy(backbone: str, sample: Sample, progress: Progress) -> float:
-    """On the sample's eval part: the better of going by content alone, and by content and layout."""
-    features = _embed(backbone, sample.pixels, progress)
-    content = _unit_rows(features["content"])
-    both = np.hstack([content, _unit_rows(features["layout"])]) / 2**0.5
-    return max(_accuracy(content, sample), _accuracy(both, sample))
+    @cached_property
+    def sample(self) -> Sample | None:
+        """From the most common classes. None unless two of them are in both splits."""
+        records = self.records
+        records.require_intact(self._root)  # a name keeps what the trial leads to
+        objects = {split: _objects_by_class(records, self._root, split) for split in SAMPLES}
+        usable = [
+            label for label in records.labels if all(len(objects[split][label]) >= LEAST_PER_CLASS for split in SAMPLES)
+        ]
+        labels = sorted(usable, key=lambda label: -len(objects["train"][label]))[: MOST_CLASSES[records.task]]
+        if len(labels) < 2:
+            return None
+        rows = []
+        for split, count in SAMPLES.items():
+            for number, label in enumerate(labels):
+                chosen = objects[split][label][: count // len(labels)]
+                rows += [(_cut_out(*found), number, split == "train") for found in chosen]
+        images, classes, is_train = zip(*rows, strict=True)
+        return Sample(list(images), np.array(classes), np.array(is_train))
+
+    def accuracy(self, weights: Weights, size: Size) -> float:
+        """The better of going by content alone, and by content and layout. There has to be a `sample`."""
+        assert self.sample
+        if (weights, size) not in self.accuracies:
+            resized = (image.resize(size[::-1], Image.Resampling.BILINEAR) for image in self.sample.images)
+            pixels = np.stack([np.asarray(image) for image in resized])
+            features = self._embed(weights, size, pixels)
+            content = _unit_rows(features["content"])
+            both = np.hstack([content, _unit_rows(features["layout"])]) / 2**0.5
+            self.accuracies[weights, size] = max(self._probed(rows, self.sample) for rows in (content, both))
+        return self.accuracies[weights, size]
+
+    @cached_property
+    def _hardware(self) -> "Hardware":
+        """Devices, hosts and threads can only be set up before TensorFlow's first op."""
+        tpu = find_tpu(self.settings.train)  # sets what TensorFlow reads as it loads
+        self._progress.start("loading TensorFlow", 0)
+        from shardline.training.devices.execution import share_cores
+        from shardline.training.devices.hardware import find_hardware
+
+        hardware = find_hardware(self.settings.train, tpu)
+        share_cores(hardware, backbone_mode(self.settings, pretrained=True))
+        return hardware
+
+    def _embed(self, weights: Weights, size: Size, pixels: np.ndarray) -> dict[str, np.ndarray]:
+        """The features that a classifier with these weights would read."""
+        on_cpu = self._hardware.is_one_cpu
+        from shardline.models.networks.build import build_network
+        from shardline.models.weights.restore import restore
+        from shardline.training.inputs.frozen_pass import FrozenPass, pays_to_compile
+
+        spec = spec_for(weights.model_name, "classification", {0: ""}, size)
+        network = build_network(spec, self._hardware.precision if on_cpu else "float32", blank_backbone=True)
+        restore(network, weights)
+        self._progress.start(f"trying {weights.model_name} at {max(size)} px", 0)
+        if on_cpu and pays_to_compile(network, len(pixels)):
+            return FrozenPass(network, self._progress)(pixels)
+        return network.embed(pixels)
+
+    def _probed(self, rows: np.ndarray, sample: Sample) -> float:
+        """A classifier's trial has to show small differences, so its train part is judged by its eval part too."""
+        from shardline.training.probe import NEVER_HELD_OUT, linear_probe
+
+        # There are far more features than samples, so the probe works in the space that the samples span.
+        variances, axes = np.linalg.eigh(rows @ rows.T)
+        vectors = axes * np.sqrt(variances.clip(min=0) * len(rows))
+        folds = np.where(sample.is_train, 1 if self.records.task == "classification" else NEVER_HELD_OUT, 0)
+        probed = linear_probe(vectors, sample.classes, folds, np.ones(len(rows), bool), SHRINKAGE)
+        return float(np.mean((probed.likelihoods.argmax(axis=1) == sample.classes)[folds != NEVER_HELD_OUT]))
 
 
 def _objects_by_class(records: Records, root: Root, split: str) -> dict[int, list[tuple[bytes, Instances]]]:
@@ -67,35 +127,18 @@ def _objects_by_class(records: Records, root: Root, split: str) -> dict[int, lis
     return objects
 
 
-def _pixels(encoded: bytes, one: Instances) -> np.ndarray:
+def _cut_out(encoded: bytes, one: Instances) -> Image.Image:
     image = Image.open(io.BytesIO(encoded)).convert("RGB")
-    if one.boxes is not None:
-        top, left, bottom, right = one.boxes[0] * (image.height, image.width, image.height, image.width)
-        half = max(bottom - top, right - left, 2) / 2
-        y = (top + bottom) / 2
-        x = (left + right) / 2
-        image = image.crop((x - half, y - half, x + half, y + half))
-    return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
-
-
-def _embed(backbone: str, pixels: np.ndarray, progress: Progress) -> dict[str, np.ndarray]:
-    """The features that a classifier on this backbone would read."""
-    network = build_network(spec_for(backbone, "classification", {0: ""}, (SIDE, SIDE)), blank_backbone=True)
-    restore(network, find_weights(ModelSettings(name=backbone), progress))
-    progress.start(f"trying {backbone}", 0)
-    return network.embed(pixels)
+    if one.boxes is None:
+        return image
+    top, left, bottom, right = one.boxes[0] * (image.height, image.width, image.height, image.width)
+    half = max(bottom - top, right - left, 2) / 2
+    y = (top + bottom) / 2
+    x = (left + right) / 2
+    return image.crop((x - half, y - half, x + half, y + half))
 
 
 def _unit_rows(features: np.ndarray) -> np.ndarray:
-    rows = features.reshape(len(features), -1)
-    rows = rows - rows.mean(axis=0)
+    rows = features.reshape(len(features), -1).astype(np.float32)
+    rows -= rows.mean(axis=0)
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
-
-
-def _accuracy(rows: np.ndarray, sample: Sample) -> float:
-    # There are far more features than samples, so the probe works in the space that the samples span.
-    variances, axes = np.linalg.eigh(rows @ rows.T)
-    vectors = axes * np.sqrt(variances.clip(min=0) * len(rows))
-    _, classes = np.unique(sample.classes, return_inverse=True)
-    probed = linear_probe(vectors, classes, np.where(sample.is_train, NEVER_HELD_OUT, 0), sample.is_train, SHRINKAGE)
-    return float(np.mean((probed.likelihoods.argmax(axis=1) == classes)[~sample.is_train]))

@@ -1,22 +1,40 @@
 """The model of a run that names none. The data chooses once for each name, which then keeps that architecture."""
 
+from shardline.components.trainer.input_size import choose_input_size, kept_input_size
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
 from shardline.models.catalog import DEFAULT_MODEL, find_model
 from shardline.models.choice import TWO_STAGE, Choice, after_trial, choose_model, possible_choices, serving_cost
+from shardline.models.weights.source import find_weights
 from shardline.store.manifests import Records
 from shardline.store.names import ChosenModel, NameRecord
 from shardline.store.request import Request
-from shardline.training.devices.accelerator import find_tpu
+from shardline.training.backbone_trial import Trial
+
+RESNET_TRIAL_SIZE = (128, 128)
+CROP_TRIAL_SIZE = (112, 112)  # for the transformer, which has as many patches there as a ResNet has cells
 
 
 def with_model_chosen(model: ModelSettings, request: Request, records: Records, progress: Progress) -> ModelSettings:
-    if not _is_left_to_choose(model):
-        return model
+    """With a name, unless the weights have one. A classifier also gets its `image_size`."""
+    trial = Trial(records, request.root, request.settings, progress)
+    name = _chosen_name(request, trial, progress) if _is_left_to_choose(model) else None
+    model = model.model_copy(update={"name": name or model.name})
+    size = records.image_size
+    if records.task == "classification":
+        size = kept_input_size(find_weights(model, progress), request, trial, progress)
+        model = model.model_copy(update={"image_size": size})
+    if name:
+        progress.note(f"to serve, it takes {serving_cost(name, records.task, size, records.tiling is not None)}")
+    return model
+
+
+def _chosen_name(request: Request, trial: Trial, progress: Progress) -> str:
+    records = trial.records
     tiled = records.tiling is not None
     choice = choose_model(records.task, records.image_size, tiled, len(records.labels), records.statistics.most_boxes)
     if not _kept_model(request):
-        choice = _tried(choice, request, records, progress)
+        choice = _tried(choice, request, trial, progress)
         ChosenModel(name=choice.name).create(_location(request))  # unless another run was first
     name = _kept_model(request) or choice.name
     if name == choice.name and not choice.challenger:
@@ -26,34 +44,27 @@ def with_model_chosen(model: ModelSettings, request: Request, records: Records, 
     else:
         better = f"--set model.name={choice.name} may score higher"
         progress.note(f"keeping {name}, as in earlier runs under this name; {better}")
-    progress.note(f"to serve, it takes {serving_cost(name, records.task, records.image_size, tiled)}")
-    return model.model_copy(update={"name": name})
+    return name
 
 
-def _tried(choice: Choice, request: Request, records: Records, progress: Progress) -> Choice:
+def _tried(choice: Choice, request: Request, trial: Trial, progress: Progress) -> Choice:
     """The winner of the short trial, where the choice calls for one."""
     if not choice.challenger:
         return choice
     from shardline.training.augmentation.mirroring import mirrored_classes
 
-    records.require_intact(request.root)  # the name keeps the choice
+    records = trial.records
+    if trial.sample is None:
+        return choice._replace(challenger=None)
     if choice.challenger == TWO_STAGE and mirrored_classes(records, request.root).by_place:
         return Choice(choice.name, "some classes differ by their place, which a second stage's crops do not show")
-    train = request.settings.train
-    tpu = find_tpu(train)  # sets what TensorFlow reads as it loads
-    progress.start("loading TensorFlow", 0)
-    from shardline.training.backbone_trial import draw_sample, probe_accuracy
-    from shardline.training.devices.execution import share_cores
-    from shardline.training.devices.hardware import find_hardware
-    from shardline.training.plan import backbone_mode
-
-    sample = draw_sample(records, request.root)
-    if sample is None:
-        return choice._replace(challenger=None)
-    hardware = find_hardware(train, tpu)  # devices, hosts and threads can only be set up before TensorFlow's first op
-    share_cores(hardware, backbone_mode(request.settings, pretrained=True))
-    backbones = [find_model(name, records.task).backbone for name in (choice.name, choice.challenger)]
-    return after_trial(choice, *(probe_accuracy(backbone, sample, progress) for backbone in backbones))
+    transformer, resnet = (
+        find_weights(ModelSettings(name=find_model(name, records.task).backbone), progress)
+        for name in (choice.name, choice.challenger)
+    )
+    resnet_accuracy = trial.accuracy(resnet, RESNET_TRIAL_SIZE)  # first: if it is good enough, no more pixels are tried
+    size = choose_input_size(transformer, trial)[0] if records.task == "classification" else CROP_TRIAL_SIZE
+    return after_trial(choice, trial.accuracy(transformer, size), resnet_accuracy)
 
 
 def possible_models(model: ModelSettings, request: Request) -> list[ModelSettings]:

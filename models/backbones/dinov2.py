@@ -7,10 +7,9 @@ from typing import ClassVar
 from shardline.models.backbones.backbone import Assignments, Backbone, BuiltBackbone
 from shardline.models.backbones.safetensors_file import values_by_name
 
-STRIDE = 16  # the input's pixels under a patch, as under a cell of a ResNet's map
-CLASSIFIER_STRIDE = 21  # naming a whole image takes less detail, and the cost follows the number of patches
+STRIDE = 16  # a detector's pixels under a patch, as under a cell of a ResNet's map
+CLASSIFIER_STRIDE = 14  # the patch's own size, so that a classifier's backbone sees all of its input
 FINE_TUNED_BLOCKS = 4  # the last ones. A step then costs little more than half of one on all twelve
-FEW_PATCHES = 8  # along a side. So small an image has no detail to spare
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,14 +48,15 @@ class DinoV2(Backbone):
 
 def _grid(image_size: tuple[int, int], for_detection: bool) -> tuple[int, int]:
     """The rows and columns of patches."""
+    height, width = image_size
+    if for_detection:
+        return math.ceil(height / STRIDE), math.ceil(width / STRIDE)
+    return round(height / CLASSIFIER_STRIDE), round(width / CLASSIFIER_STRIDE)
 
-    def patches(side: int) -> int:
-        at_stride = math.ceil(side / STRIDE)
-        if for_detection or at_stride <= FEW_PATCHES:
-            return at_stride
-        return max(math.ceil(side / CLASSIFIER_STRIDE), FEW_PATCHES)
 
-    return patches(image_size[0]), patches(image_size[1])
+def shrunk_input(side: int) -> int:
+    """What the backbone sees of a side in a classifier that was stored without a `backbone_size`."""
+    return CLASSIFIER_STRIDE * max(math.ceil(side / 21), min(math.ceil(side / STRIDE), 8))
 
 
 BACKBONES = {

@@ -4,6 +4,8 @@ The last level says what is in the image, as ImageNet sees it. A few convolution
 and layout, which averaging loses and which signs, digits and defects depend on.
 """
 
+import math
+
 import numpy as np
 
 from shardline.models.networks.network import NORM_MOMENTUM, Network, Tensors
@@ -11,6 +13,9 @@ from shardline.models.runtime import keras, tf
 
 CONVOLUTIONS = ((64, 1, 1), (64, 3, 1), (128, 3, 2))  # filters, kernel, stride
 DROPOUT = 0.2
+INITIAL_DEVIATION = 0.005  # of the last layer. A few hundred images do not correct the noise of a larger random start
+MOST_LAYOUT_SIDE = 16  # in patches. A finer grid is averaged down, since the steps and the cache pay for each cell
+MOST_CLASSES_FOR_MUON = 128  # its cost grows with their square
 
 
 class Classifier(Network):
@@ -31,12 +36,18 @@ class Classifier(Network):
         x = layers.GlobalAveragePooling2D()(x)
         x = layers.Concatenate()([x, scaled])
         x = self._dropout(x)
-        self._logits = layers.Dense(len(self.class_ids), dtype="float32")
+        small = keras.initializers.RandomNormal(stddev=INITIAL_DEVIATION)
+        self._logits = layers.Dense(len(self.class_ids), kernel_initializer=small, dtype="float32")
         return [keras.Model([layout, content], self._logits(x))]
 
     @property
     def random_state(self) -> list[tf.Variable]:
         return [self._dropout._random_generator._generator.state]
+
+    @property
+    def hidden_kernels(self) -> list[tf.Variable]:
+        """Similar classes differ along faint directions, which Adam is slow to follow."""
+        return [self._logits.kernel] if len(self.class_ids) <= MOST_CLASSES_FOR_MUON else []
 
     @property
     def class_variables(self) -> list[tf.Variable]:
@@ -64,9 +75,17 @@ class Classifier(Network):
 class TokenClassifier(Classifier):
     """On a vision transformer, whose class token and mean patch say what is in the image."""
 
+    def _pooling(self, rows: int, columns: int) -> int:
+        """A model that has a `backbone_size` was trained on the whole grid."""
+        return 1 if self.spec.backbone_size else math.ceil(max(rows, columns) / MOST_LAYOUT_SIDE)
+
     def _feature_shapes(self, shapes: dict[str, tf.TensorShape]) -> tuple[list[int], list[int]]:
-        return list(shapes["4"][1:]), [shapes["summary"][-1] + shapes["4"][-1]]
+        _, *grid, width = shapes["4"]
+        return [*(math.ceil(side / self._pooling(*grid)) for side in grid), width], [shapes["summary"][-1] + width]
 
     def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
-        content = tf.concat([maps["summary"], tf.reduce_mean(maps["4"], axis=[1, 2])], axis=-1)
-        return {"layout": maps["4"], "content": content}
+        patches = maps["4"]
+        content = tf.concat([maps["summary"], tf.reduce_mean(patches, axis=[1, 2])], axis=-1)
+        pooling = self._pooling(*patches.shape[1:3])
+        layout = tf.nn.avg_pool2d(patches, pooling, pooling, "SAME") if pooling > 1 else patches
+        return {"layout": layout, "content": content}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from shardline.components.base.stage import Stage
 from shardline.components.example_gen import executor as example_gen
 from shardline.components.trainer.default_model import with_model_chosen
+from shardline.components.trainer.input_size import as_read_by
 from shardline.components.trainer.start import fetch_weights, with_serving_resolved
 from shardline.components.trainer.student import for_student
 from shardline.components.transform import executor as transform
@@ -30,4 +31,4 @@ def profile_training(request: Request, progress: Progress) -> "Profile":
     progress.start("loading TensorFlow", 0)
     from shardline.training.profiling import ProfilingSetup, profile
 
-    return profile(ProfilingSetup(records, request.root, settings, tpu), progress)
+    return profile(ProfilingSetup(as_read_by(settings.model, records), request.root, settings, tpu), progress)

@@ -2,16 +2,33 @@ import pytest
 from networks import spec_of
 
 from shardline.models.backbones import BACKBONES
+from shardline.models.card import ModelCard
 from shardline.models.networks.build import build_network
 
 DINOV2 = BACKBONES["dinov2-small"]
 
 
 @pytest.mark.parametrize(
-    ("side", "for_detection", "patches"), [(224, True, 14), (224, False, 11), (160, False, 8), (64, False, 4)]
+    ("side", "for_detection", "patches"), [(224, True, 14), (224, False, 16), (154, False, 11), (256, False, 18)]
 )
 def test_the_cost_follows_the_patches(side, for_detection, patches):
     assert DINOV2.gigaflops_at((side, side), for_detection) == pytest.approx(DINOV2.gigaflops * (patches / 14) ** 2)
+
+
+@pytest.mark.parametrize(("side", "patches"), [(64, 4), (160, 8), (224, 11), (504, 24)])
+def test_a_classifier_of_an_earlier_release_keeps_its_patches(side, patches):
+    spec = spec_of("classification", name="dinov2-small", size=(side, side))
+    card = ModelCard.model_validate({"spec": spec.model_dump(exclude={"backbone_size"}), "settings": {}})
+    written_again = ModelCard.model_validate(card.model_dump())
+    network = build_network(written_again.spec, blank_backbone=True)
+    assert network.feature_shapes()["layout"] == [patches, patches, DINOV2.width]
+
+
+def test_a_fine_grid_is_averaged_down_for_the_top():
+    spec = spec_of("classification", name="dinov2-small", size=(266, 266))
+    card = ModelCard.model_validate({"spec": spec.model_dump(), "settings": {}})
+    network = build_network(card.spec, blank_backbone=True)
+    assert network.feature_shapes()["layout"] == list(network.top[0].input_shape[0][1:]) == [10, 10, DINOV2.width]
 
 
 def test_its_early_layers_are_all_before_the_last_four_blocks():
