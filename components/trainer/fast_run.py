@@ -2,8 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 from shardline.components.base.stage import Stage, finished
+from shardline.components.trainer.input_size import fast_readings
 from shardline.components.trainer.job import trainer_key
 from shardline.core import storage
 from shardline.core.settings.schema import Settings
@@ -23,8 +25,8 @@ def after_fast_run(stage: Stage, job: Job) -> Job:
         return job
 
     for earlier in records_of_the_same_data(root, job.records):
-        for fast in _fast_settings(settings):
-            key = trainer_key(earlier, weights, weights.identity, fast)
+        for read, fast in product(fast_readings(earlier, weights.model_name), _fast_settings(settings)):
+            key = trainer_key(read, weights, weights.identity, fast)
             model, _ = finished(TrainerManifest, root.artifact(TrainerManifest.stage, key))
             if model:
                 stage.use(model.path(root))

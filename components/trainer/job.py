@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from shardline.components.base.stage import Stage
 from shardline.components.trainer.default_model import with_model_chosen
+from shardline.components.trainer.input_size import as_read_by
 from shardline.components.trainer.start import follows_serving, with_serving_resolved
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
@@ -15,7 +16,7 @@ from shardline.models.architectures import ARCHITECTURES, STUDENTS
 from shardline.models.catalog import find_model
 from shardline.models.recorded import require_intact
 from shardline.models.weights.source import Weights, find_weights
-from shardline.store.keys import model_key
+from shardline.store.keys import content_key, model_key
 from shardline.store.manifests import DamagedArtifact, Records
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.program_cache import use_program_cache
@@ -30,7 +31,9 @@ def job_for(stage: Stage) -> Job:
     resolved, version = with_serving_resolved(request, stage.progress)
     if version:
         stage.use(resolved.model.weights)
-    weights = find_weights(with_model_chosen(resolved.model, request, records, stage.progress), stage.progress)
+    model = with_model_chosen(resolved.model, request, records, stage.progress)
+    records = as_read_by(model, records)
+    weights = find_weights(model, stage.progress)
     least_side = find_model(weights.model_name, records.task).least_side
     if max(records.image_size) < least_side:
         cause = f"{weights.model_name} finds nothing in an input under {least_side} pixels"
@@ -45,7 +48,7 @@ def trainer_key(records: Records, weights: Weights, identity: str, settings: Set
     """`identity` stands for the weights."""
     architecture = find_model(weights.model_name, records.task).architecture
     recipe = ARCHITECTURES[STUDENTS[architecture] if records.teacher else architecture].recipe
-    return model_key(records.key, weights.model_name, identity, settings, recipe)
+    return model_key(content_key(records.key, records.image_size), weights.model_name, identity, settings, recipe)
 
 
 def _is_lack_of_memory(error: Exception) -> bool:

@@ -18,7 +18,7 @@ from shardline.models.spec import NetworkSpec
 
 Tensors = dict[str, tf.Tensor]
 
-FEATURES_REVISION = 1  # raise it when a network's `features` come to give other values
+FEATURES_REVISION = 2  # raise it when a network's `features` come to give other values
 EMBEDDED_AT_ONCE = 10  # images
 NORM_MOMENTUM = 0.9  # runs are short: at the usual 0.99 the moving statistics would lag far behind
 
@@ -84,7 +84,8 @@ class Network(ABC):
         self.class_ids = list(spec.labels)
         with _computing_in(precision):
             with tf.variable_creator_scope(_create_blank) if blank_backbone else nullcontext():
-                self.built_backbone = self.family.build(spec.image_size, spec.garden_layout, spec.pyramid is not None)
+                size = spec.backbone_size or spec.image_size
+                self.built_backbone = self.family.build(size, spec.garden_layout, spec.pyramid is not None)
             self.backbone = self.built_backbone.model
             adapt_to_short_runs(self.built_backbone.whole)
             self._map_shapes = self.backbone.compute_output_shape([None, *spec.image_size, 3])

@@ -13,6 +13,7 @@ from shardline.core.images import GREY, Size, decode_pixels
 from shardline.core.parallel.overlap import in_threads
 from shardline.core.progress import Progress
 from shardline.models.card import read_card
+from shardline.models.graph.preprocessing import resized
 from shardline.models.networks.build import build_network
 from shardline.models.networks.student import taught_shape
 from shardline.models.runtime import tf
@@ -39,10 +40,12 @@ class Lesson(NamedTuple):
 
 class Teacher:
     def __init__(self, model: str, image_size: Size, hardware: Hardware, images: int, progress: Progress) -> None:
-        """`model` is a SavedModel on this machine. It is built at the student's size, for so many `images` in all."""
-        spec = read_card(model).spec.model_copy(update={"image_size": image_size})
+        """`model` is a SavedModel on this machine, for so many `images` in all, from records of `image_size`."""
+        spec = read_card(model).spec
         self._progress = progress
         self._task = TASKS[spec.task]
+        if self._task.has_boxes:  # its map has to lie over the student's
+            spec = spec.model_copy(update={"image_size": image_size})
         self.shape = taught_shape(spec.task, image_size)
         precision = "float32" if hardware.kind == "tpu" else hardware.precision  # there it runs on the host
         self._network = network = build_network(spec, precision, blank_backbone=True)
@@ -56,9 +59,12 @@ class Teacher:
         decoded = in_threads(partial(decode_pixels, white_level=None), encoded_images)
         while images := list(islice(decoded, IMAGES_AT_ONCE)):
             extents = [(image.shape[0], image.shape[1]) for image in images]
-            canvases = np.full((len(images), *self._network.spec.image_size, 3), GREY, np.uint8)
-            for canvas, image, (height, width) in zip(canvases, images, extents, strict=True):
-                canvas[:height, :width] = image
+            size = self._network.spec.image_size
+            if not self._task.has_boxes:  # a classifier has a size of its own
+                images = [resized(image, size).numpy() for image in images]
+            canvases = np.full((len(images), *size, 3), GREY, np.uint8)
+            for canvas, image in zip(canvases, images, strict=True):
+                canvas[: image.shape[0], : image.shape[1]] = image
             features = self._embed(canvases)
             outputs = self._predict(features, np.array(extents, np.float32)) if predicts else None
             predictions = self._task.read_outputs(outputs) if outputs else [None] * len(images)

@@ -8,7 +8,7 @@ from typing import Literal
 from shardline.core import storage
 from shardline.core.data.tfrecord import read_records
 from shardline.core.parallel.resources import usable_cores
-from shardline.models.graph.preprocessing import on_canvas
+from shardline.models.graph.preprocessing import on_canvas, resized
 from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
 from shardline.training.batch import Batch
@@ -59,14 +59,18 @@ class Inputs:
     def parse(self, record: tf.Tensor) -> tuple[tf.Tensor, Batch]:
         """The encoded image, and its "extents" and "targets"."""
         parsed = tf.io.parse_single_example(record, self.targets.record_features | IMAGE_FEATURES)
-        extent = tf.cast(tf.stack([parsed["image/height"], parsed["image/width"]]), tf.float32)
+        stored = tf.stack([parsed["image/height"], parsed["image/width"]])
+        extent = tf.cast(tf.minimum(stored, self.network.spec.image_size), tf.float32)
         targets = self.targets.parse(parsed, extent)
         return parsed["image/encoded"], {"extents": extent, "targets": targets}
 
     def _decode(self, record: tf.Tensor) -> Batch:
         encoded, labels = self.parse(record)
         image = tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE")
-        return labels | {"images": on_canvas(image, self.network.spec.image_size)}
+        size = self.network.spec.image_size
+        fits = tf.reduce_all(tf.shape(image)[:2] <= size)  # a classifier may read fewer pixels than its records have
+        image = tf.cond(fits, lambda: image, lambda: tf.cast(resized(image, size), tf.uint8))
+        return labels | {"images": on_canvas(image, size)}
 
     def _decode_unlabelled(self, record: tf.Tensor) -> Batch:
         return {name: value for name, value in self._decode(record).items() if name != "targets"}
