@@ -4,7 +4,6 @@ import os
 from functools import partial
 from typing import Any
 
-from pydantic import BaseModel, Field
 from rich.console import Console
 
 from shardline import isolation
@@ -17,33 +16,22 @@ from shardline.core.settings.schema import Settings
 from shardline.core.text.display import counted, printable
 from shardline.pipelines.request import require_data
 from shardline.store.root import Root
-from shardline.tools.data.audit.suspects import FIXES, LIKELY, Kind
+from shardline.tools.data.audit.suspects import FIXES, LIKELY, Suspect
 
 MOST_SHOWN = 15
-
-
-class SuspectLabel(BaseModel):
-    file: str
-    kind: Kind
-    label: str | None  # None for a missing box
-    suggested: str | None  # None for an outlier
-    score: float  # roughly the chance that the label is wrong
-    box: list[float] | None = None
-    suggested_box: list[float] | None = None
-    description: str = Field(exclude=True)
 
 
 class AuditResult(Shown):
     """The `suspects`, the likeliest first, and `warnings` of what could not be judged."""
 
-    suspects: list[SuspectLabel]
+    suspects: list[Suspect]
     warnings: list[str]
-    data: DataSummary = Field(exclude=True)
-    model_name: str = Field(exclude=True)
-    report: str | None = Field(exclude=True)
+    data: DataSummary
+    model_name: str
+    report: str | None
 
     def _json(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True)
+        return {"suspects": [suspect.as_json() for suspect in self.suspects], "warnings": self.warnings}
 
     def show(self, out: Console) -> None:
         audited = counted(self.data.images, "image")
@@ -56,7 +44,7 @@ class AuditResult(Shown):
         out.print(f"\nAudited {audited}, using {self.model_name}: {found}", style="bold")
 
         if shown := self.suspects[:MOST_SHOWN]:
-            in_words = {suspect.kind: suspect.kind.replace("_", " ") for suspect in shown}
+            in_words = {suspect.kind: suspect.kind_in_words for suspect in shown}
             rows = [[f"{one.score:.2f}", in_words[one.kind], one.description, one.file] for one in shown]
             out.print()
             print_table(out, [["Score", "Kind", "Why", "File"], *rows])
@@ -108,7 +96,7 @@ def _audit(data: list[str], root: Root, settings: Settings, page: str | None, pr
         html = audit_page(found, ", ".join(map(os.path.basename, data)))
         storage.write_bytes(page, html.encode(errors="backslashreplace"))
     return AuditResult(
-        suspects=[SuspectLabel(**suspect.as_json(), description=suspect.description) for suspect in found.suspects],
+        suspects=found.suspects,
         warnings=found.warnings,
         data=found.dataset.summary(),
         model_name=found.model_name,

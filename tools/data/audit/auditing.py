@@ -14,7 +14,7 @@ from shardline.tools.data.audit.box_suspects import box_suspects
 from shardline.tools.data.audit.class_suspects import class_suspects
 from shardline.tools.data.audit.evidence import Evidence
 from shardline.tools.data.audit.fold_records import write_folds
-from shardline.tools.data.audit.model_choice import choose_weights
+from shardline.tools.data.audit.model_choice import at_chosen_size, choose_weights
 from shardline.tools.data.audit.suspects import LEAST_SCORE, Audit
 
 LEAST_FOUND = 0.5  # of the labelled boxes. A detector that finds fewer also overlooks most of the missing ones
@@ -32,6 +32,8 @@ def audit_labels(data: str, root: Root, settings: Settings, progress: Progress) 
     with tempfile.TemporaryDirectory(prefix="shardline-audit-") as folder:
         folds = write_folds(dataset, settings, root, folder, progress)
         weights = choose_weights(settings.model, folds[0].records, progress)
+        if dataset.task == "classification":
+            folds = at_chosen_size(folds, weights, root, settings, progress)
         progress.start("loading TensorFlow", 0)
         from shardline.tools.data.audit.observing import observe
 
@@ -43,7 +45,7 @@ def audit_labels(data: str, root: Root, settings: Settings, progress: Progress) 
 
 def judge(dataset: Dataset, evidence: Evidence, model_name: str) -> Audit:
     warnings = []
-    suspects, unjudged = class_suspects(dataset, evidence.vectors)
+    suspects, unjudged = class_suspects(dataset, evidence)
     if unjudged:
         names = ", ".join(map(quoted, unjudged[:CLASSES_IN_A_WARNING]))
         warnings.append(
@@ -59,5 +61,5 @@ def judge(dataset: Dataset, evidence: Evidence, model_name: str) -> Audit:
                 "ones. Raise train.steps, or label more images."
             )
     suspects = [suspect for suspect in suspects if suspect.score >= LEAST_SCORE]
-    suspects.sort(key=lambda suspect: (-suspect.score, suspect.example.name))
+    suspects.sort(key=lambda suspect: (-suspect.score, suspect.file))
     return Audit(dataset, model_name, suspects, warnings)

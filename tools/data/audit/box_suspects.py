@@ -54,12 +54,12 @@ def box_suspects(dataset: Dataset, predictions: Mapping[str, Instances]) -> tupl
             unlabelled = ERROR_RATE * is_real * (1 - detection.explained) ** 2
             score = unlabelled / (unlabelled + 1 - is_real)
             name = dataset.labels[detection.class_id]
-            suspects.append(Suspect(example, "missing_box", score, None, name, None, detection.corners))
+            suspects.append(Suspect(example.name, "missing_box", score, None, name, None, detection.corners))
         else:
             name = dataset.labels[example.instances.classes[detection.box]]
             box = tuple(example.instances.corners[detection.box].tolist())
             score = is_real * next(misfit)
-            suspects.append(Suspect(example, "loose_box", score, name, name, box, detection.corners))
+            suspects.append(Suspect(example.name, "loose_box", score, name, name, box, detection.corners))
             if detection.iou >= SAME_OBJECT_IOU:
                 found += 1
     return suspects, found / sum(len(example.scored_class_ids) for example in dataset.examples)

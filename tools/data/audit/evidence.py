@@ -18,4 +18,5 @@ class Place(NamedTuple):
 @dataclass
 class Evidence:
     vectors: dict[Place, np.ndarray] = field(default_factory=dict)  # pooled features
+    content_width: int | None = None  # of a whole image's vector, the part before its layout
     detections: dict[str, Instances] = field(default_factory=dict)  # by image, from a detector that has not seen it

@@ -1,14 +1,22 @@
 """The network that an audit uses: a run's, as far as it can be trained out of fold on cached features."""
 
+from dataclasses import replace
+
+from shardline.components.trainer.input_size import choose_input_size
 from shardline.core.data.dataset import TaskName
 from shardline.core.progress import Progress
-from shardline.core.settings.schema import WEIGHT_KEYWORDS, ModelSettings
+from shardline.core.settings.schema import WEIGHT_KEYWORDS, ModelSettings, Settings
 from shardline.models.catalog import DEFAULT_MODEL, MODELS, find_model
 from shardline.models.choice import choose_model
+from shardline.models.sizing import TRANSFORMERS
 from shardline.models.weights.source import Weights, find_weights, with_absolute_weights
 from shardline.store.manifests import Records
+from shardline.store.root import Root
+from shardline.tools.data.audit.fold_records import Fold
+from shardline.training.backbone_trial import Trial
 
 PUBLISHED = "imagenet"
+LEAST_IMAGES_FOR_A_TRIAL = 500  # with fewer, it would cost about as much as reading all of their pixels
 
 
 def choose_weights(model: ModelSettings, records: Records, progress: Progress) -> Weights:
@@ -27,6 +35,18 @@ def choose_weights(model: ModelSettings, records: Records, progress: Progress) -
         name = choice.name
         progress.note(f"no dense detector has the backbone of {model.name}, so the audit uses {name}")
     return find_weights(ModelSettings(name=name), progress)
+
+
+def at_chosen_size(
+    folds: list[Fold], weights: Weights, root: Root, settings: Settings, progress: Progress
+) -> list[Fold]:
+    """For a classifier, which may read fewer pixels than its records have."""
+    if weights.model_name in TRANSFORMERS and sum(len(fold.tiles) for fold in folds) < LEAST_IMAGES_FOR_A_TRIAL:
+        return folds
+    size, reason = choose_input_size(weights, Trial(folds[0].records, root, settings, progress))
+    if reason:
+        progress.note(f"chose {max(size)} px: {reason} (model.image_size overrides this)")
+    return [replace(fold, records=fold.records.model_copy(update={"image_size": size})) for fold in folds]
 
 
 def _plain(name: str, task: TaskName) -> str | None:

@@ -64,6 +64,7 @@ def observe(
             for tiles, batch in _embedded(learner.network, fold, feed_of(fold, phase), progress):
                 for tile, features in zip(tiles, _rows(batch["features"]), strict=False):
                     evidence.vectors[Place(tile.original.name)] = image_vector(features)
+                    evidence.content_width = len(features["content"])
         return evidence
 
     phase = replace(phase, steps=math.ceil(phase.steps * STEPS_SHARE))

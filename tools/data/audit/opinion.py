@@ -1,5 +1,6 @@
 """The chance that each label is wrong, from a cross-validated linear probe."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,11 @@ class Opinion(NamedTuple):
     distance: np.ndarray  # to the nearest class's mean, in the spread within classes
 
 
-def cross_validate(vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> Opinion:
-    """A second round learns without the labels that the first one doubts."""
+def cross_validate(vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray, content_width: int | None) -> Opinion:
+    """A second round learns without the labels that the first one doubts.
+
+    The labels also choose whether the values past `content_width` are read. Where layout says nothing, it is noise.
+    """
     spread = vectors.std(axis=0) + 1e-6
     vectors = ((vectors - vectors.mean(axis=0)) / spread).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
     counts = np.zeros((folds.max() + 1, classes.max() + 1))
@@ -35,14 +39,15 @@ def cross_validate(vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray) 
         nothing = np.zeros(len(classes))
         return Opinion(judged, nothing, classes, ~judged, nothing)
 
-    def opinion(trusted: np.ndarray, shrinkage: float) -> tuple[float, Opinion]:
-        return _calibrated(linear_probe(vectors, classes, folds, trusted, shrinkage), classes, judged)
+    def opinion(trusted: np.ndarray, width: int | None, shrinkage: float) -> tuple[float, Opinion]:
+        return _calibrated(linear_probe(vectors[:, :width], classes, folds, trusted, shrinkage), classes, judged)
 
     everything = np.ones(len(classes), bool)
-    first_round = {shrinkage: opinion(everything, shrinkage) for shrinkage in SHRINKAGES}
-    best = min(SHRINKAGES, key=lambda shrinkage: first_round[shrinkage][0])
+    widths = [content_width, None] if content_width else [None]
+    first_round = {choice: opinion(everything, *choice) for choice in product(widths, SHRINKAGES)}
+    best = min(first_round, key=lambda choice: first_round[choice][0])
     _, first = first_round[best]
-    _, second = opinion(_trusted(first.wrong, classes), best)
+    _, second = opinion(_trusted(first.wrong, classes), *best)
     return second
 
 

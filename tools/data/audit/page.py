@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from shardline.core.data.dataset import Example
 from shardline.core.text.display import printable
 from shardline.evaluation.report.gallery import Entry, Topic, content_security_policy, gallery
 from shardline.evaluation.report.rendering import render
@@ -12,7 +13,8 @@ LEGEND = {"wrong": "suspect label", "missed": "suggested box", "true": "other la
 
 
 def audit_page(audit: Audit, title: str) -> str:
-    entries = [_entry(audit, suspect) for suspect in audit.suspects]
+    examples = {example.name: example for example in audit.dataset.examples}
+    entries = [_entry(audit, suspect, examples[suspect.file]) for suspect in audit.suspects]
     return render(
         "audit.html",
         title=title,
@@ -27,15 +29,15 @@ def audit_page(audit: Audit, title: str) -> str:
     )
 
 
-def _entry(audit: Audit, suspect: Suspect) -> Entry:
+def _entry(audit: Audit, suspect: Suspect, example: Example) -> Entry:
     """It is found under the class that it has, and under the one that it should have."""
     classes = [name for name in (suspect.label, suspect.suggested) if name is not None]
     marks = []
-    for box in suspect.example.instances.objects.rows():
+    for box in example.instances.objects.rows():
         name = audit.dataset.labels[box.label]
         is_suspect = box[:4] == suspect.box and name == suspect.label
         marks.append(Mark(box[:4], name, name, "wrong" if is_suspect else "true"))
     if suspect.suggested_box and suspect.suggested is not None:
         marks.append(Mark(suspect.suggested_box, suspect.suggested, f"{suspect.suggested}?", "missed"))
     caption = f"{suspect.score:.2f} · {printable(suspect.description)}"
-    return Entry(suspect.example, caption, {Topic(suspect.kind_in_words, name) for name in classes}, marks)
+    return Entry(example, caption, {Topic(suspect.kind_in_words, name) for name in classes}, marks)

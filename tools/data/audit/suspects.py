@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from shardline.core.data.dataset import Dataset, Example
+from shardline.core.data.dataset import Dataset
 
 Kind = Literal["wrong_class", "missing_box", "loose_box", "outlier"]
 FIXES: dict[Kind, str] = {
@@ -20,7 +20,7 @@ LIKELY = 0.5
 
 @dataclass(frozen=True)
 class Suspect:
-    example: Example
+    file: str
     kind: Kind
     score: float  # roughly the chance that the label is wrong
     label: str | None  # None for a missing box
@@ -44,7 +44,7 @@ class Suspect:
 
     def as_json(self) -> dict[str, Any]:
         fields: dict[str, Any] = {
-            "file": self.example.name,
+            "file": self.file,
             "kind": self.kind,
             "label": self.label,
             "suggested": self.suggested,

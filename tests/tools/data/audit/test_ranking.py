@@ -11,6 +11,7 @@ from shardline.models.tiling import Window
 from shardline.tools.data.audit.auditing import judge
 from shardline.tools.data.audit.evidence import Evidence, Place
 from shardline.tools.data.audit.folds import deal_folds
+from shardline.tools.data.audit.opinion import cross_validate
 from shardline.tools.data.audit.pooling import box_vectors
 
 LABELS = {1: "cat", 4: "dog", 7: "fox"}
@@ -49,7 +50,7 @@ def audit_of_boxes(labelled, extra=None, seen=OBJECT):
 
 
 def facts(suspects):
-    return {(suspect.example.name, suspect.kind, suspect.label, suspect.suggested) for suspect in suspects}
+    return {(suspect.file, suspect.kind, suspect.label, suspect.suggested) for suspect in suspects}
 
 
 def test_folds_keep_scenes_whole_and_spread_every_class():
@@ -74,6 +75,17 @@ def test_wrong_classes_come_first_with_the_right_class_even_if_that_is_rare():
         ("215.jpg", "wrong_class", "dog", "fox"),
     }
     assert audit.likely == 3
+
+
+@pytest.mark.parametrize("telling", [slice(None, 20), slice(-200, None)], ids=["content", "layout"])
+def test_the_layout_is_read_only_where_it_tells_the_classes_apart(telling):
+    rng = np.random.default_rng(0)
+    truths = np.arange(90) % 3
+    vectors = rng.normal(size=(90, 820)).astype(np.float32)
+    vectors[:, telling] += 0.8 * rng.normal(size=(3, 820))[truths][:, telling]
+    given = np.concatenate([(truths[:6] + 1) % 3, truths[6:]])
+    opinion = cross_validate(vectors, given, np.arange(90) % 4, content_width=20)
+    assert set(np.argsort(-opinion.wrong)[:6]) == set(range(6))
 
 
 def test_sound_labels_give_no_suspects_and_a_strange_image_is_an_outlier():
