@@ -54,7 +54,7 @@ def test_predict_answers_as_the_command_does_for_the_upright_image(start):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     reply = client.post("/predict", encoded(np.rot90(square()), exif=exif))
-    answer = {"label": "red", "id": 2, "score": SCORE, "box": BOX}
+    answer = {"label": "red", "id": 2, "score": SCORE, "box": BOX, "xyxy": [8, 12, 32, 36]}
     image = {"file": "", "height": 48, "width": 64, "predictions": [answer]}
     assert reply.json() == {"task": "detection", "images": [image], "skipped": []}
     assert reply.headers["Shardline-Version"] == "1"
