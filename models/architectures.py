@@ -13,20 +13,23 @@ class PhaseRecipe(NamedTuple):
     epochs: float
     least_steps: int
     max_steps: int  # past these, more data means fewer epochs and then larger batches: see training/plan.py
+    backbone_rate: float | None = None  # as a share of `learning_rate`; by default the backbone's own
 
 
 @dataclass(frozen=True)
 class Recipe:
     revision: int  # part of the Trainer's key: raise it with any change that gives another model
-    heads: PhaseRecipe  # on a frozen backbone
+    heads: PhaseRecipe | None  # on a frozen backbone. Without this phase, everything learns from the first step
     fine_tuning: PhaseRecipe  # of everything, afterwards
     cached_views: int  # the most augmented views of an image whose features are cached
     gigaflops_for_views: float = math.inf  # for each image of 224×224: a costlier backbone gets fewer views
     weight_decay: float = 0  # per unit of Adam's learning rate
     ema_window: float = 0  # the exported weights are a running average over about this share of a phase
     selects_by: str | None = None  # the figure that picks the best checkpoint; by default the task's own rank
-    mosaic: float = 0  # the defaults of these two `augment` settings
+    dropout: float = 0.2  # of the channels of a wide feature map, in a dense detector
+    mosaic: float = 0  # the defaults of these three `augment` settings
     colour: float = 0
+    zoom: float = 0.2
     keeps_backbone_frozen: bool = False  # also in the second phase, unless `train.backbone` says otherwise
 
 
@@ -38,6 +41,7 @@ class Architecture:
     has_proposals: bool = False
 
 
+WIDE = "wide-dense"
 ARCHITECTURES = {
     "classifier": Architecture(
         network="shardline.models.networks.classifier:Classifier",
@@ -98,6 +102,44 @@ ARCHITECTURES = {
             colour=0.2,
         ),
     ),
+    # A transformer's features cost so much that a larger top and more, smaller steps add little to a run.
+    "token-dense": Architecture(
+        network="shardline.models.networks.dense.detector:DenseDetector",
+        recipe=Recipe(
+            revision=1,
+            heads=PhaseRecipe(batch_size=4, learning_rate=1.2e-2, epochs=18, least_steps=600, max_steps=12_000),
+            fine_tuning=PhaseRecipe(
+                batch_size=4, learning_rate=2e-3, epochs=12, least_steps=400, max_steps=20_000, backbone_rate=0.015
+            ),
+            cached_views=6,
+            gigaflops_for_views=24,
+            weight_decay=0.1,
+            ema_window=0.08,
+            selects_by="AP",
+            dropout=0.4,
+            mosaic=0.5,
+            colour=0.2,
+        ),
+    ),
+    # What `accurate` makes of it on an accelerator.
+    WIDE: Architecture(
+        network="shardline.models.networks.dense.detector:DenseDetector",
+        recipe=Recipe(
+            revision=1,
+            heads=None,
+            fine_tuning=PhaseRecipe(
+                batch_size=16, learning_rate=6e-3, epochs=36, least_steps=800, max_steps=20_000, backbone_rate=0.02
+            ),
+            cached_views=0,
+            weight_decay=0.1,
+            ema_window=0.08,
+            selects_by="AP",
+            dropout=0.1,
+            mosaic=0.6,
+            colour=0.4,
+            zoom=0.5,
+        ),
+    ),
     "two-stage": Architecture(
         network="shardline.models.networks.dense.two_stage:TwoStageDetector",
         recipe=Recipe(
@@ -133,3 +175,10 @@ ARCHITECTURES["student-detector"] = Architecture(
         fine_tuning=PhaseRecipe(batch_size=8, learning_rate=8e-3, epochs=40, least_steps=1000, max_steps=20_000),
     ),
 )
+
+
+def trained_as(architecture: str, has_teacher: bool, end_to_end: bool) -> str:
+    """What a run makes of a model's architecture. `end_to_end`: it can afford all layers to learn from the start."""
+    if has_teacher:
+        return STUDENTS[architecture]
+    return WIDE if end_to_end and architecture == "token-dense" else architecture

@@ -39,11 +39,16 @@ def _bifpn(filters: int, repeats: int) -> Pyramid:
 
 
 DENSE_PYRAMID = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=False)
-SEPARABLE_PYRAMID = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=True)
+TOKEN_PYRAMID = DENSE_PYRAMID.model_copy(
+    update={"box_layers": 1, "bins": 16, "detail_layers": 1, "pools_context": True}
+)
+WIDE_PYRAMID = TOKEN_PYRAMID.model_copy(
+    update={"filters": 128, "head_filters": 128, "head_layers": 2, "box_layers": 2, "bottom_up": True}
+)
 # What a detector has on top of its backbone, with the parameters that this adds.
 HEADS = {
     "dense": CatalogEntry("dense", 0.4, DENSE_PYRAMID),
-    "separable-dense": CatalogEntry("dense", 0.3, SEPARABLE_PYRAMID),
+    "token-dense": CatalogEntry("token-dense", 0.5, TOKEN_PYRAMID),
     "two-stage": CatalogEntry("two-stage", 3.2, DENSE_PYRAMID),
     "detr": CatalogEntry("detr", 0.1, least_side=224),
     "bifpn-d0": CatalogEntry("retinanet", 0.3, _bifpn(filters=64, repeats=3)),

@@ -30,6 +30,12 @@ class Pyramid(BaseModel, frozen=True):
     separable: bool = True
     activation: str = "relu"
     levels: tuple[int, int] | None = None  # None: as the box sizes call for
+    # The rest is for dense detectors.
+    box_layers: int = 0  # of a head for the boxes alone; without one, they share the classes' head
+    bins: int = 0  # a distance to an edge is a distribution over so many (Li et al., 2020), or else one number
+    detail_layers: int = 0  # more convolutions on the pixels, at stride 4 and again at the finest level
+    pools_context: bool = False  # on the coarsest level, so that its cells see all of a large object
+    bottom_up: bool = False  # a second path, from the finest level to the coarsest (Liu et al., 2018)
 
 
 class Anchors(BaseModel, frozen=True):

@@ -1,10 +1,10 @@
 """Which network to build, from the model's name, the data's statistics and the weights it starts from."""
 
 from shardline.core.errors import bad_input
-from shardline.models.architectures import ARCHITECTURES, STUDENTS
+from shardline.models.architectures import ARCHITECTURES, WIDE, trained_as
 from shardline.models.backbones import BACKBONES
 from shardline.models.card import read_card
-from shardline.models.catalog import spec_for
+from shardline.models.catalog import WIDE_PYRAMID, spec_for
 from shardline.models.spec import (
     FINEST_LEVEL,
     NetworkSpec,
@@ -27,11 +27,12 @@ LEAST_MERGED_DETECTIONS = 300
 MERGED_DETECTIONS_PER_BOX = 4  # every tile adds doubtful detections, which must not crowd out faint objects
 
 
-def design_network(records: Records, weights: Weights) -> NetworkSpec:
+def design_network(records: Records, weights: Weights, end_to_end: bool = False) -> NetworkSpec:
     spec = spec_for(weights.model_name, records.task, records.labels, records.image_size)
-    spec = spec.model_copy(update={"backbone": weights.backbone})
-    if records.teacher:
-        spec = spec.model_copy(update={"architecture": STUDENTS[spec.architecture]})
+    architecture = trained_as(spec.architecture, bool(records.teacher), end_to_end)
+    spec = spec.model_copy(update={"backbone": weights.backbone, "architecture": architecture})
+    if architecture == WIDE:
+        spec = spec.model_copy(update={"pyramid": WIDE_PYRAMID})
     room = _room_for_detections(records.statistics.most_boxes)
     spec = spec.model_copy(update={"white_level": records.white_level, "max_detections": room})
     if records.tiling:
@@ -61,7 +62,8 @@ def _fit_to_boxes(spec: NetworkSpec, statistics: Statistics) -> NetworkSpec:
         return spec.model_copy(update={"anchors": choose_anchors(statistics, spec.pyramid.levels)})
     pyramid = spec.pyramid.model_copy(update={"levels": (finest_level(statistics), COARSEST_LEVEL)})
     if finest_level(statistics) > FINEST_LEVEL:
-        pyramid = pyramid.model_copy(update={"head_layers": HEAD_LAYERS_FOR_LARGE_OBJECTS})
+        head = "box_layers" if pyramid.box_layers else "head_layers"
+        pyramid = pyramid.model_copy(update={head: HEAD_LAYERS_FOR_LARGE_OBJECTS})
     return spec.model_copy(update={"pyramid": pyramid})
 
 

@@ -14,6 +14,7 @@ from shardline.training.devices.memory import Capacity, Workload
 SCRATCH_LEARNING_RATE = 2e-3
 SGD_OVER_ADAM = 10  # the recipes' learning rates are Adam's
 LEAST_BATCH_FOR_NORM = 8  # pretrained statistics beat those of a smaller batch
+LEAST_BATCH = 2  # to which a lack of memory lowers a recipe's
 HEADS_SHARE = 0.4  # of `train.steps`, `train.epochs` and `train.max_minutes`, where fine-tuning follows
 LEAST_EPOCHS_OF_HEADS = 6  # however large the data, unless the recipe itself asks for fewer
 LEAST_EPOCHS_OF_WHOLE = 12
@@ -57,23 +58,30 @@ def plan_phases(
     recipe = ARCHITECTURES[spec.architecture].recipe
     parts = _phase_recipes(recipe, settings, pretrained)
     stays_frozen = recipe.keeps_backbone_frozen and pretrained and train.backbone == "auto"
-    spares_early_layers = BACKBONES[spec.backbone].has_early_variables and pretrained and train.backbone == "auto"
+    family = BACKBONES[spec.backbone]
+    spares_early_layers = family.has_early_variables and pretrained and train.backbone == "auto"
+    spares_early_layers &= not capacity.accelerated
     rate_factor = _rate_factor(train, next(iter(parts.values())), replicas)
     if heads_trained and len(parts) > 1:
         del parts["heads"]
     shares = [1.0] if len(parts) == 1 else [HEADS_SHARE, 1 - HEADS_SHARE]
     phases = []
     for number, (name, part) in enumerate(parts.items()):
+        trains_backbone = name != "heads" and not stays_frozen
+        trains_early_layers = not (trains_backbone and spares_early_layers)
         batch_size = _batch_size(train, part, replicas)
+        workload = Workload(spec, batch_size, trains_backbone, trains_early_layers=trains_early_layers)
+        if capacity.accelerated and train.scale_with_replicas and not train.batch_size:
+            workload = _halved_to_fit(workload, capacity)
+            batch_size = workload.batch_size
         if train.steps:
             steps = round(train.steps * shares[number])
         elif train.epochs:
             steps = math.ceil(train.epochs * shares[number] * images / (batch_size * replicas))
         else:
             steps = _steps(name, part, images, batch_size * replicas)
-        trains_backbone = name != "heads" and not stays_frozen
         if _batch_may_grow(train):
-            factor = _batch_factor(steps, part, Workload(spec, batch_size, trains_backbone), capacity)
+            factor = _batch_factor(steps, part, workload, capacity)
             batch_size *= factor
             steps = math.ceil(steps / factor)
         keeps_statistics = pretrained and batch_size < LEAST_BATCH_FOR_NORM
@@ -84,8 +92,8 @@ def plan_phases(
             learning_rate=part.learning_rate * rate_factor,
             trains_backbone=trains_backbone,
             trains_backbone_norm=trains_backbone and not keeps_statistics,
-            trains_early_layers=not (trains_backbone and spares_early_layers),
-            backbone_rate=BACKBONES[spec.backbone].fine_tuning_rate if pretrained else 1.0,
+            trains_early_layers=trains_early_layers,
+            backbone_rate=(part.backbone_rate or family.fine_tuning_rate) if pretrained else 1.0,
         )
         if phase.steps:
             phases.append(phase)
@@ -96,6 +104,11 @@ def ends_in_seconds(settings: TrainSettings, phases: int) -> list[float]:
     """The training time by which each phase has to end."""
     limit = 60 * (settings.max_minutes or math.inf)
     return [limit] if phases == 1 else [HEADS_SHARE * limit, limit]
+
+
+def is_end_to_end(settings: Settings, hardware: str) -> bool:
+    """Whether a detector on a transformer is trained whole from the first step, which a CPU would take hours over."""
+    return settings.preset == "accurate" and settings.train.backbone == "auto" and hardware != "cpu"
 
 
 def backbone_mode(settings: Settings, pretrained: bool) -> str:
@@ -111,7 +124,7 @@ def _phase_recipes(recipe: Recipe, settings: Settings, pretrained: bool) -> dict
     """In order, by the phase's name."""
     mode = backbone_mode(settings, pretrained)
     parts = {}
-    if mode != "train":
+    if mode != "train" and recipe.heads:
         parts["heads"] = recipe.heads
     if mode == "frozen":
         return parts
@@ -147,6 +160,13 @@ def _steps(name: str, part: PhaseRecipe, images: int, global_batch_size: int) ->
     least_epochs = min(part.epochs, LEAST_EPOCHS_OF_HEADS if name == "heads" else LEAST_EPOCHS_OF_WHOLE)
     for_least_epochs = round(least_epochs * images / global_batch_size)
     return max(min(steps, part.max_steps), for_least_epochs, part.least_steps)
+
+
+def _halved_to_fit(workload: Workload, capacity: Capacity) -> Workload:
+    """The recipes' batches suit a large card."""
+    while workload.batch_size > LEAST_BATCH and not workload.fits_comfortably(capacity):
+        workload = replace(workload, batch_size=workload.batch_size // 2)
+    return workload
 
 
 def _batch_may_grow(train: TrainSettings) -> bool:

@@ -21,7 +21,7 @@ from shardline.training.devices.hardware import find_hardware
 from shardline.training.devices.memory import Workload, require_memory
 from shardline.training.inputs.feeds import MB, Feeds
 from shardline.training.learner import Learner
-from shardline.training.plan import plan_phases
+from shardline.training.plan import is_end_to_end, plan_phases
 from shardline.training.step import TrainStep
 
 SECONDS_EACH = 2.0
@@ -43,7 +43,7 @@ class ProfilingSetup:
         weights = find_weights(settings.model, Progress())
         self.settings = settings
         self.hardware = hardware = find_hardware(settings.train, tpu)
-        spec = design_network(records, weights)
+        spec = design_network(records, weights, is_end_to_end(settings, hardware.kind))
         images = records.splits["train"].images
         phases = plan_phases(spec, settings, images, weights.pretrained, hardware.replicas, capacity=hardware.capacity)
         self.phase = phases[-1]

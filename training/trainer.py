@@ -33,7 +33,7 @@ from shardline.training.loop.loop import Loop
 from shardline.training.loop.pace import Pace
 from shardline.training.loop.pruning import Pruner
 from shardline.training.loop.scoring import Score, Scorer
-from shardline.training.plan import Phase, backbone_mode, ends_in_seconds, plan_phases
+from shardline.training.plan import Phase, backbone_mode, ends_in_seconds, is_end_to_end, plan_phases
 
 FIRST_EVALUATION_SHARE = 0.06  # of a phase's time, where that is limited
 
@@ -75,7 +75,7 @@ class _Trainer:
         self._started = time.monotonic()
         hardware = find_hardware(job.settings.train, job.tpu)
         share_cores(hardware, backbone_mode(job.settings, job.weights.pretrained))
-        spec = design_network(job.records, job.weights)
+        spec = design_network(job.records, job.weights, is_end_to_end(job.settings, hardware.kind))
         self._phases = _plan(job, spec, hardware)
         self._executions = [plan_execution(hardware, phase, spec) for phase in self._phases]
         self.frozen_backbone = not any(phase.trains_backbone for phase in self._phases)

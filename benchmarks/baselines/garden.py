@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from benchmarks.baselines.setup import AUGMENT, adam, load_imagenet_weights, use_shardlines_precision
+from benchmarks.baselines.setup import AUGMENT, ZOOM, adam, load_imagenet_weights, use_shardlines_precision
 from benchmarks.environments import PRECISION
 from benchmarks.measure import rates
 from shardline.core.data.dataset import Example
@@ -98,8 +98,8 @@ def _task(voc: str, shardline_records: str, frozen: bool = False) -> Iterator[tu
     # Its loader has no rotation or contrast that suits boxes here, so it does a little less work than Shardline's.
     parser = retinanet.Parser(
         aug_rand_hflip=AUGMENT.flip,
-        aug_scale_min=1 - AUGMENT.zoom,
-        aug_scale_max=1 + AUGMENT.zoom,
+        aug_scale_min=1 - ZOOM,
+        aug_scale_max=1 + ZOOM,
         unmatched_threshold=0.4,
     )
     class_ids = {name: class_id for class_id, name in records.labels.items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.baselines.setup import AUGMENT, adam, load_imagenet_weights, use_shardlines_precision
+from benchmarks.baselines.setup import AUGMENT, ZOOM, adam, load_imagenet_weights, use_shardlines_precision
 from benchmarks.environments import PRECISION
 from benchmarks.measure import rates
 from shardline.core.parallel.resources import usable_cores
@@ -29,7 +29,7 @@ def _flow(folder: str, side: int, batch_size: int, augments: bool = True) -> Any
     if augments:
         augmentation = {
             "horizontal_flip": AUGMENT.flip,
-            "zoom_range": AUGMENT.zoom,
+            "zoom_range": ZOOM,
             "width_shift_range": AUGMENT.shift,
             "height_shift_range": AUGMENT.shift,
             "rotation_range": AUGMENT.rotation,
@@ -61,7 +61,7 @@ def _augmentation_layers() -> keras.Sequential:
     return keras.Sequential(
         [
             keras.layers.RandomFlip("horizontal"),
-            keras.layers.RandomZoom(AUGMENT.zoom),
+            keras.layers.RandomZoom(ZOOM),
             keras.layers.RandomTranslation(AUGMENT.shift, AUGMENT.shift),
             keras.layers.RandomContrast(AUGMENT.contrast),
             keras.layers.RandomRotation(AUGMENT.rotation / 360),

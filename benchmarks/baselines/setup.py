@@ -4,7 +4,8 @@ from benchmarks.environments import PRECISION
 from shardline.core.settings.schema import AugmentSettings
 from shardline.models.runtime import keras, tf
 
-AUGMENT = AugmentSettings(flip=True)
+ZOOM = 0.2
+AUGMENT = AugmentSettings(flip=True, zoom=ZOOM)
 
 
 def use_shardlines_precision(precision: str = PRECISION) -> None:

@@ -6,7 +6,7 @@ from itertools import product
 
 from shardline.components.base.stage import Stage, finished
 from shardline.components.trainer.input_size import fast_readings
-from shardline.components.trainer.job import trainer_key
+from shardline.components.trainer.job import expected_recipe, trainer_key
 from shardline.core import storage
 from shardline.core.settings.schema import Settings
 from shardline.core.storage.stored import DamagedFile
@@ -22,6 +22,8 @@ def after_fast_run(stage: Stage, job: Job) -> Job:
     settings = job.settings
     weights = job.weights
     if settings.preset != "accurate" or settings.train.backbone != "auto" or weights.kind != "file":
+        return job
+    if not expected_recipe(job.records, weights, settings).heads:
         return job
 
     for earlier in records_of_the_same_data(root, job.records):

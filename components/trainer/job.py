@@ -12,15 +12,17 @@ from shardline.components.trainer.start import follows_serving, with_serving_res
 from shardline.core import storage
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.settings.schema import Settings
-from shardline.models.architectures import ARCHITECTURES, STUDENTS
+from shardline.models.architectures import ARCHITECTURES, Recipe, trained_as
 from shardline.models.catalog import find_model
 from shardline.models.recorded import require_intact
 from shardline.models.weights.source import Weights, find_weights
 from shardline.store.keys import content_key, model_key
 from shardline.store.manifests import DamagedArtifact, Records
 from shardline.training.devices.accelerator import find_tpu
+from shardline.training.devices.expected import expected_hardware
 from shardline.training.devices.program_cache import use_program_cache
 from shardline.training.job import Job
+from shardline.training.plan import is_end_to_end
 
 
 def job_for(stage: Stage) -> Job:
@@ -44,10 +46,15 @@ def job_for(stage: Stage) -> Job:
     return Job(request.root, records, request.settings, weights, tpu, stage.progress, key, version)
 
 
+def expected_recipe(records: Records, weights: Weights, settings: Settings) -> Recipe:
+    end_to_end = is_end_to_end(settings, expected_hardware(settings.train))
+    architecture = find_model(weights.model_name, records.task).architecture
+    return ARCHITECTURES[trained_as(architecture, bool(records.teacher), end_to_end)].recipe
+
+
 def trainer_key(records: Records, weights: Weights, identity: str, settings: Settings) -> str:
     """`identity` stands for the weights."""
-    architecture = find_model(weights.model_name, records.task).architecture
-    recipe = ARCHITECTURES[STUDENTS[architecture] if records.teacher else architecture].recipe
+    recipe = expected_recipe(records, weights, settings)
     return model_key(content_key(records.key, records.image_size), weights.model_name, identity, settings, recipe)
 
 

@@ -95,8 +95,8 @@ class TrainSettings(Section):
 class AugmentSettings(Section):
     flip: bool | None = None
     """Mirror half of the images. By default they are, unless that would turn one class into another."""
-    zoom: float = Field(0.2, ge=0, le=0.9)
-    """Scale by up to this share either way; 0 turns it off."""
+    zoom: float | None = Field(None, ge=0, le=0.9)
+    """Scale by up to this share either way; 0 turns it off. By default 0.2, or 0.5 where the recipe is longer."""
     shift: float = Field(0.1, ge=0, le=0.5)
     """Move by up to this share of the side; 0 turns it off."""
     rotation: float = Field(3.0, ge=0, le=180)

@@ -27,7 +27,7 @@ UNIT_SCALING = PixelScaling(mean=(127.5, 127.5, 127.5), deviation=(127.5, 127.5,
 class BuiltBackbone(NamedTuple):
     model: "keras.Model"  # from scaled pixels to a feature map for each level
     whole: "keras.Model"  # the network that it was cut from, which is what weight files describe
-    early_variables: Sequence["tf.Variable"] = ()  # those that the `accurate` preset leaves as they were pretrained
+    early_variables: Sequence["tf.Variable"] = ()  # those that `accurate` leaves as they were pretrained, on a CPU
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +58,10 @@ class Backbone(ABC):
     def gigaflops_at(self, image_size: tuple[int, int], for_detection: bool) -> float:
         height, width = image_size
         return self.gigaflops * height * width / 224**2
+
+    def rates_by_depth(self, built: BuiltBackbone) -> list[tuple["tf.Variable", float]]:
+        """Pretrained variables that learn at a share of the last layer's rate. A later pair overrides an earlier."""
+        return []
 
     @abstractmethod
     def build(self, image_size: tuple[int, int], garden_layout: bool, for_detection: bool) -> BuiltBackbone:

@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from shardline.models.backbones.backbone import Assignments, Backbone, BuiltBackbone
 from shardline.models.backbones.safetensors_file import values_by_name
 
+if TYPE_CHECKING:
+    from shardline.models.runtime import tf
+
+LAYER_DECAY = 0.8  # each block's learning rate, as a share of the next one's (Clark et al., 2020)
 STRIDE = 16  # a detector's pixels under a patch, as under a cell of a ResNet's map
 CLASSIFIER_STRIDE = 14  # the patch's own size, so that a classifier's backbone sees all of its input
-FINE_TUNED_BLOCKS = 4  # the last ones. A step then costs little more than half of one on all twelve
+FINE_TUNED_BLOCKS = 4  # the last ones, on a CPU. A step then costs little more than half of one on all twelve
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,11 @@ class DinoV2(Backbone):
         rows, columns = _grid(image_size, for_detection)
         return super().gigaflops_at((rows * STRIDE, columns * STRIDE), for_detection)
 
+    def rates_by_depth(self, built: BuiltBackbone) -> list[tuple["tf.Variable", float]]:
+        blocks = reversed(range(self.depth))
+        earlier = [(built.model.variables_before(block), LAYER_DECAY ** (self.depth - block)) for block in blocks]
+        return [(variable, share) for variables, share in earlier for variable in variables]
+
     def load(self, built: BuiltBackbone, file: str) -> Assignments:
         return values_by_name(built.model.named_variables, file)
 
@@ -67,7 +76,7 @@ BACKBONES = {
         million_parameters=22.1,
         gigaflops=9.1,
         million_activations=8.2,
-        detectors={"dinov2-small": "dense"},
+        detectors={"dinov2-small": "token-dense"},
         weights="facebook/dinov2-small",
         revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
     ),

@@ -118,6 +118,9 @@ class Network(ABC):
         """Variables with their learning rate as a share of the phase's. The others get all of it."""
         slower, rate = self.slower_variables
         backbone = [(variable, backbone_rate) for variable in self.backbone.trainable_weights]
+        if backbone_rate < 1:  # otherwise it has nothing to forget
+            by_depth = self.family.rates_by_depth(self.built_backbone)
+            backbone += [(variable, backbone_rate * share) for variable, share in by_depth]
         return backbone + [(variable, rate) for variable in slower]
 
     def load_top(self, file: str) -> Assignments:

@@ -11,7 +11,7 @@ from networks import run_stages, spec_of, write_squares
 
 from shardline.core.progress import Progress
 from shardline.dataset.formats.voc import labelimg_xml
-from shardline.models.architectures import ARCHITECTURES, STUDENTS
+from shardline.models.architectures import ARCHITECTURES, WIDE, trained_as
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.training.augmentation.operations import augment, mix_views
@@ -57,6 +57,8 @@ CASES = {
     "token-classifier": Case("classification", "dinov2-small", (256, 256), 64, CACHED),
     "retinanet": Case("detection", "resnet18", (288, 384), 8, RECOMPUTED),
     "dense": Case("detection", "dense-resnet18", (288, 384), 8, CACHED),
+    "token-dense": Case("detection", "dinov2-small", (288, 384), 4, CACHED),
+    WIDE: Case("detection", "dinov2-small", (288, 384), 16, {"preset": "accurate"}),
     "two-stage": Case("detection", "two-stage-resnet18", (288, 384), 8, RECOMPUTED),
     "detr": Case("detection", "detr-resnet-50", (288, 384), 16, CACHED),
     "student-classifier": Case("classification", "efficientnet-b0", (288, 288), 16, {"preset": "small"}),
@@ -89,8 +91,9 @@ class Training:
         request, done = run_stages(write_data(folder / "data", case.task), folder / "root", settings, "transform")
         records = done["transform"]
         spec = spec_of(case.task, case.name, case.size, records.labels)
-        if request.settings.preset == "small":
-            spec = spec.model_copy(update={"architecture": STUDENTS[spec.architecture]})
+        preset = request.settings.preset
+        architecture = trained_as(spec.architecture, has_teacher=preset == "small", end_to_end=preset == "accurate")
+        spec = spec.model_copy(update={"architecture": architecture})
         hardware = Hardware(kind, tf.distribute.get_strategy(), "bfloat16")
         [phase] = plan_phases(spec, request.settings, images=1000, pretrained=True)
         self._augment = request.settings.augment

@@ -6,12 +6,13 @@ from networks import spec_of
 from shardline.core.errors import InputError
 from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import TrainSettings
+from shardline.models.architectures import WIDE
 from shardline.models.catalog import MODELS
 from shardline.models.spec import choose_anchors
 from shardline.models.statistics import Statistics
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.devices.memory import GB, Capacity
-from shardline.training.plan import plan_phases
+from shardline.training.plan import is_end_to_end, plan_phases
 
 
 def plan(settings=None, images=500, pretrained=True, replicas=1, name="resnet18"):
@@ -28,6 +29,27 @@ def test_early_layers_learn_when_asked_to_or_when_they_know_nothing():
     assert not plan({"preset": "accurate"}, name="dinov2-small")[-1].trains_early_layers
     assert plan({"train.backbone": "fine-tune"}, name="dinov2-small")[-1].trains_early_layers
     assert plan(pretrained=False, name="dinov2-small")[-1].trains_early_layers
+
+
+def wide_plan(gigabytes, settings=None):
+    spec = spec_of(name="dinov2-small", size=(640, 640)).model_copy(update={"architecture": WIDE})
+    settings = load_settings(None, {"preset": "accurate"} | (settings or {}))
+    return plan_phases(spec, settings, 500, True, capacity=Capacity("gpu", gigabytes * GB, bytes_per_value=2))
+
+
+def test_on_an_accelerator_all_of_an_accurate_detector_learns_from_the_first_step():
+    accurate = load_settings(None, {"preset": "accurate"})
+    assert [is_end_to_end(accurate, kind) for kind in ("cpu", "gpu", "tpu")] == [False, True, True]
+    assert not is_end_to_end(load_settings(None, {"preset": "fast"}), "gpu")
+    assert not is_end_to_end(load_settings(None, {"preset": "accurate", "train.backbone": "frozen"}), "gpu")
+    [phase] = wide_plan(80)
+    assert phase.trains_backbone
+    assert phase.trains_early_layers
+
+
+def test_a_small_card_gets_a_smaller_batch_unless_one_is_given():
+    assert [wide_plan(gigabytes)[0].batch_size for gigabytes in (80, 16, 8)] == [16, 8, 4]
+    assert wide_plan(8, {"train.batch_size": 16})[0].batch_size == 16
 
 
 def test_a_resnets_phases_stay_as_stored_checkpoints_know_them():

@@ -26,7 +26,7 @@ SEED_SPACING = 2**32  # past any run's seed, so that no two operations draw the 
 
 def with_recipe_defaults(settings: AugmentSettings, network: Network) -> AugmentSettings:
     recipe = network.recipe
-    defaults = {"colour": recipe.colour, "mosaic": recipe.mosaic}
+    defaults = {"colour": recipe.colour, "mosaic": recipe.mosaic, "zoom": recipe.zoom}
     pyramid = network.spec.pyramid
     if pyramid and pyramid.levels and pyramid.levels[0] > FINEST_LEVEL:
         defaults["mosaic"] = 0  # all objects are large, and it would cut most of them apart

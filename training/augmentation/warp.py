@@ -35,7 +35,7 @@ def draw_warps(settings: AugmentSettings, extents: tf.Tensor, seed: tf.Tensor) -
     """A matrix [2, 3] and a contrast factor for each image of a batch. The same seed gives the same ones."""
     flip, zoom, turn, across, down, contrast = tf.unstack(draw(6, tf.shape(extents)[0], seed), num=6)
     mirror = tf.where(is_mirrored(flip, seed) & (settings.flip is not False), -1.0, 1.0)
-    scale = 1 + zoom * settings.zoom
+    scale = 1 + zoom * (settings.zoom or 0)
     angle = turn * math.radians(settings.rotation)
     cosine = scale * tf.cos(angle)
     sine = scale * tf.sin(angle)

@@ -64,6 +64,7 @@ class Workload:
     batch_size: int
     trains_backbone: bool
     caches_features: bool = False
+    trains_early_layers: bool = False  # of a backbone that can spare them
 
     def bytes(self, capacity: Capacity) -> float:
         pixels = math.prod(self.spec.image_size)
@@ -80,7 +81,8 @@ class Workload:
             activations = family.million_activations * 1e6 * pixels / 224**2
             if family.has_early_variables:
                 activations *= LEAST_LEARNING_SHARE
-            return self.batch_size * (KEPT_PER_ACTIVATION * activations + attention)
+            values = self.batch_size * (KEPT_PER_ACTIVATION * activations + attention)
+            return values / LEAST_LEARNING_SHARE if family.has_early_variables and self.trains_early_layers else values
         images = min(LEAST_FORWARD_BATCH, self.batch_size) if self.caches_features else self.batch_size
         return images * (FROZEN_BACKBONE_VALUES * pixels + attention)
 

@@ -21,6 +21,8 @@ LOSSES: dict[str, Callable[[Any, Tensors, Tensors], Loss]] = {
     "retinanet": retinanet_loss,
     "detr": detr_loss,
     "dense": dense_loss,
+    "token-dense": dense_loss,
+    "wide-dense": dense_loss,
     "two-stage": two_stage_loss,
     "student-classifier": with_mimicry(classifier_loss),
     "student-detector": with_mimicry(dense_loss),

@@ -5,6 +5,7 @@ import numpy as np
 from shardline.models.networks import boxes as box_ops
 from shardline.models.networks.dense import edges
 from shardline.models.networks.dense.detector import DenseDetector
+from shardline.models.networks.dense.distances import Bins
 from shardline.models.networks.dense.two_stage import CROP_SIDE, TwoStageDetector
 from shardline.models.networks.network import Tensors
 from shardline.models.runtime import tf
@@ -13,6 +14,8 @@ from shardline.training.objectives.losses import Loss, cross_entropy, quality_fo
 
 BOX_LOSS_WEIGHT = 2.0
 DISTANCE_LOSS_WEIGHT = 1.0
+BIN_LOSS_WEIGHT = 0.5
+BINNED_CELLS = 400  # of an image: those with the most weight. Most of the others have none
 PRACTICE_CELLS = 96  # of an image. So many of its assigned cells train the edge map, however crowded it is
 MOST_PRACTICE_ERROR = 0.15  # of the box's side
 
@@ -23,6 +26,8 @@ def dense_loss(network: DenseDetector, outputs: Tensors, targets: Tensors) -> Lo
     truth = (targets["boxes"], targets["classes"])
     assigned = assign(network.levels, tf.stop_gradient(found), tf.stop_gradient(logits), *truth)
     box_loss = tf.reduce_sum(_box_loss(found, assigned.boxes) * assigned.weights)
+    if isinstance(network.distances, Bins):
+        box_loss += _bin_loss(network.distances, outputs["distances"], network.distances_to(assigned.boxes), assigned)
 
     counts = ~in_ignored_boxes(network.levels, *truth) | (assigned.weights > 0)
     focal_loss = tf.reduce_sum(quality_focal_loss(assigned.scores, logits) * tf.cast(counts, tf.float32)[..., None])
@@ -58,6 +63,15 @@ def practice_boxes(assigned: Assignment) -> tuple[tf.Tensor, tf.Tensor, tf.Tenso
     errors = tf.gather(shares.astype(np.float32), cells) * tf.concat([sides, sides], axis=-1)
     # Each error comes with its opposite, or the map would learn to undo their mean.
     return tf.concat([true + errors, true - errors], axis=1), tf.tile(true, [1, 2, 1]), tf.tile(weights / 2, [1, 2])
+
+
+def _bin_loss(bins: Bins, logits: tf.Tensor, distances: tf.Tensor, assigned: Assignment) -> tf.Tensor:
+    """Distribution focal loss (Li et al., 2020)."""
+    weights, cells = tf.math.top_k(assigned.weights, min(BINNED_CELLS, logits.shape[1]))
+    wanted = bins.weights_for(tf.gather(distances, cells, batch_dims=1))
+    logits = tf.reshape(tf.gather(logits, cells, batch_dims=1), wanted.shape)
+    by_edge = -tf.reduce_sum(wanted * tf.nn.log_softmax(logits), axis=-1)
+    return BIN_LOSS_WEIGHT * tf.reduce_sum(tf.reduce_mean(by_edge, axis=-1) * weights)
 
 
 def _box_loss(found: tf.Tensor, true: tf.Tensor) -> tf.Tensor:

@@ -1,11 +1,13 @@
 """An anchor-free detector: every cell of a feature pyramid gives class scores and its distances to a box's edges."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from shardline.models.networks import boxes as box_ops
 from shardline.models.networks.dense import edges
+from shardline.models.networks.dense.distances import Bins, Distances
 from shardline.models.networks.dense.pyramid import (
     PIXELS,
     ChannelDropout,
@@ -20,8 +22,7 @@ from shardline.models.networks.network import Tensors
 from shardline.models.runtime import keras, tf
 
 INITIAL_SCORE = 0.01
-INITIAL_DISTANCE = 2.0  # cells
-LEAST_DISTANCE = -0.5  # cells. The centre of the nearest cell may lie outside a small box
+OUTWARDS = np.array([-1, -1, 1, 1], np.float32)  # at a box's top, left, bottom and right edge
 LEAST_SIDE = 0.1  # cells
 SHORTCUT_GAIN = 0.1  # it has many inputs, so at the full learning rate each step would swing the logits
 
@@ -46,11 +47,12 @@ class DenseDetector(Detector):
         self._centres = cell_centres(self.levels)
         strides = [np.full((level.rows * level.columns, 1), level.stride, np.float32) for level in self.levels]
         self._strides = np.concatenate(strides)
+        self.distances = Bins(pyramid.bins, self.spec.image_size) if pyramid.bins else Distances()
 
         self.levels_read = [level for level in self.family.strides if int(level) in numbers]
         inputs = {level: keras.Input(shapes[level][1:], dtype=self.dtype) for level in self.levels_read}
         inputs[PIXELS] = keras.Input([height // 2, width // 2, 3], dtype=self.dtype)
-        self._dropouts = {level: ChannelDropout(inputs[level].shape[-1]) for level in self.levels_read}
+        self._dropouts = {level: ChannelDropout(shapes[level][-1], self.recipe.dropout) for level in self.levels_read}
         thinned = {int(level): dropout(inputs[level]) for level, dropout in self._dropouts.items()}
         maps = build_pyramid(thinned, inputs[PIXELS], numbers, pyramid)
 
@@ -64,19 +66,18 @@ class DenseDetector(Detector):
         deepest = self.levels_read[-1]
         shortcut_logits = SHORTCUT_GAIN * self._shortcut(inputs[deepest])
         # bfloat16 has too few digits to place an edge.
-        regressor = keras.layers.Conv2D(4, 1, kernel_initializer="zeros", dtype="float32")
-        # All levels share the head's kernels, so that each learns from every box. Each has its own normalisation.
-        tower = [
-            keras.layers.Conv2D(pyramid.head_filters, 3, padding="same", use_bias=False)
-            for _ in range(pyramid.head_layers)
-        ]
+        start = keras.initializers.Constant(np.tile(self.distances.initial_values, 4))
+        regressor = keras.layers.Conv2D(
+            self.distances.channels, 1, kernel_initializer="zeros", bias_initializer=start, dtype="float32"
+        )
+        class_head = _head(pyramid.head_filters, pyramid.head_layers)
+        box_head = _head(pyramid.head_filters, pyramid.box_layers)
         logits = {}
         distances = {}
-        for level, x in maps.items():
-            for convolution in tower:
-                x = activate(convolution(x))
+        for level, values in maps.items():
+            x = class_head(values)
             logits[level] = self._classifier(x) + on_level(shortcut_logits, int(deepest), int(level))
-            distances[level] = regressor(x)
+            distances[level] = regressor(box_head(values) if pyramid.box_layers else x)
         edge_finder = keras.layers.Conv2D(edges.CHANNELS, 3, padding="same", kernel_initializer="zeros")
         edge_map = edge_finder(maps[str(numbers[0])])
         return [keras.Model(inputs, {"logits": logits, "distances": distances, "edges": edge_map})]
@@ -102,7 +103,7 @@ class DenseDetector(Detector):
         maps = self.top[0](features, training=training)
         return {
             "logits": by_candidate(maps["logits"], self._scores_per_cell),
-            "distances": by_candidate(maps["distances"], 4),
+            "distances": by_candidate(maps["distances"], self.distances.channels),
             "edges": tf.cast(maps["edges"], tf.float32),
         }
 
@@ -111,17 +112,23 @@ class DenseDetector(Detector):
 
     def raw_boxes(self, outputs: Tensors) -> tf.Tensor:
         """Distances can be negative, so an untrained cell may put a box's edges the wrong way round."""
-        return np.tile(self._centres, 2) + _distances(outputs) * (self._strides * np.array([-1, -1, 1, 1], np.float32))
+        return np.tile(self._centres, 2) + self.distances.in_cells(outputs["distances"]) * (self._strides * OUTWARDS)
+
+    def distances_to(self, boxes: tf.Tensor) -> tf.Tensor:
+        """From each cell to the edges of its one of [batch, cell, 4] boxes, in cells."""
+        return (boxes - np.tile(self._centres, 2)) / (self._strides * OUTWARDS)
 
     def tightened(self, boxes: tf.Tensor, classes: tf.Tensor, candidates: tf.Tensor, outputs: Tensors) -> tf.Tensor:
         return self._on_edges(box_ops.vote(boxes, classes, candidates, tf.sigmoid(outputs["logits"])), outputs)
 
     def _on_edges(self, boxes: tf.Tensor, outputs: Tensors) -> tf.Tensor:
-        return _in_order(edges.refine(boxes, outputs["edges"], self.levels[0].stride))
+        stride = self.levels[0].stride
+        moved = edges.refine(boxes, outputs["edges"], stride)
+        return _in_order(edges.part_way(boxes, moved, stride) if isinstance(self.distances, Bins) else moved)
 
     def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         """Each cell is its own anchor, so offsets are reckoned in cells."""
-        before, after = tf.split(_distances(outputs), 2, axis=-1)
+        before, after = tf.split(self.distances.in_cells(outputs["distances"]), 2, axis=-1)
         offsets = tf.concat([(after - before) / 2, tf.math.log(tf.maximum(before + after, LEAST_SIDE))], axis=-1)
         return offsets, np.hstack([self._centres - self._strides / 2, self._centres + self._strides / 2])
 
@@ -131,7 +138,13 @@ def _in_order(boxes: tf.Tensor) -> tf.Tensor:
     return tf.concat([low, tf.maximum(low, high)], axis=-1)
 
 
-def _distances(outputs: Tensors) -> tf.Tensor:
-    """From each cell's centre to the top, left, bottom and right edge, in cells."""
-    growth = tf.exp(tf.minimum(outputs["distances"], box_ops.MAX_LOG_GROWTH))
-    return growth * (INITIAL_DISTANCE - LEAST_DISTANCE) + LEAST_DISTANCE
+def _head(filters: int, layers: int) -> Callable[[tf.Tensor], tf.Tensor]:
+    """All levels share its kernels, so that each learns from every box. Each has its own normalisation."""
+    convolutions = [keras.layers.Conv2D(filters, 3, padding="same", use_bias=False) for _ in range(layers)]
+
+    def on_a_level(x: tf.Tensor) -> tf.Tensor:
+        for convolution in convolutions:
+            x = activate(convolution(x))
+        return x
+
+    return on_a_level

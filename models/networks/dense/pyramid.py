@@ -10,7 +10,7 @@ from shardline.models.spec import FINEST_LEVEL, Pyramid
 
 PIXELS = "pixels"  # among the features: the image at half its size, from which the top learns where edges are
 DETAIL_FILTERS = 16  # at stride 4
-MOST_DROPOUT = 0.2
+CONTEXT_POOLS = 3
 CHANNELS_FOR_MOST_DROPOUT = 1024
 
 
@@ -33,10 +33,9 @@ def build_pyramid(backbone_maps: dict[int, tf.Tensor], pixels: tf.Tensor, number
     sideways = {number: _normalise(_convolve(values, filters, 1)) for number, values in backbone_maps.items()}
     for number in range(max(sideways) + 1, numbers[-1] + 1):
         sideways[number] = _normalise(_convolve(sideways[number - 1], filters, 3, stride=2))
-    detail = activate(_convolve(pixels, DETAIL_FILTERS, 3, stride=2))
-    for _ in range(FINEST_LEVEL, numbers[0]):
-        detail = activate(_convolve(detail, 2 * DETAIL_FILTERS, 3, stride=2))
-    detail = _normalise(_convolve(detail, filters, 3, stride=2))
+    if shape.pools_context:
+        sideways[numbers[-1]] = _with_context(sideways[numbers[-1]])
+    detail = _detail(pixels, numbers[0], shape)
 
     maps: Tensors = {}
     for number in reversed(numbers):
@@ -48,9 +47,38 @@ def build_pyramid(backbone_maps: dict[int, tf.Tensor], pixels: tf.Tensor, number
         x = keras.layers.ReLU()(keras.layers.Add()(parts) if len(parts) > 1 else parts[0])
         if number > FINEST_LEVEL:  # on the finest level, each layer would add half to the cost of a step
             for _ in range(shape.repeats):
-                x = keras.layers.Add()([x, activate(_convolve(x, filters, 3))])
+                x = _residual(x)
         maps[str(number)] = x
+    if shape.bottom_up:
+        for number in numbers[1:]:
+            finer = activate(_convolve(maps[str(number - 1)], filters, 3, stride=2))
+            maps[str(number)] = _residual(keras.layers.Add()([maps[str(number)], finer]))
     return dict(reversed(maps.items()))
+
+
+def _detail(pixels: tf.Tensor, number: int, shape: Pyramid) -> tf.Tensor:
+    """What the pixels add to the level of this number."""
+    x = activate(_convolve(pixels, DETAIL_FILTERS, 3, stride=2))
+    for _ in range(shape.detail_layers):
+        x = activate(_convolve(x, DETAIL_FILTERS, 3))
+    for _ in range(FINEST_LEVEL, number):
+        x = activate(_convolve(x, 2 * DETAIL_FILTERS, 3, stride=2))
+    x = _convolve(x, shape.filters, 3, stride=2)
+    for _ in range(shape.detail_layers):
+        x = _convolve(activate(x), shape.filters, 3)
+    return _normalise(x)
+
+
+def _with_context(x: tf.Tensor) -> tf.Tensor:
+    """Spatial pyramid pooling (He et al., 2014)."""
+    pooled = [keras.layers.ReLU()(x)]
+    for _ in range(CONTEXT_POOLS):
+        pooled.append(keras.layers.MaxPooling2D(5, strides=1, padding="same")(pooled[-1]))
+    return _normalise(_convolve(keras.layers.Concatenate()(pooled), x.shape[-1], 1))
+
+
+def _residual(x: tf.Tensor) -> tf.Tensor:
+    return keras.layers.Add()([x, activate(_convolve(x, x.shape[-1], 3))])
 
 
 def on_level(values: tf.Tensor, own_number: int, number: int) -> tf.Tensor:
@@ -65,8 +93,8 @@ def on_level(values: tf.Tensor, own_number: int, number: int) -> tf.Tensor:
 class ChannelDropout(keras.layers.Dropout):
     """It makes up for seeing the same few cached views again and again. A wide map has more channels to spare."""
 
-    def __init__(self, channels: int) -> None:
-        super().__init__(MOST_DROPOUT * min(channels / CHANNELS_FOR_MOST_DROPOUT, 1), rng_type="stateful")
+    def __init__(self, channels: int, most: float) -> None:
+        super().__init__(most * min(channels / CHANNELS_FOR_MOST_DROPOUT, 1), rng_type="stateful")
 
     def call(self, maps: tf.Tensor, training: bool = False) -> tf.Tensor:
         """One product, where Keras' own layer would go over the whole map twice."""

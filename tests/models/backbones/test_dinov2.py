@@ -37,3 +37,15 @@ def test_its_early_layers_are_all_before_the_last_four_blocks():
     names = [name for name, variable in network.backbone.named_variables.items() if id(variable) in learned]
     parts = {".".join(name.split(".")[:3]) for name in names}
     assert parts == {"layernorm.weight", "layernorm.bias", *(f"encoder.layer.{number}" for number in (8, 9, 10, 11))}
+
+
+def test_pretrained_blocks_learn_more_slowly_the_earlier_they_are():
+    network = build_network(spec_of("classification", name="dinov2-small", size=(32, 32)), blank_backbone=True)
+
+    def rates(backbone_rate, *names):
+        factors = {id(variable): factor for variable, factor in network.rate_factors(backbone_rate)}
+        return [factors[id(network.backbone.named_variables[name])] for name in names]
+
+    names = [*(f"encoder.layer.{block}.mlp.fc1.weight" for block in (11, 10, 0)), "embeddings.cls_token"]
+    assert rates(0.1, *names) == pytest.approx([0.1, 0.08, 0.1 * 0.8**11, 0.1 * 0.8**12])
+    assert rates(1, *names) == [1, 1, 1, 1]

@@ -54,5 +54,5 @@ def _plain(name: str, task: TaskName) -> str | None:
     backbone = find_model(name, task).backbone
     if task == "classification":
         return name
-    dense = {model.backbone: other for other, model in MODELS[task].items() if model.architecture == "dense"}
+    dense = {model.backbone: other for other, model in MODELS[task].items() if model.architecture.endswith("dense")}
     return dense.get(backbone)
