@@ -47,7 +47,9 @@ def convert(
         inputs = (pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C") for pixels in images)
         # Without VNNI, OpenVINO's int8 matrix product is no faster than float32. Its convolution is twice as fast.
         layers = layers._replace(graph=in_int8(layers.graph, inputs, products_as_convolutions=for_openvino))
-    return _whole_graph(network, layers)
+    # TensorRT can do nothing with uint8 but cast it. It reads no int8 file anyway.
+    resized_in = tf.uint8 if quantize == "int8" and not for_openvino else tf.float32
+    return _whole_graph(network, layers, resized_in)
 
 
 def _trace_layers(network: Network, for_openvino: bool) -> Traced:
@@ -64,12 +66,12 @@ def _trace_layers(network: Network, for_openvino: bool) -> Traced:
     return trace(run, {"pixels": pixels}, "network", rewriters=[] if for_openvino else [hard_sigmoids])
 
 
-def _whole_graph(network: Network, layers: Traced) -> onnx.GraphProto:
+def _whole_graph(network: Network, layers: Traced, resized_in: tf.DType) -> onnx.GraphProto:
     if network.spec.tiling:
-        steps, outputs = _steps_for_tiles(network, layers)
+        steps, outputs = _steps_for_tiles(network, layers, resized_in)
     else:
         decoding = _trace_decoding(network, layers.outputs, scope="")
-        steps = [_trace_fitting(network.spec).graph, layers.graph, decoding.graph]
+        steps = [_trace_fitting(network.spec, resized_in).graph, layers.graph, decoding.graph]
         outputs = decoding.outputs
     image = helper.make_tensor_value_info("image", TensorProto.UINT8, ["batch", "height", "width", 3])
     return chain(steps, [image], [_described(name, spec) for name, spec in outputs.items()])
@@ -80,9 +82,9 @@ def _batch_size(spec: NetworkSpec) -> int | None:
     return 1 if spec.tiling else None
 
 
-def _trace_fitting(spec: NetworkSpec) -> Traced:
+def _trace_fitting(spec: NetworkSpec, resized_in: tf.DType) -> Traced:
     def fit(inputs: Tensors) -> Tensors:
-        images = tf.cast(inputs["image"], tf.float32)  # all that TensorRT can do with uint8
+        images = tf.cast(inputs["image"], resized_in)
         extent = extent_of(tf.shape(images)[1:3], resize_for(spec.task, spec.image_size))
         return _network_inputs(images, extent, spec)
 
@@ -103,7 +105,7 @@ def _trace_decoding(network: Network, raw_outputs: Specs, scope: str) -> Traced:
     return trace(decode, {**raw_outputs, "extents": tf.TensorSpec([_batch_size(network.spec), 2])}, "decode")
 
 
-def _steps_for_tiles(network: Network, layers: Traced) -> tuple[list[onnx.GraphProto], Specs]:
+def _steps_for_tiles(network: Network, layers: Traced, resized_in: tf.DType) -> tuple[list[onnx.GraphProto], Specs]:
     """One loop runs over all tiles of all images, and a second one merges each image's detections."""
     spec = network.spec
     tiling = spec.tiling
@@ -127,7 +129,7 @@ def _steps_for_tiles(network: Network, layers: Traced) -> tuple[list[onnx.GraphP
         image_number = tile_number // per_image
         window = tf.gather(inputs["windows"], tile_number - image_number * per_image)
         tile = inputs["image"][image_number : image_number + 1, window[0] : window[2], window[1] : window[3]]
-        return _network_inputs(tf.cast(tile, tf.float32), tile_extent(window, tiling, spec.image_size), spec)
+        return _network_inputs(tf.cast(tile, resized_in), tile_extent(window, tiling, spec.image_size), spec)
 
     def merge_image(inputs: Tensors) -> Tensors:
         per_image = tf.shape(inputs["windows"])[0]

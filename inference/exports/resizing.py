@@ -10,14 +10,17 @@ BAND = 8  # new rows that one matrix product makes. It reads only the old rows u
 
 
 def resize_onto_canvas(images: tf.Tensor, extent: tf.Tensor, size: Size) -> tf.Tensor:
-    """A float32 batch resized to `extent`, in the top left corner of a grey canvas of `size`, with channels first."""
+    """A batch resized to `extent`, in the top left corner of a grey float32 canvas of `size`, with channels first.
+
+    It computes in the images' type. uint8 is several times faster than float32, and up to a few levels off.
+    """
     batch, height, width, _ = tf.unstack(tf.shape(images))
     # Transposing plain matrices is much faster than moving pixels of three values each.
     rows = _resize_rows(tf.reshape(images, [batch, height, width * 3]), extent[0])
     row_count = tf.shape(rows)[1]
     columns = _resize_rows(tf.reshape(tf.transpose(rows, [0, 2, 1]), [batch, width, 3 * row_count]), extent[1])
     planes = tf.reshape(tf.transpose(columns, [0, 2, 1]), [batch, 3, row_count, -1])
-    resized = tf.round(planes[:, :, : extent[0], : extent[1]])
+    resized = tf.round(tf.cast(planes[:, :, : extent[0], : extent[1]], tf.float32))
     missing = size - extent
     return tf.pad(resized, [[0, 0], [0, 0], [0, missing[0]], [0, missing[1]]], constant_values=GREY)
 
@@ -26,8 +29,17 @@ def _resize_rows(matrices: tf.Tensor, new_height: tf.Tensor) -> tf.Tensor:
     """The result has whole bands. Cutting off the rest takes a copy, which is cheaper once both sides are small."""
     batch, height, width = tf.unstack(tf.shape(matrices))
     sources, weights = _triangle_filter(height, new_height)
-    bands = weights @ tf.gather(matrices, sources, axis=1)
+    old_rows = tf.gather(matrices, sources, axis=1)
+    bands = _product_in_uint8(weights, old_rows) if matrices.dtype == tf.uint8 else weights @ old_rows
     return tf.reshape(bands, [batch, -1, width])
+
+
+def _product_in_uint8(weights: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """Tracing makes one op of it. Rounding the running sums keeps each row's weights at a sum of 1."""
+    ends = tf.cumsum(weights, axis=2) * 255
+    steps = tf.round(ends) - tf.round(tf.pad(ends, [[0, 0], [0, 0], [1, 0]])[:, :, :-1])
+    sums = tf.matmul(tf.cast(steps, tf.uint8), rows, output_type=tf.int32)
+    return tf.cast(tf.round(tf.cast(sums, tf.float32) / 255), tf.uint8)
 
 
 def _triangle_filter(height: tf.Tensor, new_height: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -44,7 +44,7 @@ def trace(function: Callable[[Tensors], Tensors], inputs: Specs, scope: str, rew
             input_names=list(input_names),
             output_names=list(output_names),
             custom_op_handlers={op: (handler, []) for op, handler in HANDLERS.items()},
-            custom_rewriter=list(rewriters),
+            custom_rewriter=[_uint8_products, *rewriters],
         )
     graph = _simplified(converted.make_graph(scope, scope))
     rename(graph, scope, input_names | output_names)
@@ -115,8 +115,24 @@ def hard_sigmoids(graph: Any, nodes: list[Any]) -> list[Any]:
     return nodes
 
 
-def _constant(graph: Any, value: float) -> str:
-    return str(graph.make_const(utils.make_name("constant"), np.array(value, np.float32)).output[0])
+def _uint8_products(graph: Any, nodes: list[Any]) -> list[Any]:
+    """A rewriter for a product of uint8 matrices that is divided and rounded back to uint8."""
+    sums = OpTypePattern("Cast", inputs=[OpTypePattern("BatchMatMulV3", "product")])
+    divided = OpTypePattern("RealDiv", inputs=[sums, OpTypePattern("Const", "divisor")])
+    pattern = OpTypePattern("Cast", "result", [OpTypePattern("Round", inputs=[divided])])
+    for match in list(GraphMatcher(pattern).match_ops(nodes)):
+        first, second = match.get_op("product").input
+        one, zero = _constant(graph, 1), _constant(graph, 0, np.uint8)
+        divisor = _constant(graph, match.get_op("divisor").get_tensor_value())
+        [old] = match.get_op("result").output
+        inputs = [first, one, zero, second, one, zero, divisor, zero]  # each has a scale and a zero point
+        new = graph.make_node("QLinearMatMul", inputs, shapes=[graph.get_shape(old)], dtypes=[graph.get_dtype(old)])
+        graph.replace_all_inputs(old, new.output[0])
+    return list(graph.get_nodes())
+
+
+def _constant(graph: Any, value: float, dtype: Any = np.float32) -> str:
+    return str(graph.make_const(utils.make_name("constant"), np.array(value, dtype)).output[0])
 
 
 HANDLERS = {"Erfc": _erfc, "Square": _square, "Rsqrt": _rsqrt, "CombinedNonMaxSuppression": combined_suppression}

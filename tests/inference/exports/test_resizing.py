@@ -1,11 +1,26 @@
+from functools import cache
+
 import numpy as np
 import pytest
 
+from shardline.inference.exports.conversion import IMAGE
+from shardline.inference.exports.graphs import as_model
 from shardline.inference.exports.resizing import resize_onto_canvas
+from shardline.inference.exports.tracing import trace
+from shardline.inference.runtimes.extras import import_onnxruntime
 from shardline.models.graph.preprocessing import on_canvas, resized
 from shardline.models.runtime import tf
 
 CANVAS = (48, 64)
+
+
+@cache
+def session_for(dtype):
+    def resize(inputs):
+        return {"canvas": resize_onto_canvas(tf.cast(inputs["image"], dtype), inputs["extent"], CANVAS)}
+
+    graph = trace(resize, {**IMAGE, "extent": tf.TensorSpec([2], tf.int32)}, "resize").graph
+    return import_onnxruntime().InferenceSession(as_model(graph).SerializeToString())
 
 
 @pytest.mark.parametrize(
@@ -20,10 +35,19 @@ CANVAS = (48, 64)
     ],
     ids=str,
 )
-def test_it_gives_the_saved_models_pixels(shape, extent):
+@pytest.mark.parametrize(
+    ("dtype", "most", "mean"), [(tf.float32, 1, 0.01), (tf.uint8, 2, 0.4)], ids=["float32", "uint8"]
+)
+def test_it_gives_the_saved_models_pixels(shape, extent, dtype, most, mean):
     images = np.random.default_rng(0).integers(0, 256, (2, *shape, 3), np.uint8)
     expected = [on_canvas(resized(image, tf.constant(extent)), CANVAS) for image in images]
-    expected = np.transpose(expected, [0, 3, 1, 2])
-    differences = np.abs(resize_onto_canvas(tf.constant(images, tf.float32), tf.constant(extent), CANVAS) - expected)
-    assert differences.max() <= 1  # a value that ends in a half may be rounded either way
-    assert differences.mean() < 0.01
+    [canvas] = session_for(dtype).run(None, {"image": images, "extent": np.int32(extent)})
+    differences = np.abs(canvas - np.transpose(expected, [0, 3, 1, 2]))
+    assert differences.max() <= most  # a value that ends in a half may be rounded either way
+    assert differences.mean() < mean
+
+
+def test_uint8_keeps_a_plain_image_as_it_is():
+    white = np.full([1, 719, 1283, 3], 255, np.uint8)
+    [canvas] = session_for(tf.uint8).run(None, {"image": white, "extent": np.int32(CANVAS)})
+    assert (canvas == 255).all()
