@@ -5,6 +5,7 @@ so here a track stands for an object only once it has lasted.
 """
 
 import itertools
+import math
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -34,6 +35,9 @@ FRAMES_HELD = 10  # of a recording, before they are reported
 HIDDEN_SECONDS = 1.5  # for which a track waits for its object
 BRIEF_SECONDS = 0.15  # for which it waits if it is not confirmed
 LEAVING = 0.25  # a track that finds no box ends once so much of it lies outside the picture
+EDGE = 0.015  # of the picture. A box that comes so near its edge is cut by it
+SHRUNK = 0.6  # of a track's largest area
+REGROWN = 1.4
 BOX_NOISE = 10  # times what ByteTrack assumes
 LEAST_IOU = 0.1
 REACH = 0.5  # of its size, by which a box is widened on every side to meet a new track
@@ -72,11 +76,21 @@ class _Track:
     strong_frames: int = 0
     is_confirmed: bool = False
     votes: dict[int, float] = field(default_factory=dict)  # the sum of its scores, by class id
+    largest_area: float = 0
+    least_area: float = math.inf  # since it began to leave the picture
     # The rest is as it was last reported.
     number: int = 0
     class_id: int = 0
     passage: Passage | None = None
     events: Counter[str] = field(default_factory=Counter)
+
+    def is_replaced(self, area: float, is_at_edge: bool) -> bool:
+        """A box that has shrunk away at the picture's edge and grows again is that of another object, coming in."""
+        if self.is_confirmed:
+            self.largest_area = max(self.largest_area, area)
+            if is_at_edge and area < SHRUNK * self.largest_area:
+                self.least_area = min(self.least_area, area)
+        return area > REGROWN * self.least_area
 
     def observe(self, class_id: int, score: float, is_strong: bool, seconds: float) -> None:
         self.votes[class_id] = self.votes.get(class_id, 0) + score
@@ -93,6 +107,15 @@ class _Matched(NamedTuple):
     found: Instances
     boxes: np.ndarray  # xmin, ymin, xmax and ymax, in pixels
     tracks: list[_Track | None]
+
+
+def _may_be_parts(found: Instances, is_confirmed: list[bool]) -> np.ndarray:
+    """The boxes that lie mostly within a known object of their class. They are no evidence of a further one."""
+    shared = found.shared_areas
+    is_within = (shared > shared.diagonal()[:, None] / 2) & ~np.eye(len(found), dtype=bool)
+    return np.asarray(
+        (is_within & (found.classes[:, None] == found.classes) & np.array(is_confirmed, bool)).any(axis=1)
+    )
 
 
 class Tracker:
@@ -140,7 +163,14 @@ class Tracker:
         assert found.scores is not None
         boxes = found.corners[:, SWAP_AXES] * (width, height, width, height)
         is_strong = found.scores >= self._thresholds_of(found)
-        tracks = [self._tracks.get(each) for each in self._associate(boxes, is_strong, frame).tolist()]
+        ids = self._associate(boxes, is_strong, frame).tolist()
+        areas = found.sizes.prod(axis=1).tolist()
+        at_edge = ((found.corners < EDGE) | (found.corners > 1 - EDGE)).any(axis=1).tolist()
+        for each, area, is_at_edge in zip(ids, areas, at_edge, strict=True):
+            if each in self._tracks and self._tracks[each].is_replaced(area, is_at_edge):
+                self._tracks[each] = _Track(frame.time)
+        tracks = [self._tracks.get(each) for each in ids]
+        is_strong &= ~_may_be_parts(found, [bool(track and track.is_confirmed) for track in tracks])
         for row, track in enumerate(tracks):
             if track:
                 track.observe(int(found.classes[row]), float(found.scores[row]), bool(is_strong[row]), frame.time)

@@ -100,6 +100,13 @@ class Instances:
         return np.asarray(self.corners[:, 2:] - self.corners[:, :2])
 
     @property
+    def shared_areas(self) -> np.ndarray:
+        """N×N: the area that each box has in common with each."""
+        starts, ends = self.corners[:, :2], self.corners[:, 2:]
+        sides = np.minimum(ends[:, None], ends) - np.maximum(starts[:, None], starts)
+        return np.asarray(sides.clip(min=0).prod(axis=2))
+
+    @property
     def image_classes(self) -> tuple[Any, ...]:
         """The classes that the image has as a whole."""
         return tuple(self.classes.tolist()) if self.boxes is None else ()
@@ -134,9 +141,8 @@ class Instances:
         """A detector suppresses overlaps only within a class, so it may name one object twice. The first name stays."""
         if self.boxes is None:
             return self
-        starts, ends = self.boxes[:, :2], self.boxes[:, 2:]
-        shared = (np.minimum(ends[:, None], ends) - np.maximum(starts[:, None], starts)).clip(min=0).prod(axis=2)
-        areas = self.sizes.prod(axis=1)
+        shared = self.shared_areas
+        areas = shared.diagonal()
         repeats = np.triu(shared > SAME_OBJECT_IOU * (areas[:, None] + areas - shared), k=1)
         kept = np.ones(len(self), bool)
         for row in np.flatnonzero(repeats.any(axis=1)):

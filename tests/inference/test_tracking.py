@@ -101,8 +101,14 @@ def test_an_object_that_moves_further_than_its_size_in_a_frame_is_followed():
     assert ids_of(follow([[box_at(30 + 70 * n)] for n in range(8)])[0]) == 8 * [[1]]
 
 
-def test_an_object_that_enters_where_another_has_just_left_is_a_new_one():
-    places = [*range(500, 650, 15), None, None, *range(640, 500, -15)]
+def test_a_part_of_an_object_is_not_counted_beside_it():
+    frames = [[box_at(100), *([(1, 0.8, 75, 175, 105, 205)] if n > 8 else [])] for n in range(20)]
+    assert ids_of(follow(frames)[0]) == 20 * [[1]]
+
+
+@pytest.mark.parametrize("gap", [0, 2])
+def test_an_object_that_enters_where_another_has_just_left_is_a_new_one(gap):
+    places = [*range(500, 651, 15), *gap * [None], *range(640, 500, -15)]
     frames = [[(1, 0.9, x - 30, 170, min(x + 30, 640), 230)] if x else [] for x in places]
     assert follow(frames)[1].by_label(SEEN) == {"nut": 2}
 
