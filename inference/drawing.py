@@ -38,12 +38,12 @@ def draw_answers(
         return painter.image
     boxed = list(zip(tags, map(painter.outline_of, answers.boxes.tolist()), strict=True))
     layout = TagLayout(*painter.image.size, [outline.outer_edge for _, outline in boxed])
-    if counts:
-        painter.draw_counts(counts)
     for tag, outline in reversed(boxed):  # the best ends up on top
         painter.draw_outline(outline, tag.colour)
     for tag, outline in boxed:  # and has the first choice of room
         painter.tag_box(tag, outline.outer_edge, layout)
+    if counts:
+        painter.draw_counts(counts)
     return painter.image
 
 

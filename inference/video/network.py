@@ -29,6 +29,8 @@ def open_stream(address: StreamAddress, cleanup: ExitStack) -> FrameSource:
     """A video that states its length is read as a file is, frame by frame and once."""
     video = _connect(address, cleanup)
     has_end = video.container.duration if video.demuxer in _NETWORK_DEMUXERS else video.container.size
+    # An MP4's index may be at its end, and not every server can go back from there.
+    video.without_frames = ("it is damaged, or cannot be played from this server", "Download it, and give the file.")
     return video if has_end else LiveStream(address, video, cleanup)
 
 

@@ -11,7 +11,7 @@ from cameras import LOGIN, camera
 from loopback import serving
 from square_finder import SquareFinder, square
 from typer.testing import CliRunner
-from videos import read_frames, save_video
+from videos import noise, read_frames, save_video
 
 import shardline
 from shardline.cli.main import app
@@ -91,6 +91,12 @@ def test_videos_with_an_end_are_read_whole_and_once():
     names = [address, f"{address} (2)", f"{address} (3)"]
     assert [(found.file, found.frame) for found in done.results] == [(name, n) for name in names for n in range(30)]
     assert not done.skipped
+
+
+def test_a_video_that_needs_a_server_that_can_seek_is_to_be_downloaded():
+    save_video("a.mp4", noise(30, 96, 128))
+    with files() as address, pytest.raises(shardline.InputError, match="Download it"):
+        read_frames(f"{address}/a.mp4")
 
 
 def test_a_playlist_opens_no_local_file():
