@@ -165,7 +165,7 @@ class Tracker:
         is_strong = found.scores >= self._thresholds_of(found)
         ids = self._associate(boxes, is_strong, frame).tolist()
         areas = found.sizes.prod(axis=1).tolist()
-        at_edge = ((found.corners < EDGE) | (found.corners > 1 - EDGE)).any(axis=1).tolist()
+        at_edge = (np.minimum(found.corners, 1 - found.corners).min(axis=1) < EDGE).tolist()
         for each, area, is_at_edge in zip(ids, areas, at_edge, strict=True):
             if each in self._tracks and self._tracks[each].is_replaced(area, is_at_edge):
                 self._tracks[each] = _Track(frame.time)

@@ -20,8 +20,7 @@ class Recording(ABC):
     rate = USUAL_RATE
     frame_count = 0
     is_live = False
-    # The cause and the fix, if there is no frame at all.
-    without_frames = (f"it is damaged, or its frames have more than the limit of {MAX_FRAME_PIXELS:,} pixels", REPLACE)
+    without_frames: tuple[str, str] | None = None  # a likelier cause than damage, and its fix
 
     def __init__(self, name: str, cleanup: ExitStack) -> None:
         self.name = name
@@ -48,7 +47,8 @@ class Recording(ABC):
         if batch:
             yield batch
         if not count:
-            raise UnreadableInput(self.name, *self.without_frames)
+            cause = f"it is damaged, or its frames have more than the limit of {MAX_FRAME_PIXELS:,} pixels"
+            raise UnreadableInput(self.name, *(self.without_frames or (cause, REPLACE)))
         if self._damaged:
             cause = f"it is cut off or damaged, and only {counted(count, 'frame')} could be read"
             raise UnreadableInput(self.name, cause, "Copy it again from where it was recorded.")
