@@ -2,11 +2,11 @@
 
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -23,6 +23,7 @@ FRAMES = 96
 FRAME_RATE = 30
 FRAMES_PER_SCENE = 12
 ROUNDS = 5
+STREAMING = "cases.exports.frames_per_second"
 EXPORTS = {"model.onnx": None, "model-int8.onnx": "int8", "model.xml": None, "model-int8.xml": "int8"}
 ALLOWED_LOSS = {None: 0.005, "int8": 0.02}  # of the SavedModel's eval score, by quantisation
 
@@ -47,7 +48,7 @@ def _default_export(data: str, name: str) -> Export:
     return Export(file, output[format_name]["figures"], output["saved_model"]["figures"])
 
 
-def _write_clip() -> Path:
+def write_clip() -> Path:
     """720p, panning across images of the kind that the model knows, so that suppression has its usual work."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     clip = FOLDER / "clip.mp4"
@@ -69,21 +70,22 @@ def frames_per_second(model: str, clip: str) -> float:
     return frames / (time.perf_counter() - started)
 
 
-def _rates_in_turns(models: Mapping[str, str | Path], clip: Path) -> dict[str, float]:
-    """Each one's median. They take turns, because a shared machine's speed drifts from one minute to the next."""
-    rates: dict[str, list[float]] = {name: [] for name in models}
+def rates_in_turns(calls: Mapping[str, Sequence[Any]]) -> dict[str, float]:
+    """The median of each, given as the arguments of `call`. They take turns, since a shared machine's speed drifts."""
+    rates: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(ROUNDS):
-        for name, model in models.items():
-            rates[name].append(call("cases.exports.frames_per_second", model, clip).output)
+        for name, arguments in calls.items():
+            rates[name].append(call(*arguments).output)
     return {name: statistics.median(own) for name, own in rates.items()}
 
 
 @case(target=2)
 def video_export() -> Result:
     """The fastest export of the default model, and its SavedModel."""
-    clip = _write_clip()
+    clip = write_clip()
     files = {name: _default_export("bccd", name).file for name in EXPORTS}
-    rates = _rates_in_turns({**files, "SavedModel": _default_model("bccd")}, clip)
+    models = {**files, "SavedModel": _default_model("bccd")}
+    rates = rates_in_turns({name: (STREAMING, model, clip) for name, model in models.items()})
     baseline = rates.pop("SavedModel")
     return Result(max(rates.values()), baseline, "images/s", rates)
 
