@@ -1,6 +1,7 @@
 """Run a SavedModel. That needs TensorFlow, but neither Keras nor Model Garden."""
 
 import io
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -44,6 +45,7 @@ class SavedModelRuntime(Runtime):
         local_folder = storage.local_copy(folder)
         super().__init__(folder, read_card(local_folder))
         self._tf = import_tensorflow(for_batches)
+        logging.getLogger("absl").addFilter(_is_not_about_gradients)
         try:
             self._loaded = self._tf.saved_model.load(local_folder)  # a signature alone does not keep the variables
         except (MemoryError, self._tf.errors.ResourceExhaustedError) as error:
@@ -79,6 +81,11 @@ class SavedModelRuntime(Runtime):
         if self._signatures_in_use == {BYTES_SIGNATURE}:  # a signature's first call optimises the whole graph again
             return BYTES_SIGNATURE
         return PIXELS_SIGNATURE
+
+
+def _is_not_about_gradients(record: logging.LogRecord) -> bool:
+    """Loading a network with swish warns that it could not be trained."""
+    return "unsaved custom gradients" not in record.getMessage()
 
 
 def _as_files(images: Sequence[np.ndarray]) -> list[bytes]:
