@@ -49,8 +49,9 @@ def poorly_detected(truth, classes, rng):
     return rows
 
 
-def checked_idf1(layout, seed):
-    """Of one simulated video, whose counts have to be exact."""
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("layout", scenes.LAYOUTS)
+def test_objects_that_hide_each_other_keep_their_ids_and_are_counted_once(layout, seed):
     rng = np.random.default_rng(seed)
     classes = rng.integers(1, 3, scenes.OBJECTS).tolist()
     labels = [LABELS[class_id] for class_id in classes]
@@ -60,11 +61,7 @@ def checked_idf1(layout, seed):
     tracks = [(found.track_ids, found.boxes[:, SWAP_AXES] * (640, 480, 640, 480)) for found in answers]
     assert counts.by_label(SEEN) == Counter(labels)
     assert not scenes.wrong_crossings({way: counts.by_label(way) for way in ("left", "right")}, labels, truths)
-    return scenes.idf1(truths, tracks, scenes.LEAST_VISIBLE)
-
-
-def test_objects_that_hide_each_other_keep_their_ids_and_are_counted_once():
-    assert np.mean([checked_idf1(layout, seed) for layout in scenes.LAYOUTS for seed in range(2)]) >= 0.9
+    assert scenes.idf1(truths, tracks, scenes.LEAST_VISIBLE) >= 0.9
 
 
 def test_weak_boxes_continue_a_track_and_begin_none():
