@@ -69,7 +69,7 @@ def content_security_policy() -> str:
 
 
 def _script() -> Markup:
-    return render("gallery.js") + render("zoom.js")
+    return render("tags.js") + render("gallery.js") + render("zoom.js")
 
 
 def _row(entry: Entry) -> dict[str, Any]:

@@ -151,10 +151,14 @@ def _class_caption(fault: Fault) -> str:
 
 
 def _box_caption(faults: list[Fault]) -> str:
-    """It names the classes, because the boxes have no tags until the image is zoomed."""
+    """It names the classes, which the boxes do only once the image is zoomed, with the highest score of each kind."""
     counts = Counter(_describe(fault) for fault in faults)
+    highest = {_describe(fault): fault.score for fault in sorted(faults, key=lambda fault: fault.score)}
     named = counts.most_common(MOST_FAULTS_NAMED)
-    parts = [text if count == 1 else f"{text} ×{count}" for text, count in named]
+    parts = []
+    for text, count in named:
+        score = f" at {'up to ' * (count > 1)}{highest[text]:.2f}" if highest[text] else ""
+        parts.append(f"{text}{f' ×{count}' * (count > 1)}{score}")
     if others := counts.total() - sum(count for _, count in named):
         parts.append(f"{others} more")
     return ", ".join(parts)

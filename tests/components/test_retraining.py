@@ -118,7 +118,7 @@ def test_a_run_that_a_time_limit_cut_short_says_so_first(home):
     assert re.fullmatch(r"train\.max_minutes cut training short, to \d+ of 1,000,000 steps", result.cut_short)
     assert result.refusals[0].startswith(f"{result.cut_short}, and ")
     assert result.advice[0].kind == "cut_short"
-    assert result.cut_short in Path(result.report).read_text().partition("Not blessed.")[0]
+    assert result.cut_short in Path(result.report).read_text().partition("Not published.")[0]
     for shown in (result, result.model_copy(update={"blessed": True, "refusals": []})):
         assert result.cut_short in repr(shown).splitlines()[0]
 
@@ -147,7 +147,7 @@ def test_the_pusher_gates_again_if_serving_has_moved(home):
     assert "the gate runs again" in notes(request, "pusher")
     assert any("recall of 'green' is 0.000" in reason for reason in result.refusals)
     page = Path(result.report).read_text()
-    assert "Not blessed." in page
+    assert "Not published." in page
     assert "Beside the serving version 6" in page
     assert "version 5" not in page
 

@@ -1,4 +1,3 @@
-"use strict";
 // The grid and its filters. Names and captions are users' text, so they only ever become text nodes.
 const PAGE_SIZE = 24;
 const byId = (id) => document.getElementById(id);
@@ -11,7 +10,14 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-// The image with its boxes. Tags come only in the zoomed view, where there is room for them.
+// A thumbnail has room only for the scores of its wrong predictions. Its caption names their classes.
+const thumbnails = new ResizeObserver((resized) => {
+  for (const { target } of resized) {
+    const scored = [...target.querySelectorAll("b.wrong")].filter((box) => box.dataset.score);
+    placeTags(target, scored, (box) => box.dataset.score);
+  }
+});
+
 function imageWithBoxes(entry) {
   const frame = element("span", { className: "image" });
   frame.style.setProperty("--aspect", entry.aspect);
@@ -19,6 +25,7 @@ function imageWithBoxes(entry) {
   const chosenClass = byId("class-filter").value;
   for (const [kind, className, text, ymin, xmin, ymax, xmax] of entry.marks) {
     const box = element("b", { className: kind, title: text });
+    box.dataset.score = text.slice(className.length).trim();
     box.toggleAttribute("data-faded", Boolean(chosenClass) && className !== chosenClass);
     box.style.inset = [ymin, 1 - xmax, 1 - ymax, xmin].map((share) => `${100 * share}%`).join(" ");
     frame.append(box);
@@ -30,7 +37,9 @@ function figure(entry, position) {
   const name = element("span", { className: "muted" }, entry.name);
   const caption = element("figcaption", {}, entry.caption, element("br", {}), name);
   if (!entry.image) return element("figure", {}, caption);
-  const button = element("button", { onclick: () => openZoom(position) }, imageWithBoxes(entry));
+  const frame = imageWithBoxes(entry);
+  thumbnails.observe(frame);
+  const button = element("button", { onclick: () => openZoom(position) }, frame);
   return element("figure", {}, button, caption);
 }
 
@@ -68,6 +77,7 @@ function applyFilters() {
   fillOptions(byId("kind-filter"), "All kinds", (entry) => topicsOf(entry, "", className).map((topic) => topic[0]));
   fillOptions(byId("class-filter"), "All classes", (entry) => topicsOf(entry, kind, "").map((topic) => topic[1]));
   matching = kind || className ? entries.filter((entry) => topicsOf(entry, kind, className).length) : entries;
+  thumbnails.disconnect();
   byId("gallery").replaceChildren();
   showMore();
 }

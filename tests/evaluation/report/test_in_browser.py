@@ -62,7 +62,9 @@ def test_the_gallery_has_every_mistake_and_filters_by_class_and_kind_together(br
         assert page.locator("#class-filter option").all_inner_texts() == ["All classes", "cat (30)", "dog (1)"]
 
         page.select_option("#kind-filter", "confident mistake")
-        assert captions(page) == [f"dog taken for {ODD_NAME}"] * 2
+        assert captions(page) == [f"dog taken for {ODD_NAME} at 0.95"] * 2
+        page.wait_for_selector("#gallery i >> nth=1")
+        assert page.locator("#gallery i").all_inner_texts() == ["0.95"] * 2
         assert page.locator("#gallery b.wrong[data-faded]").count() == 2
         assert page.locator("img[src=x]").count() == 0
 

@@ -1,5 +1,7 @@
 import html
+import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -32,13 +34,15 @@ def run_facts(assessment, **gate):
     return RunFacts(gating, trained_model([0.5, 1.0]), {"Trainer": 3})
 
 
-def test_warnings_come_before_the_scores_with_their_intervals_and_advice_comes_last(perfect, tmp_path):
+def test_the_page_leads_with_what_to_act_on_and_ends_with_the_gate_and_the_times(perfect, tmp_path):
     warning = Finding(kind="similar_scenes", file="", action="warning", message="All frames look alike.")
     advice = Advice(kind="few_eval_images", message="Raise `data.eval_share`")
     text = text_of(report_of(perfect, tmp_path / "r.html", [advice], run_facts(perfect), [warning], "dense-resnet18"))
     assert re.search(r"All frames look alike.* 1\.000 95% interval 0\.8\d\d to 1\.000 AP 1\.000 \(0\.8", text)
     assert "Early scores read low" in text
-    assert text.endswith("Advice Raise data.eval_share")
+    leading = ["Good enough to publish.", "It finds 12 of 12 objects", "Advice Raise data.eval_share", "Worst mistakes"]
+    places = [text.index(words) for words in [*leading, "Classes", "Model", "gate.tolerance", "Time per stage"]]
+    assert places == sorted(places)
 
 
 def test_a_time_limit_that_cut_training_short_comes_before_all_else(perfect, tmp_path):
@@ -47,7 +51,7 @@ def test_a_time_limit_that_cut_training_short_comes_before_all_else(perfect, tmp
     assert "Time limit" not in text_of(report_of(perfect, tmp_path / "r.html", run=run))
     run.model.history[0].steps_cut = 1000
     text = text_of(report_of(perfect, tmp_path / "r.html", run=run, findings=[warning]))
-    assert re.search(r"classes Time limit\. .* to 200 of 1,200 steps\. Warning\. .* Blessed", text)
+    assert re.search(r"classes Time limit\. .* to 200 of 1,200 steps\. Warning\. .* Good enough", text)
 
 
 def test_the_only_gate_settings_shown_are_those_that_were_applied(perfect, tmp_path):
@@ -68,14 +72,42 @@ def test_a_later_verdict_replaces_the_first_one_and_nothing_else(perfect, tmp_pa
 
     assert copy_with_verdict(str(report), str(tmp_path / "again.html"), Gating(perfect.task, 1.0, gate, verdict))
     text = text_of(tmp_path / "again.html")
-    assert "Not blessed. <!-- gate --> is worse" in text
-    assert "Blessed." not in text
+    assert "Not published. <!-- gate --> is worse" in text
+    assert "Good enough" not in text
     assert re.findall(r"gate\.tolerance=([\d.]+)", text) == ["0.07"]
     assert re.search(r"gate AP50 12 0\.000 1\.000 -1\.000 -1\.000 to -0\.\d+ refused AP 12 .* cat AP 12", text)
-    assert text.partition("Classes On")[2] == text_of(report).partition("Classes On")[2] != ""
+    rest = re.compile("(It finds.*)The gate.*(Time per stage.*)")
+    assert rest.search(text).groups() == rest.search(text_of(report)).groups()
 
     report.write_text("<p>A report of format 1</p>")
     assert not copy_with_verdict(str(report), str(tmp_path / "old.html"), Gating(perfect.task, 1.0, gate, verdict))
+
+
+@pytest.mark.parametrize(
+    ("right", "words"), [(40, "better than"), (21, "not clearly better or worse than"), (1, "worse than")]
+)
+def test_the_verdict_says_how_it_compares_and_claims_no_gain_that_may_be_chance(perfect, tmp_path, right, words):
+    def answers(count):
+        return [detected([], [(BOX, 1, 0.9)] * (number < count))[1] for number in range(40)]
+
+    run = run_facts(perfect, tolerance=1)
+    examples = [detected([(BOX, 1)], [])[0]] * 40
+    overall, *classes = compared(perfect.task, examples, answers(right), answers(20), perfect.labels, run.gating.gate)
+    comparison = Comparison(version=7, role="serving", images=40, left_out=0, overall=overall, classes=classes)
+    gating = replace(run.gating, verdict=BLESSED.model_copy(update={"comparisons": [comparison]}))
+    text = text_of(report_of(perfect, tmp_path / "r.html", run=replace(run, gating=gating)))
+    assert re.search(rf"It is {words} version 7: AP50 [\d.]+ against 0\.505 on the same 40 images", text)
+
+
+def test_wrong_answers_are_counted_and_their_captions_have_scores(tmp_path):
+    Image.new("RGB", (96, 72)).save(tmp_path / "image.jpg")
+    elsewhere = (0.7, 0.7, 0.9, 0.9)
+    answers = [(BOX, 1, 0.95), (elsewhere, 2, 0.8), (elsewhere, 2, 0.6), (elsewhere, 3, 0.7)]
+    cases = [detected([(BOX, 1)], answers), detected([(BOX, 2)], [])]
+    report = report_of(assessed(cases, image_file=tmp_path / "image.jpg"), tmp_path / "r.html")
+    assert "It finds 1 of 2 objects and draws 3 wrong boxes." in text_of(report)
+    captions = map(json.loads, re.findall(r'"caption": (".*?")', report.read_text()))
+    assert list(captions) == ["extra dog ×2 at up to 0.80, extra owl at 0.70", "missed dog"]
 
 
 @pytest.mark.parametrize(("images", "words"), [(1, "On 1 image."), (3, "On 3 images.")])
