@@ -20,15 +20,18 @@ if TYPE_CHECKING:
     from shardline.tools.root.verify import VerifyResult
 
 
-def runs(*ids: str, root: Location = DEFAULT_ROOT, name: str | None = None) -> RunList:
-    """List the runs, oldest first, or compare the two with these ids.
+def runs(*ids: str | int, root: Location = DEFAULT_ROOT, name: str | None = None) -> RunList:
+    """List the runs, oldest first, or compare two on the same images. Each is given by its id or its version number.
 
     >>> shardline.runs(name="photos").runs[-1].metrics
+    >>> shardline.runs(1, 2, name="photos").paired["eval"].metrics
     """
-    if ids and len(ids) != 2:
-        raise bad_input(" ".join(ids), "a comparison takes two runs", "Give two ids, or none to list them all.")
-    all_runs = list_runs(_open_and_warn(root, name), name)
-    return compare_runs(all_runs, *ids) if ids else RunList(runs=all_runs)
+    typed = list(map(str, ids))
+    if typed and len(typed) != 2:
+        fix = "Give two ids or version numbers, or none to list them all."
+        raise bad_input(" ".join(typed), "a comparison takes two runs", fix)
+    opened = _open_and_warn(root, name)
+    return compare_runs(opened, name, *typed) if typed else RunList(runs=list_runs(opened, name))
 
 
 def _open_and_warn(root: Location, name: str | None) -> Root:

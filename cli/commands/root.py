@@ -12,12 +12,14 @@ OneName = Annotated[str | None, typer.Option(help="Only this model name.")]
 
 
 def runs(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[RUN RUN]", help="Two runs to compare.")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[RUN RUN]", help="Two runs to compare, by id or by version number.")
+    ] = None,
     root: Root = DEFAULT_ROOT,
     name: OneName = None,
     as_json: Json = False,
 ) -> None:
-    """List the runs with their data, settings, scores and version, or compare two."""
+    """List the runs with their data, settings, scores and version, or compare two on the same images."""
     finish(shardline.runs(*(ids or []), root=root, name=name), as_json)
 
 

@@ -6,17 +6,16 @@ from dataclasses import replace
 from pydantic import Field
 from rich.console import Console
 
-from shardline.core.console import Shown, nearby, print_row, print_scores
+from shardline.core.console import Shown, nearby, print_row, print_scores, print_table
 from shardline.core.data.dataset import Dataset, DataSummary, Example
 from shardline.core.data.label_map import LabelMap
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.settings.data import DataSettings
-from shardline.core.text.display import counted
+from shardline.core.text.display import counted, figure
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.checking import check_files
 from shardline.dataset.checks.class_changes import ClassChanges
-from shardline.dataset.checks.classes import class_key
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.formats.common.prelabel_marks import HOW_TO_CHECK
@@ -27,20 +26,23 @@ from shardline.models.card import ModelCard, read_card
 from shardline.models.lineage import Looks, seen_among, trained_on
 from shardline.store.manifests import Advice, Figures, Intervals
 from shardline.tasks import TASKS
+from shardline.tools.model.comparing import PairedScores, Predictions, compare, ids_by_name, print_paired
 
 ALL = "all"  # the split of images that the data itself puts in none
 MOST_CLASSES_NAMED = 10
 
 
 class EvaluateResult(DataSummary, Shown):
-    """A model's scores on a data set, by split."""
+    """A model's scores on a data set, by split. With `against`, `paired` has them beside that `baseline`'s."""
 
     metrics: dict[str, Figures]
     intervals: dict[str, Intervals]
     per_class: dict[str, dict[str, Figures]]
     report: str
     advice: list[Advice]
+    paired: dict[str, PairedScores]
     metric: str = Field(exclude=True)  # the name of the main score
+    class_table: list[list[str]] = Field(exclude=True)
 
     def show(self, out: Console) -> None:
         scored = ", ".join(f"{counted(count, 'image')} ({name})" for name, count in self.splits.items())
@@ -50,30 +52,47 @@ class EvaluateResult(DataSummary, Shown):
         if self.findings:
             print_row(out, "Findings", f"{len(self.findings)} (see the report)")
         print_scores(out, self.metric, self.metrics, self.intervals, {})
+        out.print()
+        print_table(out, self.class_table)
+        print_paired(out, self.paired, "other", "this")
+        out.print()
         print_row(out, "Report", nearby(self.report))
         for piece in self.advice:
             print_row(out, "Advice", piece.message)
 
 
-def evaluate_model(model: str, data: str, settings: DataSettings, report: str, progress: Progress) -> EvaluateResult:
-    """Score the SavedModel in the folder `model`, and write the report."""
+def evaluate_model(
+    model: str, data: str, settings: DataSettings, report: str, progress: Progress, against: str | None = None
+) -> EvaluateResult:
+    """Score the SavedModel in the folder `model`, and write the report. `against` is the folder of another."""
     card = read_card(model)
     task = TASKS[card.spec.task]
-    dataset = read_unseen(data, settings, card, trained_on(model), progress)
+    if against and (other_task := read_card(against).spec.task) != card.spec.task:
+        cause = f"that model is for {other_task}, but MODEL is for {card.spec.task}"
+        raise bad_input("--against", cause, "Give two models of one task.")
+    trained = trained_on(model) | (trained_on(against) if against else {})
+    dataset = read_unseen(data, settings, card, trained, progress, "one of the models" if against else "the model")
     # These take seconds to import, so bad data is refused first.
     from shardline.evaluation.advice import advise
     from shardline.evaluation.assessment import all_examples, assess
     from shardline.evaluation.predicting import predict_without_keeping
     from shardline.evaluation.report.page import write_report
+    from shardline.evaluation.report.sections import class_rows
     from shardline.inference.runtimes.tensorflow import SavedModelRuntime
 
     splits = splits_to_score(dataset)
-    predictions = predict_without_keeping(SavedModelRuntime(model), all_examples(splits), progress)
-    assessment = assess(task, dataset.labels, splits, predictions, card.thresholds)
+
+    def predict(folder: str) -> Predictions:
+        runtime = SavedModelRuntime(folder)
+        return Predictions(runtime.card.spec.labels, predict_without_keeping(runtime, all_examples(splits), progress))
+
+    predictions = predict(model)
+    assessment = assess(task, dataset.labels, splits, predictions.by_image, card.thresholds)
     advice = advise(assessment, card.spec)
     split_sizes = {name: len(examples) for name, examples in splits.items()}
     summary = dataset.summary().model_copy(update={"splits": split_sizes})
     write_report(report, data.rpartition("/")[2], assessment, summary, card, advice)
+    classes = class_rows(assessment, assessment.splits[0])
     return EvaluateResult(
         **dict(summary),
         metrics=assessment.metrics,
@@ -81,8 +100,27 @@ def evaluate_model(model: str, data: str, settings: DataSettings, report: str, p
         per_class=assessment.per_class,
         report=report,
         advice=advice,
+        paired=_paired(dataset, splits, predict(against), predictions) if against else {},
         metric=task.metric,
+        class_table=[
+            ["class", task.counted, *classes[0].figures],
+            *([row.name, str(row.count), *map(figure, row.figures.values())] for row in classes),
+        ],
     )
+
+
+def _paired(
+    dataset: Dataset, splits: dict[str, list[Example]], baseline: Predictions, candidate: Predictions
+) -> dict[str, PairedScores]:
+    """Both models' predictions are for one split after the other."""
+    by_split = {}
+    start = 0
+    for name, examples in splits.items():
+        part = slice(start, start + len(examples))
+        on_split = (Predictions(model.labels, model.by_image[part]) for model in (baseline, candidate))
+        by_split[name] = compare(TASKS[dataset.task], examples, dataset.labels, *on_split)
+        start = part.stop
+    return by_split
 
 
 def read_for_model(data: str, settings: DataSettings, card: ModelCard, progress: Progress) -> Dataset:
@@ -94,7 +132,9 @@ def read_for_model(data: str, settings: DataSettings, card: ModelCard, progress:
     return dataset
 
 
-def read_unseen(data: str, settings: DataSettings, card: ModelCard, trained: Looks, progress: Progress) -> Dataset:
+def read_unseen(
+    data: str, settings: DataSettings, card: ModelCard, trained: Looks, progress: Progress, who: str = "the model"
+) -> Dataset:
     """`read_for_model`, with each image's scene, and without the images to score that are among the `trained`."""
     dataset, thumbnails = _read(data, settings, card, progress)
     findings = Findings()
@@ -102,10 +142,10 @@ def read_unseen(data: str, settings: DataSettings, card: ModelCard, trained: Loo
     seen_md5s = seen_among(dataset.examples, trained)
     seen = {example.name for example in dataset.examples if example.name in to_score and example.md5 in seen_md5s}
     if seen == to_score:
-        cause = f"the model has trained on all of the {counted(len(seen), 'image')} that would be scored"
+        cause = f"{who} has trained on all of the {counted(len(seen), 'image')} that would be scored"
         raise bad_input(data, cause, "Give it labelled images that it has not seen.")
     if seen:
-        message = f"{len(seen):,} of {len(to_score):,} images are left out of the scores: the model trained on them"
+        message = f"{len(seen):,} of {len(to_score):,} images are left out of the scores: {who} trained on them"
         findings.warn("trained_on", "", message)
 
     def split_for_this_model(example: Example) -> str:
@@ -160,25 +200,15 @@ def _read(data: str, settings: DataSettings, card: ModelCard, progress: Progress
 def _match_classes(
     examples: list[Example], data_labels: LabelMap, model_labels: LabelMap, findings: Findings
 ) -> tuple[LabelMap, dict[int, int]]:
-    """Match the classes by name. Case is ignored, except where it tells two classes apart.
-
-    Returns the model's labels followed by the classes that it does not know, and the new id for each id in the data.
-    """
-    model_ids = {name: class_id for class_id, name in model_labels.items()}
-    other_ids = {
-        class_key(name).casefold(): class_id for name, class_id in model_ids.items() if name not in data_labels.values()
-    }
+    """The model's labels followed by the classes that it does not know, and the new id for each id in the data."""
     counts = Counter(class_id for example in examples for class_id in example.class_ids)
     labels = dict(model_labels)
-    new_ids = {}
-    for data_id, count in sorted(counts.items()):
+    new_ids = ids_by_name({data_id: data_labels[data_id] for data_id in sorted(counts)}, model_labels)
+    for data_id in sorted(counts.keys() - new_ids.keys()):
         name = data_labels[data_id]
-        new_id = model_ids[name] if name in model_ids else other_ids.pop(class_key(name).casefold(), None)
-        if new_id is None:
-            new_id = max(labels) + 1
-            labels[new_id] = name
-            findings.warn("unknown_class", "", f"the model does not know {name!r}, so it misses all {count}")
-        new_ids[data_id] = new_id
+        new_ids[data_id] = max(labels) + 1
+        labels[new_ids[data_id]] = name
+        findings.warn("unknown_class", "", f"the model does not know {name!r}, so it misses all {counts[data_id]}")
     return labels, new_ids
 
 

@@ -18,6 +18,11 @@ from shardline.store.root import MARKER, Root
 from shardline.store.runs import Run, runs_in
 from shardline.store.status import StageStatus
 from shardline.store.versions import Versions
+from shardline.tools.model.comparing import PairedScores, print_paired
+from shardline.tools.root.paired_runs import paired_scores
+
+LEAST_DIGITS_OF_AN_ID = 4  # a shorter number is meant as a version, even if some id happens to hold it
+EVALUATE_INSTEAD = "`shardline evaluate MODEL DATA --against OTHER` scores two models on the same images."
 
 
 class RunSummary(BaseModel):
@@ -44,10 +49,14 @@ class RunSummary(BaseModel):
 
 
 class RunList(Shown):
-    """The `runs`. A comparison has two, and their `differing_settings`."""
+    """The `runs`. A comparison has two, their `differing_settings`, and by split their `paired` scores.
+
+    Those are on the same images, with the first run as the `baseline`. A run's own `metrics` may be on others.
+    """
 
     runs: list[RunSummary]
     differing_settings: dict[str, tuple[Any, Any]] | None = None
+    paired: dict[str, PairedScores] | None = None
 
     def _json(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True)
@@ -56,7 +65,7 @@ class RunList(Shown):
         if self.differing_settings is None:
             _print_list(out, self.runs)
         else:
-            _print_comparison(out, self.runs[0], self.runs[1], self.differing_settings)
+            _print_comparison(out, self.runs[0], self.runs[1], self.differing_settings, self.paired or {})
 
 
 def open_root(typed: str, name: str | None) -> Root:
@@ -87,28 +96,56 @@ def require_root(root: Root, typed: str) -> None:
 
 def list_runs(root: Root, name: str | None) -> list[RunSummary]:
     """The runs of one name, or of all names, oldest first."""
-    runs = [run for run in runs_in(root) if name in (None, run.record.name)]
+    return _summaries(root, _runs_of(root, name))
+
+
+def _runs_of(root: Root, name: str | None) -> list[Run]:
+    return [run for run in runs_in(root) if name in (None, run.record.name)]
+
+
+def _summaries(root: Root, runs: list[Run]) -> list[RunSummary]:
     names = {run.record.name for run in runs}
     serving_models = {each: Versions(root, each).serving_model for each in names}
     return list(in_threads(lambda run: _summary(run, serving_models[run.record.name]), runs))
 
 
-def _find_run(runs: list[RunSummary], typed: str) -> RunSummary:
-    """Find a run by its id, or by any part of it that no other id has."""
-    matches = [run for run in runs if run.run_id == typed]
-    if not matches:
-        matches = [run for run in runs if typed in run.run_id]
-    if len(matches) != 1:
-        cause = f"{len(matches)} runs have this in their id" if matches else "there is no such run"
-        raise bad_input(typed, cause, "Give an id that `shardline runs` lists.")
-    return matches[0]
-
-
-def compare_runs(runs: list[RunSummary], first_id: str, second_id: str) -> RunList:
-    pair = [_find_run(runs, first_id), _find_run(runs, second_id)]
-    first, second = (_default_settings() | run.settings for run in pair)
+def compare_runs(root: Root, name: str | None, first_id: str, second_id: str) -> RunList:
+    runs = _runs_of(root, name)
+    pair = [_run_of_version(root, name, runs, typed) or _run_with_id(runs, typed) for typed in (first_id, second_id)]
+    summaries = _summaries(root, pair)
+    first, second = (_default_settings() | run.settings for run in summaries)
     differing = {key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)}
-    return RunList(runs=pair, differing_settings=differing)
+    return RunList(runs=summaries, differing_settings=differing, paired=paired_scores(*pair))
+
+
+def _run_of_version(root: Root, name: str | None, runs: list[Run], typed: str) -> Run | None:
+    """The run that made the model of the version with this number. None if there is no such version."""
+    found = [
+        (each, version)
+        for each in ([name] if name else root.names())
+        for number, version in Versions(root, each).published.items()
+        if str(number) == typed
+    ]
+    if not found:
+        return None
+    if len(found) > 1:
+        raise bad_input(typed, f"{' and '.join(each for each, _ in found)} have this version", "Choose with --name.")
+    [(name, version)] = found
+    for run in sorted(runs, key=lambda run: run.id != version.run_id):  # a later run may have reused its model
+        if run.record.name == name and (evaluation := run.output(Evaluation)) and evaluation.model == version.model:
+            return run
+    raise bad_input(typed, "the run that made this version has been cleaned away", EVALUATE_INSTEAD)
+
+
+def _run_with_id(runs: list[Run], typed: str) -> Run:
+    """Find a run by its id, or by any part of it that no other id has."""
+    matches = [run for run in runs if run.id == typed]
+    if not matches and (len(typed) >= LEAST_DIGITS_OF_AN_ID or not typed.isdecimal()):
+        matches = [run for run in runs if typed in run.id]
+    if len(matches) != 1:
+        cause = f"{len(matches)} runs have this in their id" if matches else "there is no such run or version"
+        raise bad_input(typed, cause, "Give an id or a version number that `shardline runs` lists.")
+    return matches[0]
 
 
 def _summary(run: Run, serving_model: str | None) -> RunSummary:
@@ -174,31 +211,31 @@ def _print_list(out: Console, summaries: list[RunSummary]) -> None:
     rows = [["run", "name", "started", "data", "images", "outcome", "eval score", "settings"]]
     for run in summaries:
         settings = " ".join(f"{key}={as_typed(value)}" for key, value in run.settings.items())
-        rows.append([run.run_id, *_facts(run).values(), _eval_score(run), settings])
+        rows.append([run.run_id, *_facts(run).values(), _own_score(run, "eval"), settings])
     print_table(out, rows)
 
 
 def _print_comparison(
-    out: Console, first: RunSummary, second: RunSummary, settings: dict[str, tuple[Any, Any]]
+    out: Console,
+    first: RunSummary,
+    second: RunSummary,
+    settings: dict[str, tuple[Any, Any]],
+    paired: dict[str, PairedScores],
 ) -> None:
-    rows = [["run", first.run_id, second.run_id, "change"]]
+    rows = [["run", first.run_id, second.run_id]]
     second_facts = _facts(second)
     for key, first_fact in _facts(first).items():
-        rows.append([key, first_fact, second_facts[key], ""])
+        rows.append([key, first_fact, second_facts[key]])
     for key, (first_value, second_value) in settings.items():
-        rows.append([key, as_typed(first_value), as_typed(second_value), ""])
-
-    first_figures = _figures(first)
-    second_figures = _figures(second)
-    for key in first_figures | second_figures:
-        before = first_figures.get(key)
-        after = second_figures.get(key)
-        change = "" if before is None or after is None else f"{after - before:+.3f}"
-        rows.append([key, figure(before), figure(after), change])
-
+        rows.append([key, as_typed(first_value), as_typed(second_value)])
+    for split in first.metrics | second.metrics:
+        rows.append([f"its own {split} images", _own_score(first, split), _own_score(second, split)])
     print_table(out, rows)
-    if first.fingerprint != second.fingerprint:
-        out.print("The data differs, so the scores may come from different images.")
+
+    print_paired(out, paired, "first", "second")
+    if first.metric and first.metric == second.metric and not paired:
+        out.print("\nThe root has no image that both were scored on and neither trained on, so no change is given.")
+        out.print(EVALUATE_INSTEAD)
 
 
 def _facts(run: RunSummary) -> dict[str, str]:
@@ -224,21 +261,6 @@ def _outcome(run: RunSummary) -> str:
     return f"version {run.version}"
 
 
-def _eval_score(run: RunSummary) -> str:
-    if not run.metric:
-        return ""
-    figures = run.metrics["eval"]
+def _own_score(run: RunSummary, split: str) -> str:
+    figures = run.metrics.get(split, {})
     return "  ".join(f"{name} {figure(figures[name])}" for name in (run.metric, "AP") if name in figures)
-
-
-def _figures(run: RunSummary) -> dict[str, float | None]:
-    """Every overall figure of each split, then each class's main figures on eval, by heading."""
-    by_heading = {}
-    for split, figures in run.metrics.items():
-        for metric, value in figures.items():
-            by_heading[f"{split} {metric}"] = value
-    for label, figures in run.per_class.get("eval", {}).items():
-        for metric, value in figures.items():
-            if metric in (run.metric, "AP", "precision", "recall"):
-                by_heading[f"{label} {metric}"] = value
-    return by_heading
