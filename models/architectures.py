@@ -65,8 +65,8 @@ ARCHITECTURES = {
     "token-classifier": Architecture(
         network="shardline.models.networks.classifier:TokenClassifier",
         recipe=Recipe(
-            revision=3,
-            heads=PhaseRecipe(batch_size=64, learning_rate=5e-3, epochs=12, least_steps=300, max_steps=10_000),
+            revision=4,
+            heads=PhaseRecipe(batch_size=64, learning_rate=4e-3, epochs=16, least_steps=450, max_steps=10_000),
             fine_tuning=PhaseRecipe(batch_size=16, learning_rate=4e-4, epochs=4, least_steps=150, max_steps=20_000),
             cached_views=1,
             weight_decay=0.1,

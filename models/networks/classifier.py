@@ -13,9 +13,8 @@ from shardline.models.runtime import keras, tf
 
 CONVOLUTIONS = ((64, 1, 1), (64, 3, 1), (128, 3, 2))  # filters, kernel, stride
 DROPOUT = 0.2
-INITIAL_DEVIATION = 0.005  # of the last layer. A few hundred images do not correct the noise of a larger random start
+INITIAL_VARIANCE = 0.01  # of the last layer, as a share of Glorot's. A few hundred images do not correct more noise
 MOST_LAYOUT_SIDE = 16  # in patches. A finer grid is averaged down, since the steps and the cache pay for each cell
-MOST_CLASSES_FOR_MUON = 128  # its cost grows with their square
 
 
 class Classifier(Network):
@@ -36,18 +35,13 @@ class Classifier(Network):
         x = layers.GlobalAveragePooling2D()(x)
         x = layers.Concatenate()([x, scaled])
         x = self._dropout(x)
-        small = keras.initializers.RandomNormal(stddev=INITIAL_DEVIATION)
+        small = keras.initializers.VarianceScaling(INITIAL_VARIANCE, "fan_avg", "uniform")
         self._logits = layers.Dense(len(self.class_ids), kernel_initializer=small, dtype="float32")
         return [keras.Model([layout, content], self._logits(x))]
 
     @property
     def random_state(self) -> list[tf.Variable]:
         return [self._dropout._random_generator._generator.state]
-
-    @property
-    def hidden_kernels(self) -> list[tf.Variable]:
-        """Similar classes differ along faint directions, which Adam is slow to follow."""
-        return [self._logits.kernel] if len(self.class_ids) <= MOST_CLASSES_FOR_MUON else []
 
     @property
     def class_variables(self) -> list[tf.Variable]:
