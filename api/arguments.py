@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from shardline.components.base.presets import with_teachers_preset
+from shardline.components.base.presets import teachers_settings
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.settings.loading import load_settings, parse_assignments, with_more_data
@@ -52,7 +52,7 @@ def data_and_settings(
 ) -> tuple[list[str], Settings]:
     """Each DATA's absolute location, and settings that hold those after the first."""
     locations = [storage.absolute(location) for location in listed(data)]
-    return locations, with_more_data(with_teachers_preset(load_settings(config, settings)), locations[1:])
+    return locations, with_more_data(teachers_settings(load_settings(config, settings)), locations[1:])
 
 
 def require_choice(flag: str, value: str | None, choices: Any) -> None:

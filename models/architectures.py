@@ -158,27 +158,43 @@ ARCHITECTURES = {
     ),
 }
 
-# What the preset `small` makes of an architecture. All of a student learns from the first step, so it has no `heads`.
-STUDENTS = {"classifier": "student-classifier", "dense": "student-detector"}
-ARCHITECTURES["student-classifier"] = Architecture(
-    network="shardline.models.networks.student:StudentClassifier",
-    recipe=replace(
-        ARCHITECTURES["token-classifier"].recipe,
-        revision=1,
-        fine_tuning=PhaseRecipe(batch_size=16, learning_rate=4e-3, epochs=6, least_steps=500, max_steps=20_000),
+
+def _student(network: str, like: str, phase: PhaseRecipe) -> Architecture:
+    recipe = replace(ARCHITECTURES[like].recipe, heads=None, fine_tuning=phase._replace(backbone_rate=0.15))
+    return Architecture(f"shardline.models.networks.student:{network}", recipe)
+
+
+# What the preset `small` makes of an architecture: on a CPU, and on an accelerator, which affords a long schedule.
+STUDENTS = {
+    "classifier": ("student-classifier", "long-student-classifier"),
+    "dense": ("student-detector", "long-student-detector"),
+}
+ARCHITECTURES |= {
+    "student-classifier": _student(
+        "StudentClassifier",
+        "token-classifier",
+        PhaseRecipe(batch_size=16, learning_rate=4e-3, epochs=6, least_steps=500, max_steps=20_000),
     ),
-)
-ARCHITECTURES["student-detector"] = Architecture(
-    network="shardline.models.networks.student:StudentDetector",
-    recipe=replace(
-        ARCHITECTURES["dense"].recipe,
-        fine_tuning=PhaseRecipe(batch_size=8, learning_rate=8e-3, epochs=40, least_steps=1000, max_steps=20_000),
+    "long-student-classifier": _student(
+        "StudentClassifier",
+        "token-classifier",
+        PhaseRecipe(batch_size=32, learning_rate=4e-3, epochs=30, least_steps=1500, max_steps=20_000),
     ),
-)
+    "student-detector": _student(
+        "StudentDetector",
+        "dense",
+        PhaseRecipe(batch_size=8, learning_rate=8e-3, epochs=40, least_steps=1000, max_steps=20_000),
+    ),
+    "long-student-detector": _student(
+        "StudentDetector",
+        WIDE,
+        PhaseRecipe(batch_size=16, learning_rate=8e-3, epochs=80, least_steps=2000, max_steps=20_000),
+    ),
+}
 
 
 def trained_as(architecture: str, has_teacher: bool, end_to_end: bool) -> str:
-    """What a run makes of a model's architecture. `end_to_end`: it can afford all layers to learn from the start."""
+    """What a run makes of a model's architecture. `end_to_end`: it can afford all layers a long schedule."""
     if has_teacher:
-        return STUDENTS[architecture]
+        return STUDENTS[architecture][end_to_end]
     return WIDE if end_to_end and architecture == "token-dense" else architecture

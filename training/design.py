@@ -33,6 +33,9 @@ def design_network(records: Records, weights: Weights, end_to_end: bool = False)
     spec = spec.model_copy(update={"backbone": weights.backbone, "architecture": architecture})
     if architecture == WIDE:
         spec = spec.model_copy(update={"pyramid": WIDE_PYRAMID})
+    elif records.teacher and end_to_end and spec.pyramid:  # these two cost next to nothing to serve
+        pyramid = spec.pyramid.model_copy(update={"bins": WIDE_PYRAMID.bins, "pools_context": True})
+        spec = spec.model_copy(update={"pyramid": pyramid})
     room = _room_for_detections(records.statistics.most_boxes)
     spec = spec.model_copy(update={"white_level": records.white_level, "max_detections": room})
     if records.tiling:

@@ -84,7 +84,8 @@ def plan_phases(
             factor = _batch_factor(steps, part, workload, capacity)
             batch_size *= factor
             steps = math.ceil(steps / factor)
-        keeps_statistics = pretrained and batch_size < LEAST_BATCH_FOR_NORM
+        # At a student's rate, a backbone whose normalisation stands still diverges.
+        keeps_statistics = pretrained and batch_size < LEAST_BATCH_FOR_NORM and settings.preset != "small"
         phase = Phase(
             name=name,
             steps=steps,
@@ -107,8 +108,8 @@ def ends_in_seconds(settings: TrainSettings, phases: int) -> list[float]:
 
 
 def is_end_to_end(settings: Settings, hardware: str) -> bool:
-    """Whether a detector on a transformer is trained whole from the first step, which a CPU would take hours over."""
-    return settings.preset == "accurate" and settings.train.backbone == "auto" and hardware != "cpu"
+    """Whether all layers get a long schedule from the first step, which a CPU would take hours over."""
+    return settings.preset != "fast" and settings.train.backbone == "auto" and hardware != "cpu"
 
 
 def backbone_mode(settings: Settings, pretrained: bool) -> str:

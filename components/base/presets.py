@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from shardline.core.settings.schema import Settings
+from shardline.core.settings.schema import ModelSettings, Settings, TrainSettings
 from shardline.core.storage.stored import DamagedFile
 from shardline.models.card import read_card
 from shardline.store.manifests import Examples
@@ -11,6 +11,8 @@ from shardline.store.request import Request
 from shardline.store.runs import RECORD, Run, RunRecord, read_if_intact, runs_in
 from shardline.store.versions import Versions
 from shardline.training.devices.expected import expected_hardware
+
+ONLY_FOR_THE_STUDENT = ("learning_rate", "warmup_steps", "optimizer", "backbone")  # of `train`
 
 
 def with_preset_chosen(request: Request, hardware: str | None = None) -> Request:
@@ -37,11 +39,17 @@ def affordable_preset(hardware: str) -> str:
     return "fast" if hardware == "cpu" else "accurate"
 
 
-def with_teachers_preset(settings: Settings) -> Settings:
-    """`small` starts as the best preset that the hardware affords, and its student has that one's image size."""
+def teachers_settings(settings: Settings) -> Settings:
+    """`small` starts as the best preset that the hardware affords, with the model and records that the data chooses."""
     if settings.preset != "small":
         return settings
-    return settings.model_copy(update={"preset": affordable_preset(expected_hardware(settings.train))})
+    defaults = {name: TrainSettings.model_fields[name].default for name in ONLY_FOR_THE_STUDENT}
+    changes = {
+        "preset": affordable_preset(expected_hardware(settings.train)),
+        "model": ModelSettings(image_size=settings.model.image_size, tiles=settings.model.tiles),
+        "train": settings.train.model_copy(update=defaults),
+    }
+    return settings.model_copy(update=changes)
 
 
 def _default(request: Request, hardware: str | None = None) -> tuple[str, str]:

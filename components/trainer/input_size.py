@@ -1,5 +1,6 @@
 """A classifier's input size. Its records keep as many pixels as may pay, and its network may read fewer."""
 
+from shardline.components.base.presets import teachers_settings
 from shardline.core.images import Size
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
@@ -19,7 +20,7 @@ def choose_input_size(weights: Weights, trial: Trial) -> tuple[Size, str]:
     full = trial.records.image_size
     if settings.model.image_size:
         return full, ""
-    usual = usual_input(full, weights.model_name, settings.preset)
+    usual = usual_input(full, weights.model_name, teachers_settings(settings).preset)
     if usual == full or weights.model_name not in TRANSFORMERS or not weights.pretrained:
         return usual, ""
     if settings.preset == "accurate" and expected_hardware(settings.train) != "cpu":

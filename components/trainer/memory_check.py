@@ -16,8 +16,7 @@ from shardline.training.plan import plan_phases
 
 def refuse_what_cannot_fit(request: Request) -> None:
     """The data has not been read, so this assumes the task that takes least. The Trainer checks again."""
-    if request.settings.preset == "small":
-        request = for_teacher(request)
+    request = for_teacher(request)  # which trains first, if there is one
     settings, _ = with_serving_resolved(request, Progress())
     size = settings.model.image_size
     if not size or expected_hardware(settings.train) != "cpu":

@@ -34,9 +34,8 @@ def fetch_weights(request: Request, progress: Progress) -> None:
     """All that the run may start from, so that bad weights fail early and its stages need no network for them."""
     settings, _ = with_serving_resolved(request, progress)
     if settings.preset == "small":
-        names = (
-            [settings.model.name] if settings.model.name else [FOR_CLASSES, FOR_SMALL_OBJECTS]
-        )  # one for each backbone
+        one_for_each_backbone = [FOR_CLASSES, FOR_SMALL_OBJECTS]
+        names = [settings.model.name] if settings.model.name else one_for_each_backbone
         models = [settings.model.model_copy(update={"name": name}) for name in names]
         models += possible_models(for_teacher(request).settings.model, request)
     else:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from shardline.components.base.presets import with_teachers_preset
+from shardline.components.base.presets import teachers_settings
 from shardline.core.data.dataset import TaskName
 from shardline.core.errors import bad_input
-from shardline.core.settings.schema import ModelSettings, Settings, TrainSettings
+from shardline.core.settings.schema import Settings
 from shardline.models.architectures import STUDENTS
 from shardline.models.backbones import BACKBONES
 from shardline.models.catalog import MODELS, find_model
@@ -17,7 +17,6 @@ from shardline.training.devices.expected import expected_hardware
 FOR_CLASSES = "efficientnet-b0"
 FOR_LARGE_OBJECTS = "dense-efficientnet-b0"
 FOR_SMALL_OBJECTS = "dense-mobilenetv3-small"
-ONLY_FOR_THE_STUDENT = ("learning_rate", "warmup_steps", "optimizer", "backbone")
 
 
 def for_student(request: Request, records: Records) -> Request:
@@ -33,29 +32,22 @@ def for_student(request: Request, records: Records) -> Request:
     train = settings.train
     if train.precision == "auto" and expected_hardware(train) == "cpu":
         train = train.model_copy(update={"precision": "float32"})  # depthwise gradients are slower in bfloat16
-    return _with(request, settings, settings.model.model_copy(update={"name": name}), train)
+    model = settings.model.model_copy(update={"name": name})
+    return replace(request, settings=settings.model_copy(update={"model": model, "train": train}))
 
 
 def for_teacher(request: Request) -> Request:
-    """The data chooses its model, as for any run that names none."""
-    settings = with_teachers_preset(request.settings)
-    model = ModelSettings(image_size=settings.model.image_size, tiles=settings.model.tiles)
-    defaults = {name: TrainSettings.model_fields[name].default for name in ONLY_FOR_THE_STUDENT}
-    return _with(request, settings, model, settings.train.model_copy(update=defaults))
+    return replace(request, settings=teachers_settings(request.settings))
 
 
 def _default_student(records: Records, settings: Settings) -> str:
     """Whole images and large objects gain most from the better backbone, and their small input affords it."""
     if records.task == "classification":
         return FOR_CLASSES
-    least_side, _ = DETECTION_SIDES[with_teachers_preset(settings).preset]
+    least_side, _ = DETECTION_SIDES[teachers_settings(settings).preset]
     return FOR_SMALL_OBJECTS if records.tiling or max(records.image_size) > least_side else FOR_LARGE_OBJECTS
 
 
 def _can_be_student(name: str, task: TaskName) -> bool:
     model = find_model(name, task)
     return model.architecture in STUDENTS and "5" in BACKBONES[model.backbone].strides
-
-
-def _with(request: Request, settings: Settings, model: ModelSettings, train: TrainSettings) -> Request:
-    return replace(request, settings=settings.model_copy(update={"model": model, "train": train}))

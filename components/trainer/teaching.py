@@ -17,6 +17,7 @@ from shardline.store.manifests import EXAMPLES_FILE, MANIFEST, SERVING_FOLDER, E
 from shardline.store.runs import output_file, read_if_intact
 from shardline.tasks import TASKS
 from shardline.training.devices.accelerator import find_tpu
+from shardline.training.devices.program_cache import use_program_cache
 
 
 def after_teaching(stage: Stage) -> Stage:
@@ -24,6 +25,7 @@ def after_teaching(stage: Stage) -> Stage:
     if stage.request.settings.preset != "small":
         return stage
     request = stage.request
+    use_program_cache(request.root, request.settings.train)  # before TensorFlow loads
     records = stage.input(Records)
     student = for_student(request, records)
     name = student.settings.model.name or ""

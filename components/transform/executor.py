@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shardline.components.base.presets import with_teachers_preset
+from shardline.components.base.presets import teachers_settings
 from shardline.components.base.stage import Stage
 from shardline.core.data.dataset import Dataset
 from shardline.models.tile_choice import choose_input, describe_tiling
@@ -26,7 +26,7 @@ def execute(stage: Stage) -> Records:
     """
     examples = stage.input(Examples)
     dataset = examples.load(stage.request.root)
-    request = replace(stage.request, settings=with_teachers_preset(stage.request.settings))
+    request = replace(stage.request, settings=teachers_settings(stage.request.settings))
     chosen = _chosen_size(request, dataset)
     if chosen.tiling:
         stage.progress.note(describe_tiling(chosen.tiling, chosen.image_size, dataset, request.settings))

@@ -143,7 +143,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_that_a_student_learns(self) -> "Settings":
-        if self.preset == "small" and self.train.backbone in ("frozen", "fine-tune"):
+        if self.preset == "small" and self.train.backbone != "auto":
             raise ValueError("the preset small trains the backbone from step one, so train.backbone should be auto")
         return self
 

@@ -9,7 +9,6 @@ from shardline.models.runtime import keras, tf
 
 LEVEL = 4  # at whose cells a detector is taught
 CHANNELS = {"detection": 64, "classification": 256}
-BACKBONE_RATE = 0.15  # as a share of that of the new layers above it
 
 
 def taught_shape(task: TaskName, image_size: Size) -> tuple[int, int, int]:
@@ -22,9 +21,6 @@ class Student(Network):
     """In training, its outputs include "mimicked", in `taught_shape`."""
 
     _mimic: keras.Model  # from some of the features, by name
-
-    def rate_factors(self, backbone_rate: float) -> list[tuple[tf.Variable, float]]:
-        return super().rate_factors(BACKBONE_RATE)
 
     def _with_mimicked(self, outputs: Tensors, features: Tensors, training: bool) -> Tensors:
         if not training:

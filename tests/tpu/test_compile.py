@@ -11,7 +11,7 @@ from networks import run_stages, spec_of, write_squares
 
 from shardline.core.progress import Progress
 from shardline.dataset.formats.voc import labelimg_xml
-from shardline.models.architectures import ARCHITECTURES, WIDE, trained_as
+from shardline.models.architectures import ARCHITECTURES, STUDENTS, WIDE, trained_as
 from shardline.models.networks.build import build_network
 from shardline.models.runtime import tf
 from shardline.training.augmentation.operations import augment, mix_views
@@ -61,8 +61,8 @@ CASES = {
     WIDE: Case("detection", "dinov2-small", (288, 384), 16, {"preset": "accurate"}),
     "two-stage": Case("detection", "two-stage-resnet18", (288, 384), 8, RECOMPUTED),
     "detr": Case("detection", "detr-resnet-50", (288, 384), 16, CACHED),
-    "student-classifier": Case("classification", "efficientnet-b0", (288, 288), 16, {"preset": "small"}),
-    "student-detector": Case("detection", "dense-mobilenetv3-small", (288, 384), 8, {"preset": "small"}),
+    "long-student-classifier": Case("classification", "efficientnet-b0", (288, 288), 16, {"preset": "small"}),
+    "long-student-detector": Case("detection", "dense-mobilenetv3-small", (288, 384), 16, {"preset": "small"}),
 }
 
 
@@ -92,7 +92,7 @@ class Training:
         records = done["transform"]
         spec = spec_of(case.task, case.name, case.size, records.labels)
         preset = request.settings.preset
-        architecture = trained_as(spec.architecture, has_teacher=preset == "small", end_to_end=preset == "accurate")
+        architecture = trained_as(spec.architecture, has_teacher=preset == "small", end_to_end=preset != "fast")
         spec = spec.model_copy(update={"architecture": architecture})
         hardware = Hardware(kind, tf.distribute.get_strategy(), "bfloat16")
         [phase] = plan_phases(spec, request.settings, images=1000, pretrained=True)
@@ -121,7 +121,7 @@ class Training:
         return mix_views(self._network, self._augment, batch, batch["mixing_seed"], on_host=False)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES.keys() - {on_cpu for on_cpu, _ in STUDENTS.values()}))
 def test_a_step_fits_a_v5e_and_spends_its_traffic_on_the_network(architecture, tmp_path, capsys):
     training = Training(CASES[architecture], tmp_path, "tpu")
     augmentation = training.augmentation_traffic()

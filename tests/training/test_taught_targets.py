@@ -2,14 +2,22 @@
 
 import numpy as np
 import pytest
-from networks import spec_of
+from networks import run_stages, spec_of, write_squares
 
-from shardline.core.settings.schema import AugmentSettings
+from shardline.core.progress import Progress
+from shardline.core.settings.schema import AugmentSettings, ModelSettings
 from shardline.models.networks.build import build_network
 from shardline.models.networks.student import taught_shape
-from shardline.models.runtime import tf
+from shardline.models.runtime import keras, tf
+from shardline.models.weights.source import find_weights
 from shardline.training.augmentation.operations import augment
+from shardline.training.design import design_network
+from shardline.training.devices.execution import plan_execution
+from shardline.training.devices.hardware import Hardware
+from shardline.training.inputs.feeds import Feeds
+from shardline.training.learner import Learner
 from shardline.training.objectives.mimicry import MIMICRY_WEIGHT, with_mimicry
+from shardline.training.plan import is_end_to_end, plan_phases
 from shardline.training.targets.taught import TEACHER
 
 SIZE = (96, 128)
@@ -54,3 +62,29 @@ def test_only_the_cells_that_the_teacher_saw_count():
     mimicked = tf.constant([[[[0.1, 0], [0, -3], [1, 1], [-1, 2]]]])
     total, count = loss(None, {"mimicked": mimicked}, {TEACHER: wanted})
     assert (float(total), float(count)) == pytest.approx((5 + MIMICRY_WEIGHT * 2 * (0 + 2) / 4, 2))
+
+
+@pytest.mark.heavy
+def test_an_accelerators_student_learns_its_teachers_features_also_in_small_batches(tmp_path):
+    """Its records have no features here, so the batch is given some."""
+    settings = {"preset": "small", "train.batch_size": 2, "train.steps": 15, "train.warmup_steps": 1}
+    request, done = run_stages(write_squares(tmp_path / "data", count=10), tmp_path / "root", settings, "transform")
+    records = done["transform"].model_copy(update={"teacher": "key"})
+    weights = find_weights(ModelSettings(name="dense-mobilenetv3-small"), Progress())
+    spec = design_network(records, weights, is_end_to_end(request.settings, "gpu"))
+    [phase] = plan_phases(spec, request.settings, images=8, pretrained=True)
+    assert (spec.architecture, phase.trains_backbone_norm) == ("long-student-detector", True)
+
+    hardware = Hardware("cpu", tf.distribute.get_strategy(), "float32")
+    execution = plan_execution(hardware, phase, spec)
+    learner = Learner(spec, weights, hardware, seed=0)
+    feeds = Feeds(learner.network, hardware, records, request.root, request.settings, Progress())
+    feed = feeds.for_phase(phase, execution, seed=0)
+    batch = next(feed.train())
+    wanted = tf.random.stateless_normal([2, 1, 1, 64], [0, 0]) + tf.zeros_like(batch["targets"][TEACHER])
+    batch["targets"][TEACHER] = wanted
+    step = learner.step_for(phase, execution, request.settings, feed)
+    for _ in range(phase.steps):
+        step.run(iter([batch]), 1)
+    mimicked = learner.network.outputs(learner.network.features(batch["images"], True), training=True)["mimicked"]
+    assert tf.reduce_mean(-keras.losses.cosine_similarity(wanted, mimicked)) > 0.5

@@ -26,7 +26,7 @@ from shardline.training.inputs.frozen_pass import FrozenPass, pays_to_compile
 
 IMAGES_AT_ONCE = 20
 VECTORS_TO_FIT = 30_000  # from which the principal components are found
-MOST_IMAGES_TO_FIT = 2000
+IMAGES_TO_FIT = (50, 2000)  # the least and the most
 DOUBTFUL_SHARE = 0.5  # of its class's threshold. A box that scores between the two is neither object nor background
 
 
@@ -92,7 +92,10 @@ class Projection:
     """To the features' first principal components, in 8 bits, which take less room than the image does."""
 
     def __init__(self, sample: list[Lesson], channels: int) -> None:
-        vectors = np.concatenate([lesson.features.reshape(-1, lesson.features.shape[-1]) for lesson in sample])
+        rng = np.random.default_rng(0)
+        cells = (lesson.features.reshape(-1, lesson.features.shape[-1]) for lesson in sample)
+        share = VECTORS_TO_FIT // len(sample)
+        vectors = np.concatenate([own[rng.permutation(len(own))[:share]] for own in cells])
         self._mean = vectors.mean(axis=0)
         variances, directions = np.linalg.eigh(np.cov(vectors, rowvar=False, bias=True))
         variances = np.maximum(variances[-channels:], 1e-4 * variances[-1] + 1e-12)
@@ -101,7 +104,7 @@ class Projection:
 
     @staticmethod
     def images_to_fit(shape: tuple[int, int, int]) -> int:
-        return min(VECTORS_TO_FIT // (shape[0] * shape[1]) + 1, MOST_IMAGES_TO_FIT)
+        return int(np.clip(VECTORS_TO_FIT // (shape[0] * shape[1]), *IMAGES_TO_FIT))
 
     def __call__(self, lesson: Lesson) -> bytes:
         """Only each cell's direction is kept."""

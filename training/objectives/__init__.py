@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from shardline.models.architectures import STUDENTS
 from shardline.models.networks.network import Network, Tensors
 from shardline.training.batch import Batch
 from shardline.training.objectives.dense import dense_loss, two_stage_loss
@@ -24,9 +25,8 @@ LOSSES: dict[str, Callable[[Any, Tensors, Tensors], Loss]] = {
     "token-dense": dense_loss,
     "wide-dense": dense_loss,
     "two-stage": two_stage_loss,
-    "student-classifier": with_mimicry(classifier_loss),
-    "student-detector": with_mimicry(dense_loss),
 }
+LOSSES |= {student: with_mimicry(LOSSES[plain]) for plain, students in STUDENTS.items() for student in students}
 
 
 def objective_for(network: Network) -> Objective:
