@@ -71,6 +71,7 @@ def _earlier_teacher(stage: Stage, student: str) -> TrainerManifest | None:
     larger = [model for model in models if model and model.records in alike and size(model.name) > size(student)]
     for model in sorted(larger, key=lambda model: (model.score, model.key), reverse=True):
         if model.score >= least_score and finished(TrainerManifest, stage.use(model.path(root)))[0]:
+            stage.use(root.artifact(Records.stage, model.records))  # by which the next run finds it again
             score = f"an eval {task.metric} of {figure(model.score)}"
             stage.progress.note(f"the teacher is the {model.name} that has trained on this data, with {score}")
             return model
