@@ -96,22 +96,27 @@ def evaluate(
     model: ModelLike,
     data: Location,
     *,
+    against: "ModelLike | None" = None,
     report: Location = "report.html",
     config: Location | None = None,
     settings: Overrides | None = None,
 ) -> "EvaluateResult":
     """Score a model on labelled data, leaving out the images that it trained on.
 
+    `against` is another model to compare it with, on the images that neither trained on.
+
     >>> shardline.evaluate(result, "other-photos").metrics
+    >>> shardline.evaluate(result, "other-photos", against="shardline-runs/serving/photos/1").paired
     """
     from shardline.models.card import find_saved_model
     from shardline.tools.model.evaluate import evaluate_model
 
     folder = find_saved_model(model_location(model))
+    other = None if against is None else find_saved_model(model_location(against))
     loaded = load_settings(config, settings)
     page = output_page(report, "--report")
     with progress_bar("evaluate") as progress:
-        return evaluate_model(folder, storage.absolute(data), loaded.data, page, progress)
+        return evaluate_model(folder, storage.absolute(data), loaded.data, page, progress, other)
 
 
 def export(

@@ -37,6 +37,9 @@ def serve(
 def evaluate(
     model: ModelPath,
     data: Data,
+    against: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Another model, to compare with on the same images.")
+    ] = None,
     report: Annotated[str, typer.Option(metavar="FILE", help="Where to write the report.")] = "report.html",
     config: Config = None,
     assignments: Assignments = None,
@@ -44,9 +47,12 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data: on its eval and test splits, or on all of it if it has neither.
 
-    Images that the model trained on are left out.
+    Images that either model trained on are left out.
     """
-    finish(shardline.evaluate(model, data, report=report, config=config, settings=parsed(assignments)), as_json)
+    result = shardline.evaluate(
+        model, data, against=against, report=report, config=config, settings=parsed(assignments)
+    )
+    finish(result, as_json)
 
 
 def export(
