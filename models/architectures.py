@@ -14,6 +14,7 @@ class PhaseRecipe(NamedTuple):
     least_steps: int
     max_steps: int  # past these, more data means fewer epochs and then larger batches: see training/plan.py
     backbone_rate: float | None = None  # as a share of `learning_rate`; by default the backbone's own
+    small_data_batch: int | None = None  # where the epochs make fewer than `least_steps`: more steps for the same work
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,9 @@ ARCHITECTURES = {
         network="shardline.models.networks.dense.detector:DenseDetector",
         recipe=Recipe(
             revision=1,
-            heads=PhaseRecipe(batch_size=4, learning_rate=1.2e-2, epochs=18, least_steps=600, max_steps=12_000),
+            heads=PhaseRecipe(
+                batch_size=8, learning_rate=1.2e-2, epochs=18, least_steps=600, max_steps=6000, small_data_batch=4
+            ),
             fine_tuning=PhaseRecipe(
                 batch_size=4, learning_rate=2e-3, epochs=12, least_steps=400, max_steps=20_000, backbone_rate=0.015
             ),

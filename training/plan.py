@@ -69,6 +69,8 @@ def plan_phases(
     for number, (name, part) in enumerate(parts.items()):
         trains_backbone = name != "heads" and not stays_frozen
         trains_early_layers = not (trains_backbone and spares_early_layers)
+        if _batch_may_grow(train) and part.epochs * images < part.least_steps * part.batch_size * replicas:
+            part = part._replace(batch_size=part.small_data_batch or part.batch_size)
         batch_size = _batch_size(train, part, replicas)
         workload = Workload(spec, batch_size, trains_backbone, trains_early_layers=trains_early_layers)
         if capacity.accelerated and train.scale_with_replicas and not train.batch_size:

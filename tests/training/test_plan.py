@@ -81,8 +81,9 @@ def test_on_a_cpu_small_data_gets_the_recipe_as_it_is(images):
         recipe = MODELS[task][name].recipe
         phases = plan_phases(spec_of(task, name), settings, images, pretrained=True)
         for phase, part in zip(phases, (recipe.heads, recipe.fine_tuning), strict=True):
-            steps = min(max(round(part.epochs * images / part.batch_size), part.least_steps), part.max_steps)
-            assert (phase.steps, phase.batch_size, phase.learning_rate) == (steps, part.batch_size, part.learning_rate)
+            batch_size = (images == 20 and part.small_data_batch) or part.batch_size
+            steps = min(max(round(part.epochs * images / batch_size), part.least_steps), part.max_steps)
+            assert (phase.steps, phase.batch_size, phase.learning_rate) == (steps, batch_size, part.learning_rate)
 
 
 def test_the_batch_grows_with_the_data_as_far_as_the_hardware_allows():
