@@ -119,7 +119,7 @@ def test_one_program_serves_other_rates_seeds_and_schedules_in_another_process(c
 
     run, compiled = train()
     longer = {"train.learning_rate": 0.003, "train.steps": 30}  # it has more views of each image, too
-    sweep, afterwards = train({"train.seed": 5, "train.steps": 2}, longer, {})
+    sweep, afterwards = train({"train.seed": 5}, longer, {})
 
     assert len(compiled) == 1 and afterwards == compiled
     assert sweep["traces"] == 2  # one for each seed
