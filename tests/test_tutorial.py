@@ -26,7 +26,7 @@ def steps(page):
         if program:
             yield [sys.executable, "-c", program], printed
             continue
-        for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+        for step in re.split(r"^\$ ", session.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
             command, _, printed = step.partition("\n")
             yield shlex.split(command), printed
 
@@ -40,7 +40,7 @@ def pattern_of(shown):
 
 @pytest.mark.heavy
 def test_the_tutorial_works_as_written(tmp_path, monkeypatch):
-    for name in ("new.jpg", "clip.mp4"):
+    for name in ("new.jpg", "clip.mp4", "belt.mp4"):
         shutil.copy(DOCS / "tutorial" / name, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
@@ -59,8 +59,11 @@ def test_the_tutorial_works_as_written(tmp_path, monkeypatch):
             assert re.search(pattern_of(shown), done.stdout, re.DOTALL), done.stdout
             printed.append(done.stdout)
 
-    _, on_image, on_video, from_python, over_http, _ = printed
+    _, on_image, on_video, from_python, over_http, _, _, counted = printed
     for output in (on_image, on_video, from_python, over_http):
         assert set(re.findall(SHAPES, output)) == set(SHAPES.split("|"))
     assert Path("predictions/new.jpg").is_file()
     assert len(read_frames("predictions/clip.mp4")) == len(read_frames("clip.mp4"))
+    totals = re.compile(r"^belt.mp4, in all: .*", re.MULTILINE)
+    assert totals.findall(counted) == totals.findall(page)  # these figures do not depend on the model
+    assert len(totals.findall(counted)) == len(SHAPES.split("|"))
