@@ -39,7 +39,8 @@ class Fault:
         """The file and the kind must be right, and for a box also its place."""
         if (suspect["file"], suspect["kind"]) != (self.file, self.kind):
             return False
-        return self.box is None or _iou(self.box, suspect.get("box") or suspect["suggested_box"]) >= SAME_BOX_IOU
+        place = suspect.get("box") or suspect.get("suggested_box")
+        return self.box is None or (place is not None and _iou(self.box, place) >= SAME_BOX_IOU)
 
 
 def _iou(box: Box, corners: list[float]) -> float:

@@ -1,6 +1,7 @@
 """From a data set to its suspects. Of the root, only the caches change."""
 
 import tempfile
+from dataclasses import replace
 
 from shardline.core.data.dataset import Dataset, scene_numbers
 from shardline.core.errors import bad_input
@@ -15,6 +16,7 @@ from shardline.tools.data.audit.class_suspects import class_suspects
 from shardline.tools.data.audit.evidence import Evidence
 from shardline.tools.data.audit.fold_records import write_folds
 from shardline.tools.data.audit.model_choice import at_chosen_size, choose_weights
+from shardline.tools.data.audit.passed_over import passed_over
 from shardline.tools.data.audit.suspects import LEAST_SCORE, Audit
 
 LEAST_FOUND = 0.5  # of the labelled boxes. A detector that finds fewer also overlooks most of the missing ones
@@ -29,8 +31,9 @@ def audit_labels(data: str, root: Root, settings: Settings, progress: Progress) 
     if max(scene_numbers(dataset.examples)) == 0:
         cause = "all images show one scene, so none can be judged by the others"
         raise bad_input(data, cause, "Add other scenes, or name the parts of this one with data.group_by.")
+    unlabelled = passed_over(dataset, root.cache("checks"), progress) if dataset.task == "detection" else []
     with tempfile.TemporaryDirectory(prefix="shardline-audit-") as folder:
-        folds = write_folds(dataset, settings, root, folder, progress)
+        folds = write_folds(dataset, unlabelled, settings, root, folder, progress)
         weights = choose_weights(settings.model, folds[0].records, progress)
         if dataset.task == "classification":
             folds = at_chosen_size(folds, weights, root, settings, progress)
@@ -40,6 +43,9 @@ def audit_labels(data: str, root: Root, settings: Settings, progress: Progress) 
         train_share = len(dataset.split("train")) / len(dataset.examples)
         evidence = observe(folds, train_share, weights, root, settings, progress)
     progress.start("ranking the labels", 0)
+    if names := {example.name for example in unlabelled}:
+        findings = [finding for finding in dataset.findings if finding.file not in names]
+        dataset = replace(dataset, examples=[*dataset.examples, *unlabelled], findings=findings)
     return judge(dataset, evidence, weights.model_name)
 
 

@@ -20,6 +20,7 @@ MOST_LOOSE_IOU = 0.65
 TAIL_FREEDOM = 4  # of the t distribution that the fit of sound boxes follows
 LEAST_SPREAD = 0.3  # of the IoUs' logits
 PENALTY = 0.05  # on the squared weights of the calibration
+OVERLOOKED_TWICE = 0.25  # assumed: of the objects without a label, the share that are too hard for the detector too
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ def box_suspects(dataset: Dataset, predictions: Mapping[str, Instances]) -> tupl
     """The suspects, and the share of the labelled boxes that the detector found."""
     detections = [found for example in dataset.examples for found in _detections(example, predictions[example.name])]
     ious = np.array([detection.iou for detection in detections if detection.meets_label])
+    empty_odds = _odds_of_objects_in_empty_images(dataset)
     if not len(ious):
-        return [], 0.0
+        return _suspects_without_a_place(empty_odds), 0.0
     real = _chance_of_objects(detections)
     misfit = iter(_chance_of_loose_boxes(ious).tolist())
     suspects = []
@@ -53,6 +55,9 @@ def box_suspects(dataset: Dataset, predictions: Mapping[str, Instances]) -> tupl
         if detection.box is None:
             unlabelled = ERROR_RATE * is_real * (1 - detection.explained) ** 2
             score = unlabelled / (unlabelled + 1 - is_real)
+            if odds := empty_odds.pop(example.name, 0):  # this is the best detection of an empty image
+                odds *= OVERLOOKED_TWICE + (1 - OVERLOOKED_TWICE) * is_real
+                score = max(score, odds / (odds + 1))
             name = dataset.labels[detection.class_id]
             suspects.append(Suspect(example.name, "missing_box", score, None, name, None, detection.corners))
         else:
@@ -62,7 +67,22 @@ def box_suspects(dataset: Dataset, predictions: Mapping[str, Instances]) -> tupl
             suspects.append(Suspect(example.name, "loose_box", score, name, name, box, detection.corners))
             if detection.iou >= SAME_OBJECT_IOU:
                 found += 1
+    suspects += _suspects_without_a_place(empty_odds)
     return suspects, found / sum(len(example.scored_class_ids) for example in dataset.examples)
+
+
+def _odds_of_objects_in_empty_images(dataset: Dataset) -> dict[str, float]:
+    """By name, whatever the detector sees. The fewer images people have left empty, the likelier each is a mistake."""
+    empty = [example for example in dataset.examples if not len(example.instances)]
+    expected_mistakes = ERROR_RATE * (len(dataset.examples) - len(empty))
+    odds = expected_mistakes / max(sum(not example.unchecked for example in empty), 1)
+    return {example.name: min(odds, 1) for example in empty}  # it takes the detector to make one likely
+
+
+def _suspects_without_a_place(empty_odds: Mapping[str, float]) -> list[Suspect]:
+    """For the empty images in which the detector finds nothing either."""
+    overlooked = {name: OVERLOOKED_TWICE * odds for name, odds in empty_odds.items()}
+    return [Suspect(name, "missing_box", odds / (odds + 1), None, None) for name, odds in overlooked.items()]
 
 
 def _detections(example: Example, prediction: Instances) -> list[_Detection]:
@@ -124,6 +144,8 @@ def _chance_of_objects(detections: list[_Detection]) -> np.ndarray:
     met = np.array([detection.meets_label for detection in detections])
     # A second detection of a labelled object says nothing about those that stand alone.
     counts = np.where(met, 1, [1 - detection.explained for detection in detections])
+    # Nor does one in an image that nobody has labelled.
+    counts[[detection.example.unchecked and not len(detection.example.instances) for detection in detections]] = 0
 
     def loss(weights: np.ndarray) -> float:
         meeting = (1 - ERROR_RATE) * special.expit(inputs @ weights)

@@ -44,15 +44,25 @@ class _Part:
     to_train: list[Written]
 
 
-def write_folds(dataset: Dataset, settings: Settings, root: Root, folder: str, progress: Progress) -> list[Fold]:
+def write_folds(
+    dataset: Dataset, unlabelled: list[Example], settings: Settings, root: Root, folder: str, progress: Progress
+) -> list[Fold]:
+    """The `unlabelled` images are judged with the last fold, and nothing learns from them."""
     common = _without_splits(dataset, settings)
+    write = _write_tiles if common.tiling else _write_images
+
+    def part_of(examples: list[Example], name: str) -> _Part:
+        own_folder = storage.join(folder, name)
+        return write(replace(dataset, examples=examples), common, root.cache("resized"), own_folder, progress)
+
     numbers = deal_folds(dataset.examples, FOLDS)
     parts = []
     for number in sorted(set(numbers)):
         examples = [example for example, fold in zip(dataset.examples, numbers, strict=True) if fold == number]
-        write = _write_tiles if common.tiling else _write_images
-        own_folder = storage.join(folder, str(number))
-        parts.append(write(replace(dataset, examples=examples), common, root.cache("resized"), own_folder, progress))
+        parts.append(part_of(examples, str(number)))
+    if unlabelled:
+        last, added = parts[-1], part_of(unlabelled, "unlabelled")
+        parts[-1] = _Part(last.tiles + added.tiles, last.to_judge + added.to_judge, last.to_train)
 
     folds = []
     for part in parts:

@@ -31,7 +31,7 @@ def audit_page(audit: Audit, title: str) -> str:
 
 def _entry(audit: Audit, suspect: Suspect, example: Example) -> Entry:
     """It is found under the class that it has, and under the one that it should have."""
-    classes = [name for name in (suspect.label, suspect.suggested) if name is not None]
+    classes = [name for name in (suspect.label, suspect.suggested) if name is not None] or ["nothing"]
     marks = []
     for box in example.instances.objects.rows():
         name = audit.dataset.labels[box.label]

@@ -24,7 +24,7 @@ class Suspect:
     kind: Kind
     score: float  # roughly the chance that the label is wrong
     label: str | None  # None for a missing box
-    suggested: str | None  # None for an outlier
+    suggested: str | None  # None for an outlier, and where the detector found nothing
     box: tuple[float, ...] | None = None  # as labelled: a row of `Instances.boxes`
     suggested_box: tuple[float, ...] | None = None
 
@@ -32,7 +32,7 @@ class Suspect:
     def description(self) -> str:
         descriptions = {
             "wrong_class": f"labelled {self.label}, looks like {self.suggested}",
-            "missing_box": f"{self.suggested} without a box",
+            "missing_box": f"{self.suggested} without a box" if self.suggested else "has no box, unlike most images",
             "loose_box": f"the box of {self.label} does not fit",
             "outlier": f"labelled {self.label}, unlike the rest of the set",
         }

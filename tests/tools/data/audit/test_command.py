@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 from browser import chromium, open_page
@@ -9,6 +10,13 @@ from data_cli import shardline
 from networks import run_stages, write_squares
 
 from shardline.core.errors import ShardlineError
+from shardline.core.progress import Progress
+from shardline.core.settings.data import DataSettings
+from shardline.core.settings.schema import Settings
+from shardline.dataset.reading import read_dataset
+from shardline.store.root import Root
+from shardline.tools.data.audit.fold_records import write_folds
+from shardline.tools.data.audit.passed_over import passed_over
 
 ODD_NAME = "<img src=x onerror=alert(1)>"
 
@@ -41,6 +49,30 @@ def facts(suspects):
 def test_bad_arguments_are_refused(tmp_path, arguments, message):
     with pytest.raises(ShardlineError, match=message):
         shardline("audit", tmp_path, *arguments, "--root", tmp_path / "root")
+
+
+@pytest.mark.parametrize(("zipped", "tiles"), [(False, "off"), (True, 72)])
+def test_images_that_prelabelling_passed_over_are_judged_and_not_learned_from(tmp_path, zipped, tiles):
+    data = write_squares(tmp_path / "data", count=12)
+    guessed, missed = sorted(write_squares(data / "new", count=2, seed=1).glob("*.xml"))
+    guessed.write_text(guessed.read_text().replace("<annotation", '<annotation prelabelled="shardline"'))
+    missed.unlink()
+    (data / "new/cut.jpg").write_bytes(b"\xff\xd8")
+    min(write_squares(data / "untouched", count=1, seed=2).glob("*.xml")).unlink()
+    location = shutil.make_archive(data, "zip", data) if zipped else str(data)
+
+    dataset = read_dataset(location, DataSettings(), progress=Progress())
+    [image] = passed_over(dataset, str(tmp_path / "checks"), Progress())
+    assert image.name == f"new/{missed.stem}.jpg"
+    settings = Settings(model={"image_size": 64, "tiles": tiles})
+    folds, without = (
+        write_folds(dataset, images, settings, Root(str(tmp_path / "root")), str(tmp_path / name), Progress())
+        for name, images in [("with", [image]), ("without", [])]
+    )
+    assert folds[-1].tiles[-1].original.name == image.name
+    for fold, other in zip(folds, without, strict=True):
+        assert fold.records.splits["eval"].images == len(fold.tiles)
+        assert fold.records.splits["train"].images == other.records.splits["train"].images
 
 
 @pytest.mark.heavy

@@ -36,14 +36,17 @@ def audit_of_classes(truths, given, changes=None, scenes=None):
     return judge(Dataset("classification", "folders", LABELS, examples, ""), evidence, "model")
 
 
-def audit_of_boxes(labelled, extra=None, seen=OBJECT):
-    """100 images in which a detector finds `seen`, and something faint. `labelled` replaces some images' boxes."""
+def audit_of_boxes(labelled, extra=None, seen=OBJECT, blind=()):
+    """100 images in which a detector finds `seen`, and something faint. `labelled` replaces some images' boxes.
+
+    In the images `blind`, it finds only the `extra` rows.
+    """
     rng = np.random.default_rng(0)
     examples = [example(number, boxes=labelled.get(number, (Box(*OBJECT, 1),))) for number in range(100)]
     evidence = Evidence()
     for number, image in enumerate(examples):
         rows = [(rng.uniform(0.5, 0.8), seen + rng.normal(0, 0.01, 4)), (rng.uniform(0.05, 0.2), (0.8, 0.8, 0.9, 0.9))]
-        rows += (extra or {}).get(number, [])
+        rows = ([(0.01, OBJECT)] if number in blind else rows) + (extra or {}).get(number, [])
         scores, boxes = zip(*sorted(rows, key=lambda row: -row[0]), strict=True)
         evidence.detections[image.name] = Instances(np.ones(len(rows), int), np.array(boxes), np.array(scores))
     return judge(Dataset("detection", "voc", LABELS, examples, ""), evidence, "model")
@@ -118,6 +121,23 @@ def test_an_image_whose_only_box_is_gone_and_a_loose_box_are_the_only_likely_sus
     for suspect in audit.suspects[:2]:
         assert suspect.as_json()["suggested_box"] == pytest.approx(OBJECT, abs=0.04)
     assert not audit.warnings
+
+
+def test_rare_empty_images_are_ranked_even_where_the_detector_finds_nothing():
+    audit = audit_of_boxes({5: (), 6: (), 7: ()}, extra={7: [(0.2, OBJECT)]}, blind={5, 6, 7})
+    assert [(one.file, one.suggested) for one in audit.suspects] == [("7.jpg", "cat"), ("5.jpg", None), ("6.jpg", None)]
+    assert audit.likely == 0
+    assert audit.suspects[1].description == "has no box, unlike most images"
+    assert "suggested_box" not in audit.suspects[1].as_json()
+
+
+def test_the_only_empty_image_is_no_likely_mistake_for_that_alone():
+    [suspect] = audit_of_boxes({5: ()}, blind={5}).suspects
+    assert suspect.score == pytest.approx(0.2)
+
+
+def test_empty_images_are_not_accused_in_a_set_that_has_many():
+    assert audit_of_boxes(dict.fromkeys(range(30), ()), blind=range(30)).suspects == []
 
 
 def test_a_part_of_a_labelled_object_or_of_a_crowd_is_no_missing_box():
