@@ -122,9 +122,7 @@ class DenseDetector(Detector):
         return self._on_edges(box_ops.vote(boxes, classes, candidates, tf.sigmoid(outputs["logits"])), outputs)
 
     def _on_edges(self, boxes: tf.Tensor, outputs: Tensors) -> tf.Tensor:
-        stride = self.levels[0].stride
-        moved = edges.refine(boxes, outputs["edges"], stride)
-        return _in_order(edges.part_way(boxes, moved, stride) if isinstance(self.distances, Bins) else moved)
+        return _in_order(edges.refine(boxes, outputs["edges"], self.levels[0].stride))
 
     def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         """Each cell is its own anchor, so offsets are reckoned in cells."""

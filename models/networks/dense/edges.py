@@ -14,7 +14,6 @@ GAIN = 0.1  # on the map, which at the full learning rate would soon put all wei
 MOST_LOG_WEIGHT = 10.0
 REACH = 0.12  # how far from an edge cells are asked, as a share of the box's side
 LEAST_REACH = 0.7  # cells
-SIDE_FOR_HALF_WAY = 3  # cells
 
 
 def refine(boxes: tf.Tensor, edge_map: tf.Tensor, stride: int) -> tf.Tensor:
@@ -38,13 +37,6 @@ def refine(boxes: tf.Tensor, edge_map: tf.Tensor, stride: int) -> tf.Tensor:
     for (edge, side, mean), weight, offset in zip(edges, weights, tf.unstack(offsets), strict=True):
         moved.append(_moved(edge, side, mean(weight), mean(weight * offset)))
     return stride * tf.concat(moved, axis=-1)
-
-
-def part_way(boxes: tf.Tensor, refined: tf.Tensor, stride: int) -> tf.Tensor:
-    """The cell that finds a small box sees its edges as well as the map does, and their errors partly cancel."""
-    sides = tf.nn.relu(boxes[..., 2:] - boxes[..., :2])
-    shares = sides / (sides + SIDE_FOR_HALF_WAY * stride)
-    return boxes + (refined - boxes) * tf.concat([shares, shares], axis=-1)
 
 
 def _centres(cells: int) -> np.ndarray:

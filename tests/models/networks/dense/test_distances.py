@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from shardline.models.networks.dense import edges
 from shardline.models.networks.dense.distances import INITIAL_DISTANCE, Bins
 from shardline.models.runtime import tf
 
@@ -21,8 +20,3 @@ def test_untrained_bins_give_about_the_initial_distance():
     bins = Bins(16, (640, 640))
     start = np.tile(bins.initial_values, 4).astype(np.float32)
     assert bins.in_cells(tf.constant([[start]])).numpy() == pytest.approx(np.full((1, 1, 4), INITIAL_DISTANCE), abs=0.6)
-
-
-def test_the_longer_a_side_the_further_its_edges_follow_the_edge_map():
-    box = tf.constant([[[0.0, 0, 24, 216]]])
-    assert edges.part_way(box, box + 10, stride=8).numpy().ravel() == pytest.approx([5, 9, 29, 225])
