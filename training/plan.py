@@ -86,8 +86,8 @@ def plan_phases(
             factor = _batch_factor(steps, part, workload, capacity)
             batch_size *= factor
             steps = math.ceil(steps / factor)
-        # At a student's rate, a backbone whose normalisation stands still diverges.
-        keeps_statistics = pretrained and batch_size < LEAST_BATCH_FOR_NORM and settings.preset != "small"
+        is_fragile = family.diverges_with_frozen_norm or settings.preset == "small"  # as any is at a student's rate
+        keeps_statistics = pretrained and batch_size < LEAST_BATCH_FOR_NORM and not is_fragile
         phase = Phase(
             name=name,
             steps=steps,

@@ -38,6 +38,7 @@ class Backbone(ABC):
     classifies: ClassVar[bool] = True  # False for one that only a detector can sit on
     has_outliers: ClassVar[bool] = False  # activations so uneven that no fixed 8-bit range can hold them
     has_early_variables: ClassVar[bool] = False  # whether `build` names any
+    diverges_with_frozen_norm: ClassVar[bool] = False  # when it learns while its batch norms keep their statistics
     fine_tuning_rate: ClassVar[float] = 1.0  # its learning rate, as a share of that of the layers above it
 
     million_parameters: float

@@ -36,6 +36,7 @@ class Stage(NamedTuple):
 class InvertedResidualNetwork(Backbone):
     file_suffix = ".safetensors"
     file_description = "timm's .safetensors"
+    diverges_with_frozen_norm = True
     fine_tuning_rate = 0.5
 
     stem_filters: int

@@ -31,6 +31,11 @@ def test_early_layers_learn_when_asked_to_or_when_they_know_nothing():
     assert plan(pretrained=False, name="dinov2-small")[-1].trains_early_layers
 
 
+@pytest.mark.parametrize(("name", "follows_the_batch"), [("resnet18", False), ("dense-mobilenetv3-small", True)])
+def test_in_a_small_batch_only_a_backbone_that_would_diverge_takes_the_batchs_statistics(name, follows_the_batch):
+    assert plan({"preset": "accurate", "train.batch_size": 4}, name=name)[-1].trains_backbone_norm == follows_the_batch
+
+
 def wide_plan(gigabytes, settings=None):
     spec = spec_of(name="dinov2-small", size=(640, 640)).model_copy(update={"architecture": WIDE})
     settings = load_settings(None, {"preset": "accurate"} | (settings or {}))
