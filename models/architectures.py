@@ -124,7 +124,6 @@ ARCHITECTURES = {
             colour=0.2,
         ),
     ),
-    # What `accurate` makes of it on an accelerator.
     WIDE: Architecture(
         network="shardline.models.networks.dense.detector:DenseDetector",
         recipe=Recipe(
@@ -160,6 +159,18 @@ ARCHITECTURES = {
         has_proposals=True,
     ),
 }
+
+
+# What `accurate` makes of an architecture on an accelerator.
+LONG = {"token-dense": WIDE, "token-classifier": "long-token-classifier"}
+ARCHITECTURES["long-token-classifier"] = replace(
+    ARCHITECTURES["token-classifier"],
+    recipe=replace(
+        ARCHITECTURES["token-classifier"].recipe,
+        fine_tuning=PhaseRecipe(batch_size=32, learning_rate=1e-3, epochs=20, least_steps=600, max_steps=20_000),
+        zoom=0.3,
+    ),
+)
 
 
 def _student(network: str, like: str, phase: PhaseRecipe) -> Architecture:
@@ -200,4 +211,4 @@ def trained_as(architecture: str, has_teacher: bool, end_to_end: bool) -> str:
     """What a run makes of a model's architecture. `end_to_end`: it can afford all layers a long schedule."""
     if has_teacher:
         return STUDENTS[architecture][end_to_end]
-    return WIDE if end_to_end and architecture == "token-dense" else architecture
+    return LONG.get(architecture, architecture) if end_to_end else architecture

@@ -55,6 +55,7 @@ class Case(NamedTuple):
 CASES = {
     "classifier": Case("classification", "resnet18", (288, 288), 64, LEARNING),
     "token-classifier": Case("classification", "dinov2-small", (256, 256), 64, CACHED),
+    "long-token-classifier": Case("classification", "dinov2-small", (336, 336), 32, LEARNING | {"preset": "accurate"}),
     "retinanet": Case("detection", "resnet18", (288, 384), 8, RECOMPUTED),
     "dense": Case("detection", "dense-resnet18", (288, 384), 8, CACHED),
     "token-dense": Case("detection", "dinov2-small", (288, 384), 4, CACHED),

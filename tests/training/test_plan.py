@@ -6,7 +6,7 @@ from networks import spec_of
 from shardline.core.errors import InputError
 from shardline.core.settings.loading import load_settings
 from shardline.core.settings.schema import TrainSettings
-from shardline.models.architectures import WIDE
+from shardline.models.architectures import WIDE, trained_as
 from shardline.models.catalog import MODELS
 from shardline.models.spec import choose_anchors
 from shardline.models.statistics import Statistics
@@ -158,3 +158,13 @@ def test_given_epochs_are_the_total_and_exclude_steps():
     assert [phase.steps for phase in phases] == [400, 600]
     with pytest.raises(InputError, match="`steps` or `epochs`, not both"):
         plan({"train.epochs": 10, "train.steps": 5})
+
+
+def test_an_accelerator_fine_tunes_all_of_a_classifiers_transformer_for_longer():
+    settings = load_settings(None, {"preset": "accurate"})
+    spec = spec_of("classification", "dinov2-small", (336, 336))
+    long_spec = spec.model_copy(update={"architecture": trained_as(spec.architecture, False, end_to_end=True)})
+    _, on_cpu = plan_phases(spec, settings, 600, True)
+    _, on_gpu = plan_phases(long_spec, settings, 600, True, capacity=GPU)
+    assert (on_cpu.trains_early_layers, on_gpu.trains_early_layers) == (False, True)
+    assert on_gpu.steps > on_cpu.steps

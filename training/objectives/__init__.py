@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from shardline.models.architectures import STUDENTS
+from shardline.models.architectures import LONG, STUDENTS
 from shardline.models.networks.network import Network, Tensors
 from shardline.training.batch import Batch
 from shardline.training.objectives.dense import dense_loss, two_stage_loss
@@ -23,9 +23,9 @@ LOSSES: dict[str, Callable[[Any, Tensors, Tensors], Loss]] = {
     "detr": detr_loss,
     "dense": dense_loss,
     "token-dense": dense_loss,
-    "wide-dense": dense_loss,
     "two-stage": two_stage_loss,
 }
+LOSSES |= {long: LOSSES[plain] for plain, long in LONG.items()}
 LOSSES |= {student: with_mimicry(LOSSES[plain]) for plain, students in STUDENTS.items() for student in students}
 
 
