@@ -109,7 +109,7 @@ ARCHITECTURES = {
         recipe=Recipe(
             revision=1,
             heads=PhaseRecipe(
-                batch_size=8, learning_rate=1.2e-2, epochs=18, least_steps=600, max_steps=6000, small_data_batch=4
+                batch_size=8, learning_rate=1.2e-2, epochs=16, least_steps=600, max_steps=6000, small_data_batch=4
             ),
             fine_tuning=PhaseRecipe(
                 batch_size=4, learning_rate=2e-3, epochs=12, least_steps=400, max_steps=20_000, backbone_rate=0.015
