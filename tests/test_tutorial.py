@@ -31,11 +31,12 @@ def steps(page):
             yield shlex.split(command), printed
 
 
-def pattern_of(shown):
+def looks_like(output, shown):
     """What depends on the model may differ: keys, figures and a line's answers. `…` stands for anything."""
     shown = re.sub(rf": ({SHAPES}) 0\..*", ": …", shown)
     shown = re.sub(rf'"({SHAPES})"|[0-9a-f]{{16}}|\d+(\.\d+)?', "…", shown)
-    return ".*".join(re.escape(part.strip()) for part in shown.split("…"))
+    # Atomic groups, or a long line takes hours of backtracking.
+    return re.match("".join(f"(?>.*?{re.escape(part.strip())})" for part in shown.split("…")), output, re.DOTALL)
 
 
 @pytest.mark.heavy
@@ -56,7 +57,7 @@ def test_the_tutorial_works_as_written(tmp_path, monkeypatch):
             options = SMALLER_MODEL if command == ["shardline", "demo"] else []
             done = subprocess.run([*command, *options], capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
-            assert re.search(pattern_of(shown), done.stdout, re.DOTALL), done.stdout
+            assert looks_like(done.stdout, shown), done.stdout
             printed.append(done.stdout)
 
     _, on_image, on_video, from_python, over_http, _, _, counted = printed
