@@ -1,6 +1,6 @@
 """Every read and write of a data set or a root, on disk or in a bucket.
 
-Locations are strings, so that they can be passed between stages. `disk` and each kind of `Bucket` serve them.
+Locations are strings, so that they can be passed between stages. `backends` finds the code that serves each one.
 The modules in `cloud` are imported only where a location is in a bucket, so that a local run starts quickly.
 """
 
@@ -15,7 +15,7 @@ from typing import IO
 from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.parallel.overlap import in_parallel
 from shardline.core.storage import disk
-from shardline.core.storage.backends import BUCKET_BACKENDS, bucket_at, bucket_backend_for, bucket_scheme
+from shardline.core.storage.backends import BUCKET_BACKENDS, backend_for, bucket_backend_for, bucket_scheme
 from shardline.core.storage.file_info import ABSENT, FileInfo
 
 _BUCKET_NAME = r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]"
@@ -55,62 +55,62 @@ def join(folder: str, *names: str) -> str:
 
 
 def is_file(location: str) -> bool:
-    return (bucket_at(location) or disk).is_file(location)
+    return backend_for(location).is_file(location)
 
 
 def is_folder(location: str) -> bool:
     """In a bucket, a folder exists only while there is something in it."""
-    return (bucket_at(location) or disk).is_folder(location)
+    return backend_for(location).is_folder(location)
 
 
 def size(location: str) -> int:
     """A file's size in bytes. Raises FileNotFoundError if it is missing."""
-    return (bucket_at(location) or disk).size(location)
+    return backend_for(location).size(location)
 
 
 def children(folder: str) -> list[str]:
     """The sorted names of the files and folders directly in `folder`. Empty if it is missing."""
-    return (bucket_at(folder) or disk).children(folder)
+    return backend_for(folder).children(folder)
 
 
 def list_files(folder: str, exclude: Collection[str] = ()) -> list[FileInfo]:
     """All files below `folder` in name order, except those in the folders `exclude`. Empty if it is missing."""
-    return (bucket_at(folder) or disk).list_files(folder, exclude)
+    return backend_for(folder).list_files(folder, exclude)
 
 
 def open_read(location: str) -> IO[bytes]:
     """A seekable file. Raises FileNotFoundError if it is missing."""
-    return (bucket_at(location) or disk).open_read(location)
+    return backend_for(location).open_read(location)
 
 
 def read_bytes(location: str) -> bytes:
     """Raises FileNotFoundError if the file is missing."""
-    return (bucket_at(location) or disk).read_bytes(location)
+    return backend_for(location).read_bytes(location)
 
 
 def open_write(location: str) -> AbstractContextManager[IO[bytes]]:
     """A file that appears whole when the context ends, or not at all. Missing folders are created."""
-    return (bucket_at(location) or disk).open_write(location)
+    return backend_for(location).open_write(location)
 
 
 def write_bytes(location: str, content: bytes) -> None:
     """Write or replace a file, whole or not at all."""
-    (bucket_at(location) or disk).write_bytes(location, content)
+    backend_for(location).write_bytes(location, content)
 
 
 def create(location: str, content: bytes) -> bool:
     """Write a file unless there is one. If several writers with different content race, exactly one gets True."""
-    return (bucket_at(location) or disk).create(location, content)
+    return backend_for(location).create(location, content)
 
 
 def remove(location: str) -> None:
     """Delete a file or a whole folder, if it is there."""
-    (bucket_at(location) or disk).remove(location)
+    backend_for(location).remove(location)
 
 
 def require_writable(folder: str, fix: str) -> None:
     """Raise an error that explains why, if `folder` cannot be written to. `fix` is the advice for a local folder."""
-    (bucket_at(folder) or disk).require_writable(folder, fix)
+    backend_for(folder).require_writable(folder, fix)
 
 
 def lock(location: str, on_wait: Callable[[], None] = lambda: None) -> AbstractContextManager[None]:

@@ -1,4 +1,4 @@
-"""The back end for local files and mounted volumes: what a `Bucket` does, with file locks and atomic renames."""
+"""The back end for local files and mounted volumes: a `Backend`, with file locks and atomic renames besides."""
 
 import errno
 import os

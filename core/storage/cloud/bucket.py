@@ -33,7 +33,7 @@ class Head(NamedTuple):
 
 
 class Bucket(ABC):
-    """The files of `core.storage` in an object store. That has no renames or locks, so conditional writes stand in.
+    """A `Backend` on an object store. That has no renames and no locks, so conditional writes take their place.
 
     A missing object raises FileNotFoundError. Every other failure raises ShardlineError and never OSError, because
     readers skip a file that raises OSError, and an outage must not make them skip anything.
