@@ -48,6 +48,8 @@ def read_dataset(
     Images in `kept_splits` stay on their side, unless the data has a split of its own.
     """
     findings = Findings()
+    if settings.unlabelled:  # it may lie inside the data
+        exclude = [*exclude, storage.absolute(settings.unlabelled)]
     if settings.more:
         locations = [data, *map(storage.absolute, settings.more)]
         checked, parts = check_several(locations, settings, findings, progress, cache, exclude, known_labels)

@@ -38,7 +38,7 @@ def execute(stage: Stage) -> Examples:
         request.settings.data,
         progress=stage.progress,
         cache=root.cache("checks"),
-        exclude=[root.location, *filter(None, [request.settings.data.unlabelled])],
+        exclude=[root.location],
         known_labels=versions.labels or None,
         kept_splits=kept,
     )

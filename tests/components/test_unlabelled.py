@@ -8,6 +8,7 @@ import pytest
 from networks import notes, run_stages
 from PIL import Image
 
+import shardline
 from shardline.components.base.parameters import require_reachable
 from shardline.core.errors import InputError
 from shardline.core.settings.loading import load_settings
@@ -93,3 +94,12 @@ def test_mistakes_are_named(data, tmp_path):
         )
     with pytest.raises(InputError, match=r"train\.backbone should be auto"):
         load_settings(None, {"preset": "small", "train.backbone": "frozen"})
+
+
+def test_check_does_not_take_them_for_a_class_where_they_lie_inside_the_data(data):
+    for seed in range(100, 104):
+        write_photo(data / "train" / "more" / f"{seed}.jpg", seed)
+    assert "more" in str(shardline.check(data).to_dict()["classes"])
+    assert "more" not in str(
+        shardline.check(data, settings={"data.unlabelled": str(data / "train/more")}).to_dict()["classes"]
+    )
