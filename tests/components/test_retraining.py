@@ -164,7 +164,8 @@ def test_runs_lists_and_compares(home):
     assert re.search(rf"{first['run_id']} .* version 1 +accuracy 1\.000", table)
     compared = shardline("runs", first["run_id"], refused["run_id"][-9:], "--root", home.root.location).stdout
     assert re.search(r"train\.steps +50 +1\n", compared)
-    assert re.search(r"\naccuracy +1\.000 +0\.\d+ +-0", compared)
+    second, change = re.search(r"\naccuracy +1\.000 +(0\.\d+) +(\S+) .* worse\n", compared).groups()
+    assert float(change) == pytest.approx(float(second) - 1)
     assert "no such run" in shardline("runs", "x", "y", "--root", home.root.location, status=2).stderr
     assert "It has colours" in shardline("runs", "--name", "x", "--root", home.root.location, status=2).stderr
 
