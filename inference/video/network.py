@@ -83,7 +83,8 @@ class LiveStream:
                 self._last_arrival = time.monotonic()
                 if index == 0:
                     started = self._last_arrival
-                elif frame.index == 0 or not video.has_timestamps:
+                elif frame.index == 0 or not video.has_timestamps or offset + frame.time < seconds + _LEAST_STEP:
+                    # A camera's own clock may also stand still or step back, as it does at the start of RTSP.
                     offset = max(self._last_arrival - started, seconds + _LEAST_STEP) - frame.time
                 seconds = offset + frame.time
                 yield Frame(index, seconds, frame.pixels)
