@@ -101,6 +101,7 @@ def assess(
         matches = task.match(examples, predictions[start : start + len(examples)], labels)
         if thresholds is None:
             thresholds = matches.thresholds()
+        matches.use(thresholds)
         results.append(SplitAssessment(name, examples, matches, _intervals(matches), thresholds))
     return Assessment(task, labels, thresholds or {}, results)
 

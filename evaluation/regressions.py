@@ -12,7 +12,7 @@ ROUNDING = 1e-9  # a drop of exactly the tolerance passes
 
 # A few scenes cannot prove a loss, so these are refused without proof. On 30 scenes with one object each, a
 # detector's are about midway between what an equal model shows and what one shows that has lost 0.08 of AP.
-LARGE_DROPS = {"AP": 0.04, "AP50": 0.06, "accuracy": 0.1}
+LARGE_DROPS = {"AP": 0.04, "AP50": 0.06, "mask_AP": 0.04, "mask_AP50": 0.06, "accuracy": 0.1, "mAP": 0.06}
 FEW_SCENES = 30  # on fewer, those grow as the noise does
 LARGE_DROP_ON_ANY_SPLIT = 0.15
 LARGE_CLASS_DROP = 0.5

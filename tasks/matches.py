@@ -23,7 +23,7 @@ class Matches(ABC):
     @property
     @abstractmethod
     def scores(self) -> Scores:
-        """The scores that depend on no threshold."""
+        """The overall scores, and each class's."""
 
     def by_size(self) -> dict[str, Figures]:
         """The overall scores for objects of each size, where the task has objects."""
@@ -32,6 +32,9 @@ class Matches(ABC):
     def thresholds(self) -> dict[int, float]:
         """For each class id, the lowest score that is worth reporting. A classifier always names its best class."""
         return {}
+
+    def use(self, thresholds: Mapping[int, float]) -> None:  # noqa: B027
+        """Say at which thresholds the model answers, where a score depends on that. Call it before any is read."""
 
     @abstractmethod
     def review(self, thresholds: Mapping[int, float]) -> Review:

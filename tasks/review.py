@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shardline.core.data.dataset import Example
+from shardline.core.data.masks import Mask
 from shardline.tasks.scores import Figures
 
 CONFIDENT_SCORE = 0.9
@@ -24,6 +25,7 @@ class Mark(NamedTuple):
     class_name: str
     text: str
     kind: Literal["true", "missed", "right", "wrong"]  # the first two are true boxes, the last two predicted ones
+    mask: Mask | None = None
 
 
 def caption(name: str, score: float) -> str:

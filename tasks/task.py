@@ -1,4 +1,4 @@
-"""The one interface behind which detection and classification differ."""
+"""The one interface behind which the tasks differ."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shardline.core.data.dataset import Example
+from shardline.core.data.dataset import Example, Family
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.tasks.labels import LabelRules
@@ -21,8 +21,14 @@ class Task(ABC):
     shown_metrics: tuple[str, ...]  # that one first; the gate reads these, and they are shown where room is short
     class_metric: str  # the name of that score for one class
     counted: str  # what a class's size is counted in: "boxes" or "images"
-    has_boxes: bool  # whether annotations and answers come with boxes
+    family: Family  # the task whose networks, input sizes and label files it shares
+    has_masks = False
+    names_one_class = False  # every image has exactly one, so the scores of the classes add up to 1
     label_rules: LabelRules
+
+    @property
+    def has_boxes(self) -> bool:
+        return self.family == "detection"
 
     @abstractmethod
     def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:

@@ -5,6 +5,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -12,10 +13,12 @@ from pydantic import BaseModel
 from shardline.core import storage
 from shardline.core.data.instances import NO_OBJECTS, Box, Instances
 from shardline.core.data.label_map import LabelMap
+from shardline.core.data.masks import mask_from_stored, stored_mask
 from shardline.core.data.sources import Source
 from shardline.core.data.spool import selected
 
-TaskName = Literal["detection", "classification"]
+Family = Literal["detection", "classification"]  # whether classes belong to objects, or to the whole image
+TaskName = Literal["detection", "classification", "segmentation", "multilabel"]
 SPLITS = ("train", "eval", "test")
 _ACTIONS_BY_SEVERITY = ("skipped", "warning", "repaired")
 
@@ -150,12 +153,26 @@ class Dataset:
 
 
 def stored_row(example: Example) -> dict[str, Any]:
-    """Its fields, with the instances as examples.jsonl and fingerprints have them: as `boxes` and a `label`."""
-    [label] = example.instances.image_classes or [None]
+    """Its fields, with the instances as examples.jsonl and fingerprints have them.
+
+    Those are `boxes`, and a `label` that is a list where there are several. Objects with masks also have `masks`.
+    """
     row: dict[str, Any] = {}
     for name, value in example._asdict().items():
-        row |= {"boxes": example.boxes, "label": label} if name == "instances" else {name: value}
+        row |= _stored_instances(value) if name == "instances" else {name: value}
     return row
+
+
+def _stored_instances(instances: Instances) -> dict[str, Any]:
+    labels = instances.image_classes or (None,)
+    stored = {"boxes": [box[:-1] for box in instances.rows()], "label": labels if len(labels) > 1 else labels[0]}
+    return stored if instances.masks is None else stored | {"masks": list(map(stored_mask, instances.masks))}
+
+
+def _read_instances(boxes: list[list[Any]], label: int | list[int] | None, masks: list[Any] | None) -> Instances:
+    if label is not None:
+        return Instances.of_classes(*label) if isinstance(label, list) else Instances.of_classes(label)
+    return Instances.of([*box, mask_from_stored(mask)] for box, mask in zip(boxes, masks or repeat(None), strict=False))
 
 
 def write_examples(location: str, examples: Iterable[Example]) -> None:
@@ -177,6 +194,5 @@ def read_examples(location: str) -> Iterator[Example]:
             row: dict[str, Any] = json.loads(line)
             row["source"] = Source(*row["source"])
             row["split"] = sys.intern(row["split"])
-            boxes, label = row.pop("boxes"), row.pop("label")
-            row["instances"] = Instances.of(boxes) if label is None else Instances.of_classes(label)
+            row["instances"] = _read_instances(row.pop("boxes"), row.pop("label"), row.pop("masks", None))
             yield Example(**row)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from shardline.core.data.masks import Mask, mask_column
+
 SWAP_AXES = [1, 0, 3, 2]  # as an index into corners, it exchanges x and y
 SAME_OBJECT_IOU = 0.7
 
@@ -21,6 +23,7 @@ class Box(NamedTuple):
     label: Any  # a label-map id; from a reader, a name
     difficult: bool = False
     crowd: bool = False
+    mask: Mask | None = None
 
     @classmethod
     def from_xyxy(cls, label: str, corners: Iterable[float], difficult: bool = False, crowd: bool = False) -> Self:
@@ -41,6 +44,13 @@ class Box(NamedTuple):
         return self.difficult or self.crowd
 
 
+class Appearance(NamedTuple):
+    """What a model's backbone makes of a whole image."""
+
+    novelty: float  # how far it is from the nearest group of training images
+    embedding: np.ndarray | None = None  # of length 1: the more alike two images are, the larger their dot product
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Instances:
     """Parallel arrays, with a row for each object, or for each class of the whole image. They may be shared.
@@ -55,13 +65,16 @@ class Instances:
     difficult: np.ndarray | None = None  # these two are flags, from people's labels
     crowd: np.ndarray | None = None
     track_ids: np.ndarray | None = None  # from a tracker: an object keeps its number from frame to frame
+    masks: np.ndarray | None = None  # of `Mask`, with None for an object that was given only a box
+    appearance: Appearance | None = field(default=None, kw_only=True)  # from a model. It is no column
 
     @classmethod
     def of(cls, rows: Iterable[Sequence[Any]]) -> Self:
         """From each object's `Box`. Without any, it says that the image shows no object."""
-        *corners, labels, difficult, crowd = list(zip(*rows, strict=True)) or [()] * len(Box._fields)
-        boxes = np.array(corners, float).T.copy()
-        return cls(_class_array(labels), boxes, None, np.array(difficult, bool), np.array(crowd, bool))
+        *corners, labels, difficult, crowd, masks = list(zip(*rows, strict=True)) or [()] * len(Box._fields)
+        flags = np.array(difficult, bool), np.array(crowd, bool)
+        column = mask_column(masks) if any(masks) else None
+        return cls(_class_array(labels), np.array(corners, float).T.copy(), None, *flags, masks=column)
 
     @staticmethod
     @lru_cache(maxsize=4096)  # so that a class's images share one
@@ -74,7 +87,8 @@ class Instances:
 
     def __getitem__(self, rows: np.ndarray | slice | list[int]) -> Self:
         """The rows that a mask, a slice or some positions select."""
-        return type(self)(*(column if column is None else column[rows] for column in self._columns()))  # type: ignore[arg-type]
+        columns = (column if column is None else column[rows] for column in self._columns())
+        return type(self)(*columns, appearance=self.appearance)  # type: ignore[arg-type]
 
     def _columns(self) -> list[np.ndarray | None]:
         return [getattr(self, name) for name in self.__match_args__]
@@ -87,7 +101,8 @@ class Instances:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A large data set is read from a `Spool` many times, and NumPy's own pickles are slow to load."""
-        return _unpickled, tuple(None if column is None else _pickled(column) for column in self._columns())
+        columns = (None if column is None else _pickled(column) for column in self._columns())
+        return _unpickled, (self.appearance, *columns)
 
     @property
     def corners(self) -> np.ndarray:
@@ -128,11 +143,12 @@ class Instances:
         return self[~np.logical_and(*self._flags())]
 
     def rows(self) -> list[Box]:
-        """Each box with its class and flags."""
+        """Each box with its class, flags and mask."""
         if self.boxes is None:
             return []
         columns = [*self.boxes.T.tolist(), self.classes.tolist(), *(flags.tolist() for flags in self._flags())]
-        return list(map(Box._make, zip(*columns, strict=True)))
+        masks = [None] * len(self) if self.masks is None else self.masks.tolist()
+        return list(map(Box._make, zip(*columns, masks, strict=True)))
 
     def relabelled(self, new_labels: Mapping[Any, Any]) -> Self:
         return replace(self, classes=_class_array([new_labels[label] for label in self.classes.tolist()]))
@@ -166,6 +182,6 @@ def _pickled(column: np.ndarray) -> Any:
     return column.tolist() if column.dtype.hasobject else (column.shape, column.dtype.char, column.tobytes())
 
 
-def _unpickled(*columns: Any) -> Instances:
+def _unpickled(appearance: Appearance | None, *columns: Any) -> Instances:
     arrays = [np.array(own, object) if isinstance(own, list) else own and np.ndarray(*own) for own in columns]
-    return Instances(*arrays)
+    return Instances(*arrays, appearance=appearance)

@@ -64,8 +64,8 @@ class DataSettings(Section):
     """A folder or .zip of further images for the preset `small`, whose teacher labels them."""
     format: _FormatName = "auto"
     """How the labels are stored. `auto` reads all that the data holds, and prefers them in this order."""
-    task: Literal["auto", "detection", "classification"] = "auto"
-    """What to learn. `auto` is detection wherever there are boxes."""
+    task: Literal["auto", "detection", "segmentation", "classification", "multilabel"] = "auto"
+    """What to learn. `auto` is detection for boxes or outlines, and multilabel where images have several classes."""
     images: str | None = None
     """The folder to take images from, relative to DATA. By default all of DATA."""
     annotations: str | None = None

@@ -23,7 +23,8 @@ class Classification(Task):
     shown_metrics = ("accuracy",)
     class_metric = "recall"
     counted = "images"
-    has_boxes = False
+    family = "classification"
+    names_one_class = True
     label_rules = RULES
 
     def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:

@@ -13,7 +13,7 @@ import numpy as np
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.detection.tables import BoxTable, Overlaps, assign_greedily, batches, find_overlaps
+from shardline.tasks.detection.tables import BoxTable, Overlaps, Reshape, assign_greedily, batches, find_overlaps
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 ANY_SIZE = "any"
@@ -65,17 +65,20 @@ class _ByClass:
         return tables
 
 
-def match_boxes(examples: Sequence[Example], predictions: Iterable[Instances], labels: LabelMap) -> list[ClassMatches]:
+def match_boxes(
+    examples: Sequence[Example], predictions: Iterable[Instances], labels: LabelMap, reshape: Reshape
+) -> list[ClassMatches]:
     """The matches of each of `labels`. It goes through the predictions once, and keeps none of their boxes."""
     all_truths = _ByClass(_TRUTH, len(labels))
     all_detections = _ByClass(_DETECTION, len(labels))
     all_matches = _ByClass(_MATCH, len(labels))
-    for truths, detections in batches(examples, predictions, labels):
+    for tables in batches(examples, predictions, labels):
+        truths, detections = map(reshape, tables)
         counts = ~truths.instances.ignored
-        true_sizes = np.where(counts, _sizes(truths.rectangles), 0)
+        true_sizes = np.where(counts, _sizes(truths.areas), 0)
         all_truths.add(truths.classes[counts], truths.images[counts], true_sizes[counts])
 
-        sizes = _sizes(detections.rectangles)
+        sizes = _sizes(detections.areas)
         scores = detections.scores
         right, ignored = _match_batch(truths, detections, _conditions_of(true_sizes))
         matched = (right | ignored) > 0
@@ -83,8 +86,8 @@ def match_boxes(examples: Sequence[Example], predictions: Iterable[Instances], l
         # Where a detection matches nothing, it is a false alarm only among boxes of its own size.
         counted = right[matched] | (_conditions_of(sizes[matched]) & ~ignored[matched])
         all_matches.add(detections.classes[matched], scores[matched], right[matched], counted)
-    tables = zip(all_truths.tables(), all_detections.tables_best_first(), all_matches.tables_best_first(), strict=True)
-    return [ClassMatches(*class_tables) for class_tables in tables]
+    ranked = all_detections.tables_best_first(), all_matches.tables_best_first()
+    return list(map(ClassMatches, all_truths.tables(), *ranked))
 
 
 def _match_batch(truths: BoxTable, detections: BoxTable, counts_under: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,9 +118,8 @@ def _match_batch(truths: BoxTable, detections: BoxTable, counts_under: np.ndarra
     return right, ignored
 
 
-def _sizes(rectangles: np.ndarray) -> np.ndarray:
+def _sizes(areas: np.ndarray) -> np.ndarray:
     """The `SIZE_BITS` that each box has."""
-    areas = np.maximum(rectangles[:, 2] * rectangles[:, 3], 0)
     sizes = np.zeros(len(areas), np.uint8)
     for size, (least, most) in SIZES.items():
         sizes |= np.where((least <= areas) & (areas <= most), np.uint8(SIZE_BITS[size]), np.uint8(0))

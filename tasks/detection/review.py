@@ -8,7 +8,7 @@ import numpy as np
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
-from shardline.tasks.detection.tables import BoxTable, assign_greedily, batches, find_overlaps
+from shardline.tasks.detection.tables import BoxTable, Reshape, assign_greedily, batches, find_overlaps
 from shardline.tasks.detection.thresholds import FALLBACK_THRESHOLD
 from shardline.tasks.review import PAIR, Mark, Review, caption
 
@@ -22,30 +22,35 @@ class BoxReview(Review):
     predictions: Sequence[Instances]
 
     def marks(self, image: int) -> list[Mark]:
-        true_boxes = self.examples[image].instances.corners
-        found_boxes = self.predictions[image].corners
+        true_boxes = self.examples[image].boxes
+        found_boxes = self.predictions[image].rows()
         marks = []
         for _, true_class, answer_class, score, true_row, answer_row in self.pairs_of(image).tolist():
             is_right = true_class == answer_class
             if true_row != NO_ROW:
                 name = self.classes[true_class]
-                marks.append(Mark(tuple(true_boxes[true_row].tolist()), name, name, "true" if is_right else "missed"))
+                box = true_boxes[true_row]
+                marks.append(Mark(box[:4], name, name, "true" if is_right else "missed", box.mask))
             if answer_row != NO_ROW:
                 name = self.classes[answer_class]
-                corners = tuple(found_boxes[answer_row].tolist())
-                marks.append(Mark(corners, name, caption(name, score), "right" if is_right else "wrong"))
+                box = found_boxes[answer_row]
+                marks.append(Mark(box[:4], name, caption(name, score), "right" if is_right else "wrong", box.mask))
         return marks
 
 
 def review_boxes(
-    examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap, thresholds: Mapping[int, float]
+    examples: Sequence[Example],
+    predictions: Sequence[Instances],
+    labels: LabelMap,
+    thresholds: Mapping[int, float],
+    reshape: Reshape,
 ) -> Review:
     """The answers are the few detections that reach their class's threshold."""
     least_scores = np.array([*(thresholds.get(class_id, FALLBACK_THRESHOLD) for class_id in labels), np.inf])
     pairs = bytearray()
     for truths, detections in batches(examples, predictions, labels):
         answers = detections.where(detections.scores >= least_scores[detections.classes])
-        pairs += _pairs(truths, answers, nothing=len(labels)).tobytes()
+        pairs += _pairs(reshape(truths), reshape(answers), nothing=len(labels)).tobytes()
     return BoxReview(examples, list(labels.values()), np.frombuffer(pairs, _BOX_PAIR), predictions)
 
 

@@ -12,6 +12,7 @@ from shardline.tasks.contributions import Contributions
 from shardline.tasks.detection.matching import ANY_SIZE, CONDITION_BITS, SIZE_BITS, SIZES, ClassMatches, match_boxes
 from shardline.tasks.detection.precision import Ranking, precision_contributions
 from shardline.tasks.detection.review import review_boxes
+from shardline.tasks.detection.tables import Reshape, by_boxes
 from shardline.tasks.detection.thresholds import best_thresholds
 from shardline.tasks.matches import Matches
 from shardline.tasks.review import Review
@@ -22,10 +23,17 @@ METRICS = {"AP": slice(None), "AP50": slice(0, 1), "AP75": slice(5, 6)}
 
 
 class BoxMatches(Matches):
-    def __init__(self, examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap) -> None:
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        predictions: Sequence[Instances],
+        labels: LabelMap,
+        reshape: Reshape = by_boxes,
+    ) -> None:
         super().__init__(examples, labels)
         self._predictions = predictions
-        self._by_class = dict(zip(labels, match_boxes(examples, predictions, labels), strict=True))
+        self._reshape = reshape
+        self._by_class = dict(zip(labels, match_boxes(examples, predictions, labels, reshape), strict=True))
 
     @cached_property
     def scores(self) -> Scores:
@@ -48,7 +56,7 @@ class BoxMatches(Matches):
         return dict(zip(self.labels, best_thresholds(list(self._by_class.values())), strict=True))
 
     def review(self, thresholds: Mapping[int, float]) -> Review:
-        return review_boxes(self.examples, self._predictions, self.labels, thresholds)
+        return review_boxes(self.examples, self._predictions, self.labels, thresholds, self._reshape)
 
     def _contributions(self, images: np.ndarray, labels: LabelMap) -> dict[str, Contributions]:
         positions = np.full(len(self.examples), -1)

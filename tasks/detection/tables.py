@@ -1,8 +1,7 @@
 """True boxes and detections as arrays, a batch of images at a time, and the pairs of them that overlap."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools import mask
@@ -25,7 +24,9 @@ class BoxTable(NamedTuple):
     images: np.ndarray  # positions among the examples
     rows: np.ndarray  # positions among the image's own instances
     classes: np.ndarray  # positions among the labels
-    rectangles: np.ndarray  # left, top, width and height in pixels
+    image_sizes: np.ndarray  # height and width
+    shapes: np.ndarray  # what overlaps: left, top, width and height in pixels, or else COCO's run lengths
+    areas: np.ndarray  # of those, in pixels
 
     def where(self, is_kept: np.ndarray) -> "BoxTable":
         return BoxTable(self.instances[is_kept], *(column[is_kept] for column in self[1:]))
@@ -42,6 +43,13 @@ class BoxTable(NamedTuple):
     def is_region(self) -> np.ndarray:
         """Such a row is ignored for every class."""
         return self.is_crowd & (False if self.instances.difficult is None else self.instances.difficult)
+
+
+Reshape = Callable[[BoxTable], BoxTable]  # gives a table other shapes than its boxes
+
+
+def by_boxes(table: BoxTable) -> BoxTable:
+    return table
 
 
 class Overlaps(NamedTuple):
@@ -78,23 +86,26 @@ def _table(by_image: list[Instances], examples: Sequence[Example], first_image: 
     counts = list(map(len, by_image))
     images = np.repeat(np.arange(len(counts)), counts)
     rows = np.arange(len(images)) - (np.cumsum(counts) - counts)[images]
-    heights = np.array([example.height for example in examples])[images]
-    widths = np.array([example.width for example in examples])[images]
+    sizes = np.array([(example.height, example.width) for example in examples])[images]
+    heights, widths = sizes.T
     ymin, xmin, ymax, xmax = instances.corners.T.astype(np.float64)
     rectangles = np.column_stack([xmin * widths, ymin * heights, (xmax - xmin) * widths, (ymax - ymin) * heights])
     rectangles = rectangles.round(6)  # so that an IoU of exactly 0.5 stays exact
-    return BoxTable(instances, first_image + images, rows, class_positions(instances.classes, labels), rectangles)
+    classes = class_positions(instances.classes, labels)
+    areas = np.maximum(rectangles[:, 2] * rectangles[:, 3], 0)
+    return BoxTable(instances, first_image + images, rows, classes, sizes, rectangles, areas)
 
 
 def concatenate(parts: Sequence[Instances]) -> Instances:
-    """Their rows, one after the other. Where only some parts have a column, the others get zeros."""
-    joined = {}
-    for field in fields(Instances):
-        columns = [getattr(part, field.name) for part in parts]
+    """Their rows, one after the other. Where only some parts have a column, the others get zeros or None."""
+    joined: dict[str, Any] = {}
+    for name in Instances.__match_args__:
+        columns = [getattr(part, name) for part in parts]
         if given := [column for column in columns if column is not None]:
-            blank = np.zeros((max(map(len, parts)), *given[0].shape[1:]), given[0].dtype)
+            shape = max(map(len, parts)), *given[0].shape[1:]
+            blank = np.full(shape, None if given[0].dtype.hasobject else 0, given[0].dtype)
             filled = [blank[: len(part)] if own is None else own for part, own in zip(parts, columns, strict=True)]
-            joined[field.name] = np.concatenate(filled)
+            joined[name] = np.concatenate(filled)
     return Instances(**joined)
 
 
@@ -103,7 +114,8 @@ def find_overlaps(truths: BoxTable, detections: BoxTable) -> Overlaps:
     is_crowd = truths.is_crowd
     found = [Overlaps(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for true_rows, detected_rows in _blocks(truths, detections):
-        ious = mask.iou(detections.rectangles[detected_rows], truths.rectangles[true_rows], is_crowd[true_rows])
+        shapes = detections.shapes[detected_rows], truths.shapes[true_rows]
+        ious = mask.iou(*(own.tolist() if own.dtype.hasobject else own for own in shapes), is_crowd[true_rows])
         rows, columns = np.nonzero(ious >= LEAST_IOU)
         found.append(Overlaps(detected_rows.start + rows, true_rows.start + columns, ious[rows, columns]))
     return Overlaps(*map(np.concatenate, zip(*found, strict=True)))

@@ -19,10 +19,10 @@ OUTPUTS = ("detection_classes", "detection_boxes", "detection_scores", "num_dete
 
 class Detection(Task):
     metric = "AP50"
-    shown_metrics = ("AP50", "AP")
+    shown_metrics: tuple[str, ...] = ("AP50", "AP")
     class_metric = "AP50"
     counted = "boxes"
-    has_boxes = True
+    family = "detection"
     label_rules = RULES
 
     def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:

@@ -14,6 +14,10 @@ OUTPUTS = {
     },
     "classification": {"probabilities": np.array([[0, 0.25, 0, 0.75]], np.float32)},
 }
+OUTPUTS["multilabel"] = OUTPUTS["classification"]
+OUTPUTS["segmentation"] = OUTPUTS["detection"] | {
+    "detection_masks": np.stack([np.eye(28), np.tri(28), np.zeros((28, 28))], dtype=np.float32)[None]
+}
 
 
 def test_a_detectors_padding_is_dropped():

@@ -11,7 +11,7 @@ from shardline.core.data.sources import Source
 
 
 def boxes_with(labels):
-    return st.lists(st.builds(Box, *4 * [st.floats(-0.0, 1)], labels, st.booleans(), st.booleans()))
+    return st.lists(st.builds(Box, *4 * [st.floats(-0.0, 1)], labels, st.booleans(), st.booleans(), st.none()))
 
 
 @given(boxes_with(st.integers(0, 100_000)) | boxes_with(st.text()))

@@ -119,7 +119,7 @@ def test_the_review_tells_mistakes_apart():
     assert review.confusion([0, 1, review.nothing]).tolist() == [[1, 0, 1], [1, 0, 0], [0, 1, 0]]
     kinds = [[fault.kind for fault in review.faults(image)] for image in review.mistakes]
     assert kinds == [["missed", "extra"], ["wrong class"]]
-    assert review.marks(1) == [(LEFT, "cat", "cat", "missed"), (RIGHT, "dog", "dog 0.90", "wrong")]
+    assert review.marks(1) == [(LEFT, "cat", "cat", "missed", None), (RIGHT, "dog", "dog 0.90", "wrong", None)]
 
 
 def test_in_the_review_a_crowd_takes_any_number_of_answers_but_a_box_that_counts_comes_first():
