@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import field_validator
 
 from shardline.core import storage
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import format_label_map
 from shardline.core.errors import bad_input
 from shardline.core.settings.schema import AugmentSettings, GateSettings, TrainSettings
@@ -35,6 +36,8 @@ class ModelCard(Stored):
     records: str = ""  # the keys of the artifacts that it was trained and scored on
     examples: str = ""
     thresholds: dict[int, float] = {}  # noqa: RUF012
+    unfamiliar_above: float | None = None  # the novelty that few held-out images exceed
+    class_counts: dict[int, int] = {}  # noqa: RUF012  # of the training boxes or images
 
     @field_validator("spec", mode="before")
     @classmethod
@@ -52,6 +55,12 @@ class ModelCard(Stored):
             if isinstance(values := settings.get(section), dict):
                 kept[section] = {name: value for name, value in values.items() if name in names}
         return kept
+
+    def is_unfamiliar(self, prediction: Instances) -> bool | None:
+        """Whether the image is unlike the training data. None from a model that cannot tell."""
+        if self.unfamiliar_above is None or prediction.appearance is None:
+            return None
+        return prediction.appearance.novelty > self.unfamiliar_above
 
     def attach(self, model: str) -> None:
         self.write(storage.join(model, CARD))
