@@ -15,7 +15,7 @@ from shardline.inference.unreadable import REPLACE, UnreadableInput
 from shardline.tasks.review import caption
 from shardline.tools.model.predict.inputs import Video
 from shardline.tools.model.predict.job import PredictJob
-from shardline.tools.model.predict.predictions import skipped_entry
+from shardline.tools.model.predict.predictions import skipped_entry, unfamiliar_note
 
 
 def run_job(job: PredictJob, as_json: bool) -> bool:
@@ -35,7 +35,7 @@ def _run_images(job: PredictJob, as_json: bool) -> bool:
         done = job.run_images(progress)
     if not as_json:
         for result in done.results:
-            out.print(printable(f"{result.file}: {_summary(result)}"))
+            out.print(printable(f"{result.file}: {_summary(result)}{' (unfamiliar)' if result.unfamiliar else ''}"))
     elif job.inputs.videos:
         printed = done.to_dict()
         for entry in printed["images"] + printed["skipped"]:
@@ -51,17 +51,18 @@ def _run_images(job: PredictJob, as_json: bool) -> bool:
 
 def _run_video(job: PredictJob, video: Video, as_json: bool) -> bool:
     """Text has a line wherever the classes, their counts or the tracks change, and ends with the totals."""
-    frames = 0
+    frames = unfamiliar = 0
     last: Result | None = None
 
     def print_frame(result: Result) -> None:
-        nonlocal frames, last
+        nonlocal frames, unfamiliar, last
         if as_json:
             _print_line(result.to_dict())
         elif last is None or sorted(_names(result)) != sorted(_names(last)):
             out.print(printable(f"{video.path}, frame {result.frame} at {result.seconds:.2f} s: {_summary(result)}"))
         last = result
         frames += 1
+        unfamiliar += bool(result.unfamiliar)
 
     if not video.is_file:
         err.print(f"Reading {video.path} until Ctrl-C")
@@ -83,6 +84,8 @@ def _run_video(job: PredictJob, video: Video, as_json: bool) -> bool:
             rate = frames / (time.perf_counter() - started)
             drawn = f", drawn in {job.drawings[video.path]}" if job.drawings else ""
             err.print(printable(f"{video.path}: {counted(frames, 'frame')} at {rate:.1f} frames/s{drawn}"))
+        if unfamiliar:
+            err.print(unfamiliar_note(unfamiliar, frames, "frame"))
     return True
 
 

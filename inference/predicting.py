@@ -30,6 +30,18 @@ def predict_images(
     on_unreadable: Callable[[UnreadableInput], None] | None = None,
 ) -> Iterator[WithPixels]:
     """Each image comes after its name. One that cannot be read raises, unless there is an `on_unreadable` to tell."""
+    for index, pixels, prediction in whole_predictions(runtime, images, on_unreadable):
+        _, image = images[index]
+        lasting = _lasting(image, pixels)
+        yield result_of(runtime, prediction, min_score, pixels.shape[:2], path_of(image), lasting), pixels
+
+
+def whole_predictions(
+    runtime: Runtime,
+    images: Sequence[tuple[str, ImageInput]],
+    on_unreadable: Callable[[UnreadableInput], None] | None = None,
+) -> Iterator[tuple[int, np.ndarray, Instances]]:
+    """Each readable image's position and pixels, and its prediction before any threshold."""
     errors: dict[int, UnreadableInput] = {}
 
     def read(index: int) -> np.ndarray:
@@ -53,10 +65,7 @@ def predict_images(
             else:
                 readable[index] = pixels
         predictions = runtime.predict(list(readable.values())) if readable else []
-        for (index, pixels), prediction in zip(readable.items(), predictions, strict=True):
-            _, image = images[index]
-            lasting = _lasting(image, pixels)
-            yield result_of(runtime, prediction, min_score, pixels.shape[:2], path_of(image), lasting), pixels
+        yield from zip(readable, readable.values(), predictions, strict=True)
 
 
 def predict_frames(
@@ -68,7 +77,7 @@ def predict_frames(
         result = result_of(runtime, prediction, min_score, frame.pixels.shape[:2], video.name, frame.pixels)
         return replace(result, frame=frame.index, seconds=frame.time)
 
-    predicted = _predicted(runtime, video, line)
+    predicted = whole_frame_predictions(runtime, video, line)
     if not track:
         yield from (frame_result(frame, prediction, min_score) for frame, prediction in predicted)
         return
@@ -79,7 +88,9 @@ def predict_frames(
         yield replace(frame_result(frame, answers, 0), _counts=counts)
 
 
-def _predicted(runtime: Runtime, video: FrameSource, line: Line | None) -> Iterator[tuple[Frame, Instances]]:
+def whole_frame_predictions(
+    runtime: Runtime, video: FrameSource, line: Line | None = None
+) -> Iterator[tuple[Frame, Instances]]:
     for frames in video.batches(runtime.batch_size):
         for frame in frames:
             height, width, _ = frame.pixels.shape
@@ -97,7 +108,7 @@ def result_of(
     spec = runtime.card.spec
     answers = runtime.task.answers(prediction, _thresholds(runtime, min_score))
     labels = [spec.labels[class_id] for class_id in answers.classes.tolist()]
-    return Result(answers, labels, *size, file, image, spec.white_level)
+    return Result(answers, labels, *size, file, image, spec.white_level, runtime.card.is_unfamiliar(prediction))
 
 
 def _thresholds(runtime: Runtime, min_score: float | None) -> dict[int, float]:
@@ -105,8 +116,8 @@ def _thresholds(runtime: Runtime, min_score: float | None) -> dict[int, float]:
 
 
 def require_boxes(runtime: Runtime, flag: str) -> None:
-    if runtime.card.spec.task != "detection":
-        raise bad_input(flag, "a classifier finds no boxes", "Give a detector.")
+    if not runtime.task.has_boxes:
+        raise bad_input(flag, "a classifier finds no boxes", "Give a detector or a segmenter.")
 
 
 def check_tracking(runtime: Runtime) -> None:

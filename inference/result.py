@@ -15,9 +15,10 @@ from shardline.tasks.review import caption
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """What a model found in one image, best first. A classifier finds one class, and no box.
+    """What a model found in one image, best first. A classifier finds one class, or any number of labels, and no box.
 
     `labels` has the class names, `height` and `width` the upright image's size, and `file` its path, if it has one.
+    `unfamiliar` says that the image is unlike the training data, and is None from a model too old to tell.
     A video's result also has its `frame`, from 0, and its time in `seconds`.
 
     >>> found = model.predict("new.jpg")
@@ -31,6 +32,7 @@ class Result:
     file: str | None
     _image: ImageInput  # a file is decoded again to be drawn, so that many results fit in memory
     _white_level: float | None
+    unfamiliar: bool | None = None
     frame: int | None = None
     seconds: float | None = None
     _counts: Counts | None = None
@@ -39,6 +41,17 @@ class Result:
     def boxes(self) -> np.ndarray:
         """N×4: xmin, ymin, xmax and ymax, in pixels of the upright image."""
         return (self.instances.corners[:, SWAP_AXES] * np.tile([self.width, self.height], 2)).astype(np.float32)
+
+    @property
+    def masks(self) -> np.ndarray | None:
+        """From a segmenter, N×H×W booleans: the pixels of each object. They are made anew at each use."""
+        if self.instances.masks is None:
+            return None
+        masks = np.zeros((len(self), self.height, self.width), bool)
+        for whole, mask in zip(masks, self.instances.masks, strict=True):
+            (top, left, bottom, right), pixels = mask.in_pixels(whole.shape)
+            whole[top:bottom, left:right] = pixels
+        return masks
 
     @property
     def scores(self) -> np.ndarray:
@@ -69,7 +82,7 @@ class Result:
 
     @property
     def label(self) -> str | None:
-        """A classifier's answer, or the class of the best detection. None if nothing scored high enough."""
+        """A classifier's answer, or the best of several. None if nothing scored high enough."""
         return self.labels[0] if self.labels else None
 
     @property
@@ -99,11 +112,15 @@ class Result:
         if self.instances.boxes is not None:
             columns["box"] = self.instances.boxes.tolist()
             columns["xyxy"] = self.boxes.astype(float).round(2).tolist()
+        if self.instances.masks is not None:
+            encoded = (mask.run_lengths((self.height, self.width)) for mask in self.instances.masks)
+            columns["mask"] = [{"size": rle["size"], "counts": rle["counts"].decode()} for rle in encoded]
         if self.track_ids is not None:
             columns["track"] = self.track_ids.tolist()
         predictions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         moment = {} if self.seconds is None else {"frame": self.frame, "time": round(self.seconds, 6)}
-        entry = {"file": self.file, **moment, "height": self.height, "width": self.width, "predictions": predictions}
+        entry: dict[str, Any] = {"file": self.file, **moment, "height": self.height, "width": self.width}
+        entry |= {"unfamiliar": self.unfamiliar, "predictions": predictions}
         counts = {"totals": self.totals, "crossings": self.crossings}
         return entry | {key: value for key, value in counts.items() if value is not None}
 
@@ -112,4 +129,4 @@ class Result:
 
     def __repr__(self) -> str:
         found = ", ".join(map(caption, self.labels, self.scores)) or "nothing"
-        return f"<Result for {self.width}×{self.height} pixels: {found}>"
+        return f"<Result for {self.width}×{self.height} pixels: {found}{' (unfamiliar)' if self.unfamiliar else ''}>"

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools import mask as coco
 from square_finder import SquareFinder, save, square
 from typer.testing import CliRunner
 from videos import read_frames, save_video
+from wary_finder import WaryFinder, at_night, both_squares
 
 import shardline
 from shardline.cli.main import app
@@ -24,10 +26,14 @@ MODELS = {
 LINE = "160,0,160,96"
 
 
+def open_by_name(name):
+    return SquareFinder(**MODELS[name]) if name in MODELS else WaryFinder(task=name)
+
+
 @pytest.fixture(autouse=True)
 def models(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runtimes, "open_runtime", lambda name: SquareFinder(**MODELS[name]))
+    monkeypatch.setattr(runtimes, "open_runtime", open_by_name)
 
 
 def predict(*arguments, status=0):
@@ -60,9 +66,9 @@ def test_images_give_a_table_and_crops_in_pixels():
     done = predict("detector", "new", "--csv", "out/found.csv", "--crops", "new/crops", "--json")
     assert json.loads(done.stdout)["images"][0]["predictions"][0]["xyxy"] == [8, 12, 32, 36]
     assert rows_of("out/found.csv") == [
-        ["file", "label", "score", "xmin", "ymin", "xmax", "ymax"],
-        ["new/day 2/a.png", "red", "0.75", "8.0", "12.0", "32.0", "36.0"],
-        ["new/empty.png", *6 * [""]],
+        ["file", "label", "score", "xmin", "ymin", "xmax", "ymax", "unfamiliar"],
+        ["new/day 2/a.png", "red", "0.75", "8.0", "12.0", "32.0", "36.0", ""],
+        ["new/empty.png", *7 * [""]],
     ]
     assert "Wrote 2 rows" in done.stderr
     [crop] = shardline.load("detector").predict("new/day 2/a.png").crops()
@@ -77,7 +83,58 @@ def test_images_give_a_table_and_crops_in_pixels():
 def test_a_classifiers_table_has_no_corners():
     save("a.png", square("blue"))
     predict("classifier", "a.png", "--csv", "found.csv")
-    assert rows_of("found.csv") == [["file", "label", "score"], ["a.png", "blue", "0.75"]]
+    assert rows_of("found.csv") == [["file", "label", "score", "unfamiliar"], ["a.png", "blue", "0.75", ""]]
+
+
+@pytest.mark.parametrize("task", ["classification", "multilabel", "detection", "segmentation"])
+def test_every_output_says_which_images_are_unfamiliar(task):
+    save("new/day.png", square())
+    save("new/night.png", at_night())
+    done = predict(task, "new", "--csv", "found.csv")
+    assert done.stdout.splitlines() == ["new/day.png: red 0.75", "new/night.png: red 0.75 (unfamiliar)"]
+    assert "Unfamiliar: 1 of 2 images." in done.stderr
+    assert [row[-1] for row in rows_of("found.csv")] == ["unfamiliar", "False", "True"]
+    assert [each["unfamiliar"] for each in json.loads(predict(task, "new", "--json").stdout)["images"]] == [False, True]
+    assert ["unfamiliar" in repr(found) for found in shardline.load(task).predict("new")] == [False, True]
+
+
+@pytest.mark.parametrize("options", [[], ["--track"]])
+def test_a_video_sums_up_its_unfamiliar_frames(options):
+    save_video("clip.mp4", 5 * [square()] + 2 * [at_night(None)])
+    assert "Unfamiliar: 2 of 7 frames." in predict("detection", "clip.mp4", *options).stderr
+
+
+def test_a_mask_is_the_same_in_python_in_json_and_in_the_table():
+    save("new/a.png", square())
+    save("new/empty.png", square(None))
+    expected = np.zeros((48, 64), bool)
+    expected[12:36, 8:32] = True
+    expected[12:24, 20:32] = False
+    found, empty = shardline.load("segmentation").predict("new")
+    np.testing.assert_array_equal(found.masks, [expected], strict=True)
+    assert empty.masks.shape == (0, 48, 64)
+    assert shardline.load("detection").predict("new/a.png").masks is None
+    done = predict("segmentation", "new", "--json", "--csv", "found.csv", "--crops", "crops")
+    [answer] = json.loads(done.stdout)["images"][0]["predictions"]
+    np.testing.assert_array_equal(coco.decode(answer["mask"]), expected)
+    assert [row[-2] for row in rows_of("found.csv")] == ["area", str(expected.sum()), ""]
+    assert files_in("crops") == ["red/a-1.jpg"]
+
+
+def test_a_tracked_object_keeps_its_own_mask():
+    save_passing_squares("clip.mp4")
+    frames = list(shardline.load("segmentation").stream("clip.mp4", track=True))
+    assert frames[-1].totals == {"blue": 1, "red": 1}
+    for found in frames:
+        np.testing.assert_allclose([Image.fromarray(mask).getbbox() for mask in found.masks], found.boxes, atol=0.01)
+
+
+def test_an_image_has_any_number_of_labels():
+    save("new/both.png", both_squares())
+    save("new/none.png", square(None))
+    done = predict("multilabel", "new", "--csv", "found.csv")
+    assert done.stdout.splitlines() == ["new/both.png: blue 0.75, red 0.75", "new/none.png: nothing found"]
+    assert [row[1:3] for row in rows_of("found.csv")[1:]] == [["blue", "0.75"], ["red", "0.75"], ["", ""]]
 
 
 def test_names_stay_text_in_the_table_and_inside_the_folder():
@@ -164,6 +221,8 @@ def test_a_line_outside_the_picture_is_an_error_and_not_a_count_of_zero():
         (["detector", ".", "--crops", "."], "folder of its own"),
         (["detector", "a.png", "--track", "--csv", "b.csv"], "only in video"),
         (["classifier", "a.mp4", "--track", "--draw", "out"], "finds no boxes"),
+        (["multilabel", "a.mp4", "--track"], "finds no boxes"),
+        (["multilabel", "a.png", "--crops", "out"], "finds no boxes"),
         (["classifier", "a.png", "--crops", "out"], "finds no boxes"),
         (["detector", "a.mp4", "--line", "1,2,3"], "not four numbers"),
         (["detector", "a.mp4", "--line", "0.5,0,0.5,1"], "in pixels"),

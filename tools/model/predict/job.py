@@ -26,7 +26,7 @@ from shardline.inference.unreadable import UnreadableInput
 from shardline.inference.video.opening import open_frames
 from shardline.tools.model.predict.drawings import MARK, as_jpeg, drawing_paths
 from shardline.tools.model.predict.inputs import Video, find_inputs
-from shardline.tools.model.predict.predictions import Predictions
+from shardline.tools.model.predict.predictions import Predictions, unfamiliar_note
 
 Location = str | os.PathLike[str]
 
@@ -83,8 +83,7 @@ class PredictJob:
         if table:
             from shardline.tools.model.predict.table import Table
 
-            has_boxes = self._runtime.card.spec.task == "detection"
-            self._table = Table(table, self._cleanup, bool(inputs.videos), self._track, has_boxes)
+            self._table = Table(table, self._cleanup, bool(inputs.videos), self._track, self._runtime.task)
         if label_folder:
             from shardline.tools.model.predict.prelabels import Prelabels
 
@@ -120,6 +119,8 @@ class PredictJob:
                     self._prelabels.add(result)
                 done.results.append(result)
                 progress.advance()
+        if unfamiliar := sum(bool(result.unfamiliar) for result in done.results):
+            done.notes.append(unfamiliar_note(unfamiliar, len(done.results), "image"))
         if self._draw_folder and done.results:
             done.notes.append(f"Drew {counted(len(done.results), 'image')} in {self._draw_folder}")
         if self._prelabels:

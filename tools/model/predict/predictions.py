@@ -31,5 +31,9 @@ class Predictions:
         return f"<Predictions: {answers} in {counted(len(self.results), 'image')}, {len(self.skipped):,} skipped>"
 
 
+def unfamiliar_note(count: int, total: int, noun: str) -> str:
+    return f"Unfamiliar: {count:,} of {counted(total, noun)}. Answers may be wrong on what is unlike the training data."
+
+
 def skipped_entry(file: str, cause: str) -> dict[str, str]:
     return {"file": file, "message": cause}

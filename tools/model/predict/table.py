@@ -5,12 +5,15 @@ import os
 from contextlib import ExitStack
 from typing import IO, Any
 
+from pycocotools import mask as coco
+
 from shardline.core import storage
 from shardline.core.errors import bad_input
 from shardline.core.storage.growing import growing_file
 from shardline.core.text.display import counted
 from shardline.dataset.formats.tables.cells import guard
 from shardline.inference.result import Result
+from shardline.tasks.task import Task
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -18,13 +21,13 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 class Table:
     """A row for each answer, and one without a label for an image that has none. The file begins with its first row."""
 
-    def __init__(self, location: str, cleanup: ExitStack, has_frames: bool, has_tracks: bool, has_boxes: bool) -> None:
+    def __init__(self, location: str, cleanup: ExitStack, has_frames: bool, has_tracks: bool, task: Task) -> None:
         if os.path.lexists(location) or storage.is_file(location) or storage.is_folder(location):
             raise bad_input(location, "it exists already", "Remove it, or give --csv another file name.")
         self._location = location
         self._cleanup = cleanup
         self._columns = ["file", *has_frames * ("frame", "time"), *has_tracks * ("track",), "label", "score"]
-        self._columns += has_boxes * CORNERS
+        self._columns += [*task.has_boxes * CORNERS, *task.has_masks * ("area",), "unfamiliar"]
         self._file: IO[str] | None = None
         self._rows = 0
 
@@ -52,4 +55,5 @@ class Table:
 
 def _cells(prediction: dict[str, Any]) -> dict[str, Any]:
     corners = dict(zip(CORNERS, prediction.get("xyxy", ()), strict=False))
-    return prediction | corners | {"label": guard(prediction["label"]), "score": round(prediction["score"], 4)}
+    area = {"area": coco.area(prediction["mask"])} if "mask" in prediction else {}
+    return prediction | corners | area | {"label": guard(prediction["label"]), "score": round(prediction["score"], 4)}

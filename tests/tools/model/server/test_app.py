@@ -55,7 +55,7 @@ def test_predict_answers_as_the_command_does_for_the_upright_image(start):
     exif[ExifTags.Base.Orientation] = 6
     reply = client.post("/predict", encoded(np.rot90(square()), exif=exif))
     answer = {"label": "red", "id": 2, "score": SCORE, "box": BOX, "xyxy": [8, 12, 32, 36]}
-    image = {"file": "", "height": 48, "width": 64, "predictions": [answer]}
+    image = {"file": "", "height": 48, "width": 64, "unfamiliar": None, "predictions": [answer]}
     assert reply.json() == {"task": "detection", "images": [image], "skipped": []}
     assert reply.headers["Shardline-Version"] == "1"
     assert labels(client.post("/predict?min_score=0.9", RED)) == []
