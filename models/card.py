@@ -18,6 +18,9 @@ from shardline.models.spec import NetworkSpec
 CARD = "assets.extra/shardline.json"
 BYTES_SIGNATURE = "serving_default"  # takes `image_bytes`: N encoded images
 PIXELS_SIGNATURE = "serving_pixels"  # takes `image`: uint8 RGB of shape N×H×W×3
+# These two also give each image's "novelty" and "embedding". The first two do not, since TensorFlow Serving's answer
+# changes its shape once a classifier has a second output.
+WITH_NOVELTY = {BYTES_SIGNATURE: "serving_novelty", PIXELS_SIGNATURE: "serving_pixels_novelty"}
 # A model is passed on, and other settings can hold paths, addresses and tokens.
 PUBLIC_SETTINGS = {
     "data": {"classes"},

@@ -9,6 +9,8 @@ from shardline.core.errors import bad_input
 from shardline.models.architectures import ARCHITECTURES, Recipe
 from shardline.models.backbones import BACKBONES
 from shardline.models.spec import NetworkSpec, Pyramid
+from shardline.tasks import TASKS
+from shardline.tasks.task import Task
 
 DEFAULT_MODEL = "resnet18"  # for weights that name no model. Otherwise the data chooses: see choice.py
 
@@ -74,10 +76,12 @@ def _detectors() -> Iterator[tuple[str, CatalogEntry]]:
             yield name, replace(head, backbone=backbone_name, million_parameters=size)
 
 
-MODELS: dict[TaskName, dict[str, CatalogEntry]] = {
-    "classification": dict(_classifiers()),
-    "detection": dict(_detectors()),
-}
+def _models_for(task: Task) -> dict[str, CatalogEntry]:
+    models = _detectors() if task.has_boxes else _classifiers()
+    return {name: model for name, model in models if ARCHITECTURES[model.architecture].has_masks or not task.has_masks}
+
+
+MODELS: dict[TaskName, dict[str, CatalogEntry]] = {name: _models_for(task) for name, task in TASKS.items()}
 
 
 def find_model(name: str, task: TaskName | None = None) -> CatalogEntry:

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from shardline.core.data.dataset import TaskName
+from shardline.core.data.dataset import Family, TaskName
 from shardline.models.backbones import BACKBONES
-from shardline.models.catalog import find_model
+from shardline.models.catalog import MODELS, find_model
+from shardline.tasks import TASKS
 
 TRANSFORMER = "dinov2-small"
-RESNETS: dict[TaskName, str] = {"detection": "dense-resnet18", "classification": "resnet18"}
+RESNETS: dict[Family, str] = {"detection": "dense-resnet18", "classification": "resnet18"}
 LEAST_SIDE_FOR_TRANSFORMER = 192  # the longer side, in pixels: twelve patches
 TWO_STAGE = "two-stage-resnet18"
 MOST_BOXES_FOR_TWO_STAGES = 10  # in an image; each takes a pass of the second stage
@@ -26,14 +27,16 @@ class Choice(NamedTuple):
 
 def choose_model(task: TaskName, image_size: tuple[int, int], tiled: bool, classes: int, most_boxes: int) -> Choice:
     """`most_boxes` is that of the most crowded image, and 0 for a classifier."""
+    resnet = RESNETS[TASKS[task].family]
     if max(image_size) < LEAST_SIDE_FOR_TRANSFORMER:
-        return Choice(RESNETS[task], "the images are too small for a transformer's patches of 16 pixels")
+        return Choice(resnet, "the images are too small for a transformer's patches of 16 pixels")
     if tiled:
-        return Choice(RESNETS[task], "every tile takes a pass, so the cheaper backbone matters")
+        return Choice(resnet, "every tile takes a pass, so the cheaper backbone matters")
     reason = "the images are large enough for its patches, and its frozen features suit most objects"
-    if classes < 2 or most_boxes > MOST_BOXES_FOR_TWO_STAGES:
+    challenger = TWO_STAGE if most_boxes else resnet
+    if classes < 2 or most_boxes > MOST_BOXES_FOR_TWO_STAGES or challenger not in MODELS[task]:
         return Choice(TRANSFORMER, reason)
-    return Choice(TRANSFORMER, reason, challenger=TWO_STAGE if most_boxes else RESNETS[task])
+    return Choice(TRANSFORMER, reason, challenger)
 
 
 def after_trial(choice: Choice, transformer_accuracy: float, resnet_accuracy: float) -> Choice:
@@ -67,7 +70,7 @@ def possible_choices(image_size: tuple[int, int] | None) -> list[str]:
 
 def serving_cost(name: str, task: TaskName, image_size: tuple[int, int], tiled: bool) -> str:
     model = find_model(name, task)
-    gigaflops = BACKBONES[model.backbone].gigaflops_at(image_size, for_detection=task == "detection")
+    gigaflops = BACKBONES[model.backbone].gigaflops_at(image_size, for_detection=TASKS[task].has_boxes)
     megabytes = 4 * model.million_parameters
     return (
         f"about {megabytes:.0f} MB, and {gigaflops:.1f} GFLOP in the backbone for each {'tile' if tiled else 'image'}"

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from shardline.core.data.dataset import Dataset, Example, TaskName
+from shardline.core.data.dataset import Dataset, Example, Family, TaskName
 from shardline.core.images import Size
 from shardline.core.settings.schema import Settings
 from shardline.models.backbones import BACKBONES
 from shardline.models.tiling import Tiling
+from shardline.tasks import TASKS
 
 # Whole cells at every level of every backbone, so that one set of records serves them all.
 SIZE_STEP = math.lcm(*(stride for backbone in BACKBONES.values() for stride in backbone.strides.values()))
@@ -50,16 +51,17 @@ class Resize:
 
 
 def resize_for(task: TaskName, size: Size) -> Resize:
-    return Resize(size, _RULES[task].keep_aspect)
+    return Resize(size, _RULES[TASKS[task].family].keep_aspect)
 
 
 def choose_image_size(dataset: Dataset, settings: Settings) -> Size:
     """`model.image_size` if it is set. Detectors round it up to whole cells of the coarsest backbone level."""
-    rule = _RULES[dataset.task]
+    task = TASKS[dataset.task]
+    rule = _RULES[task.family]
     height, width = settings.model.image_size or rule.choose(dataset.split_view("train"), settings.preset)
     size = round_up(height, rule.step), round_up(width, rule.step)
     name = settings.model.name
-    if dataset.task == "classification" and name and name not in TRANSFORMERS and not settings.model.image_size:
+    if task.names_one_class and name and name not in TRANSFORMERS and not settings.model.image_size:
         return usual_input(size, name, settings.preset)  # no trial will ask for more
     return size
 
@@ -136,7 +138,7 @@ class _Rule(NamedTuple):
     step: int  # sides are rounded up to a multiple of this
 
 
-_RULES: dict[TaskName, _Rule] = {
+_RULES: dict[Family, _Rule] = {
     "detection": _Rule(_detector_size, keep_aspect=True, step=SIZE_STEP),
     "classification": _Rule(_classifier_size, keep_aspect=False, step=1),
 }

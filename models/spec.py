@@ -8,6 +8,7 @@ from pydantic import BaseModel, model_validator
 from shardline.core.data.dataset import TaskName
 from shardline.models.statistics import Statistics
 from shardline.models.tiling import Tiling
+from shardline.tasks import TASKS
 
 # What a stored spec that names no architecture means.
 UNNAMED_ARCHITECTURES = {"detection": "retinanet", "classification": "classifier"}
@@ -71,6 +72,10 @@ class NetworkSpec(BaseModel, frozen=True):
     tiling: Tiling | None = None
     max_merged_detections: int | None = None  # in a whole image, from all its tiles
     white_level: float | None = None  # the value that is white in images of more than 8 bits, if it trained on any
+
+    @property
+    def has_boxes(self) -> bool:
+        return TASKS[self.task].has_boxes
 
     @model_validator(mode="before")
     @classmethod

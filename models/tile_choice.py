@@ -18,6 +18,7 @@ from shardline.models.sizing import (
     wanted_zoom,
 )
 from shardline.models.tiling import Tiling
+from shardline.tasks import TASKS
 
 TILE_INPUT_SIDES = {"fast": (224, 448), "accurate": (256, 640)}  # the least and the most
 
@@ -60,12 +61,14 @@ def describe_tiling(tiling: Tiling, size: Size, dataset: Dataset, settings: Sett
 
 def _tile_side(dataset: Dataset, settings: Settings) -> int | None:
     tiles = settings.model.tiles
+    task = TASKS[dataset.task]
     if isinstance(tiles, int):
-        if dataset.task != "detection":
-            cause = "tiles are for detection, and this data has one class for each whole image"
+        if not task.can_tile:
+            why = "a mask's parts could not be joined" if task.has_boxes else "this data's classes are of whole images"
+            cause = f"tiles are for detection, and {why}"
             raise bad_input("model.tiles", cause, "Remove the setting, or raise model.image_size for more detail.")
         return tiles
-    if tiles == "off" or settings.model.image_size or dataset.task != "detection":
+    if tiles == "off" or settings.model.image_size or not task.can_tile:
         return None
     train = dataset.split_view("train")
     if not _needs_tiles(train, settings.preset):

@@ -45,6 +45,9 @@ class FeatureFiles:
     def of(cls, root: Root, progress: Progress) -> Self:
         return cls(folder_of(root), progress)
 
+    def has(self, key: str) -> bool:
+        return self._file(key).exists()
+
     def read(self, key: str) -> Arrays | None:
         """None where the file is missing or damaged. The arrays are read-only."""
         try:

@@ -20,8 +20,8 @@ from shardline.store.manifests import Examples
 
 KEY_DIGITS = 16
 # Raise a stage's revision when the same inputs come to give another result, as after a scorer is corrected.
-# The Trainer has one for each recipe.
-REVISIONS = {"example_gen": 1, "transform": 1, "teaching": 1, "evaluator": 1}
+# Each recipe also has its own.
+REVISIONS = {"example_gen": 1, "transform": 1, "teaching": 1, "trainer": 1, "evaluator": 2}
 
 # Where things are kept, and which TPU is used.
 TRAIN_FIELDS_WITHOUT_BEARING = {"memory_budget_mb", "disk_budget_mb", "tpu"}
@@ -71,7 +71,8 @@ def taught_records_key(records: str, teacher: str, unlabelled: str) -> str:
 def model_key(records: str, model_name: str, weights_identity: str, settings: Settings, recipe: Recipe) -> str:
     model = settings.model.model_dump(exclude=RESOLVED_MODEL_FIELDS)
     train = settings.train.model_dump(exclude=TRAIN_FIELDS_WITHOUT_BEARING)
-    return content_key(records, model_name, weights_identity, recipe, settings.preset, model, train, settings.augment)
+    how = recipe, settings.preset, model, train, settings.augment
+    return content_key(REVISIONS["trainer"], records, model_name, weights_identity, *how)
 
 
 def plan_key(weights_identity: str, phases: Iterable[Any], replicas: int) -> str:

@@ -15,16 +15,17 @@ from typing import Self
 import numpy as np
 
 from shardline.core import storage
-from shardline.core.data.instances import Instances
+from shardline.core.data.instances import Appearance, Instances
 from shardline.core.storage.checksums import checksums
 from shardline.models.card import read_card
 from shardline.store.keys import content_key
 from shardline.store.manifests import TrainerManifest
 from shardline.store.root import Root
+from shardline.tasks.segmentation.task import with_box_masks
 
 CACHE = "predictions"
 SUFFIX = ".predictions"
-REVISION = 1  # raise it when the files' layout changes, or the pixels that an image decodes to
+REVISION = 2  # raise it when the files' layout changes, or the pixels that an image decodes to
 _HEADER = struct.Struct("<32sI")  # an image's MD5, and the length of its prediction
 
 
@@ -96,19 +97,24 @@ def unneeded_folders(root: Root, needed_artifacts: Set[str]) -> list[str]:
 
 
 def _record(md5: str, prediction: Instances) -> bytes:
-    """The header, the number of rows, the class ids, the scores and any boxes, in 32 bits as a model returns them."""
-    integers = np.append(len(prediction), prediction.classes).astype("<i4")
-    floats = [column.astype("<f4") for column in (prediction.scores, prediction.boxes) if column is not None]
-    encoded = b"".join(column.tobytes() for column in (integers, *floats))
+    """The header, two counts of rows, the classes, the novelty, the scores, any boxes and any masks."""
+    novelty = prediction.appearance.novelty if prediction.appearance else np.nan
+    integers = np.append([len(prediction), len(prediction.corners)], prediction.classes).astype("<i4")
+    floats = np.concatenate([[novelty], np.asarray(prediction.scores), prediction.corners.ravel()]).astype("<f4")
+    masks = [] if prediction.masks is None else [mask.values for mask in prediction.masks]
+    encoded = b"".join([integers.tobytes(), floats.tobytes(), *masks])
     return _HEADER.pack(md5.encode(), len(encoded)) + encoded
 
 
 def _decoded(encoded: bytes) -> Instances:
-    words = np.frombuffer(encoded, "<i4")
-    rows = words[0]
-    floats = words[1 + rows :].view("<f4")
-    boxes = floats[rows:].reshape(-1, 4)
-    return Instances(words[1 : 1 + rows], boxes if len(boxes) == rows else None, floats[:rows])
+    rows, box_rows = np.frombuffer(encoded, "<i4", 2).tolist()
+    _, classes, novelty, scores, corners, masks = np.split(
+        np.frombuffer(encoded, "<f4"), np.cumsum([2, rows, 1, rows, 4 * box_rows])
+    )
+    boxes = corners.reshape(-1, 4) if box_rows == rows else None
+    appearance = None if np.isnan(novelty) else Appearance(novelty.item())
+    found = Instances(classes.view("<i4"), boxes, scores, appearance=appearance)
+    return with_box_masks(found, masks.view(np.uint8).reshape(rows, -1)) if masks.size else found
 
 
 def _folders(root: Root) -> list[str]:

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from shardline.core.data.dataset import Example, Family
-from shardline.core.data.instances import Instances
+from shardline.core.data.instances import Appearance, Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.tasks.labels import LabelRules
 from shardline.tasks.matches import Matches
@@ -19,10 +20,12 @@ class Task(ABC):
 
     metric: str  # the name of the main score
     shown_metrics: tuple[str, ...]  # that one first; the gate reads these, and they are shown where room is short
+    metric_prefix = ""  # turns a figure of its family into its own
     class_metric: str  # the name of that score for one class
     counted: str  # what a class's size is counted in: "boxes" or "images"
     family: Family  # the task whose networks, input sizes and label files it shares
     has_masks = False
+    can_tile = False  # an image can be cut into tiles, and their predictions merged
     names_one_class = False  # every image has exactly one, so the scores of the classes add up to 1
     label_rules: LabelRules
 
@@ -30,16 +33,23 @@ class Task(ABC):
     def has_boxes(self) -> bool:
         return self.family == "detection"
 
-    @abstractmethod
     def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:
         """A prediction for each image in a batch of the serving signature's outputs, as arrays or tensors.
 
         They are copied, since a runtime may use their memory again.
         """
+        predictions = self._read_rows(outputs)
+        if "novelty" not in outputs:
+            return predictions
+        appearances = map(Appearance, np.asarray(outputs["novelty"]).tolist(), np.array(outputs["embedding"]))
+        return [replace(found, appearance=own) for found, own in zip(predictions, appearances, strict=True)]
+
+    @abstractmethod
+    def _read_rows(self, outputs: Mapping[str, Any]) -> list[Instances]: ...
 
     @abstractmethod
     def as_outputs(self, prediction: Instances, rows: int) -> dict[str, np.ndarray]:
-        """The reverse, for one image. `rows` is how many objects the signature has room for."""
+        """The reverse, for one image's rows. `rows` is how many objects the signature has room for."""
 
     @abstractmethod
     def answers(self, prediction: Instances, thresholds: Mapping[int, float]) -> Instances:

@@ -17,6 +17,7 @@ from shardline.models.catalog import spec_for
 from shardline.models.weights.source import Weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
+from shardline.tasks import TASKS
 from shardline.training.devices.accelerator import find_tpu
 from shardline.training.inputs.objects import labelled_images
 from shardline.training.plan import backbone_mode
@@ -50,14 +51,17 @@ class Trial:
 
     @cached_property
     def sample(self) -> Sample | None:
-        """From the most common classes. None unless two of them are in both splits."""
+        """From the most common classes. None unless two of them are in both splits, and each sample has one."""
         records = self.records
+        task = TASKS[records.task]
+        if not (task.has_boxes or task.names_one_class):
+            return None
         records.require_intact(self._root)  # a name keeps what the trial leads to
         objects = {split: _objects_by_class(records, self._root, split) for split in SAMPLES}
         usable = [
             label for label in records.labels if all(len(objects[split][label]) >= LEAST_PER_CLASS for split in SAMPLES)
         ]
-        labels = sorted(usable, key=lambda label: -len(objects["train"][label]))[: MOST_CLASSES[records.task]]
+        labels = sorted(usable, key=lambda label: -len(objects["train"][label]))[: MOST_CLASSES[task.family]]
         if len(labels) < 2:
             return None
         rows = []
@@ -114,7 +118,7 @@ class Trial:
         # There are far more features than samples, so the probe works in the space that the samples span.
         variances, axes = np.linalg.eigh(rows @ rows.T)
         vectors = axes * np.sqrt(variances.clip(min=0) * len(rows))
-        folds = np.where(sample.is_train, 1 if self.records.task == "classification" else NEVER_HELD_OUT, 0)
+        folds = np.where(sample.is_train, NEVER_HELD_OUT if TASKS[self.records.task].has_boxes else 1, 0)
         probed = linear_probe(vectors, sample.classes, folds, np.ones(len(rows), bool), SHRINKAGE)
         return float(np.mean((probed.likelihoods.argmax(axis=1) == sample.classes)[folds != NEVER_HELD_OUT]))
 

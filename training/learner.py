@@ -17,7 +17,6 @@ from shardline.training.batch import Batch
 from shardline.training.devices.execution import ExecutionPlan
 from shardline.training.devices.hardware import Hardware
 from shardline.training.inputs.feed import Feed
-from shardline.training.objectives import Objective
 from shardline.training.plan import Phase
 from shardline.training.step import TrainStep, prediction_step
 
@@ -38,17 +37,16 @@ class Learner:
         settings: Settings,
         feed: Feed,
         loss_scale: float | None = None,
-        objective: Objective | None = None,
     ) -> TrainStep:
         """At the start of its schedule, with a blank optimiser."""
         # A step traces itself for each batch size that it meets.
         any_schedule = replace(phase, steps=0, batch_size=0, learning_rate=0)
-        wanted = (any_schedule, execution, settings.train.optimizer, settings.augment, type(feed), objective)
+        wanted = (any_schedule, execution, settings.train.optimizer, settings.augment, type(feed))
         traced_for, step = self._steps.get(phase.name, (None, None))
         if step and traced_for == wanted:
             step.start_over(phase, settings, loss_scale)
         else:
-            step = TrainStep(self.network, execution, phase, settings, loss_scale, feed.complete, objective)
+            step = TrainStep(self.network, execution, phase, settings, loss_scale, feed.complete)
             self._steps[phase.name] = (wanted, step)
         return step
 

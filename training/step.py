@@ -13,7 +13,7 @@ from shardline.training.batch import Batch
 from shardline.training.devices.compiling import compiled_by_content
 from shardline.training.devices.execution import ExecutionPlan
 from shardline.training.devices.hardware import Hardware
-from shardline.training.objectives import Objective, objective_for
+from shardline.training.objectives import objective_for
 from shardline.training.plan import SGD_OVER_ADAM, Phase
 
 MAX_GRADIENT_NORM = 10.0
@@ -38,16 +38,12 @@ class TrainStep:
         settings: Settings,
         loss_scale: float | None = None,
         complete: Callable[[Batch], Batch] = dict,
-        objective: Objective | None = None,
     ) -> None:
-        """`loss_scale` is the one to go on from, in float16. `complete` is the feed's.
-
-        Without an `objective`, it is the architecture's own.
-        """
+        """`loss_scale` is the one to go on from, in float16. `complete` is the feed's."""
         self._steps_per_call = execution.steps_per_call
         self._complete = complete
         self._network = network
-        self._objective = objective or objective_for(network)
+        self._objective = objective_for(network.spec)
         self._hardware = hardware = execution.hardware
         self._trains_backbone_norm = phase.trains_backbone_norm
         self._augment = settings.augment
@@ -135,7 +131,7 @@ class TrainStep:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._variables)
             features = _features(network, batch, self._trains_backbone_norm)
-            loss, count = self._objective(network.outputs(features, training=True), batch)
+            loss, count = self._objective(network, network.outputs(features, training=True), batch["targets"])
             scaled_loss = self._scaler.get_scaled_loss(loss) if self._scaler else loss
         gradients = tape.gradient(scaled_loss, self._variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         if self._scaler:

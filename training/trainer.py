@@ -4,13 +4,15 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from shardline.core import storage
-from shardline.core.data.dataset import read_examples
+from shardline.core.data.dataset import Example, read_examples
 from shardline.core.errors import ShardlineError
 from shardline.models.backbones import BACKBONES
 from shardline.models.backbones.detr import QUERIES
+from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
 from shardline.models.spec import NetworkSpec
 from shardline.models.weights.restore import restores_top
@@ -18,6 +20,7 @@ from shardline.store.keys import plan_key
 from shardline.store.manifests import EXAMPLES_FILE, MOST_EVAL_IMAGES, SERVING_FOLDER, TrainerManifest
 from shardline.tasks import TASKS
 from shardline.training.augmentation.mirroring import mirrored_classes, with_flip_decided
+from shardline.training.calibration import calibrate
 from shardline.training.checkpoints import Checkpoints, PhaseState, TrainingState
 from shardline.training.design import design_network
 from shardline.training.devices.execution import ExecutionPlan, plan_execution, share_cores
@@ -49,7 +52,7 @@ def train(job: Job, folder: str, sync: Callable[[], None]) -> TrainerManifest:
     _note_kept_checkpoint(job, state)
     learner = trainer.learner
     model = storage.join(folder, SERVING_FOLDER)
-    network = learner.to_export()
+    network = trainer.calibrated()
     export_model(trainer.job, model, network, trainer.frozen_backbone, learner.hardware.io_device)
     trainer.checkpoints.keep_only({state.best_step})
     return TrainerManifest(
@@ -111,6 +114,17 @@ class _Trainer:
             state.phase = PhaseState(number=number + 1)
         return state
 
+    def calibrated(self) -> Network:
+        """The network to export."""
+        self.job.progress.start("calibrating", 0)
+        network = self.learner.to_export()
+        with tf.device(self.learner.hardware.io_device):
+            calibrate(network, partial(self._feeds.plain_features, network), self._held_out())
+        return network
+
+    def _held_out(self) -> list[Example]:
+        return list(islice(read_examples(self.job.records.path(self.job.root, EXAMPLES_FILE)), self._feeds.eval.images))
+
     def _run_phase(self, state: TrainingState, phase: Phase, execution: ExecutionPlan) -> bool:
         """From where the state stands. False if the pruner has stopped it."""
         job = self.job
@@ -125,7 +139,7 @@ class _Trainer:
             if position.done:
                 with step.averaged():  # as it was saved
                     self.checkpoints.restore(state, step.optimizer)
-            held_out = list(islice(read_examples(job.records.path(job.root, EXAMPLES_FILE)), self._feeds.eval.images))
+            held_out = self._held_out()
             seconds_to_score = FIRST_EVALUATION_SHARE * (deadlines[0] - time.monotonic())
             scorer = Scorer(self.learner.network, predict, feed, held_out, seconds_to_score, execution.overlaps_scoring)
 
@@ -171,7 +185,7 @@ def _run_size(job: Job, spec: NetworkSpec, hardware: Hardware) -> RunSize:
         train_images=images["train"],
         eval_images=min(images["eval"], MOST_EVAL_IMAGES),
         held_out_images=sum(images.values()) - images["train"],
-        gigaflops=BACKBONES[spec.backbone].gigaflops_at(spec.image_size, for_detection=spec.task == "detection"),
+        gigaflops=BACKBONES[spec.backbone].gigaflops_at(spec.image_size, for_detection=spec.has_boxes),
         replicas=hardware.replicas,
         accelerated=hardware.accelerated,
     )

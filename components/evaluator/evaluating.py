@@ -1,5 +1,7 @@
 """Fill the Evaluator's artifact: score the model, ask the gate, and write the report."""
 
+from typing import Any
+
 from shardline.components.base.stage import Stage
 from shardline.components.evaluator.distillation import own_name_advice, teacher_and_student
 from shardline.core import storage
@@ -8,12 +10,13 @@ from shardline.core.settings.schema import GateSettings
 from shardline.dataset.limits import MB
 from shardline.evaluation.advice import advise
 from shardline.evaluation.advice.training import POOR_SCORE, Training
-from shardline.evaluation.assessment import Assessment, all_examples, assess, score_on_training_images
+from shardline.evaluation.assessment import all_examples, assess, score_on_training_images
 from shardline.evaluation.gate import Candidate, judge
 from shardline.evaluation.predicting import Predictor
 from shardline.evaluation.report.page import Gating, RunFacts, write_report
 from shardline.evaluation.unseen import unseen_splits
 from shardline.models.card import ModelCard, read_card
+from shardline.models.familiarity import unfamiliar_above
 from shardline.store.manifests import REPORT, SERVING_FOLDER, Evaluation, Examples, Records, TrainerManifest
 from shardline.store.versions import Versions
 from shardline.tasks import TASKS
@@ -34,7 +37,8 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
         stage.progress.note(f"warning: {finding.message}")
     feature_budget = request.settings.train.disk_budget_mb * MB
     predictor = Predictor(request.root, model.key, saved_model, stage.progress, feature_budget)
-    assessment = assess(task, dataset.labels, splits, predictor.predict(all_examples(splits), "scoring"))
+    predictions = predictor.predict(all_examples(splits), "scoring")
+    assessment = assess(task, dataset.labels, splits, predictions)
     score = assessment.metrics["eval"][task.metric]
 
     # This tells a model that has learned its images by heart from one that has not learned. A good one is neither.
@@ -48,7 +52,13 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
     verdict = judge(candidate, gate, min_score, versions, stage.progress)
     applied_gate = gate.model_copy(update={"min_score": min_score})
 
-    card = _copy_with_thresholds(saved_model, storage.join(folder, SERVING_FOLDER), assessment, examples, gate)
+    learned = {
+        "thresholds": assessment.thresholds,
+        "unfamiliar_above": unfamiliar_above(predictions[: len(splits["eval"])]),
+        "class_counts": dict(dataset.class_counts()["train"]),
+        "examples": examples.key,
+    }
+    card = _copy_with_card(saved_model, storage.join(folder, SERVING_FOLDER), learned, gate)
     advice = advise(assessment, card.spec, Training(model, card.settings, train_score))
     advice = own_name_advice(stage, verdict, versions) + advice
     distillation = teacher_and_student(stage, assessment)
@@ -74,13 +84,11 @@ def evaluate(stage: Stage, folder: str, versions: Versions | None, baseline_mode
     )
 
 
-def _copy_with_thresholds(
-    saved_model: str, target: str, assessment: Assessment, examples: Examples, gate: GateSettings
-) -> ModelCard:
+def _copy_with_card(saved_model: str, target: str, learned: dict[str, Any], gate: GateSettings) -> ModelCard:
     """The Trainer's artifact is complete and never changes, so the thresholds go into the card of a copy."""
     card = read_card(saved_model)
     settings = card.settings | {"gate": gate.model_dump(mode="json")}  # they may have changed since it was trained
-    card = card.model_copy(update={"thresholds": assessment.thresholds, "examples": examples.key, "settings": settings})
+    card = card.model_copy(update=learned | {"settings": settings})
     storage.copy_folder(saved_model, target)
     card.attach(target)
     return card

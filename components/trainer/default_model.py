@@ -9,6 +9,7 @@ from shardline.models.weights.source import find_weights
 from shardline.store.manifests import Records
 from shardline.store.names import ChosenModel, NameRecord
 from shardline.store.request import Request
+from shardline.tasks import TASKS
 from shardline.training.backbone_trial import Trial
 
 RESNET_TRIAL_SIZE = (128, 128)
@@ -21,7 +22,7 @@ def with_model_chosen(model: ModelSettings, request: Request, records: Records, 
     name = _chosen_name(request, trial, progress) if _is_left_to_choose(model) else None
     model = model.model_copy(update={"name": name or model.name})
     size = records.image_size
-    if records.task == "classification":
+    if not TASKS[records.task].has_boxes:
         size = kept_input_size(find_weights(model, progress), request, trial, progress)
         model = model.model_copy(update={"image_size": size})
     if name:
@@ -63,7 +64,7 @@ def _tried(choice: Choice, request: Request, trial: Trial, progress: Progress) -
         for name in (choice.name, choice.challenger)
     )
     resnet_accuracy = trial.accuracy(resnet, RESNET_TRIAL_SIZE)  # first: if it is good enough, no more pixels are tried
-    size = choose_input_size(transformer, trial)[0] if records.task == "classification" else CROP_TRIAL_SIZE
+    size = CROP_TRIAL_SIZE if TASKS[records.task].has_boxes else choose_input_size(transformer, trial)[0]
     return after_trial(choice, trial.accuracy(transformer, size), resnet_accuracy)
 
 

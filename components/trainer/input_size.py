@@ -10,6 +10,7 @@ from shardline.models.weights.source import Weights
 from shardline.store.manifests import Records
 from shardline.store.names import ChosenSize
 from shardline.store.request import Request
+from shardline.tasks import TASKS
 from shardline.training.backbone_trial import Trial
 from shardline.training.devices.expected import expected_hardware
 
@@ -18,7 +19,7 @@ def choose_input_size(weights: Weights, trial: Trial) -> tuple[Size, str]:
     """The size, and for people the reason, if there was a choice."""
     settings = trial.settings
     full = trial.records.image_size
-    if settings.model.image_size:
+    if settings.model.image_size or not TASKS[trial.records.task].names_one_class:  # a label may name any small part
         return full, ""
     usual = usual_input(full, weights.model_name, teachers_settings(settings).preset)
     if usual == full or weights.model_name not in TRANSFORMERS or not weights.pretrained:
@@ -59,7 +60,7 @@ def kept_input_size(weights: Weights, request: Request, trial: Trial, progress: 
 
 def as_read_by(model: ModelSettings, records: Records) -> Records:
     """With the input size of the chosen `model`, to which larger images are shrunk as they are read."""
-    if records.task == "classification" and model.image_size:
+    if not TASKS[records.task].has_boxes and model.image_size:
         return records.model_copy(update={"image_size": model.image_size})
     return records
 

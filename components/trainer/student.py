@@ -12,6 +12,7 @@ from shardline.models.catalog import MODELS, find_model
 from shardline.models.sizing import DETECTION_SIDES
 from shardline.store.manifests import Records
 from shardline.store.request import Request
+from shardline.tasks import TASKS
 from shardline.training.devices.expected import expected_hardware
 
 FOR_CLASSES = "efficientnet-b0"
@@ -42,7 +43,7 @@ def for_teacher(request: Request) -> Request:
 
 def _default_student(records: Records, settings: Settings) -> str:
     """Whole images and large objects gain most from the better backbone, and their small input affords it."""
-    if records.task == "classification":
+    if not TASKS[records.task].has_boxes:
         return FOR_CLASSES
     least_side, _ = DETECTION_SIDES[teachers_settings(settings).preset]
     return FOR_SMALL_OBJECTS if records.tiling or max(records.image_size) > least_side else FOR_LARGE_OBJECTS

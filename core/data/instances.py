@@ -48,7 +48,7 @@ class Appearance(NamedTuple):
     """What a model's backbone makes of a whole image."""
 
     novelty: float  # how far it is from the nearest group of training images
-    embedding: np.ndarray | None = None  # of length 1: the more alike two images are, the larger their dot product
+    embedding: np.ndarray | None = None  # of length 1, or a mean of such over tiles. Like images have like ones
 
 
 @dataclass(frozen=True, eq=False, slots=True)

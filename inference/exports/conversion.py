@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from shardline.core.data.instances import Appearance
 from shardline.inference.exports.graphs import chain, repeat
 from shardline.inference.exports.quantization import in_float16, in_int8, with_int8_weights
 from shardline.inference.exports.resizing import resize_onto_canvas
@@ -59,7 +60,9 @@ def _trace_layers(network: Network, for_openvino: bool) -> Traced:
     """
 
     def run(inputs: Tensors) -> Tensors:
-        return _under("raw", network.outputs(network.features(tf.transpose(inputs["pixels"], [0, 2, 3, 1]))))
+        features = network.features(tf.transpose(inputs["pixels"], [0, 2, 3, 1]))
+        pooled = {"pooled": network.pooled(features)} if network.calibration else {}
+        return _under("raw", network.outputs(features) | pooled)
 
     pixels = tf.TensorSpec([_batch_size(network.spec), 3, *network.spec.image_size])
     # ONNX Runtime fuses only HardSigmoid into its convolutions, and OpenVINO only what TensorFlow has in its place.
@@ -100,7 +103,8 @@ def _network_inputs(images: tf.Tensor, extent: tf.Tensor, spec: NetworkSpec) -> 
 
 def _trace_decoding(network: Network, raw_outputs: Specs, scope: str) -> Traced:
     def decode(inputs: Tensors) -> Tensors:
-        return _under(scope, network.predictions(_from_under("raw", inputs), inputs["extents"]))
+        raw = _from_under("raw", inputs)
+        return _under(scope, network.predictions(raw, inputs["extents"]) | network.appearance(raw.get("pooled")))
 
     return trace(decode, {**raw_outputs, "extents": tf.TensorSpec([_batch_size(network.spec), 2])}, "decode")
 
@@ -136,7 +140,8 @@ def _steps_for_tiles(network: Network, layers: Traced, resized_in: tf.DType) -> 
         rows = tf.cast(inputs["image_number"], tf.int32) * per_image + tf.range(per_image)
         outputs = {name: tf.gather(values, rows)[:, 0] for name, values in _from_under("tiles", inputs).items()}
         found = detections_in_image(outputs, inputs["windows"], inputs["cores"])
-        return _under("merged", _merge_with_filler(found, inputs["shape"], tiling, most))
+        means = {name: tf.reduce_mean(outputs[name], axis=0) for name in Appearance._fields if name in outputs}
+        return _under("merged", _merge_with_filler(found, inputs["shape"], tiling, most) | means)
 
     planned = trace(plan, IMAGE, "plan")
     cutting = trace(cut, {**IMAGE, "windows": planned.outputs["windows"], "tile_number": COUNTER}, "cut")

@@ -38,7 +38,8 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
 
     @tf.function(input_signature=[tf.TensorSpec([1, *spec.image_size, 3], tf.uint8, name="image")], autograph=False)
     def serve(image: tf.Tensor) -> Tensors:
-        return network.lite_predictions(network.static_outputs(network.features(image)))
+        features = network.features(image)
+        return network.lite_predictions(network.static_outputs(features)) | network.appearance(network.pooled(features))
 
     def representative_inputs() -> Iterator[list[np.ndarray]]:
         for pixels in calibration_inputs(calibration, spec):

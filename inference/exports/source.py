@@ -12,7 +12,7 @@ from shardline.models.networks.network import Network
 from shardline.models.runtime import keras
 from shardline.models.sizing import resize_for
 from shardline.models.spec import NetworkSpec
-from shardline.models.weights.restore import restore
+from shardline.models.weights.restore import restore, restore_calibration
 from shardline.models.weights.source import Weights
 
 
@@ -21,6 +21,7 @@ def published_network(model: str) -> Network:
     spec = read_card(model).spec
     network = build_network(spec)
     restore(network, Weights("shardline", spec.name, model, model))
+    restore_calibration(network, model)
     return network
 
 

@@ -15,7 +15,7 @@ from shardline.core.errors import ShardlineError, bad_input
 from shardline.core.plain_tensorflow import import_tensorflow
 from shardline.inference.batches import gpu_batch_size, padded_for_gpu
 from shardline.inference.runtimes.runtime import Runtime
-from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE, read_card
+from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE, WITH_NOVELTY, read_card
 from shardline.models.recorded import way_forward
 
 
@@ -64,7 +64,7 @@ class SavedModelRuntime(Runtime):
     def _run(self, images: Sequence[np.ndarray]) -> list[Instances]:
         name = self._signature_for(images)
         self._signatures_in_use.add(name)
-        signature = self._loaded.signatures[name]
+        signature = self._loaded.signatures.get(WITH_NOVELTY[name]) or self._loaded.signatures[name]
         if name == PIXELS_SIGNATURE:
             return self.task.read_outputs(signature(image=self._tf.constant(np.stack(images))))
         return self.task.read_outputs(signature(image_bytes=self._tf.constant(_as_files(images))))

@@ -1,7 +1,6 @@
 """Run an exported .tflite file in LiteRT. The file holds only the network, so images are fitted and cut here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
@@ -71,8 +70,8 @@ class LiteRuntime(Runtime):
         return merge_tiles(found, (height, width), tiling, most)
 
     def _predict_at(self, image: np.ndarray, extent: Size) -> Instances:
-        [prediction] = self.task.read_outputs(self._run(image=network_input(image, extent, self._size)))
-        if prediction.boxes is None:
-            return prediction
-        # The file's boxes are relative to the whole canvas, of which the image covers only `extent`.
-        return replace(prediction, boxes=(prediction.boxes * np.tile(np.divide(self._size, extent), 2)).clip(0, 1))
+        outputs = self._run(image=network_input(image, extent, self._size))
+        if self.task.has_boxes:  # the file's are relative to the whole canvas, of which the image covers only `extent`
+            scale = np.tile(np.divide(self._size, extent), 2)
+            outputs["detection_boxes"] = (outputs["detection_boxes"] * scale).clip(0, 1)
+        return self.task.read_outputs(outputs)[0]

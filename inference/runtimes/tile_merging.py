@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardline.core.data.instances import Instances
+from shardline.core.data.instances import Appearance, Instances
 from shardline.core.images import Size
 from shardline.models.tiling import (
     CORE_SLACK,
@@ -40,7 +40,12 @@ def merge_tiles(predictions: Mapping[Window, Instances], shape: Size, tiling: Ti
     rows = rows[np.argsort(-found.scores[rows], kind="stable")[: 2 * most]]
     joined = _joined(boxes[rows], found.classes[rows], windows[rows], shape, EDGE_MARGIN * tiling.side)
     joined = (joined / np.tile(shape, 2)).clip(0, 1)
-    return replace(found[rows], boxes=joined)[_without_duplicates(joined, found.classes[rows])[:most]]
+    appearances = [own.appearance for own in predictions.values() if own.appearance]
+    means = [np.mean(values, axis=0) for values in zip(*appearances, strict=True)]
+    appearance = Appearance(float(means[0]), means[1]) if means else None
+    return replace(found[rows], boxes=joined, appearance=appearance)[
+        _without_duplicates(joined, found.classes[rows])[:most]
+    ]
 
 
 def _is_trusted(boxes: np.ndarray, window: Window, shape: Size, tiling: Tiling) -> np.ndarray:

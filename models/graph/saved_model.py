@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE
+from shardline.core.data.instances import Appearance
+from shardline.models.card import BYTES_SIGNATURE, PIXELS_SIGNATURE, WITH_NOVELTY
 from shardline.models.graph.decoding import decode
 from shardline.models.graph.preprocessing import prepare
 from shardline.models.graph.tiles import detect_in_tiles
@@ -20,7 +21,7 @@ PREPARATION_REVISION = 2  # raise it when `prepare` comes to give other values
 
 
 def save_model(network: Network, folder: str, io_device: str | None = None, frozen_backbone: bool = False) -> None:
-    """Both signatures call the same `tf.function`s, so the network is traced and stored once.
+    """All signatures call the same `tf.function`s, so the network is traced and stored once.
 
     With a `frozen_backbone` and no tiles, it also stores those functions by name, for `evaluation/cached_backbone.py`.
     """
@@ -49,6 +50,10 @@ def save_model(network: Network, folder: str, io_device: str | None = None, froz
     serve_pixels = _traced(lambda image: serve(image, lambda row: row), pixels)
     # Not traced yet: saving traces each function anew, and would store an earlier trace as well.
     signatures = {BYTES_SIGNATURE: serve_bytes, PIXELS_SIGNATURE: serve_pixels}
+    if network.calibration:
+        signatures = {WITH_NOVELTY[name]: function for name, function in signatures.items()}
+        signatures[BYTES_SIGNATURE] = _traced(lambda image_bytes: _plain(serve_bytes(image_bytes)), ENCODED_IMAGES)
+        signatures[PIXELS_SIGNATURE] = _traced(lambda image: _plain(serve_pixels(image)), pixels)
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False, experimental_io_device=io_device)
     tf.saved_model.save(module, folder, signatures, options)
     write_warm_up(folder, network.spec.image_size)
@@ -56,6 +61,10 @@ def save_model(network: Network, folder: str, io_device: str | None = None, froz
 
 def _traced(function: Callable[..., Any], *inputs: Any) -> Any:
     return tf.function(function, input_signature=inputs, autograph=False)
+
+
+def _plain(outputs: Tensors) -> Tensors:
+    return {name: values for name, values in outputs.items() if name not in Appearance._fields}
 
 
 def _backbone_and_head(network: Network) -> tuple[Serve, Any]:
@@ -72,7 +81,7 @@ def _backbone_and_head(network: Network) -> tuple[Serve, Any]:
 
     def head(inputs: Tensors) -> Tensors:
         own = {name: values for name, values in inputs.items() if name != "extents"}
-        return network.predictions(network.outputs(own), inputs["extents"])
+        return network.served(own, inputs["extents"])
 
     specs = {name: tf.TensorSpec([None, *shape]) for name, shape in network.feature_shapes().items()}
     return backbone, _traced(head, specs | {"extents": tf.TensorSpec([None, 2])})
@@ -80,7 +89,9 @@ def _backbone_and_head(network: Network) -> tuple[Serve, Any]:
 
 def _serving_tiles(network: Network) -> Serve:
     most = network.spec.max_merged_detections
-    signature = {
+    groups = network.calibration.get("groups")
+    of_images = {} if groups is None else {"novelty": tf.TensorSpec([]), "embedding": tf.TensorSpec(groups.shape[1:])}
+    signature = of_images | {
         "detection_boxes": tf.TensorSpec([most, 4]),
         "detection_scores": tf.TensorSpec([most]),
         "detection_classes": tf.TensorSpec([most], tf.int32),
@@ -88,11 +99,11 @@ def _serving_tiles(network: Network) -> Serve:
     }
 
     def predict(images: tf.Tensor, extents: tf.Tensor) -> Tensors:
-        return network.predictions(network.outputs(network.features(images)), extents)
+        return network.served(network.features(images), extents)
 
     traced = _traced(predict, tf.TensorSpec([None, *network.spec.image_size, 3]), tf.TensorSpec([None, 2]))
     detect = _traced(
-        lambda image: detect_in_tiles(image, network.spec, traced), tf.TensorSpec([None, None, 3], tf.uint8)
+        lambda image: detect_in_tiles(image, network.spec, traced, of_images), tf.TensorSpec([None, None, 3], tf.uint8)
     )
 
     def serve(rows: tf.Tensor, pixels_of: PixelsOf) -> Tensors:
@@ -111,4 +122,5 @@ def variables_of(network: Network) -> tf.Module:
     """The object to save. It tracks only the variables: TensorFlow would trace each Keras layer several times."""
     module = tf.Module()
     module.network = network.variables
+    module.calibration = dict(network.calibration)
     return module

@@ -3,7 +3,7 @@
 The SavedModel has this in its graph. `exports/conversion.py` joins the same steps into an ONNX graph.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from shardline.core.images import Size
 from shardline.models.graph.merging import Detections, merge
@@ -17,16 +17,17 @@ TILES_AT_ONCE = 4  # bounds the memory, whatever the size of the image
 
 # From a batch of inputs and their extents to the serving signature's outputs, with boxes in 0–1 of the extents.
 Detect = Callable[[tf.Tensor, tf.Tensor], Tensors]
+Specs = Mapping[str, tf.TensorSpec]
 
 
-def detect_in_tiles(image: tf.Tensor, spec: NetworkSpec, detect: Detect) -> Tensors:
-    """One image's share of the serving signature's outputs."""
+def detect_in_tiles(image: tf.Tensor, spec: NetworkSpec, detect: Detect, averaged: Specs) -> Tensors:
+    """One image's share of the serving signature's outputs. Those in `averaged` are means over its tiles."""
     tiling = spec.tiling
     assert tiling and spec.max_merged_detections
     shape = _within_tile_limit(checked_shape(image), tiling)
     windows, cores = windows_and_cores(shape, tiling)
 
-    def detect_batch(start: tf.Tensor) -> Detections:
+    def detect_batch(start: tf.Tensor) -> tuple[Detections, Tensors]:
         batch = windows[start : start + TILES_AT_ONCE]
         inputs, extents = tf.map_fn(
             lambda window: _network_input(image, window, tiling, spec.image_size),
@@ -34,10 +35,14 @@ def detect_in_tiles(image: tf.Tensor, spec: NetworkSpec, detect: Detect) -> Tens
             fn_output_signature=(tf.TensorSpec([*spec.image_size, 3]), tf.TensorSpec([2])),
             parallel_iterations=TILES_AT_ONCE if tf.inside_function() else 1,
         )
-        return detections_in_image(detect(inputs, extents), batch, cores[start : start + TILES_AT_ONCE])
+        outputs = detect(inputs, extents)
+        sums = {name: tf.reduce_sum(outputs[name], axis=0) for name in averaged}
+        return detections_in_image(outputs, batch, cores[start : start + TILES_AT_ONCE]), sums
 
-    found = _collect(detect_batch, tf.shape(windows)[0])
-    return merge(found, tf.cast(shape, tf.float32), tiling, spec.max_merged_detections)
+    tiles = tf.shape(windows)[0]
+    found, sums = _collect(detect_batch, tiles, averaged)
+    means = {name: total / tf.cast(tiles, tf.float32) for name, total in sums.items()}
+    return merge(found, tf.cast(shape, tf.float32), tiling, spec.max_merged_detections) | means
 
 
 def _within_tile_limit(shape: tf.Tensor, tiling: Tiling) -> tf.Tensor:
@@ -117,21 +122,23 @@ def detections_in_image(outputs: Tensors, windows: tf.Tensor, cores: tf.Tensor) 
     return Detections(boxes, scores, classes, windows).take(tf.where(in_core)[:, 0])
 
 
-def _collect(detect_batch: Callable[[tf.Tensor], Detections], tiles: tf.Tensor) -> Detections:
-    """The detections of all batches, which run one after the other."""
+def _collect(
+    detect_batch: Callable[[tf.Tensor], tuple[Detections, Tensors]], tiles: tf.Tensor, summed: Specs
+) -> tuple[Detections, Tensors]:
+    """The detections and the sums of all batches, which run one after the other."""
 
-    def add_batch(start: tf.Tensor, found: Detections) -> tuple[tf.Tensor, Detections]:
-        pairs = zip(found, detect_batch(start), strict=True)
-        return start + TILES_AT_ONCE, Detections(*(tf.concat(pair, axis=0) for pair in pairs))
+    def add_batch(start: tf.Tensor, found: Detections, sums: Tensors) -> tuple[tf.Tensor, Detections, Tensors]:
+        more, more_sums = detect_batch(start)
+        joined = Detections(*(tf.concat(pair, axis=0) for pair in zip(found, more, strict=True)))
+        return start + TILES_AT_ONCE, joined, {name: sums[name] + more_sums[name] for name in sums}
 
     nothing = Detections(tf.zeros([0, 4]), tf.zeros([0]), tf.zeros([0], tf.int32), tf.zeros([0, 4]))
     shapes = Detections(*(tf.TensorShape([None, *field.shape[1:]]) for field in nothing))
-    found: Detections
-    _, found = tf.while_loop(
-        lambda start, _: start < tiles,
+    _, found, sums = tf.while_loop(
+        lambda start, *_: start < tiles,
         add_batch,
-        (tf.constant(0), nothing),
-        shape_invariants=(tf.TensorShape([]), shapes),
+        (tf.constant(0), nothing, {name: tf.zeros(spec.shape) for name, spec in summed.items()}),
+        shape_invariants=(tf.TensorShape([]), shapes, {name: spec.shape for name, spec in summed.items()}),
         parallel_iterations=1,
     )
-    return found
+    return found, sums

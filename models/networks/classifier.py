@@ -10,6 +10,7 @@ import numpy as np
 
 from shardline.models.networks.network import NORM_MOMENTUM, Network, Tensors
 from shardline.models.runtime import keras, tf
+from shardline.tasks import TASKS
 
 CONVOLUTIONS = ((64, 1, 1), (64, 3, 1), (128, 3, 2))  # filters, kernel, stride
 DROPOUT = 0.2
@@ -52,12 +53,16 @@ class Classifier(Network):
         finer = tf.nn.avg_pool2d(maps["3"], 2, 2, "SAME")[:, :height, :width]
         return {"layout": tf.concat([finer, maps["4"]], axis=-1), "content": tf.reduce_mean(maps["5"], axis=[1, 2])}
 
+    def pooled(self, features: Tensors) -> tf.Tensor:
+        return tf.cast(features["content"], tf.float32)
+
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:
         inputs = [tf.cast(features[name], self.dtype) for name in ("layout", "content")]
         return {"logits": self.top[0](inputs, training=training)}
 
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
-        probabilities = tf.nn.softmax(outputs["logits"])
+        logits = outputs["logits"] / self.calibration.get("temperature", 1.0)
+        probabilities = tf.nn.softmax(logits) if TASKS[self.spec.task].names_one_class else tf.sigmoid(logits)
         classes = len(self.class_ids)
         if self.class_ids != list(range(classes)):  # a column's number is its label-map id; gaps get zero
             columns = np.full(self.class_ids[-1] + 1, classes)

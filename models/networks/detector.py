@@ -15,6 +15,7 @@ LITE_EMPTY_CLASSES = 33
 class Detector(Network):
     """Its outputs hold "logits" of shape [batch, candidate, class]. A candidate is an anchor, a cell or a query."""
 
+    least_score = LEAST_SCORE
     nms_iou = 0.5  # of two boxes of a class that overlap more, the one with the lower score is dropped
     turns_boxes_as_ellipses = False  # in augmentation
     tightens_boxes = False  # those that were kept go through `tightened`
@@ -22,6 +23,10 @@ class Detector(Network):
     @abstractmethod
     def boxes(self, outputs: Tensors) -> tf.Tensor:
         """Each candidate's box in pixels, of shape [batch, candidate, 4]."""
+
+    def pooled(self, features: Tensors) -> tf.Tensor:
+        deepest = max(name for name in features if name.isdecimal())
+        return tf.reduce_mean(tf.cast(features[deepest], tf.float32), axis=[1, 2])
 
     def lite_offsets(self, outputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         """The same boxes as LiteRT wants them: Faster R-CNN offsets, and the constant boxes that they start from."""
@@ -52,7 +57,7 @@ class Detector(Network):
             max_output_size_per_class=most,
             max_total_size=most,
             iou_threshold=self.nms_iou,
-            score_threshold=LEAST_SCORE,
+            score_threshold=self.least_score,
         )
         indices = tf.cast(indices, tf.int32)
         is_filled = tf.sequence_mask(counts, most)
@@ -82,8 +87,9 @@ class Detector(Network):
         """LiteRT's own op decodes and suppresses boxes, and stays in float32 when the network is quantised."""
         most = self.spec.max_detections
         class_ids = [0] * LITE_EMPTY_CLASSES + self.class_ids
+        op = _lite_op(len(class_ids), most, self.least_score, self.nms_iou)
 
-        @tf.function(experimental_implements=_lite_op(len(class_ids), most, self.nms_iou), autograph=False)
+        @tf.function(experimental_implements=op, autograph=False)
         def post_process(offsets: tf.Tensor, scores: tf.Tensor, anchors: tf.Tensor) -> tuple[tf.Tensor, ...]:
             # Only the shapes matter: the converter puts the op in this function's place.
             return tf.zeros([1, most, 4]), tf.zeros([1, most]), tf.zeros([1, most]), tf.zeros([1])
@@ -106,7 +112,7 @@ class Detector(Network):
         }
 
 
-def _lite_op(classes: int, max_detections: int, nms_iou: float) -> str:
+def _lite_op(classes: int, max_detections: int, least_score: float, nms_iou: float) -> str:
     """LiteRT's post-processing op with its attributes, in protobuf text."""
     attributes = {
         "num_classes": f"i: {classes}",
@@ -114,7 +120,7 @@ def _lite_op(classes: int, max_detections: int, nms_iou: float) -> str:
         "detections_per_class": f"i: {max_detections}",
         "max_classes_per_detection": "i: 1",
         "use_regular_nms": "b: true",
-        "nms_score_threshold": f"f: {LEAST_SCORE}",
+        "nms_score_threshold": f"f: {least_score}",
         "nms_iou_threshold": f"f: {nms_iou}",
     }
     attributes |= {f"{part}_scale": "f: 1" for part in "yxhw"}

@@ -82,6 +82,7 @@ class Network(ABC):
         self.recipe = ARCHITECTURES[spec.architecture].recipe
         self.family = BACKBONES[spec.backbone]
         self.class_ids = list(spec.labels)
+        self.calibration: dict[str, tf.Variable] = {}  # fitted after training, and only for serving
         with _computing_in(precision):
             with tf.variable_creator_scope(_create_blank) if blank_backbone else nullcontext():
                 size = spec.backbone_size or spec.image_size
@@ -194,6 +195,23 @@ class Network(ABC):
     def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
         """The outputs of the serving signature."""
 
+    @abstractmethod
+    def pooled(self, features: Tensors) -> tf.Tensor:
+        """[batch, channel] in float32: what the backbone sees in each image as a whole."""
+
+    def appearance(self, pooled: tf.Tensor) -> Tensors:
+        """The "novelty" and "embedding" of each image, if the network knows its training images."""
+        if not self.calibration:
+            return {}
+        embedding = tf.math.l2_normalize(pooled, axis=-1)
+        # Sums of products, since a GPU would round a matrix product to a few digits.
+        cosines = tf.reduce_sum(embedding[:, None] * self.calibration["groups"], axis=-1)
+        return {"embedding": embedding, "novelty": 1 - tf.reduce_max(cosines, axis=-1)}
+
+    def served(self, features: Tensors, extents: tf.Tensor) -> Tensors:
+        """All that a model says about the images."""
+        return self.predictions(self.outputs(features), extents) | self.appearance(self.pooled(features))
+
     def lite_predictions(self, outputs: Tensors) -> Tensors:
-        """The same for one image that fills the input, in ops that LiteRT has."""
+        """`predictions` for one image that fills the input, in ops that LiteRT has."""
         return self.predictions(outputs, tf.constant([self.spec.image_size], tf.float32))

@@ -1,11 +1,12 @@
 """Students: networks that also learn to give a teacher's features (Romero et al., 2015). They serve like any other."""
 
-from shardline.core.data.dataset import TaskName
+from shardline.core.data.dataset import Family, TaskName
 from shardline.core.images import Size
 from shardline.models.networks.classifier import Classifier
 from shardline.models.networks.dense.detector import DenseDetector
 from shardline.models.networks.network import Network, Tensors, upsample
 from shardline.models.runtime import keras, tf
+from shardline.tasks import TASKS
 
 LEVEL = 4  # at whose cells a detector is taught
 CHANNELS = {"detection": 64, "classification": 256}
@@ -13,8 +14,8 @@ CHANNELS = {"detection": 64, "classification": 256}
 
 def taught_shape(task: TaskName, image_size: Size) -> tuple[int, int, int]:
     """The rows, columns and channels of the teacher's features for one image."""
-    rows, columns = (side // 2**LEVEL if task == "detection" else 1 for side in image_size)
-    return rows, columns, CHANNELS[task]
+    rows, columns = (side // 2**LEVEL if TASKS[task].has_boxes else 1 for side in image_size)
+    return rows, columns, CHANNELS[TASKS[task].family]
 
 
 class Student(Network):
@@ -51,7 +52,7 @@ class StudentDetector(Student, DenseDetector):
         return self._with_mimicked(super().outputs(features, training), features, training)
 
 
-def _projected(maps: tf.Tensor, task: TaskName) -> tf.Tensor:
+def _projected(maps: tf.Tensor, family: Family) -> tf.Tensor:
     """The teacher's features have a mean of 0, and the student's do not."""
     centred = keras.layers.BatchNormalization(center=False, scale=False)(maps)
-    return keras.layers.Conv2D(CHANNELS[task], 1)(centred)
+    return keras.layers.Conv2D(CHANNELS[family], 1)(centred)

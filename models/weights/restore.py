@@ -36,6 +36,13 @@ def restore(network: Network, weights: Weights) -> str:
     return f"restored {in_backbone + in_top} variables from {without_credentials(weights.origin)}: {counts}"
 
 
+def restore_calibration(network: Network, model: str) -> None:
+    """That of a SavedModel, if it has any. Training starts without."""
+    reader = tf.train.load_checkpoint(storage.join(model, "variables/variables"))
+    keys = {key.split("/")[1]: key for key in reader.get_variable_to_shape_map() if key.startswith("calibration/")}
+    network.calibration = {name: tf.Variable(reader.get_tensor(key), trainable=False) for name, key in keys.items()}
+
+
 def restores_top(spec: NetworkSpec, weights: Weights) -> bool:
     """Whether the weights are an earlier model's whose layers above the backbone fit this network."""
     return weights.kind == "shardline" and "top" in _shared_parts(read_card(weights.location).spec, spec)

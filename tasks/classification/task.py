@@ -27,7 +27,7 @@ class Classification(Task):
     names_one_class = True
     label_rules = RULES
 
-    def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:
+    def _read_rows(self, outputs: Mapping[str, Any]) -> list[Instances]:
         return [from_probabilities(row) for row in np.array(outputs["probabilities"])]
 
     def as_outputs(self, prediction: Instances, rows: int) -> dict[str, np.ndarray]:

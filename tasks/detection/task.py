@@ -23,9 +23,10 @@ class Detection(Task):
     class_metric = "AP50"
     counted = "boxes"
     family = "detection"
+    can_tile = True
     label_rules = RULES
 
-    def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:
+    def _read_rows(self, outputs: Mapping[str, Any]) -> list[Instances]:
         images = zip(*(np.array(outputs[name]) for name in OUTPUTS), strict=True)
         return [Instances(classes, boxes, scores)[: int(count)] for classes, boxes, scores, count in images]
 

@@ -13,7 +13,7 @@ from shardline.core.data.masks import BoxMask, mask_column
 from shardline.tasks.detection.task import Detection
 from shardline.tasks.matches import Matches
 from shardline.tasks.segmentation.labels import RULES
-from shardline.tasks.segmentation.scoring import MaskMatches
+from shardline.tasks.segmentation.scoring import PREFIX, MaskMatches
 
 MASKS = "detection_masks"  # for each row, a square of probabilities that spans its box
 MASK_SIDE = 28
@@ -23,18 +23,14 @@ class Segmentation(Detection):
     metric = "mask_AP50"
     shown_metrics = ("mask_AP50", "mask_AP")
     class_metric = "mask_AP50"
+    metric_prefix = PREFIX
     has_masks = True
+    can_tile = False  # the parts of a mask would have to be joined
     label_rules = RULES
 
-    def read_outputs(self, outputs: Mapping[str, Any]) -> list[Instances]:
-        predictions = []
-        for found, squares in zip(super().read_outputs(outputs), np.asarray(outputs[MASKS]), strict=True):
-            values = (squares[: len(found)] * 255).round().astype(np.uint8)
-            masks = [
-                BoxMask(tuple(box), own.tobytes()) for box, own in zip(found.corners.tolist(), values, strict=True)
-            ]
-            predictions.append(replace(found, masks=mask_column(masks)))
-        return predictions
+    def _read_rows(self, outputs: Mapping[str, Any]) -> list[Instances]:
+        images = zip(super()._read_rows(outputs), np.asarray(outputs[MASKS]), strict=True)
+        return [with_box_masks(found, (squares[: len(found)] * 255).round()) for found, squares in images]
 
     def as_outputs(self, prediction: Instances, rows: int) -> dict[str, np.ndarray]:
         squares = np.zeros((max(rows, len(prediction)), MASK_SIDE, MASK_SIDE), np.float32)
@@ -45,3 +41,9 @@ class Segmentation(Detection):
 
     def match(self, examples: Sequence[Example], predictions: Sequence[Instances], labels: LabelMap) -> Matches:
         return MaskMatches(examples, predictions, labels)
+
+
+def with_box_masks(found: Instances, squares: np.ndarray) -> Instances:
+    """`squares` holds each row's probabilities, in 0–255."""
+    rows = zip(found.corners.tolist(), squares.astype(np.uint8), strict=True)
+    return replace(found, masks=mask_column([BoxMask(tuple(box), square.tobytes()) for box, square in rows]))

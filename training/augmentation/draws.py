@@ -20,3 +20,9 @@ def draw(count: int, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
 def is_mirrored(drawn: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     """Every other view is mirrored: with so few of them, chance would leave many images without a mirror."""
     return drawn < 0 if seed.shape.rank == 1 else seed[:, 1] % 2 == 1
+
+
+def draw_rows(is_usable: tf.Tensor, count: int, seed: tf.Tensor) -> tf.Tensor:
+    """[image, count] of each image's usable rows, with repeats. An image without any gets one that is not usable."""
+    draws = tf.random.stateless_uniform([is_usable.shape[0], count, tf.shape(is_usable)[1]], seed)
+    return tf.ensure_shape(tf.argmax(tf.where(is_usable[:, None], draws, -1.0), axis=-1), [is_usable.shape[0], count])

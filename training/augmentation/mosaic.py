@@ -7,12 +7,12 @@ import math
 from typing import NamedTuple
 
 from shardline.core.settings.schema import AugmentSettings
-from shardline.models.networks.detector import Detector
 from shardline.models.networks.network import Network, Tensors
 from shardline.models.runtime import tf
 from shardline.models.sizing import SIZE_STEP
 from shardline.training.batch import Batch
-from shardline.training.targets.detection import cut_targets
+from shardline.training.targets import targets_for
+from shardline.training.targets.detection import BoxTargets, cut_targets
 from shardline.training.targets.taught import TEACHER
 
 QUARTERS = [(False, False), (False, True), (True, False), (True, True)]  # below the cut, right of the cut
@@ -28,7 +28,8 @@ class Piece(NamedTuple):
 
 
 def mosaic(network: Network, settings: AugmentSettings, batch: Batch, on_host: bool) -> Batch:
-    if not (settings.mosaic and isinstance(network, Detector)):
+    targets = targets_for(network)
+    if not (settings.mosaic and isinstance(targets, BoxTargets)):
         return batch
     size = network.spec.image_size
     kind = "features" if "features" in batch else "images"
@@ -56,7 +57,7 @@ def mosaic(network: Network, settings: AugmentSettings, batch: Batch, on_host: b
 
     taught = {name: maps for name, maps in batch["targets"].items() if name == TEACHER}
     joined, taught = tf.nest.map_structure(join_by_gathering if on_host else join, (batch[kind], taught))
-    return batch | {kind: joined, "targets": _targets(batch, pieces, chosen) | taught}
+    return batch | {kind: joined, "targets": _targets(targets, batch, pieces, chosen) | taught}
 
 
 def _draw_pieces(size: tuple[int, int], seed: tf.Tensor) -> list[Piece]:
@@ -80,15 +81,14 @@ def _mask(region: tf.Tensor, rows: int, columns: int) -> tf.Tensor:
     return (row >= top) & (row < bottom) & (column >= left) & (column < right)
 
 
-def _targets(batch: Batch, pieces: list[Piece], chosen: tf.Tensor) -> Tensors:
-    """Room for the boxes of all four images, so that none is lost."""
-    boxes = batch["targets"]["boxes"]
-    classes = batch["targets"]["classes"]
+def _targets(targets: BoxTargets, batch: Batch, pieces: list[Piece], chosen: tf.Tensor) -> Tensors:
+    """Room for the objects of all four images, so that none is lost."""
     parts = []
     for number, piece in enumerate(pieces):
-        shift = tf.where(chosen[:, None, None], tf.cast(tf.tile(piece.shift, [2]), tf.float32), 0.0)
+        rolled = {name: tf.roll(batch["targets"][name], -number, 0) for name in targets.columns}
+        objects = targets.shift(rolled, tf.where(chosen[:, None], tf.cast(piece.shift, tf.float32), 0.0))
         # An image that stays whole keeps all of its own boxes, and gets none of the others'.
         whole = tf.constant(EVERYWHERE if number == 0 else NOWHERE)
         region = tf.where(chosen[:, None, None], tf.cast(piece.region, tf.float32), whole)
-        parts.append(cut_targets(tf.roll(boxes, -number, 0) + shift, tf.roll(classes, -number, 0), region))
+        parts.append(objects | cut_targets(objects["boxes"], objects["classes"], region))
     return {name: tf.concat([part[name] for part in parts], axis=1) for name in parts[0]}

@@ -3,9 +3,10 @@
 from shardline.core.settings.schema import AugmentSettings
 from shardline.models.networks.dense.crops import cut_crops
 from shardline.models.networks.dense.two_stage import CROP_SIDE, IMAGE, TwoStageDetector
-from shardline.models.networks.network import Network, Tensors
+from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
 from shardline.training.augmentation.colour import colour
+from shardline.training.augmentation.draws import draw_rows
 from shardline.training.augmentation.warp import draw_warps, warp_in_step, warp_on_host
 from shardline.training.batch import Batch
 
@@ -20,7 +21,8 @@ def object_crops(network: Network, settings: AugmentSettings, batch: Batch, on_h
         return batch
     images = batch["features"][IMAGE] if "features" in batch else batch["images"]
     choice_seed, warp_seed, colour_seed = tf.unstack(tf.random.experimental.stateless_split(batch["seed"], 3))
-    boxes, classes = _chosen_boxes(batch["targets"], choice_seed)
+    rows = draw_rows(batch["targets"]["classes"] >= 0, CROPS_PER_IMAGE, choice_seed)  # the loss passes over the others
+    boxes, classes = (tf.gather(batch["targets"][name], rows, batch_dims=1) for name in ("boxes", "classes"))
     side = CROP_SIDE + 2 * MARGIN
     crops = cut_crops(images, boxes, side, reach=side / CROP_SIDE)
     if on_host:
@@ -34,12 +36,3 @@ def object_crops(network: Network, settings: AugmentSettings, batch: Batch, on_h
     crops = colour(network, settings, {"images": crops, "seed": colour_seed}, on_host)["images"]
     by_image = tf.reshape(crops, [-1, CROPS_PER_IMAGE, CROP_SIDE, CROP_SIDE, 3])
     return batch | {"targets": batch["targets"] | {"crops": by_image, "crop_classes": classes}}
-
-
-def _chosen_boxes(targets: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """At random. An image without a usable box gives a negative class, which the loss leaves out."""
-    images = targets["classes"].shape[0]
-    slots = tf.shape(targets["classes"])[1]
-    draws = tf.random.stateless_uniform([images, CROPS_PER_IMAGE, slots], seed)
-    chosen = tf.argmax(tf.where(targets["classes"][:, None] >= 0, draws, -1.0), axis=-1)
-    return tf.gather(targets["boxes"], chosen, batch_dims=1), tf.gather(targets["classes"], chosen, batch_dims=1)

@@ -8,6 +8,7 @@ from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
 from shardline.models.spec import FINEST_LEVEL
 from shardline.training.augmentation.colour import colour
+from shardline.training.augmentation.mask_crops import mask_crops
 from shardline.training.augmentation.mosaic import QUARTERS, mosaic
 from shardline.training.augmentation.object_crops import object_crops
 from shardline.training.augmentation.warp import warp
@@ -20,7 +21,7 @@ Operation = Callable[[Network, AugmentSettings, Batch, bool], Batch]
 # Each of these changes an image by itself. Given cached features in place of images, it only moves the targets.
 IMAGE_OPERATIONS: list[Operation] = [warp, colour]
 # These are drawn anew for each batch, and work on cached feature maps as they do on pixels.
-BATCH_OPERATIONS: list[Operation] = [mosaic, object_crops]
+BATCH_OPERATIONS: list[Operation] = [mosaic, object_crops, mask_crops]
 SEED_SPACING = 2**32  # past any run's seed, so that no two operations draw the same numbers
 
 

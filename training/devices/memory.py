@@ -12,6 +12,7 @@ from shardline.core.parallel.resources import cpu_has_bfloat16, usable_memory
 from shardline.models.backbones import BACKBONES
 from shardline.models.sizing import SIZE_STEP
 from shardline.models.spec import FINEST_LEVEL, NetworkSpec
+from shardline.tasks import TASKS
 from shardline.training.devices.gpu import gpu_memories, gpu_models
 
 GB = 1_000_000_000
@@ -126,7 +127,7 @@ def _fix(workload: Workload, capacity: Capacity) -> str:
     if batch_size := next(fitting, None):
         options.append(f"train.batch_size={batch_size}")
     fix = f"Set {' or '.join(options)}, or less." if options else "Choose a smaller model.name, or give it more memory."
-    if workload.spec.task == "detection":
+    if TASKS[workload.spec.task].can_tile:
         fix += " For small objects in large images, model.tiles keeps the detail at a small input size."
     return fix
 

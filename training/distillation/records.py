@@ -104,7 +104,7 @@ def _resized(unlabelled: Sequence[Example], records: Records, folder: str, progr
 def _thresholds(teacher: Teacher, records: Records, root: Root, progress: Progress) -> dict[int, float]:
     """Those that the Evaluator would give the teacher."""
     task = TASKS[records.task]
-    if not task.has_boxes:
+    if task.names_one_class:
         return {}
     examples = list(islice(read_examples(records.path(root, EXAMPLES_FILE)), MOST_EVAL_IMAGES))
     progress.start("scoring the teacher", len(examples))

@@ -72,9 +72,9 @@ class Teacher:
             self._progress.advance(len(images))
 
     def labels(self, prediction: Instances, thresholds: Mapping[int, float]) -> Instances:
-        answers = self._task.answers(prediction, {label: DOUBTFUL_SHARE * least for label, least in thresholds.items()})
         if not self._task.has_boxes:
-            return answers
+            return self._task.answers(prediction, thresholds)
+        answers = self._task.answers(prediction, {label: DOUBTFUL_SHARE * least for label, least in thresholds.items()})
         least_scores = np.array([thresholds[label] for label in answers.classes.tolist()])
         return replace(answers, difficult=least_scores > answers.scores)
 

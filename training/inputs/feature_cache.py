@@ -126,6 +126,9 @@ class FeatureCache:
             for image in range(self.images):
                 yield self.key(View(image, number))
 
+    def has(self, view: View) -> bool:
+        return self._files.has(self.key(view))
+
     def labels(self, views: Sequence[View]) -> Batch:
         """Its "targets" are those of the plain images. Its "seed" names the views, and so says how to move them."""
         return self._index.labels([view.image for view in views]) | {"seed": self._seeds(views)}

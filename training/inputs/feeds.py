@@ -3,6 +3,7 @@
 import math
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from shardline.core.progress import Progress
 from shardline.core.settings.schema import AugmentSettings, Settings
 from shardline.models.networks.network import Network
 from shardline.models.runtime import tf
-from shardline.store.feature_files import FeatureFiles, folder_of
+from shardline.store.feature_files import Arrays, FeatureFiles, folder_of
 from shardline.store.manifests import MOST_EVAL_IMAGES, Records
 from shardline.store.root import Root
 from shardline.training.augmentation.operations import (
@@ -34,6 +35,7 @@ from shardline.training.inputs.feature_table import FeatureTable, TableFeed
 from shardline.training.inputs.feed import Feed, ImageFeed
 from shardline.training.inputs.frozen_feed import FrozenFeed
 from shardline.training.inputs.frozen_pass import FrozenPass, pays_to_compile
+from shardline.training.inputs.plain_features import plain_features
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
 from shardline.training.inputs.views import ViewOrder, wanted_views
@@ -72,6 +74,7 @@ class Feeds:
             most_boxes = max(records.statistics.most_boxes, 1)
             return Inputs(network, records.shards(root, name), split.images, split.bytes, most_boxes, budget)
 
+        self._caches: dict[str, FeatureCache] = {}  # by split, if the latest phase had cached features
         self.train = inputs("train")
         held_out = inputs("eval")
         self.eval = self.nearby(replace(held_out, images=min(held_out.images, MOST_EVAL_IMAGES)))
@@ -89,6 +92,7 @@ class Feeds:
         self, phase: Phase, execution: ExecutionPlan, seed: int, skip: int = 0, deadline: float = math.inf
     ) -> Feed:
         """The batches that follow the first `skip` steps. `deadline` is the phase's end on the monotonic clock."""
+        self._caches = {}
         needs_pixels = self._augment.mosaic and not self._network.features_are_maps
         cache_pays = self._epochs(phase) >= LEAST_EPOCHS_TO_CACHE and not needs_pixels
         if execution.feature_cache and cache_pays and (feed := self._features(phase, execution, seed, skip, deadline)):
@@ -99,6 +103,11 @@ class Feeds:
             frozen_pass = FrozenPass(self._network, self._progress)
             return FrozenFeed(images.train_batches, images.eval_batches, frozen_pass, self._network.feature_shapes())
         return images
+
+    def plain_features(self, network: Network, split: str) -> Iterator[Arrays]:
+        """After training. `network` has the trained weights."""
+        inputs = self.train if split == "train" else self.eval
+        return plain_features(network, inputs, self._caches.get(split), self._hardware.kind == "gpu")
 
     def _epochs(self, phase: Phase) -> float:
         return phase.steps * phase.batch_size * self._hardware.replicas / self.train.images
@@ -135,6 +144,7 @@ class Feeds:
 
         held_out = FeatureCache(RecordIndex(self.eval), extractor, files)
         train = FeatureCache(RecordIndex(self.nearby(self.train)), extractor, files)
+        self._caches = {"train": train, "eval": held_out}
         eval_keys = set(held_out.keys(views=1))
         train_keys = list(train.keys(views))
         keys = eval_keys.union(train_keys)

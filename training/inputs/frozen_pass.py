@@ -33,7 +33,7 @@ PRECISIONS = {"bfloat16": "bf16"}  # anything else runs in float32
 def pays_to_compile(network: Network, views: int) -> bool:
     """Only x86-64 has been measured. TFX's environment has no OpenVINO."""
     spec = network.spec
-    gigaflops = views * network.family.gigaflops_at(spec.image_size, for_detection=spec.task == "detection")
+    gigaflops = views * network.family.gigaflops_at(spec.image_size, for_detection=spec.has_boxes)
     return gigaflops >= LEAST_GIGAFLOPS and platform.machine() == "x86_64" and find_spec("openvino") is not None
 
 

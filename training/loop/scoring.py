@@ -44,7 +44,7 @@ class Scorer:
         task = TASKS[self.network.spec.task]
         scores = task.score(self.examples, predictions, self.network.spec.labels)
         selects_by = self.network.recipe.selects_by
-        rank = scores.overall[selects_by] if selects_by else scores.rank
+        rank = scores.overall[task.metric_prefix + selects_by] if selects_by else scores.rank
         return Score(rank or 0, {name: scores.overall[name] for name in task.shown_metrics})
 
     def _predictions(self) -> list[Instances]:

@@ -1,15 +1,23 @@
 """The losses of classes."""
 
+from collections.abc import Callable
+from typing import Any
+
 from shardline.models.networks.network import Network, Tensors
 from shardline.models.runtime import keras, tf
+from shardline.tasks import TASKS
 
 LABEL_SMOOTHING = 0.1
 
 Loss = tuple[tf.Tensor, tf.Tensor]  # a sum and the count to divide it by, kept apart so that replicas can add up both
+TaskLoss = Callable[[Any, Tensors, Tensors], Loss]  # from a network, its outputs and the targets
 
 
 def classifier_loss(network: Network, outputs: Tensors, targets: Tensors) -> Loss:
-    losses = cross_entropy(targets["classes"], outputs["logits"])
+    if TASKS[network.spec.task].names_one_class:
+        losses = cross_entropy(targets["classes"], outputs["logits"])
+    else:
+        losses = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(targets["labels"], outputs["logits"]), axis=-1)
     return tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)
 
 

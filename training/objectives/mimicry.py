@@ -1,16 +1,13 @@
 """A student's loss: its task's, and how far its features point away from the teacher's."""
 
-from collections.abc import Callable
 from typing import Any
 
 from shardline.models.networks.network import Tensors
 from shardline.models.runtime import tf
-from shardline.training.objectives.losses import Loss
+from shardline.training.objectives.losses import Loss, TaskLoss
 from shardline.training.targets.taught import TEACHER
 
 MIMICRY_WEIGHT = 4.0
-
-TaskLoss = Callable[[Any, Tensors, Tensors], Loss]
 
 
 def with_mimicry(task_loss: TaskLoss) -> TaskLoss:

@@ -32,22 +32,28 @@ class BoxTargets(Targets):
         for key in [*CORNERS, DIFFICULT, CROWD, CLASS]
     }
     repeat_edges = False  # smeared edges could look like objects that have no box
+    columns: ClassVar[tuple[str, ...]] = ("boxes", "classes")  # the targets that have a row for each object
 
     network: Detector
 
-    def parse(self, record: Tensors, extent: tf.Tensor) -> Tensors:
+    def _objects(self, record: Tensors, extent: tf.Tensor) -> Tensors:
         boxes = tf.stack([record[key] for key in CORNERS], axis=-1) * tf.tile(extent, [2])
         classes = tf.where(record[DIFFICULT] + record[CROWD] > 0, IGNORED, self._class_indices(record[CLASS]))
-        missing = tf.maximum(1 - tf.size(classes), 0)  # an image without boxes gets one of padding
-        return {
-            "boxes": tf.ensure_shape(tf.pad(boxes, [[0, missing], [0, 0]]), [None, 4]),
-            "classes": tf.ensure_shape(tf.pad(classes, [[0, missing]], constant_values=PADDING), [None]),
-        }
+        return {"boxes": boxes, "classes": classes}
+
+    def parse(self, record: Tensors, extent: tf.Tensor) -> Tensors:
+        objects = self._objects(record, extent)
+        missing = tf.maximum(1 - tf.size(objects["classes"]), 0)  # an image without boxes gets one of padding
+        return {name: _padded(name, column, 0, missing) for name, column in objects.items()}
 
     def move(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
         transform = _transform_ellipses if self.network.turns_boxes_as_ellipses else _transform
         region = tf.constant([0, 0, *self.network.spec.image_size], tf.float32)
-        return cut_targets(transform(targets["boxes"], matrices), targets["classes"], region)
+        return targets | cut_targets(transform(targets["boxes"], matrices), targets["classes"], region)
+
+    def shift(self, objects: Tensors, down_and_across: tf.Tensor) -> Tensors:
+        """A batch's `columns`, after each image was moved by its own number of pixels."""
+        return objects | {"boxes": objects["boxes"] + tf.tile(down_and_across, [1, 2])[:, None]}
 
     def in_batches(self, examples: tf.data.Dataset, size: int, drop_remainder: bool = True) -> tf.data.Dataset:
         fillers = tf.nest.map_structure(lambda spec: tf.zeros([], spec.dtype), examples.element_spec)
@@ -55,39 +61,50 @@ class BoxTargets(Targets):
         return examples.padded_batch(size, padding_values=fillers, drop_remainder=drop_remainder)
 
     def signature(self, batch: Batch) -> Batch:
-        images = len(batch["extents"])
-        targets = {"boxes": tf.TensorSpec([images, None, 4]), "classes": tf.TensorSpec([images, None], tf.int32)}
-        return super().signature(batch) | {"targets": targets}
+        signature = super().signature(batch)
+        for name in self.columns:
+            images, _, *row = batch["targets"][name].shape
+            signature["targets"][name] = tf.TensorSpec([images, None, *row], signature["targets"][name].dtype)
+        return signature
 
     def pad(self, batch: Batch, room: int) -> Batch:
-        targets = batch["targets"]
-        shape = [batch["extents"].shape[0], room]
+        targets = dict(batch["targets"])
         missing = room - tf.shape(targets["classes"])[1]
-        boxes = tf.pad(targets["boxes"], [[0, 0], [0, missing], [0, 0]])
-        classes = tf.pad(targets["classes"], [[0, 0], [0, missing]], constant_values=PADDING)
-        padded = {"boxes": tf.ensure_shape(boxes, [*shape, 4]), "classes": tf.ensure_shape(classes, shape)}
-        return batch | {"targets": targets | padded}
+        for name in targets.keys() & self.columns:
+            shape = [batch["extents"].shape[0], room, *targets[name].shape[2:]]
+            targets[name] = tf.ensure_shape(_padded(name, targets[name], 1, missing), shape)
+        return batch | {"targets": targets}
 
     def in_memory(self, batches: Iterable[dict[str, np.ndarray]]) -> LookUp:
         """End to end, without their padding."""
         parts = []
         for batch in batches:
             is_real = batch["classes"] != PADDING
-            parts.append((batch["boxes"][is_real], batch["classes"][is_real], is_real.sum(axis=1)))
-        all_boxes, all_classes, counts = map(np.concatenate, zip(*parts, strict=True))
+            parts.append((is_real.sum(axis=1), *(batch[name][is_real] for name in self.columns)))
+        counts, *columns = map(np.concatenate, zip(*parts, strict=True))
         starts = np.cumsum(counts) - counts
 
         def look_up(images: list[int]) -> Tensors:
             places = np.arange(max(counts[images].max(), 1))
             is_real = places < counts[images, None]
             rows = (starts[images, None] + places)[is_real]
-            boxes = np.zeros((*is_real.shape, 4), np.float32)
-            classes = np.full(is_real.shape, PADDING, np.int32)
-            boxes[is_real] = all_boxes[rows]
-            classes[is_real] = all_classes[rows]
-            return {"boxes": boxes, "classes": classes}
+            targets = {}
+            for name, column in zip(self.columns, columns, strict=True):
+                targets[name] = np.full((*is_real.shape, *column.shape[1:]), _filler(name), column.dtype)
+                targets[name][is_real] = column[rows]
+            return targets
 
         return look_up
+
+
+def _filler(name: str) -> int:
+    return PADDING if name == "classes" else 0
+
+
+def _padded(name: str, column: tf.Tensor, axis: int, rows: tf.Tensor) -> tf.Tensor:
+    paddings = [[0, rows if own == axis else 0] for own in range(column.shape.rank)]
+    shape = [None if own == axis else length for own, length in enumerate(column.shape)]
+    return tf.ensure_shape(tf.pad(column, paddings, constant_values=_filler(name)), shape)
 
 
 def cut_targets(boxes: tf.Tensor, classes: tf.Tensor, region: tf.Tensor) -> Tensors:

@@ -1,42 +1,36 @@
 """A student's targets: its task's, and the "teacher"'s features of the plain image, which move with the image."""
 
 import math
-from typing import Any, ClassVar
+from functools import cache
 
 import numpy as np
 
-from shardline.models.networks.network import Network, Tensors
+from shardline.models.networks.network import Tensors
 from shardline.models.networks.student import LEVEL, taught_shape
 from shardline.models.runtime import tf
-from shardline.training.targets.classification import ClassTargets
-from shardline.training.targets.detection import BoxTargets
+from shardline.training.targets.targets import Targets
 
 TEACHER = "teacher"
 TEACHER_KEY = "image/teacher/features"  # in a record: the bytes of an int8 array in `taught_shape`
 _FEATURE = {TEACHER_KEY: tf.io.FixedLenFeature([], tf.string, default_value="")}  # eval images have none
 
 
-def _parsed(network: Network, record: Tensors) -> Tensors:
-    shape = taught_shape(network.spec.task, network.spec.image_size)
-    values = tf.io.decode_raw(record[TEACHER_KEY], tf.int8, fixed_length=math.prod(shape))
-    return {TEACHER: tf.reshape(values, shape)}
-
-
-class TaughtClassTargets(ClassTargets):
-    record_features: ClassVar[dict[str, Any]] = ClassTargets.record_features | _FEATURE
+class Taught(Targets):
+    """Goes before a task's own targets, as a base class."""
 
     def parse(self, record: Tensors, extent: tf.Tensor) -> Tensors:
-        return super().parse(record, extent) | _parsed(self.network, record)
-
-
-class TaughtBoxTargets(BoxTargets):
-    record_features: ClassVar[dict[str, Any]] = BoxTargets.record_features | _FEATURE
-
-    def parse(self, record: Tensors, extent: tf.Tensor) -> Tensors:
-        return super().parse(record, extent) | _parsed(self.network, record)
+        shape = taught_shape(self.network.spec.task, self.network.spec.image_size)
+        values = tf.io.decode_raw(record[TEACHER_KEY], tf.int8, fixed_length=math.prod(shape))
+        return super().parse(record, extent) | {TEACHER: tf.reshape(values, shape)}  # type: ignore[safe-super]
 
     def move(self, targets: Tensors, matrices: tf.Tensor) -> Tensors:
-        return super().move(targets, matrices) | {TEACHER: _moved(targets[TEACHER], matrices)}
+        moved = super().move(targets, matrices)
+        return moved | {TEACHER: _moved(targets[TEACHER], matrices)} if self.network.spec.has_boxes else moved
+
+
+@cache
+def with_teacher(own: type[Targets]) -> type[Targets]:
+    return type(f"Taught{own.__name__}", (Taught, own), {"record_features": own.record_features | _FEATURE})
 
 
 def _moved(maps: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:

@@ -4,16 +4,26 @@ from shardline.models.runtime import tf
 
 
 def cut_crops(images: tf.Tensor, boxes: tf.Tensor, side: int, reach: float = 1.0) -> tf.Tensor:
-    """The square around each of [batch, box, 4], as float32 [batch × box, side, side, 3].
+    """The square around each of [batch, box, 4] boxes in pixels, as float32 [batch × box, side, side, channel].
 
     The square is `reach` times the box's longer side. Beyond the image, the edge is repeated.
     """
+    starts, ends = tf.split(boxes, 2, axis=-1)
+    length = reach * tf.reduce_max(ends - starts, axis=-1, keepdims=True)
+    return _cut(images, (starts + ends) / 2, tf.concat([length, length], axis=-1), side)
+
+
+def cut_boxes(maps: tf.Tensor, boxes: tf.Tensor, side: int) -> tf.Tensor:
+    """The same for just what is inside each box, which is in 0–1 of the maps."""
+    starts, ends = tf.split(boxes * [float(length) for length in maps.shape[1:3].as_list() * 2], 2, axis=-1)
+    return _cut(maps, (starts + ends) / 2, ends - starts, side)
+
+
+def _cut(images: tf.Tensor, centres: tf.Tensor, lengths: tf.Tensor, side: int) -> tf.Tensor:
     _, height, width, channels = images.shape
-    top, left, bottom, right = tf.split(boxes, 4, axis=-1)
-    length = reach * tf.maximum(bottom - top, right - left)
-    rows_of_all = (boxes.shape[1] or tf.shape(boxes)[1]) * side
-    rows = tf.reshape(_resampling((top + bottom) / 2, length, side, height), [-1, rows_of_all, height])
-    columns = tf.reshape(_resampling((left + right) / 2, length, side, width), [-1, side, width])
+    rows_of_all = (centres.shape[1] or tf.shape(centres)[1]) * side
+    rows = tf.reshape(_resampling(centres[..., 0], lengths[..., 0], side, height), [-1, rows_of_all, height])
+    columns = tf.reshape(_resampling(centres[..., 1], lengths[..., 1], side, width), [-1, side, width])
 
     strips = rows @ tf.reshape(tf.cast(images, tf.float32), [-1, height, width * channels])
     strips = tf.transpose(tf.reshape(strips, [-1, side, width, channels]), [0, 2, 1, 3])

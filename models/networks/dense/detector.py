@@ -8,6 +8,7 @@ import numpy as np
 from shardline.models.networks import boxes as box_ops
 from shardline.models.networks.dense import edges
 from shardline.models.networks.dense.distances import Bins, Distances
+from shardline.models.networks.dense.masks import MASK_MAP, build_mask_head, mask_logits, mask_map
 from shardline.models.networks.dense.pyramid import (
     PIXELS,
     ChannelDropout,
@@ -20,8 +21,11 @@ from shardline.models.networks.dense.pyramid import (
 from shardline.models.networks.detector import Detector, by_candidate
 from shardline.models.networks.network import Tensors
 from shardline.models.runtime import keras, tf
+from shardline.tasks import TASKS
+from shardline.tasks.segmentation.task import MASK_SIDE, MASKS
 
 INITIAL_SCORE = 0.01
+LEAST_SCORE_WITH_MASK = 0.05  # each detection takes a pass of the mask head
 OUTWARDS = np.array([-1, -1, 1, 1], np.float32)  # at a box's top, left, bottom and right edge
 LEAST_SIDE = 0.1  # cells
 SHORTCUT_GAIN = 0.1  # it has many inputs, so at the full learning rate each step would swing the logits
@@ -33,6 +37,7 @@ class DenseDetector(Detector):
     tightens_boxes = True
     fits_eight_bits = False  # they are too few to measure overlaps and to place edges
     turns_boxes_as_ellipses = True
+    mask_head: keras.Model | None = None
 
     @property
     def _scores_per_cell(self) -> int:
@@ -80,7 +85,12 @@ class DenseDetector(Detector):
             distances[level] = regressor(box_head(values) if pyramid.box_layers else x)
         edge_finder = keras.layers.Conv2D(edges.CHANNELS, 3, padding="same", kernel_initializer="zeros")
         edge_map = edge_finder(maps[str(numbers[0])])
-        return [keras.Model(inputs, {"logits": logits, "distances": distances, "edges": edge_map})]
+        outputs = {"logits": logits, "distances": distances, "edges": edge_map}
+        if not TASKS[self.spec.task].has_masks:
+            return [keras.Model(inputs, outputs)]
+        self.least_score = LEAST_SCORE_WITH_MASK
+        self.mask_head = build_mask_head(self.dtype)
+        return [keras.Model(inputs, outputs | {MASK_MAP: mask_map(maps[str(numbers[0])])}), self.mask_head]
 
     @property
     def class_variables(self) -> list[tf.Variable]:
@@ -92,7 +102,8 @@ class DenseDetector(Detector):
 
     @property
     def hidden_kernels(self) -> list[tf.Variable]:
-        convolutions = [layer for layer in self.top[0].layers if isinstance(layer, keras.layers.Conv2D)]
+        layers = self.top[0].layers + (self.mask_head.layers if self.mask_head else [])
+        convolutions = [layer for layer in layers if isinstance(layer, keras.layers.Conv2D)]
         return [layer.kernel for layer in convolutions if not layer.use_bias]
 
     def _reduce(self, maps: Tensors, pixels: tf.Tensor) -> Tensors:
@@ -101,11 +112,31 @@ class DenseDetector(Detector):
     def outputs(self, features: Tensors, training: bool = False) -> Tensors:
         features = {name: tf.cast(values, self.dtype) for name, values in features.items()}
         maps = self.top[0](features, training=training)
-        return {
+        for_masks = {MASK_MAP: maps[MASK_MAP], PIXELS: features[PIXELS]} if self.mask_head else {}
+        return for_masks | {
             "logits": by_candidate(maps["logits"], self._scores_per_cell),
             "distances": by_candidate(maps["distances"], self.distances.channels),
             "edges": tf.cast(maps["edges"], tf.float32),
         }
+
+    def predictions(self, outputs: Tensors, extents: tf.Tensor) -> Tensors:
+        found = super().predictions(outputs, extents)
+        if not self.mask_head:
+            return found
+        room = self.spec.max_detections
+        filled = tf.maximum(tf.reduce_max(found["num_detections"]), 1)
+        boxes = found["detection_boxes"][:, :filled] * tf.tile(extents, [1, 2])[:, None] / self.canvas
+        masks = tf.reshape(self._masks(outputs, boxes), [-1, filled, MASK_SIDE**2])
+        masks *= tf.sequence_mask(found["num_detections"], filled, tf.float32)[..., None]
+        padded = tf.pad(masks, [[0, 0], [0, room - filled], [0, 0]])
+        return found | {MASKS: tf.reshape(padded, [-1, room, MASK_SIDE, MASK_SIDE])}
+
+    def lite_predictions(self, outputs: Tensors) -> Tensors:
+        found = super().lite_predictions(outputs)
+        return found | {MASKS: self._masks(outputs, found["detection_boxes"])[None]} if self.mask_head else found
+
+    def _masks(self, outputs: Tensors, boxes: tf.Tensor) -> tf.Tensor:
+        return tf.sigmoid(mask_logits(self.mask_head, outputs, boxes))
 
     def boxes(self, outputs: Tensors) -> tf.Tensor:
         return _in_order(self.raw_boxes(outputs))

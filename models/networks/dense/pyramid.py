@@ -30,9 +30,9 @@ def cell_centres(levels: list[Level]) -> np.ndarray:
 def build_pyramid(backbone_maps: dict[int, tf.Tensor], pixels: tf.Tensor, numbers: range, shape: Pyramid) -> Tensors:
     """Finest level first. Levels that the backbone lacks are made from its others, and from the pixels."""
     filters = shape.filters
-    sideways = {number: _normalise(_convolve(values, filters, 1)) for number, values in backbone_maps.items()}
+    sideways = {number: _normalise(convolve(values, filters, 1)) for number, values in backbone_maps.items()}
     for number in range(max(sideways) + 1, numbers[-1] + 1):
-        sideways[number] = _normalise(_convolve(sideways[number - 1], filters, 3, stride=2))
+        sideways[number] = _normalise(convolve(sideways[number - 1], filters, 3, stride=2))
     if shape.pools_context:
         sideways[numbers[-1]] = _with_context(sideways[numbers[-1]])
     detail = _detail(pixels, numbers[0], shape)
@@ -51,21 +51,21 @@ def build_pyramid(backbone_maps: dict[int, tf.Tensor], pixels: tf.Tensor, number
         maps[str(number)] = x
     if shape.bottom_up:
         for number in numbers[1:]:
-            finer = activate(_convolve(maps[str(number - 1)], filters, 3, stride=2))
+            finer = activate(convolve(maps[str(number - 1)], filters, 3, stride=2))
             maps[str(number)] = _residual(keras.layers.Add()([maps[str(number)], finer]))
     return dict(reversed(maps.items()))
 
 
 def _detail(pixels: tf.Tensor, number: int, shape: Pyramid) -> tf.Tensor:
     """What the pixels add to the level of this number."""
-    x = activate(_convolve(pixels, DETAIL_FILTERS, 3, stride=2))
+    x = activate(convolve(pixels, DETAIL_FILTERS, 3, stride=2))
     for _ in range(shape.detail_layers):
-        x = activate(_convolve(x, DETAIL_FILTERS, 3))
+        x = activate(convolve(x, DETAIL_FILTERS, 3))
     for _ in range(FINEST_LEVEL, number):
-        x = activate(_convolve(x, 2 * DETAIL_FILTERS, 3, stride=2))
-    x = _convolve(x, shape.filters, 3, stride=2)
+        x = activate(convolve(x, 2 * DETAIL_FILTERS, 3, stride=2))
+    x = convolve(x, shape.filters, 3, stride=2)
     for _ in range(shape.detail_layers):
-        x = _convolve(activate(x), shape.filters, 3)
+        x = convolve(activate(x), shape.filters, 3)
     return _normalise(x)
 
 
@@ -74,11 +74,11 @@ def _with_context(x: tf.Tensor) -> tf.Tensor:
     pooled = [keras.layers.ReLU()(x)]
     for _ in range(CONTEXT_POOLS):
         pooled.append(keras.layers.MaxPooling2D(5, strides=1, padding="same")(pooled[-1]))
-    return _normalise(_convolve(keras.layers.Concatenate()(pooled), x.shape[-1], 1))
+    return _normalise(convolve(keras.layers.Concatenate()(pooled), x.shape[-1], 1))
 
 
 def _residual(x: tf.Tensor) -> tf.Tensor:
-    return keras.layers.Add()([x, activate(_convolve(x, x.shape[-1], 3))])
+    return keras.layers.Add()([x, activate(convolve(x, x.shape[-1], 3))])
 
 
 def on_level(values: tf.Tensor, own_number: int, number: int) -> tf.Tensor:
@@ -111,5 +111,5 @@ def _normalise(x: tf.Tensor) -> tf.Tensor:
     return keras.layers.BatchNormalization(momentum=NORM_MOMENTUM)(x)
 
 
-def _convolve(x: tf.Tensor, filters: int, kernel: int, stride: int = 1) -> tf.Tensor:
+def convolve(x: tf.Tensor, filters: int, kernel: int, stride: int = 1) -> tf.Tensor:
     return keras.layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)

@@ -72,7 +72,7 @@ def expected_prediction(network, image):
         return network.predictions(network.outputs(network.features(pixels)), extents)
 
     if spec.tiling:
-        outputs = detect_in_tiles(tf.constant(image), spec, predict)
+        outputs = detect_in_tiles(tf.constant(image), spec, predict, {})
         return TASKS[network.spec.task].read_outputs({name: values[None] for name, values in outputs.items()})[0]
     pixels, extent = prepare(tf.constant(image), resize_for(spec.task, spec.image_size))
     return TASKS[network.spec.task].read_outputs(predict(pixels[None], extent[None]))[0]

@@ -46,7 +46,7 @@ def assert_found_once(shape, objects, tiling=TILING, tolerance=2.5):
     for class_id, top, left, bottom, right in objects:
         pixels[top:bottom, left:right, class_id - 1] = 255
     spec = spec_of(size=(64, 64), tiling=tiling, max_merged_detections=MOST)
-    outputs = detect_in_tiles(tf.constant(pixels), spec, find_colours)
+    outputs = detect_in_tiles(tf.constant(pixels), spec, find_colours, {})
     assert outputs["detection_boxes"].shape == (MOST, 4)
     assert outputs["num_detections"] == np.count_nonzero(outputs["detection_classes"]) == len(objects)
     boxes = outputs["detection_boxes"].numpy() * np.tile(shape, 2)
@@ -101,11 +101,11 @@ def test_an_image_with_too_many_tiles_is_refused_before_the_network_runs(allowed
     spec = spec_of(size=(64, 64), tiling=TILING, max_merged_detections=MOST)
     TILING.check_size(*allowed)
     with pytest.raises(Reached):
-        detect_in_tiles(tf.zeros([*allowed, 3], tf.uint8), spec, network)
+        detect_in_tiles(tf.zeros([*allowed, 3], tf.uint8), spec, network, {})
     with pytest.raises(UnreadableImage, match="tiles of 128 px"):
         TILING.check_size(*refused)
     with pytest.raises(tf.errors.InvalidArgumentError, match="tiles"):
-        detect_in_tiles(tf.zeros([*refused, 3], tf.uint8), spec, network)
+        detect_in_tiles(tf.zeros([*refused, 3], tf.uint8), spec, network, {})
 
 
 def test_the_smallest_automatic_tiles_cover_the_largest_square_and_a_line_scan():
