@@ -1,4 +1,4 @@
-"""A gallery of images with boxes, which filters by class and kind, and zooms. It can be put into any page.
+"""A gallery of images with boxes and masks, which filters by class and kind, and zooms. It can be put into any page.
 
 The page includes report.css, has `content_security_policy()` as its policy, and holds at most one gallery.
 """
@@ -19,6 +19,7 @@ from shardline.core.images import decode_upright
 from shardline.core.parallel.overlap import in_threads
 from shardline.core.text.display import printable
 from shardline.evaluation.report.rendering import render
+from shardline.evaluation.report.shapes import svg_path
 from shardline.models.sizing import Resize
 from shardline.tasks.review import Mark
 
@@ -28,6 +29,7 @@ LARGE_SIDE = 1200
 USUAL_SIDE = 640
 SQUARE_PIXELS_IN_ALL = 60_000_000  # for the others together
 MOST_IMAGES = 4000  # the entries after these are listed without theirs
+MOST_MASKS = 20_000  # the images after these have only their boxes
 LARGEST_WEBP_SIDE = 320  # WebP halves a small image's bytes, but takes too long for a large one
 QUALITY = 70
 
@@ -56,9 +58,11 @@ def gallery(entries: Sequence[Entry], legend: Mapping[str, str]) -> Markup:
         return _data_url(illustrated[position].example, LARGE_SIDE if position < LARGE_IMAGES else side)
 
     rows = [_row(entry) for entry in entries]
+    masks = 0
     for row, entry, url in zip(rows, illustrated, in_threads(thumbnail, range(len(illustrated))), strict=False):
         row["image"] = url
-        row["marks"] = [_mark_row(mark) for mark in entry.marks]
+        row["marks"] = [_mark_row(mark, with_mask=masks < MOST_MASKS) for mark in entry.marks]
+        masks += sum(mark.mask is not None for mark in entry.marks)
     return render("gallery.html", rows=rows, legend=legend, illustrated=len(illustrated), script=_script())
 
 
@@ -82,8 +86,9 @@ def _row(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _mark_row(mark: Mark) -> list[Any]:
-    return [mark.kind, mark.class_name, mark.text, *(round(corner, 4) for corner in mark.corners)]
+def _mark_row(mark: Mark, with_mask: bool) -> list[Any]:
+    shape = [svg_path(mark.mask, mark.corners)] if mark.mask and with_mask else []
+    return [mark.kind, mark.class_name, mark.text, *(round(corner, 4) for corner in mark.corners), *shape]
 
 
 def _data_url(example: Example, side: int) -> str:

@@ -56,8 +56,8 @@ def write_report(
 ) -> None:
     # Only the first split is shown in detail, so that no one tunes to the mistakes on the test split.
     shown = assessment.splits[0]
-    legend = sections.BOX_LEGEND if assessment.task.has_boxes else {}
-    entries = sections.gallery_entries(shown.review, assessment.task.has_boxes)
+    task = assessment.task
+    entries = sections.gallery_entries(shown.review, task)
     settings = {section: values for section, values in card.settings.items() if section in TRAINING_SECTIONS}
     page = render(
         "report.html",
@@ -70,8 +70,10 @@ def write_report(
         classes=sections.class_rows(assessment, shown),
         weakest_first=len(assessment.labels) > sections.MOST_CLASSES_IN_ORDER,
         curves=sections.precision_recall_chart(assessment.labels, shown.scores),
-        confusion=sections.confusion_table(shown.review),
-        gallery=gallery(entries, legend),
+        # Of an image's several labels, none is taken for another.
+        confusion=sections.confusion_table(shown.review) if task.has_boxes or task.names_one_class else None,
+        gallery=gallery(entries, sections.legend(task)),
+        answer_noun=sections.answer_noun(task),
         listed_mistakes=len(entries),
         training=sections.training_charts(run.model) if run else None,
         findings=_by_action_and_kind(data.findings),

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from shardline.core.text.display import as_typed, counted, figure, printable, rate
 from shardline.evaluation.report import charts
+from shardline.evaluation.report.shapes import svg_path
 
 
 def render(template: str, **values: Any) -> Markup:
@@ -24,5 +25,5 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(as_typed=as_typed, counted=counted, figure=figure, printable=printable, rate=rate)
-    environment.globals["geometry"] = charts
+    environment.globals.update(geometry=charts, svg_path=svg_path)
     return environment

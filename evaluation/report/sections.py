@@ -21,12 +21,6 @@ MOST_CONFUSED_CLASSES = 24
 MOST_FAULTS_NAMED = 4
 MOST_CLASSES_IN_ORDER = 25  # fit a table without scrolling; of more, those that need attention come first
 MOST_FAULTS_AND_MARKS = 300_000  # in the gallery, so that a browser can open the page
-BOX_LEGEND = {
-    "true": "true box, found",
-    "missed": "true box, missed",
-    "right": "right prediction",
-    "wrong": "wrong prediction",
-}
 
 
 @dataclass(frozen=True)
@@ -54,6 +48,17 @@ class ConfusionRow:
 class ConfusionTable:
     rows: list[ConfusionRow]  # the columns come in the same order
     left_out: int  # how many classes did not fit
+
+
+def answer_noun(task: Task) -> str:
+    """What one of a model's answers is called."""
+    return "mask" if task.has_masks else "box" if task.has_boxes else "label"
+
+
+def legend(task: Task) -> dict[str, str]:
+    noun = answer_noun(task)
+    truths = {"true": f"true {noun}, found", "missed": f"true {noun}, missed"}
+    return truths | {"right": "right prediction", "wrong": "wrong prediction"} if task.has_boxes else {}
 
 
 def class_rows(assessment: Assessment, shown: SplitAssessment) -> list[ClassRow]:
@@ -121,14 +126,14 @@ def training_charts(model: TrainerManifest) -> dict[str, Chart | None]:
     return {"loss": line_chart(losses, "step"), "score": line_chart(scores, "step", y_most=1, dots=True)}
 
 
-def gallery_entries(review: Review, has_boxes: bool) -> list[Entry]:
+def gallery_entries(review: Review, task: Task) -> list[Entry]:
     """The worst mistakes, as many as fit."""
     entries: list[Entry] = []
     size = 0
     for image in review.mistakes:
         faults = review.faults(image)
         marks = review.marks(image) if len(entries) < MOST_IMAGES else []
-        caption = _box_caption(faults) if has_boxes else _class_caption(faults[0])
+        caption = _class_caption(faults[0]) if task.names_one_class else _caption(faults)
         entries.append(Entry(review.examples[image], caption, _topics(faults, review.confident_score), marks))
         size += len(faults) + len(marks)
         if size >= MOST_FAULTS_AND_MARKS:
@@ -150,8 +155,8 @@ def _class_caption(fault: Fault) -> str:
     return f"{fault.truth}, taken for {fault.answer} at {fault.score:.2f}"
 
 
-def _box_caption(faults: list[Fault]) -> str:
-    """It names the classes, which the boxes do only once the image is zoomed, with the highest score of each kind."""
+def _caption(faults: list[Fault]) -> str:
+    """It names the classes, which any boxes do only once the image is zoomed, with the highest score of each kind."""
     counts = Counter(_describe(fault) for fault in faults)
     highest = {_describe(fault): fault.score for fault in sorted(faults, key=lambda fault: fault.score)}
     named = counts.most_common(MOST_FAULTS_NAMED)

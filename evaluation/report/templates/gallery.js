@@ -18,16 +18,27 @@ const thumbnails = new ResizeObserver((resized) => {
   }
 });
 
+// `path` is from shapes.py, and is stretched over its box.
+function shape(path) {
+  const [svg, outline] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("viewBox", "0 0 99 99");
+  svg.setAttribute("preserveAspectRatio", "none");
+  outline.setAttribute("d", path);
+  svg.append(outline);
+  return svg;
+}
+
 function imageWithBoxes(entry) {
   const frame = element("span", { className: "image" });
   frame.style.setProperty("--aspect", entry.aspect);
   frame.append(element("img", { src: entry.image, alt: entry.name, draggable: false }));
   const chosenClass = byId("class-filter").value;
-  for (const [kind, className, text, ymin, xmin, ymax, xmax] of entry.marks) {
+  for (const [kind, className, text, ymin, xmin, ymax, xmax, path] of entry.marks) {
     const box = element("b", { className: kind, title: text });
     box.dataset.score = text.slice(className.length).trim();
     box.toggleAttribute("data-faded", Boolean(chosenClass) && className !== chosenClass);
     box.style.inset = [ymin, 1 - xmax, 1 - ymax, xmin].map((share) => `${100 * share}%`).join(" ");
+    if (path) box.append(shape(path));
     frame.append(box);
   }
   return frame;
