@@ -26,8 +26,11 @@ batches = session.run(None, {"image": np.asarray(image)[np.newaxis]})
 outputs = {output.name: batch[0] for output, batch in zip(session.get_outputs(), batches, strict=True)}
 
 if "probabilities" in outputs:
-    class_id = outputs["probabilities"].argmax()
-    print(labels[str(class_id)], f"{outputs['probabilities'][class_id]:.3f}")
+    scores = outputs["probabilities"]
+    # Only a model that gives an image several labels has thresholds for them.
+    found = [int(key) for key in thresholds if scores[int(key)] >= thresholds[key]] if thresholds else [scores.argmax()]
+    for class_id in found:
+        print(labels[str(class_id)], f"{scores[class_id]:.3f}")
 else:
     for row in range(outputs["num_detections"]):
         class_id = str(outputs["detection_classes"][row])

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from shardline.core.data.instances import Instances
+from shardline.core.data.masks import BoxMask
 from shardline.inference.counting import Counts
 from shardline.inference.fonts import Run, load_font, runs_of
 from shardline.inference.tags import Rectangle, TagLayout
@@ -15,6 +16,7 @@ from shardline.tasks.review import caption
 
 COLOURS = ("#4269d0", "#e8590c", "#2b8a3e", "#d6336c", "#8e44d9", "#0c8599", "#9c6b4e", "#b08800", "#c92a2a", "#495057")
 LINE_COLOUR = "#ffd43b"
+MASK_OPACITY = 90  # of 255
 SMALLEST_FONT = 10
 LINES_ACROSS_A_BOX = 8  # a small box gets a thinner line
 LONGEST_SHAPE = 4  # a strip that is longer than this for its breadth gets no larger letters and lines
@@ -23,7 +25,7 @@ LONGEST_SHAPE = 4  # a strip that is longer than this for its breadth gets no la
 def draw_answers(
     pixels: np.ndarray, answers: Instances, labels: Sequence[str], counts: Counts | None = None
 ) -> Image.Image:
-    """A copy of the image with each answer's box and tag. An answer about the whole image is tagged in the corner.
+    """A copy of the image with each answer's mask, box and tag. Answers about the whole image go in the corner.
 
     `labels` names each answer. A tag that would hide a box is made smaller, and then left out: the colour still tells
     the class. A tracked video's `counts` go in the corner.
@@ -33,9 +35,11 @@ def draw_answers(
     track_ids = [None] * len(answers) if answers.track_ids is None else answers.track_ids.tolist()
     tags = list(map(_Tag, labels, answers.classes.tolist(), answers.scores.tolist(), track_ids))
     if answers.boxes is None:
-        for tag in reversed(tags):
-            painter.write_in_corner([(tag.caption, tag.colour)])
+        painter.write_in_corner((tag.caption, tag.colour) for tag in tags)
         return painter.image
+    if answers.masks is not None:
+        for tag, mask in zip(reversed(tags), answers.masks[::-1], strict=True):
+            painter.draw_mask(mask, tag.colour)
     boxed = list(zip(tags, map(painter.outline_of, answers.boxes.tolist()), strict=True))
     layout = TagLayout(*painter.image.size, [outline.outer_edge for _, outline in boxed])
     for tag, outline in reversed(boxed):  # the best ends up on top
@@ -99,6 +103,16 @@ class _Painter:
         left, top, right, bottom = outline.outer_edge
         pixels = (max(left, 0), max(top, 0), min(right, self.image.width) - 1, min(bottom, self.image.height) - 1)
         self.canvas.rectangle(pixels, outline=colour, width=outline.width)
+
+    def draw_mask(self, mask: BoxMask, colour: str) -> None:
+        """A tint with a solid edge. Only the pixels in its box are touched."""
+        (top, left, _, _), inside = mask.in_pixels((self.image.height, self.image.width))
+        step = max(1, min(self.line_width, min(inside.shape) // (2 * LINES_ACROSS_A_BOX)))
+        padded = np.pad(inside, step)
+        across, down = padded[step:-step], padded[:, step:-step]
+        is_deep = across[:, : -2 * step] & across[:, 2 * step :] & down[: -2 * step] & down[2 * step :]
+        opacity = inside * (np.uint8(255) - is_deep * np.uint8(255 - MASK_OPACITY))
+        self.image.paste(colour, (left, top), Image.fromarray(opacity))
 
     def tag_box(self, tag: _Tag, box: Rectangle, layout: TagLayout) -> None:
         choices = [(tag.caption, self.small_font_size), (tag.shortest, self.small_font_size)]

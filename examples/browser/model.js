@@ -17,8 +17,11 @@ export async function load(address) {
     const outputs = await session.run({ image: new ort.Tensor("uint8", rgb, [1, height, width, 3]) });
 
     if (outputs.probabilities) {
-      const score = Math.max(...outputs.probabilities.data);
-      return [{ label: labels[outputs.probabilities.data.indexOf(score)], score }];
+      const scores = outputs.probabilities.data;
+      // Only a model that gives an image several labels has thresholds for them.
+      const keys = Object.keys(thresholds);
+      const ids = keys.length ? keys.filter((id) => scores[id] >= thresholds[id]) : [scores.indexOf(Math.max(...scores))];
+      return ids.map((id) => ({ label: labels[id], score: scores[id] }));
     }
     const found = [];
     for (let row = 0; row < outputs.num_detections.data[0]; row++) {

@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
+from PIL import ImageColor
+from square_finder import square
+from wary_finder import CORNER, WaryFinder
 
+import shardline
 from shardline.core.data.instances import Instances
-from shardline.inference.drawing import draw_answers
+from shardline.core.data.masks import BoxMask, mask_column
+from shardline.inference.drawing import COLOURS, draw_answers
 from shardline.tasks.classification.task import from_probabilities
 
 
@@ -43,3 +48,27 @@ def test_a_box_without_area_and_an_answer_without_a_box_are_drawn():
 @pytest.mark.parametrize("box", [(100, 120, 140, 80), (410, 10, 450, 50), (-50, -50, -10, -10)])
 def test_a_box_that_is_upside_down_or_off_the_image_is_still_drawn(box):
     assert painted([box]).any()
+
+
+def test_a_mask_is_tinted_inside_a_solid_edge_and_the_rest_of_its_box_is_left_alone():
+    pixels = square(height=480, width=640)
+    found = shardline.Model(WaryFinder(task="segmentation")).predict(pixels)
+    drawn = np.asarray(found.draw())
+    inner_box = np.s_[120:360, 80:320]
+    np.testing.assert_array_equal((drawn != pixels).any(axis=2)[inner_box], found.masks[0][inner_box])
+    colour = ImageColor.getrgb(COLOURS[2])
+    assert tuple(drawn[240, 260]) == colour != tuple(drawn[260, 260])
+
+
+@pytest.mark.parametrize("box", [(1, 1, 1, 1), (0.5, 0.5, 0.501, 0.501), (0.6, 0.6, 0.2, 0.2), (-1, -1, 2, 2)])
+def test_a_mask_in_any_box_is_drawn(box):
+    masks = mask_column([BoxMask(box, CORNER.tobytes())])
+    answers = Instances(np.ones(1, int), np.array([box]), np.ones(1), masks=masks)
+    assert draw_answers(np.zeros((100, 100, 3), np.uint8), answers, ["cat"]).getbbox()
+
+
+def test_several_labels_hide_none_of_each_other():
+    answers = from_probabilities(np.array([0.9, 0.8, 0.7]))
+    image = draw_answers(np.zeros((100, 100, 3), np.uint8), answers, 3 * ["cat"])
+    colours = list(dict.fromkeys(map(tuple, np.asarray(image)[:, 0].tolist())))
+    assert colours == [*map(ImageColor.getrgb, COLOURS[:3]), (0, 0, 0)]
