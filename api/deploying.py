@@ -159,8 +159,12 @@ def serve(
     max_mb: int = 32,
     max_megapixels: int = 64,
     allow_origin: str | Sequence[str] | None = None,
+    capture: Location | None = None,
+    capture_mb: int = 1000,
 ) -> None:
     """Serve a model over HTTP until Ctrl-C. The pages of each `allow_origin` may call it from a browser.
+
+    The folder `capture` gets the newest unfamiliar and uncertain images, up to `capture_mb`, for `suggest`.
 
     >>> shardline.serve("shardline-runs/serving/photos", port=8080)
     """
@@ -170,6 +174,18 @@ def serve(
     require_between("--port", port, 0, MAX_PORT)
     require_between("--max-mb", max_mb, 1)
     require_between("--max-megapixels", max_megapixels, 1)
+    require_between("--capture-mb", capture_mb, 1)
     limits = Limits(body_bytes=max_mb * 1_000_000, pixels=max_megapixels * 1_000_000)
     origins = [allow_origin] if isinstance(allow_origin, str) else allow_origin or []
-    run_server(model_location(model), name, host, port, limits, origins, note=lambda line: err.print(printable(line)))
+    folder = os.fspath(capture) if capture else None
+    run_server(
+        model_location(model),
+        name,
+        host,
+        port,
+        limits,
+        origins,
+        folder,
+        capture_mb * 1_000_000,
+        note=lambda line: err.print(printable(line)),
+    )

@@ -27,10 +27,22 @@ def serve(
         list[str] | None,
         typer.Option(metavar="ORIGIN", help="A site whose pages may call it, as https://example.com, or * for all."),
     ] = None,
+    capture: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Keep unfamiliar and uncertain images there, for `suggest`.")
+    ] = None,
+    capture_mb: Annotated[int, typer.Option(min=1, help="Past this many MB of them, the oldest are deleted.")] = 1000,
 ) -> None:
     """Serve a model over HTTP, with TensorFlow Serving's REST routes and a page to try it on."""
     shardline.serve(
-        model, host=host, port=port, name=name, max_mb=max_mb, max_megapixels=max_megapixels, allow_origin=allow_origin
+        model,
+        host=host,
+        port=port,
+        name=name,
+        max_mb=max_mb,
+        max_megapixels=max_megapixels,
+        allow_origin=allow_origin,
+        capture=capture,
+        capture_mb=capture_mb,
     )
 
 

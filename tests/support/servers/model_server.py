@@ -57,9 +57,9 @@ def read_reply(connection):
 
 
 @contextmanager
-def in_thread(versions, name, limits, metrics, origins=()):
+def in_thread(versions, name, limits, metrics, origins=(), capture=None):
     port = free_port()
-    app = make_app(versions, name, limits, metrics, origins)
+    app = make_app(versions, name, limits, metrics, origins, capture)
     server = uvicorn.Server(uvicorn.Config(app, port=port, lifespan="off", ws="none", log_config=None))
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()

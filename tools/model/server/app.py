@@ -21,6 +21,7 @@ from shardline.inference.predicting import result_of
 from shardline.tools.model.predict.predictions import Predictions
 from shardline.tools.model.server import tf_serving
 from shardline.tools.model.server.bodies import Bodies, Refusal
+from shardline.tools.model.server.capture import Capture
 from shardline.tools.model.server.forms import read_upload
 from shardline.tools.model.server.inference import Inference
 from shardline.tools.model.server.limits import Limits
@@ -35,10 +36,15 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def make_app(
-    versions: ModelVersions, name: str, limits: Limits, metrics: Metrics, origins: Sequence[str] = ()
+    versions: ModelVersions,
+    name: str,
+    limits: Limits,
+    metrics: Metrics,
+    origins: Sequence[str] = (),
+    capture: Capture | None = None,
 ) -> ASGIApp:
     """A browser lets the pages of these other `origins` read the answers."""
-    endpoints = _Endpoints(versions, name, limits, metrics)
+    endpoints = _Endpoints(versions, name, limits, metrics, capture)
 
     def route(method: str, path: str, endpoint: Endpoint) -> Route:
         return Route(path, _measured(endpoint, metrics), methods=[method])
@@ -64,13 +70,17 @@ def make_app(
 
 
 class _Endpoints:
-    def __init__(self, versions: ModelVersions, name: str, limits: Limits, metrics: Metrics) -> None:
+    def __init__(
+        self, versions: ModelVersions, name: str, limits: Limits, metrics: Metrics, capture: Capture | None
+    ) -> None:
         self._versions = versions
         self._name = name
         self._metrics = metrics
         self._bodies = Bodies(limits)
-        self._inference = Inference(limits, metrics)
+        self._inference = Inference(limits, metrics, capture)
+        self._captures = capture is not None
         self._parser = ThreadPoolExecutor(1, "parse")  # one at a time, since parsed JSON is many times its size
+        self._mask_encoder = ThreadPoolExecutor(1, "masks")  # a mask can be as large as its image
 
     async def predict(self, request: Request) -> Response:
         async with self._bodies.read(request) as body:
@@ -78,11 +88,14 @@ class _Endpoints:
             min_score = _min_score(request.query_params.get("min_score", upload.fields.get("min_score")))
             model = self._versions.current
             predicted = await self._inference.predict(model, upload.files)
-        results = [
-            result_of(model.runtime, prediction, min_score, size, name, file)
-            for name, file, (size, prediction) in zip(upload.names, upload.files, predicted, strict=True)
-        ]
-        return _json(Predictions(model.spec.task, results).to_dict(), model)
+            results = [
+                result_of(model.runtime, prediction, min_score, size, name, file)
+                for name, file, (size, prediction) in zip(upload.names, upload.files, predicted, strict=True)
+            ]
+            done = Predictions(model.spec.task, results)
+            if model.runtime.task.has_masks:
+                return _json(await asyncio.wrap_future(self._mask_encoder.submit(done.to_dict)), model)
+        return _json(done.to_dict(), model)
 
     async def model_predict(self, request: Request) -> Response:
         model = self._requested_model(request)
@@ -116,7 +129,7 @@ class _Endpoints:
         return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def page(self, request: Request) -> Response:
-        return page_response(self._name, self._versions.current)
+        return page_response(self._name, self._versions.current, self._captures)
 
     async def asset(self, path: str, request: Request) -> Response:
         return asset_response(path)

@@ -15,6 +15,7 @@ from shardline.core.data.instances import Instances
 from shardline.core.images import Size, UnreadableImage, decode_pixels, open_image
 from shardline.core.parallel.resources import usable_cores
 from shardline.tools.model.server.batching import Batcher
+from shardline.tools.model.server.capture import Capture
 from shardline.tools.model.server.limits import HELD_IMAGES, STUCK_SECONDS, Limits
 from shardline.tools.model.server.metrics import Metrics
 from shardline.tools.model.server.served import ServedModel
@@ -23,8 +24,9 @@ Result = TypeVar("Result")
 
 
 class Inference:
-    def __init__(self, limits: Limits, metrics: Metrics) -> None:
+    def __init__(self, limits: Limits, metrics: Metrics, capture: Capture | None) -> None:
         self._limits = limits
+        self._capture = capture
         self._batcher = Batcher(metrics.batch_size.observe)
         self._decoders = ThreadPoolExecutor(usable_cores(), "decode")
         self._free_pixels = HELD_IMAGES * limits.pixels
@@ -37,6 +39,10 @@ class Inference:
         async with self._holding(pixels):
             decoded = await asyncio.get_running_loop().run_in_executor(self._decoders, _decode_all, model, images)
             predictions = await asyncio.gather(*(self._batcher.submit(model, image) for image in decoded))
+        for image, prediction in zip(images, predictions, strict=True):
+            is_worth_labelling = model.tally.add(prediction)
+            if is_worth_labelling and self._capture:
+                self._capture.offer(image)
         return [(image.shape[:2], found) for image, found in zip(decoded, predictions, strict=True)]
 
     async def require_health(self, model: ServedModel) -> None:

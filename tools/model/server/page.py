@@ -17,9 +17,11 @@ _HEADERS = {
 }
 
 
-def page_response(name: str, model: ServedModel) -> Response:
+def page_response(name: str, model: ServedModel, captures: bool) -> Response:
     template = Environment(autoescape=True).from_string(_read("page.html"))
-    page = template.render(name=printable(name), version=model.version, task=model.spec.task, colours=",".join(COLOURS))
+    page = template.render(
+        name=printable(name), version=model.version, task=model.spec.task, colours=",".join(COLOURS), captures=captures
+    )
     return Response(page, headers=_HEADERS, media_type="text/html")
 
 

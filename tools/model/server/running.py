@@ -3,11 +3,13 @@
 import gc
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import uvicorn
 
 from shardline.core.errors import bad_input
 from shardline.tools.model.server.app import make_app
+from shardline.tools.model.server.capture import Capture
 from shardline.tools.model.server.limits import Limits
 from shardline.tools.model.server.metrics import Metrics
 from shardline.tools.model.server.origins import as_browsers_send
@@ -25,16 +27,19 @@ def run_server(
     port: int,
     limits: Limits,
     origins: Sequence[str],
+    capture_folder: str | None,
+    capture_bytes: int,
     note: Callable[[str], None],
 ) -> None:
     """The port is taken before the model loads, to fail early, but accepts connections only afterwards."""
     allowed = [as_browsers_send(origin) for origin in origins]
     with _bind(host, port) as listener:
         metrics = Metrics()
+        capture = None if capture_folder is None else Capture(capture_folder, capture_bytes, metrics, note)
         versions = ModelVersions(model, metrics, note)
         name = name or versions.name
         config = uvicorn.Config(
-            make_app(versions, name, limits, metrics, allowed),
+            make_app(versions, name, limits, metrics, allowed, capture),
             lifespan="off",
             ws="none",
             log_level="error",
@@ -46,7 +51,11 @@ def run_server(
         gc.set_threshold(USUAL_GC_THRESHOLD)
         listener.listen(config.backlog)
         note(f"Serving {name}, version {versions.current.version}, at {_address(listener)}")
-        with versions.following():
+        if capture:
+            note(
+                f"Keeping the newest {capture_bytes / 1e6:,g} MB of unfamiliar and uncertain images in {capture_folder}"
+            )
+        with versions.following(), capture or nullcontext():
             uvicorn.Server(config).run([listener])
 
 

@@ -8,6 +8,7 @@ from shardline.core.data.instances import Instances
 from shardline.core.errors import bad_input
 from shardline.core.images import GREY
 from shardline.inference.runtimes.runtime import Runtime
+from shardline.tools.model.server.tally import Tally
 
 
 class ServedModel:
@@ -16,6 +17,7 @@ class ServedModel:
         self.runtime = runtime
         self.spec = runtime.card.spec
         self.version = version
+        self.tally = Tally(runtime, version)
         self.last_run_failed = False
         self.grey_image = np.full((*self.spec.image_size, 3), GREY, np.uint8)
         [prediction] = self.predict([self.grey_image])

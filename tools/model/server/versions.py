@@ -138,7 +138,7 @@ class ModelVersions:
     def _serve(self, model: ServedModel) -> None:
         self.current = model
         self._statuses[model.version] = VersionStatus("END")  # from when it is no longer the current one
-        self._metrics.version.set(model.version)
+        self._metrics.begin(model.tally)
 
 
 def _may_be_arriving(folder: str) -> bool:

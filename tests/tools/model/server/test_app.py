@@ -7,8 +7,11 @@ from model_server import read_reply
 from PIL import ExifTags, Image
 from processes import eventually
 from square_finder import BOX, SCORE, encoded, square
+from wary_finder import WaryFinder, at_night
 
+import shardline
 from shardline.models.tiling import Tiling
+from shardline.tasks.detection.task import OUTPUTS
 from shardline.tools.model.server import bodies, inference
 from shardline.tools.model.server.batching import Batcher
 
@@ -59,6 +62,15 @@ def test_predict_answers_as_the_command_does_for_the_upright_image(start):
     assert reply.json() == {"task": "detection", "images": [image], "skipped": []}
     assert reply.headers["Shardline-Version"] == "1"
     assert labels(client.post("/predict?min_score=0.9", RED)) == []
+
+
+def test_a_segmenters_mask_and_the_unfamiliar_come_as_from_python(start):
+    client = start("segmentation").client
+    [image] = client.post("/predict", encoded(at_night())).json()["images"]
+    assert image == shardline.Model(WaryFinder(task="segmentation")).predict(at_night()).to_dict() | {"file": ""}
+    assert image["unfamiliar"]
+    [row] = client.post("/v1/models/pets:predict", {"instances": [at_night().tolist()]}).json()["predictions"]
+    assert set(row) == {*OUTPUTS, "detection_masks"}
 
 
 def test_each_file_of_a_form_is_answered(start):

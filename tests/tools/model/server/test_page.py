@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from publishing import publish
 from square_finder import encoded, square
 from videos import save_video
+from wary_finder import at_night, both_squares
 
 pytestmark = pytest.mark.heavy
 expect.set_options(timeout=60_000)
@@ -50,6 +51,25 @@ def test_a_dropped_or_chosen_image_shows_its_answer_and_a_bad_one_its_fault(brow
         chooser.value.set_files({"name": "a.tif", "mimeType": "image/tiff", "buffer": encoded(square("blue"), "TIFF")})
         expect(page.locator("#answers .label")).to_have_text("blue")
         expect(page.get_by_role("status")).to_contain_text("cannot show the image")
+
+
+@pytest.mark.parametrize("size", [{}, {"height": 1800, "width": 2400}])
+def test_a_mask_is_tinted_and_an_unfamiliar_image_is_named(browser, start, size):
+    with open_page(browser, start("segmentation", pixels=10**7).client.address) as page:
+        page.evaluate(DROP, ["night.png", list(encoded(at_night(**size)))])
+        expect(page.locator("#unfamiliar")).to_be_visible()
+        tinted = [page.evaluate(COLOUR_AT, at) != [230, 30, 30] for at in ([0.3, 0.3], [0.33, 0.48], [0.33, 0.52])]
+        assert tinted == [True, False, True]
+        assert page.evaluate(COLOUR_AT, [0.3, 0.8]) == [0, 0, 0]
+        page.evaluate(DROP, ["day.png", list(encoded(square()))])
+        expect(page.locator("#unfamiliar")).to_be_hidden()
+
+
+def test_several_labels_stand_below_each_other(browser, start):
+    with open_page(browser, start("multilabel").client.address) as page:
+        page.evaluate(DROP, ["both.png", list(encoded(both_squares()))])
+        expect(page.locator("#answers .label")).to_have_text(["blue", "red"])
+        assert [page.evaluate(COLOUR_AT, [0.002, y]) for y in (0.04, 0.11)] == [[0xE8, 0x59, 0x0C], [0x2B, 0x8A, 0x3E]]
 
 
 def test_the_camera_shows_answers_follows_a_new_version_and_stops(browser, start, root):

@@ -1,6 +1,7 @@
 "use strict";
 
 const VIEW_SIDE = 1200; // the canvas's longer side, in pixels
+const MASK_OPACITY = "73"; // as the end of a colour in hex
 const CAMERA_QUALITY = 0.9;
 const RETRY_MILLISECONDS = 1000;
 
@@ -36,9 +37,9 @@ function show(image, result) {
   if (image) {
     pen.drawImage(image, 0, 0, view.width, view.height);
   }
-  for (const answer of [...result.predictions].reverse()) {
-    drawAnswer(pen, answer); // the best ends up on top
-  }
+  const bestLast = [...result.predictions.entries()].reverse(); // so that it ends up on top
+  bestLast.forEach(([, answer]) => answer.mask && drawMask(pen, answer));
+  bestLast.forEach(([rank, answer]) => drawAnswer(pen, answer, rank));
   view.hidden = false;
   element("hint").hidden = true;
 
@@ -46,12 +47,48 @@ function show(image, result) {
   const found = count === 1 ? "1 answer" : `${count} answers`;
   const notice = image ? "" : " This browser cannot show the image.";
   element("status").textContent = `${count ? found : "Nothing found"} in ${Math.round(result.milliseconds)} ms.${notice}`;
+  element("unfamiliar").hidden = !result.unfamiliar;
   element("error").textContent = "";
   element("version").textContent = result.version;
   element("answers").replaceChildren(...result.predictions.map(listItem));
 }
 
-function drawAnswer(pen, answer) {
+// COCO's form: signed numbers of five bits a character. From the fourth on, each is added to the last but one.
+function runLengths(counts) {
+  const runs = [];
+  let [value, unit] = [0, 1];
+  for (const character of counts) {
+    const bits = character.charCodeAt(0) - 48;
+    value += (bits & 31) * unit;
+    unit *= 32;
+    if (!(bits & 32)) {
+      runs.push(value - (bits & 16 ? unit : 0) + (runs.length > 2 ? runs.at(-2) : 0));
+      [value, unit] = [0, 1];
+    }
+  }
+  return runs;
+}
+
+// The runs go down the image's columns, outside and inside the mask by turns. Each pixel of the view takes the nearest.
+function drawMask(pen, answer) {
+  const [height, width] = answer.mask.size;
+  const across = (column) => Math.round((column * view.width) / width);
+  const down = (row) => Math.round((row * view.height) / height);
+  pen.fillStyle = colourOf(answer) + MASK_OPACITY;
+  let end = 0;
+  runLengths(answer.mask.counts).forEach((length, index) => {
+    const start = end;
+    end += length;
+    for (let column = Math.floor(start / height); index % 2 && column * height < end; column++) {
+      const top = down(Math.max(start - column * height, 0));
+      const bottom = down(Math.min(end - column * height, height));
+      pen.fillRect(across(column), top, across(column + 1) - across(column), bottom - top);
+    }
+  });
+}
+
+// The labels of a whole image stand below each other in its corner.
+function drawAnswer(pen, answer, rank) {
   const [ymin, xmin, ymax, xmax] = answer.box ?? [0, 0, 0, 0];
   const left = xmin * view.width;
   const top = ymin * view.height;
@@ -68,7 +105,7 @@ function drawAnswer(pen, answer) {
   const tagWidth = pen.measureText(caption).width + 2 * margin;
   const tagHeight = 34;
   const tagLeft = Math.max(0, Math.min(left - pen.lineWidth / 2, view.width - tagWidth));
-  const tagTop = Math.max(0, top - tagHeight);
+  const tagTop = answer.box ? Math.max(0, top - tagHeight) : rank * tagHeight;
   pen.fillStyle = colourOf(answer);
   pen.fillRect(tagLeft, tagTop, tagWidth, tagHeight);
   pen.fillStyle = "white";
@@ -88,6 +125,7 @@ function showError(message) {
   view.hidden = true;
   element("hint").hidden = false;
   element("status").textContent = "";
+  element("unfamiliar").hidden = true;
   element("answers").replaceChildren();
   element("error").textContent = message;
 }
