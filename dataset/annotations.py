@@ -13,6 +13,7 @@ import numpy as np
 
 from shardline.core.data.dataset import Finding, TaskName
 from shardline.core.data.instances import NO_OBJECTS, Box, Instances
+from shardline.core.data.masks import RunLengths
 from shardline.core.data.sources import Source
 from shardline.core.data.spool import Spool
 from shardline.core.text.display import printable, quoted
@@ -68,6 +69,7 @@ class Annotated:
     split: str | None = None
     unchecked: bool = False  # a model's pre-labels that no person has saved since
     layout: BoxLayout = "xyxy"  # how its file was taken to state a box
+    masks: int = 0  # how many its file gives, even where they are not kept
 
     def __post_init__(self) -> None:
         if isinstance(self._held, Instances):
@@ -112,7 +114,19 @@ def annotated_in_pixels(
         pixels = (instances.boxes * np.tile(size[::-1], 2).astype(float)).ravel().tolist()
         rounded = [round(value, decimals) for value in pixels]  # NumPy's rounding may end in another digit
         instances = replace(instances, boxes=np.reshape(rounded, (-1, 4)))
+    if instances.masks is not None:
+        instances = Instances.of(_with_mask_in_pixels(box, size, decimals) for box in instances.rows())
     return Annotated(name, source, name, instances, size)
+
+
+def _with_mask_in_pixels(box: Box, size: tuple[int, int], decimals: int) -> Box:
+    """A model's mask becomes polygons, which every tool can edit. The box is theirs, as it will be when read."""
+    if box.mask is None or isinstance(box.mask, RunLengths):
+        return box
+    outline = box.mask.outline(size[::-1]).scaled(*size, decimals)
+    if not outline.polygons:
+        return box._replace(mask=None)
+    return Box.from_xyxy(box.label, outline.bounds, box.difficult, box.crowd)._replace(mask=outline)
 
 
 def label_counts(images: Iterable[Annotated]) -> Counter[str]:
@@ -123,7 +137,7 @@ def label_counts(images: Iterable[Annotated]) -> Counter[str]:
 class Reading:
     """All that a format's reader found."""
 
-    task: TaskName
+    task: TaskName  # never one with masks, since only the checks show whether any are usable
     images: list[Annotated]
     split_origin: str = ""  # set where the reader has given the images their splits
     ids: dict[int, str] = field(default_factory=dict)  # class ids that the data itself fixes

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from shardline.core import storage
-from shardline.core.data.dataset import Example
+from shardline.core.data.dataset import Example, TaskName
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.spool import spooled
 from shardline.core.errors import bad_input
@@ -17,7 +17,7 @@ from shardline.core.text.display import printable, quoted
 from shardline.dataset.annotations import Findings
 from shardline.dataset.checks.checking import Checked, check_files
 from shardline.dataset.checks.class_changes import ClassChanges
-from shardline.dataset.checks.classes import class_key, number_classes
+from shardline.dataset.checks.classes import class_key, number_classes, numbered
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named
 from shardline.dataset.splits.splitting import Part
@@ -40,17 +40,19 @@ def check_several(
     cache: str | None,
     exclude: Collection[str],
     known: LabelMap | None,
+    usual_task: TaskName | None,
 ) -> tuple[Checked, list[Part]]:
     """The joined data, and which of its examples each DATA gave. The order of `locations` changes nothing."""
     _refuse_overlap(locations)
     changes = ClassChanges(settings.classes, readings=len(locations))
     reads: list[_Read] = []
     for name, location in sorted(zip(_names_of(locations), locations, strict=True), key=lambda pair: pair[0] + "/"):
-        files = DataFiles(location, settings, exclude)
+        files = DataFiles(location, settings, exclude, usual_task)
         own_findings = Findings()
         checked = check_files(files, own_findings, progress, cache, known, changes=changes)
         reads.append(_Read(location, name, files.folder, checked, own_findings))
-        if checked.task != reads[0].checked.task:
+        both_have_boxes = TASKS[checked.task].has_boxes and TASKS[reads[0].checked.task].has_boxes
+        if checked.task != reads[0].checked.task and not both_have_boxes:
             cause = f"this is {checked.task} data, but {reads[0].location} is {reads[0].checked.task} data"
             raise bad_input(location, cause, "Give DATA of one task, or choose it with data.task.")
 
@@ -58,7 +60,8 @@ def check_several(
         _refuse_lone_folders(reads)
     labels, ids = _joined_classes(reads, settings, known)
     formats = dict.fromkeys(format for read in reads for format in read.checked.format.split("+"))
-    joined = Checked(reads[0].checked.task, "+".join(formats), labels, [], "")
+    task = max((read.checked.task for read in reads), key=lambda task: TASKS[task].has_masks)
+    joined = Checked(task, "+".join(formats), labels, [], "", masks=sum(read.checked.masks for read in reads))
     used = {example.source.location for read in reads for example in read.checked.examples}
     parts = []
     for read in reads:
@@ -137,7 +140,7 @@ def _add(read: _Read, joined: Checked, ids: dict[str, int], findings: Findings) 
 
     def as_joined(example: Example) -> Example:
         name = f"{read.name}/{example.name}"
-        instances = example.instances.relabelled(new_ids)
+        instances = numbered(example.instances, new_ids)
         return example._replace(name=name, split=split_by_name or example.split, instances=instances)
 
     joined.examples = spooled(chain(joined.examples, map(as_joined, checked.examples)))

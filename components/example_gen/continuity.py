@@ -1,7 +1,7 @@
 """Check new data against earlier runs under the same name, and keep each image in the split that it was given."""
 
 from shardline.core import storage
-from shardline.core.data.dataset import Dataset, Example
+from shardline.core.data.dataset import Dataset, Example, TaskName
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
 from shardline.core.text.display import quoted
@@ -24,6 +24,12 @@ def checked_versions(request: Request, progress: Progress) -> Versions:
         missing = versions.reservation_file(newest)
         progress.note(f"warning: {missing} is missing, so the gate does not compare with version {newest}")
     return versions
+
+
+def earlier_task(request: Request) -> TaskName | None:
+    """A name keeps its task, although new images or a setting that is left out would lead to another."""
+    earlier = NameRecord.read_if_there(request.root.name(request.name, "name.json"))
+    return earlier.task if earlier else None
 
 
 def require_same_kind(request: Request, examples: Examples, versions: Versions) -> None:

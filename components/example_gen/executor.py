@@ -41,6 +41,7 @@ def execute(stage: Stage) -> Examples:
         exclude=[root.location],
         known_labels=versions.labels or None,
         kept_splits=kept,
+        usual_task=continuity.earlier_task(request),
     )
     summary = dataset.summary()
     unlabelled = unlabelled_examples(request, dataset, stage.progress)

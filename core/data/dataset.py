@@ -93,6 +93,7 @@ class DataSummary(BaseModel):
     classes: list[str]
     images: int
     boxes: int
+    masks: int = 0  # that the labels give, whether or not the task learns them
     splits: dict[str, int]
     split_origin: str
     leaked: dict[str, int]
@@ -109,6 +110,7 @@ class Dataset:
     findings: list[Finding] = field(default_factory=list)
     leaked: dict[str, int] = field(default_factory=dict)  # per held-out split: images with a near copy in train
     split_made_here: bool = False  # by this reading, since the data has none of its own. It is not stored
+    masks: int = 0  # as in its summary
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]
@@ -145,6 +147,7 @@ class Dataset:
             classes=list(self.labels.values()),
             images=len(self.examples),
             boxes=sum(len(example.instances.objects.corners) for example in self.examples),
+            masks=self.masks,
             splits={name: counts[name] for name in SPLITS if counts[name]},
             split_origin=self.split_origin,
             leaked=self.leaked,

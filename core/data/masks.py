@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -64,6 +65,20 @@ class Outline(Mask):
     def outline(self, size: Size) -> Self:
         return self
 
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """xmin, ymin, xmax, ymax."""
+        xs, ys = ([value for polygon in self.polygons for value in polygon[axis::2]] for axis in (0, 1))
+        return min(xs), min(ys), max(xs), max(ys)
+
+    def scaled(self, across: float, down: float, decimals: int = 12) -> "Outline":
+        rings = (np.reshape(polygon, (-1, 2)) * (across, down) for polygon in self.polygons)
+        return Outline(tuple(tuple(ring.round(decimals).ravel().tolist()) for ring in rings))
+
+    def as_one_polygon(self) -> list[float]:
+        """Its parts, joined along lines of no width."""
+        return list(reduce(_with_hole, (np.reshape(polygon, (-1, 2)) for polygon in self.polygons)).ravel().tolist())
+
     def _drawn(self, box: Corners, size: Size) -> Rle:
         ymin, xmin, ymax, xmax = box
         scale = np.array([size[1] / (xmax - xmin), size[0] / (ymax - ymin)])
@@ -85,6 +100,12 @@ class RunLengths(Mask):
     def of(cls, pixels: np.ndarray) -> Self:
         rle = coco.encode(np.asfortranarray(pixels, np.uint8))
         return cls((pixels.shape[0], pixels.shape[1]), rle["counts"].decode())
+
+    @property
+    def pixel_bounds(self) -> tuple[float, float, float, float]:
+        """xmin, ymin, xmax, ymax in its own pixels."""
+        left, top, width, height = coco.toBbox(self.run_lengths(self.size)).tolist()
+        return left, top, left + width, top + height
 
     def within(self, box: Corners, size: Size) -> np.ndarray:
         ymin, xmin, ymax, xmax = np.multiply(box, self.size * 2).tolist()

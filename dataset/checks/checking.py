@@ -5,18 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from shardline.core.data.dataset import Dataset, Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.spool import Spool, selected, spooled
 from shardline.core.errors import bad_input
 from shardline.core.progress import Progress
-from shardline.core.text.display import printable
+from shardline.core.text.display import counted, printable
 from shardline.dataset import limits
 from shardline.dataset.annotations import Annotated, Findings, Unusable, unreadable
 from shardline.dataset.checks.class_changes import ClassChanges
-from shardline.dataset.checks.classes import assign_ids, find_label_map, tidy_label
+from shardline.dataset.checks.classes import assign_ids, find_label_map, numbered, tidy_label
 from shardline.dataset.checks.code_tables import name_coded_classes
 from shardline.dataset.checks.conventions import fractional_images, refuse_misread_boxes
 from shardline.dataset.checks.inspection import ImageFacts, inspect_images
+from shardline.dataset.checks.mask_repairs import require_masks
 from shardline.dataset.checks.repairs import note_conversions, upright_instances
 from shardline.dataset.checks.thumbnails import look_of_thumbnail
 from shardline.dataset.files.data_files import DataFiles
@@ -79,10 +81,45 @@ def check_files(
     if emptied := own_splits - {image.split for image in reading.images}:
         raise bad_input(files.data, f"every image of the {min(emptied)} split was skipped", "Repair or replace them.")
 
+    if found.format.labels_are_folders and files.names_one_class is False:
+        reading.images, inspected = _join_copies(reading.images, inspected, findings)
+
     labels, ids = assign_ids(reading, user_map, known, findings)
     examples = spooled(_example(image, facts, ids) for image, facts in zip(reading.images, inspected, strict=True))
     thumbnails = Spool(facts.thumbnail for facts in inspected)
-    return Checked(reading.task, found.name, labels, examples, reading.split_origin, thumbnails=thumbnails)
+    checked = Checked(reading.task, found.name, labels, examples, reading.split_origin, thumbnails=thumbnails)
+    if files.keeps_masks and reading.task == "detection":
+        _settle_masks(files, checked, findings)
+    else:
+        checked.masks = sum(image.masks for image in reading.images)
+    return checked
+
+
+def _settle_masks(files: DataFiles, checked: Checked, findings: Findings) -> None:
+    """It is segmentation if that is asked for, or if there are masks to keep."""
+    checked.masks = sum(box.mask is not None for example in checked.examples for box in example.boxes)
+    if not checked.masks and not files.family:
+        return
+    checked.task = "segmentation"
+    if files.family and not files.settings.more:
+        require_masks(checked, files.data)
+    for example in checked.examples:
+        if bare := sum(box.mask is None and not box.ignored for box in example.boxes):
+            message = f"{counted(bare, 'object')} with only a box, from which no mask is learned or scored"
+            findings.warn("no_mask", example.name, message)
+
+
+def _join_copies(
+    images: list[Annotated], inspected: Sequence[ImageFacts], findings: Findings
+) -> tuple[list[Annotated], Sequence[ImageFacts]]:
+    """The same file in several class folders of one split is one image with all those classes."""
+    firsts: dict[tuple[str | None, str], int] = {}
+    for position, (image, facts) in enumerate(zip(images, inspected, strict=True)):
+        first = images[firsts.setdefault((image.split, facts.md5), position)]
+        if first is not image:
+            first.instances = Instances.of_classes(*first.labels, *image.labels)
+            findings.repaired("joined_copies", image.name, f"is the same file as {first.name}, which gets its class")
+    return [images[position] for position in firsts.values()], selected(inspected, firsts.values())
 
 
 def _usable_images(
@@ -106,7 +143,7 @@ def _usable_images(
 
 
 def _example(image: Annotated, facts: ImageFacts, ids: dict[str, int]) -> Example:
-    instances = image.instances.relabelled(ids)
+    instances = numbered(image.instances, ids)
     example = Example(image.name, image.source, facts.md5, facts.height, facts.width, image.split or "", instances)
     look = look_of_thumbnail(facts.thumbnail)
     return example._replace(white_level=facts.white_level, look=look, unchecked=image.unchecked)

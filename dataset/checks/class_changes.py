@@ -111,14 +111,13 @@ def _report(reading: Reading, counts: Counter[str], changes: dict[str, _Change],
 
 
 def _change_labels(reading: Reading, counts: Counter[str], changes: dict[str, _Change], findings: Findings) -> None:
-    """An image that loses all its boxes stays, as a negative example. One that loses its class is left out."""
+    """An image that loses all its labels stays, as a negative example, unless it needs a class."""
     new_names = {label: changes[label].new_name if label in changes else label for label in counts}
     kept = []
     for image in reading.images:
         labels = image.labels
-        image_classes = image.instances.image_classes
         image.instances = image.instances[[new_names[label] is not None for label in labels]].relabelled(new_names)
-        if image_classes and not image.labels:
+        if TASKS[reading.task].names_one_class and labels and not image.labels:
             findings.leave_out("dropped_class", image.name, f"data.classes drops its class {quoted(labels[0])}")
         else:
             kept.append(image)

@@ -3,9 +3,12 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelItem, LabelMap, parse_label_map
 from shardline.core.errors import bad_input
 from shardline.core.text.display import printable, quoted
@@ -92,6 +95,12 @@ def assign_ids(
             if label in names and class_key(label).casefold() == class_key(names[label]).casefold():
                 findings.repaired("label_spelling", image.name, f"label {quoted(label)} read as {quoted(names[label])}")
     return labels, ids
+
+
+def numbered(instances: Instances, ids: Mapping[Any, int]) -> Instances:
+    """Two of a whole image's classes may have become one."""
+    instances = instances.relabelled(ids)
+    return Instances.of_classes(*sorted(set(instances.image_classes))) if instances.boxes is None else instances
 
 
 def number_classes(counts: Counter[str], earlier: LabelMap, first_id: int) -> tuple[dict[int, str], dict[str, int]]:

@@ -87,7 +87,7 @@ def _conflict(original: Example, copy: Example) -> str:
 
 def _same_boxes(original: Example, copy: Example) -> bool:
     """In any order, and to within a pixel, since formats round differently."""
-    if sorted(original.boxes) == sorted(copy.boxes):
+    if set(original.boxes) == set(copy.boxes):
         return True
     if len(original.boxes) != len(copy.boxes):
         return False

@@ -3,15 +3,18 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from shardline.core.data.dataset import Example
 from shardline.core.data.instances import SWAP_AXES, Box, Instances
+from shardline.core.data.masks import Outline, Size, mask_column
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import Annotated, Findings, Unusable, unreadable
 from shardline.dataset.checks.inspection import ImageFacts
+from shardline.dataset.checks.mask_repairs import fitted_mask, turned_mask
 
 _MODES = {"L": "grey", "1": "black and white", "P": "palette", "CMYK": "CMYK", "RGBA": "alpha", "LA": "grey and alpha"}
 _FORMAT_OF_SUFFIX = {
@@ -29,6 +32,7 @@ _CLEARLY_OUTSIDE = 0.03  # of the longer side; a hand overshoots by less
 _THINNEST = 1e-6  # a thinner box has no area in the 32-bit floats of a record
 _DARK_SHARE = 1 / 16  # of the white level: an image that stays below it keeps 4 of its 8 bits
 _SAME_DECIMALS = 4  # of a side, in which a copy agrees with its box however it was rounded
+_MASK_SLACK = 2.0  # pixels by which a box may miss the ends of its mask unreported
 _MIRRORED_IN_X = (2, 3, 6, 7)  # EXIF orientations
 _MIRRORED_IN_Y = (3, 4, 7, 8)
 
@@ -83,19 +87,38 @@ def upright_instances(image: Annotated, facts: ImageFacts, in_fractions: bool, f
     width, height = _frame_size(image, facts, stored, in_fractions)
     shares = replace(instances, boxes=instances.corners / (height, width, height, width))
     distinct = _distinct_rows(stated, shares.corners, image.name, findings)
-    fitted = _fitted([stated[row] for row in distinct], shares[distinct], image.name, findings)
+    fitted, kept = _fitted([stated[row] for row in distinct], shares[distinct], image.name, findings)
     if not fitted and any(box.has_area for box in stated):
         raise Unusable("boxes_outside", f"every box in {image.origin} lies outside the picture")
     if not fitted:  # kept, it would teach that its objects are background
         raise Unusable("boxes_without_area", f"no box in {image.origin} has an area")
-    return replace(fitted, boxes=_turned(fitted.corners, facts)) if stored else fitted
+    if fitted.masks is not None:
+        size = (facts.width, facts.height) if stored and facts.transposed else (facts.height, facts.width)
+        pairs = zip(kept, fitted.rows(), strict=True)
+        fitted = Instances.of(_with_fitted_mask(*pair, (height, width), size, image.name, findings) for pair in pairs)
+    return _turned(fitted, facts) if stored else fitted
+
+
+def _with_fitted_mask(stated: Box, box: Box, frame: tuple[int, int], size: Size, name: str, findings: Findings) -> Box:
+    if box.mask is None:
+        return box
+    try:
+        mask, corners = fitted_mask(box.mask, box[:4], frame, size)
+    except ValueError as cause:
+        findings.warn("unusable_mask", name, f"the mask of {_described(stated)} is left out: {cause}")
+        return box._replace(mask=None)
+    if isinstance(mask, Outline) and isinstance(box.mask, Outline) and len(mask.polygons) < len(box.mask.polygons):
+        findings.repaired("empty_polygon", name, f"a part of the mask of {_described(stated)} has no area; dropped")
+    if (np.abs(np.subtract(corners, box[:4])) * (size * 2)).max() > _MASK_SLACK:
+        findings.repaired("box_off_mask", name, f"{_described(stated)} does not fit its mask; made to")
+    return Box._make((*corners, box.label, box.difficult, box.crowd, mask))
 
 
 def _distinct_rows(stated: list[Box], shares: np.ndarray, name: str, findings: Findings) -> list[int]:
     """A doubled box would count as a miss in every score, since one detection can match only one of the two."""
     alike = defaultdict(list)
     for row, (box, corners) in enumerate(zip(stated, shares.tolist(), strict=True)):
-        alike[box.label, box.difficult, box.crowd, *(round(share, _SAME_DECIMALS) for share in corners)].append(row)
+        alike[*box[4:], *(round(share, _SAME_DECIMALS) for share in corners)].append(row)
     for rows in alike.values():
         if len(rows) > 1:
             message = f"{_described(stated[rows[0]])} is there {len(rows):,} times; kept once"
@@ -168,8 +191,8 @@ def _all_inside(image: Annotated, width: float, height: float) -> bool:
     return bool((image.instances.corners <= np.tile((height + 1, width + 1), 2)).all())
 
 
-def _fitted(stated: list[Box], shares: Instances, name: str, findings: Findings) -> Instances:
-    """With their corners in order and inside the image, and without the boxes of which nothing is then left."""
+def _fitted(stated: list[Box], shares: Instances, name: str, findings: Findings) -> tuple[Instances, list[Box]]:
+    """The boxes of which something is left with their corners in order and inside the image, and those as stated."""
     ordered = np.sort(shares.corners.reshape(-1, 2, 2), axis=1, kind="stable").reshape(-1, 4)
     fitted = replace(shares, boxes=ordered).clipped()
     is_left = fitted.sizes.min(axis=1) >= _THINNEST
@@ -182,15 +205,18 @@ def _fitted(stated: list[Box], shares: Instances, name: str, findings: Findings)
             findings.repaired("swapped_corners", name, f"{_described(box)} has its corners swapped")
         if min(corners) < -_ROUNDING or max(corners) > 1 + _ROUNDING:
             findings.repaired("box_past_edge", name, f"{_described(box)} reaches past the edge; clipped")
-    return fitted[is_left]
+    return fitted[is_left], list(compress(stated, is_left))
 
 
 def _described(box: Box) -> str:
     return f"the {quoted(box.label)} box ({box.xmin:g}, {box.ymin:g}, {box.xmax:g}, {box.ymax:g})"
 
 
-def _turned(corners: np.ndarray, facts: ImageFacts) -> np.ndarray:
+def _turned(instances: Instances, facts: ImageFacts) -> Instances:
     """Every EXIF orientation is a transposition or none, followed by mirrorings."""
-    corners = corners[:, SWAP_AXES] if facts.transposed else corners
-    is_mirrored = 2 * [facts.orientation in _MIRRORED_IN_Y, facts.orientation in _MIRRORED_IN_X]
-    return np.where(is_mirrored, 1 - np.roll(corners, 2, axis=1), corners)
+    corners = instances.corners[:, SWAP_AXES] if facts.transposed else instances.corners
+    mirrored = [facts.orientation in _MIRRORED_IN_Y, facts.orientation in _MIRRORED_IN_X]
+    if instances.masks is not None and facts.orientation != 1:
+        masks = [turned_mask(mask, facts.transposed, mirrored) for mask in instances.masks]
+        instances = replace(instances, masks=mask_column(masks))
+    return replace(instances, boxes=np.where(2 * mirrored, 1 - np.roll(corners, 2, axis=1), corners))

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import IO
 
 from shardline.core import storage
+from shardline.core.data.dataset import TaskName
 from shardline.core.data.sources import READ_ERRORS, Source, open_source
 from shardline.core.errors import bad_input
 from shardline.core.images import IMAGE_SUFFIXES
@@ -28,6 +29,7 @@ from shardline.dataset.files.image_index import ImageIndex, stem_of
 from shardline.dataset.files.masks import find_masks
 from shardline.dataset.files.zips import list_zip
 from shardline.store.root import MARKER
+from shardline.tasks import TASKS
 
 RECORD_NAME = re.compile(r"(?i)(\.(tf)?rec(ords?)?(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz)?$")
 _OTHER_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr")
@@ -43,9 +45,17 @@ _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "de
 class DataFiles:
     """Names are relative to the data folder. Only what is listed here is ever opened, so no annotation leads out."""
 
-    def __init__(self, data: str, settings: DataSettings, exclude: Collection[str] = ()) -> None:
+    def __init__(
+        self, data: str, settings: DataSettings, exclude: Collection[str] = (), usual_task: TaskName | None = None
+    ) -> None:
+        """`usual_task` is what data.task=auto comes to if the labels are of its family, and allow it."""
         self.data = data
         self.settings = settings
+        wanted = usual_task if settings.task == "auto" else settings.task
+        task = TASKS[wanted] if wanted else None
+        self.family = task.family if task and settings.task != "auto" else None  # the labels that are asked for
+        self.keeps_masks = bool(task and task.has_masks)
+        self.names_one_class = task.names_one_class if task and not task.has_boxes else None  # None: the labels tell
         self.folder = data  # where `data` is an annotation file, the folder around it
         self.sizes: dict[str, int] = {}  # of every file, by name
         self.md5s: dict[str, str] = {}  # by location, where a bucket's listing tells them

@@ -45,7 +45,7 @@ def class_of_folders(files: DataFiles) -> dict[str, str]:
     classes = {folder: place.label for folder, place in _places(files).items()}
     labels = set(classes.values())
     # A folder called images is no class, and so neither are the previews or crops beside it.
-    by_choice = files.settings.format == "folders" or files.settings.task == "classification"
+    by_choice = files.settings.format == "folders" or files.family == "classification"
     if len(labels) < 2 or (not by_choice and any(_holds_all_images(label) for label in labels)):
         return {}
     return classes
@@ -92,7 +92,7 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
             "and the like; if they are the classes, move them up"
         )
         findings.warn("nested_folders", nested[0], message)
-    return Reading("classification", images, "folder names")
+    return Reading("multilabel" if files.names_one_class is False else "classification", images, "folder names")
 
 
 def _lies_inside_class_folder(folder: str, place: _Place) -> bool:

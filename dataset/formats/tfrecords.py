@@ -15,7 +15,6 @@ from shardline.core.data.instances import NO_OBJECTS, Box, Instances
 from shardline.core.data.label_map import MAX_CLASS_ID
 from shardline.core.data.sources import READ_ERRORS, scan_records
 from shardline.core.errors import bad_input
-from shardline.core.settings.data import DataSettings
 from shardline.core.text.decoding import decode
 from shardline.core.text.display import printable, quoted
 from shardline.dataset import limits
@@ -31,6 +30,7 @@ from shardline.dataset.annotations import (
 from shardline.dataset.files.data_files import RECORD_NAME, DataFiles
 from shardline.dataset.files.split_names import splits_of_files
 from shardline.dataset.formats.common.format import Format
+from shardline.dataset.formats.common.several_classes import is_multilabel, several_classes
 from shardline.tasks import TASKS
 
 _CORNERS = [f"image/object/bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
@@ -97,7 +97,7 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     named = _named_in_settings(files)
     splits = named or splits_of_files(names)
     origin = "data.train_records and data.eval_records" if named else "record file names"
-    records = _RecordReader(files.settings, findings)
+    records = _RecordReader(files, findings)
     for name in names:
         records.add_file(files, name, splits[name])
     return records.reading(files.where(names[0]), origin)
@@ -122,8 +122,9 @@ def _refuse_missing_shards(files: DataFiles, names: list[str]) -> None:
 class _RecordReader:
     """Collects the records of all files, since only all of them together show the task and the class ids."""
 
-    def __init__(self, settings: DataSettings, findings: Findings) -> None:
-        self._settings = settings
+    def __init__(self, files: DataFiles, findings: Findings) -> None:
+        self._files = files
+        self._settings = files.settings
         self._findings = findings
         self._images: dict[str, Annotated] = {}
         self._ids_and_names: set[tuple[int, str]] = set()  # every class id with the name that stood beside it
@@ -163,13 +164,13 @@ class _RecordReader:
 
     def _fill(self, image: Annotated, features: _Features) -> Annotated:
         """Give an image its class or its boxes. Where a record has both, data.task decides, and else the boxes win."""
-        wanted = self._settings.task
-        label = None if wanted == "detection" else self._image_label(features)
+        wanted = self._files.family
+        labels = [] if wanted == "detection" else self._image_labels(features)
         box_labels = self._labels(
-            features, "image/object/class/label", "image/object/class/text", remember_ids=label is None
+            features, "image/object/class/label", "image/object/class/text", remember_ids=not labels
         )
-        if label is not None and (wanted == "classification" or not box_labels):  # ImageNet's boxes are unnamed
-            image.instances = Instances.of_classes(label)
+        if labels and (wanted == "classification" or not box_labels):  # ImageNet's boxes are unnamed
+            image.instances = Instances.of_classes(*labels)
         if image.labels or wanted == "classification":
             return image
         image.instances = Instances.of(_boxes(features, box_labels))
@@ -178,11 +179,13 @@ class _RecordReader:
             image.size = size
         return image
 
-    def _image_label(self, features: _Features) -> str | None:
+    def _image_labels(self, features: _Features) -> list[str]:
+        """Several names for one id are synonyms."""
         labels = self._labels(features, self._settings.label_key, self._settings.text_key)
-        if len(features.get(self._settings.label_key, [])) > 1:
-            raise unreadable("the record has several classes")
-        return labels[0] if labels else None
+        ids = features.get(self._settings.label_key, [])
+        if len(set(ids)) < len(ids):
+            raise unreadable("the record has several classes, and one of them twice")
+        return labels[:1] if len(ids) == 1 else labels
 
     def _labels(self, features: _Features, id_key: str, text_key: str, remember_ids: bool = True) -> list[str]:
         """The class names, or the ids as text where names are missing."""
@@ -200,12 +203,15 @@ class _RecordReader:
 
     def reading(self, where: str, split_origin: str) -> Reading:
         images = list(self._images.values())
+        class_counts = [len(image.labels) for image in images if not image.has_boxes]
         task: TaskName
         if any(image.has_boxes for image in images):
             task = "detection"
             for image in images:
                 if not image.has_boxes:
                     image.instances = NO_OBJECTS
+        elif any(class_counts) and is_multilabel(self._files, class_counts):
+            task = "multilabel"
         else:
             task = "classification"
             images = self._with_a_class(images, where)
@@ -220,7 +226,9 @@ class _RecordReader:
         for image in images:
             if not image.labels:
                 self._findings.leave_out("unlabelled", image.name, "has no class")
-        return labelled
+            elif len(image.labels) > 1:
+                self._findings.skip_unusable(image.name, several_classes(image.labels))
+        return [image for image in labelled if len(image.labels) == 1]
 
     def _class_ids(self, task: TaskName) -> dict[int, str]:
         """The records' own ids, or none if they cannot be kept."""

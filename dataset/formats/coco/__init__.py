@@ -11,7 +11,7 @@ from shardline.core.text.display import quoted
 from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, splits_of_files, with_siblings
-from shardline.dataset.formats.coco.boxes import JsonObject, box_of, refuse_other_layouts
+from shardline.dataset.formats.coco.boxes import MASK, JsonObject, box_of, refuse_other_layouts
 from shardline.dataset.formats.coco.document import Document, by_id, holds_coco, parse, parse_whole_set, plain_id
 from shardline.dataset.formats.coco.writing import write
 from shardline.dataset.formats.common.class_numbers import refuse_shifted
@@ -65,7 +65,7 @@ def _read_file_of_one_image(files: DataFiles, name: str, findings: Findings) -> 
     image = None
     try:
         image = files.index.beside(name)
-        document = parse([files.text(name, findings)])
+        document = parse([files.text(name, findings)], files.keeps_masks)
     except Unusable as fault:
         findings.skip_unusable(name, fault, image)
         return []
@@ -99,12 +99,13 @@ def _images_in(files: DataFiles, name: str, document: Document, findings: Findin
             findings.skip_unusable(name, fault)
             continue
         try:
-            boxes = Instances.of(_box(annotation, labels, name) for annotation in own)
+            boxes = Instances.of(_box(annotation, labels, name, files.keeps_masks) for annotation in own)
         except Unusable as box_fault:
             findings.skip_unusable(image, box_fault)
             continue
         size = stated_size(image_entry.get("width"), image_entry.get("height"))
         annotated = Annotated(image, files.source(image), name, boxes, size, layout="xywh")
+        annotated.masks = sum(bool(annotation.get(MASK)) for annotation in own)
         annotated.drawn_upright = document.contributor == "Label Studio"
         annotated.unchecked = image_entry.get("prelabelled") == "shardline"
         if isinstance(split := image_entry.get("split"), str):
@@ -132,13 +133,14 @@ def _refuse_shifted_ids(what: str, used: set[str], listed: set[str], where: str)
         refuse_shifted(set(map(int, used)), set(map(int, listed)), where, fix, what)
 
 
-def _box(annotation: JsonObject, labels: dict[str, str], name: str) -> Box:
+def _box(annotation: JsonObject, labels: dict[str, str], name: str, with_mask: bool) -> Box:
     what = f"annotation {quoted(annotation.get('id'))} in {name}"
     category_id = annotation.get("category_id")
     label = labels.get(plain_id(category_id))
     if label is None:
         raise unreadable(f"{what} has the category_id {quoted(category_id)}, which no category has")
-    return box_of(annotation, label, what)
+    box = box_of(annotation, label, what)
+    return box._replace(mask=annotation.get(MASK)) if with_mask else box
 
 
 FORMAT = Format(

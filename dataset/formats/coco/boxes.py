@@ -8,18 +8,26 @@ from typing import Any
 from shardline.core.data.instances import Box
 from shardline.core.errors import bad_input
 from shardline.dataset.annotations import BoxLayout, is_set, number, turned, unreadable
+from shardline.dataset.formats.coco.segmentation import bounds_of, mask_of
 from shardline.dataset.formats.common.box_layouts import MEANINGS
 
 JsonObject = dict[str, Any]
 
+MASK = "Mask"  # a key that no file can give, since theirs are put in lower case
+
 _BBOX_MODES: dict[str, BoxLayout] = {"0": "xyxy", "1": "xywh", "xyxy_abs": "xyxy", "xywh_abs": "xywh"}  # Detectron2's
 
 
-def keep_only_bounds(fields: JsonObject) -> None:
-    """Replace an object's outlines by their bounds, or by None if they are no polygons."""
+def keep_only_bounds(fields: JsonObject, keeps_masks: bool) -> None:
+    """Replace an object's outlines by their bounds, or by None if they are no polygons.
+
+    `MASK` gets the mask if that is kept, and otherwise whether there is one.
+    """
     fields.pop("keypoints", None)
     if "segmentation" in fields:
-        fields["segmentation"] = _bounds(fields["segmentation"])
+        stated = fields["segmentation"]
+        fields["segmentation"] = bounds = _bounds(stated)
+        fields[MASK] = mask_of(stated) if keeps_masks else bool(bounds) or isinstance(stated, dict)
 
 
 def _bounds(outlines: object) -> tuple[float, float, float, float] | None:
@@ -43,9 +51,11 @@ def box_of(annotation: JsonObject, label: str, what: str) -> Box:
     difficult = is_set(annotation.get("ignore")) or is_set(annotation.get("difficult"))
     crowd = is_set(annotation.get("iscrowd"))
     bounds = annotation.get("segmentation")
+    bbox = annotation.get("bbox")
+    if not bounds and not (isinstance(bbox, list) and any(bbox[2:])):
+        bounds = bounds_of(annotation.get(MASK))
     outlined = Box.from_xyxy(label, bounds, difficult, crowd) if bounds else None
 
-    bbox = annotation.get("bbox")
     if not isinstance(bbox, list) or len(bbox) not in (4, 5):
         if outlined:
             return outlined

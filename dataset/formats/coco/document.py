@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from shardline.core.data.spool import Spool
@@ -68,13 +69,13 @@ def _has_coco_lists(document: object) -> bool:
     return isinstance(document.get("images"), list) and "categories" in document
 
 
-def _compact(pairs: list[tuple[str, Any]]) -> JsonObject:
+def _compact(keeps_masks: bool, pairs: list[tuple[str, Any]]) -> JsonObject:
     """Called for each object as it is parsed, so that outlines, most of a large file, never pile up."""
     fields = _with_plain_keys(pairs)
     if len(fields) < len(pairs) and any(fields[key.strip().lower()] != value for key, value in pairs):
         keys = Counter(key.strip().lower() for key, _ in pairs)
         raise ValueError(f"the key {quoted(keys.most_common(1)[0][0])} stands twice in one object")
-    keep_only_bounds(fields)
+    keep_only_bounds(fields, keeps_masks)
     return fields
 
 
@@ -82,17 +83,17 @@ def parse_whole_set(files: DataFiles, name: str, findings: Findings) -> Document
     """A file in ASCII, as most programs write JSON, is never in memory whole."""
     # Only the whole text shows another encoding, or the line of a fault.
     with suppress(Unusable):
-        return parse(files.ascii_pieces(name))
+        return parse(files.ascii_pieces(name), files.keeps_masks)
     try:
-        return parse([files.whole_set_text(name, findings)])
+        return parse([files.whole_set_text(name, findings)], files.keeps_masks)
     except Unusable as fault:
         raise bad_input(files.where(name), str(fault), FIX) from None
 
 
-def parse(pieces: Iterable[str]) -> Document:
+def parse(pieces: Iterable[str], keeps_masks: bool) -> Document:
     """Raises Unusable."""
     try:
-        document = load_in_pieces(pieces, _compact)
+        document = load_in_pieces(pieces, partial(_compact, keeps_masks))
     except RecursionError:
         raise unreadable("the JSON is nested too deeply") from None
     except ValueError as error:

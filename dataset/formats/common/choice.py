@@ -42,7 +42,7 @@ def detect_formats(files: DataFiles) -> list[FoundFormat]:
             refuse_unread_labels(files, found[0].names)
         return found
 
-    if files.settings.task != "detection":
+    if files.family != "detection":
         refuse_undecided_table(files)
     raise _nothing_found(files, allowed)
 
@@ -85,8 +85,8 @@ def _allowed_formats(files: DataFiles) -> list[Format]:
     allowed = [format for format in FORMATS if settings.format in ("auto", format.name)]
     if settings.train_records or settings.eval_records:
         allowed = [format for format in allowed if format is tfrecords.FORMAT]
-    if settings.task != "auto":
-        allowed = [format for format in allowed if settings.task in format.tasks]
+    if files.family:
+        allowed = [format for format in allowed if files.family in format.tasks]
     elif files.annotation_scope and settings.format == "auto":  # the user pointed at label files
         allowed = [format for format in allowed if not format.labels_are_folders]
     if not allowed:

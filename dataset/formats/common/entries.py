@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from shardline.core.data.dataset import TaskName
+from shardline.core.data.dataset import Family, TaskName
 from shardline.core.data.instances import Box, Instances
 from shardline.core.data.sources import Source
 from shardline.core.text.display import counted, quoted
@@ -14,6 +14,9 @@ from shardline.dataset.annotations import Annotated, Findings, Reading, Unusable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import last_split, splits_of_files
 from shardline.dataset.formats.common.format import Format
+from shardline.dataset.formats.common.several_classes import is_multilabel, several_classes
+
+ALL_ZEROS = "none"  # what data.classes calls a row of a one-hot table that has no 1
 
 
 @dataclass(slots=True)
@@ -25,6 +28,8 @@ class Entry:
     place: str = ""  # in the file, such as "line 3"; empty where the whole file is about this image
     boxes: list[Box] | None = None  # None where nobody has looked for objects, which differs from finding none
     classes: list[str] = field(default_factory=list)  # of the whole image
+    is_one_text: bool = False  # its only class is a text that may yet list several
+    no_class: Literal["zeros", "empty list", "blank"] | None = None  # how a table says that it has none
     other_shapes: list[str] = field(default_factory=list)  # the kind of each shape that gives no box, such as "point"
     size: tuple[float, float] | None = None
     units: Literal["pixels", "fractions"] = "pixels"
@@ -65,7 +70,7 @@ def format_of_either_task(
     def find_for_task(files: DataFiles) -> list[str]:
         """With data.task=classification, files that hold only boxes leave the labels to the class folders."""
         names = find(files)
-        if files.settings.task != "classification":
+        if files.family != "classification":
             return names
         has_classes = any(entry.classes for name in names for entry in read_entries(files, name, Findings()))
         return names if has_classes else []
@@ -79,7 +84,7 @@ def reading_of(
     findings: Findings,
     shared_files: Collection[str] = (),
     own_splits: str = "the split column",
-    task: TaskName | None = None,
+    task: Family | None = None,
 ) -> Reading:
     """Find each entry's image and split, and account for whatever the task has no use for.
 
@@ -91,23 +96,48 @@ def reading_of(
     for entry in entries:
         entry.split = entry.split or splits.get(entry.origin)
 
-    if not task and files.settings.task != "auto":
-        task = files.settings.task
-    elif not task:  # detection wherever there are boxes
-        only_classes = any(entry.classes for entry in entries) and not any(entry.boxes for entry in entries)
-        task = "classification" if only_classes else "detection"
+    settled = _settled_task(files, entries, task or files.family)
+    if settled == "multilabel":
+        _settle_blanks(entries, findings)
     images = []
     for image, parts in _by_image(files, entries, findings):
         try:
-            annotated = _annotated(files, image, parts, task, findings)
+            annotated = _annotated(files, image, parts, settled, findings)
         except Unusable as fault:
             findings.skip_unusable(image if parts[0].place else parts[0].origin, fault, image)
             continue
         if annotated:
             images.append(annotated)
-    if task == "detection":
+    if settled == "detection":
         _warn_of_unused_labels(entries, findings)
-    return Reading(task, images, split_origin)
+    return Reading(settled, images, split_origin)
+
+
+def _settled_task(files: DataFiles, entries: list[Entry], family: Family | None) -> TaskName:
+    """Detection wherever there are boxes."""
+    only_classes = any(entry.classes for entry in entries) and not any(entry.boxes for entry in entries)
+    if family == "detection" or not (family or only_classes):
+        return "detection"
+    classes = defaultdict(set)
+    for entry in entries:
+        if entry.classes or entry.no_class == "zeros":
+            classes[entry.origin, entry.reference].update(entry.classes)
+    return "multilabel" if is_multilabel(files, list(map(len, classes.values()))) else "classification"
+
+
+def _settle_blanks(entries: list[Entry], findings: Findings) -> None:
+    """A blank cell lists no class. Where most of a table's cells are blank, they are not filled in yet."""
+    labelled = Counter(entry.origin for entry in entries if entry.classes)
+    blanks = Counter(entry.origin for entry in entries if entry.no_class == "blank")
+    for origin, count in blanks.items():
+        if count <= labelled[origin]:
+            findings.warn("background", origin, f"{counted(count, 'blank cell')} read as images that have no label")
+        else:
+            message = f"{counted(count, 'blank cell')} taken as not labelled yet; [] marks an image that has no label"
+            findings.warn("background", origin, message)
+    for entry in entries:
+        if entry.no_class == "blank" and blanks[entry.origin] <= labelled[entry.origin]:
+            entry.no_class = "empty list"
 
 
 def _by_image(files: DataFiles, entries: list[Entry], findings: Findings) -> Iterator[tuple[str, list[Entry]]]:
@@ -136,7 +166,8 @@ def _by_image(files: DataFiles, entries: list[Entry], findings: Findings) -> Ite
 def _report_missing(files: DataFiles, entry: Entry, cause: Unusable | None, findings: Findings) -> None:
     if not entry.reference:
         findings.skip_unusable(entry.origin, entry.fault or unreadable(entry.located("it names no image")))
-    elif entry.boxes is not None or entry.classes or entry.fault:  # nothing is lost with an unlabelled image
+    elif entry.boxes is not None or entry.classes or entry.fault or entry.no_class == "zeros":
+        # Nothing is lost with an unlabelled image
         place = f"{entry.place}: " if entry.place else ""
         message = f"{place}there is no image {quoted(entry.reference)}"
         findings.skip_unusable(entry.origin, cause or files.missing_image(entry.reference, message))
@@ -152,15 +183,18 @@ def _annotated(
             raise part.fault
     annotated = Annotated(image, first.source or files.source(image), first.origin)
     annotated.split = last_split(image, {part.split for part in parts}, f"{first.origin} has it", findings)
-    if task == "classification":
+    if task != "detection":
         classes = list(dict.fromkeys(label for part in parts for label in part.classes))
-        if len(classes) > 1:
-            cause = f"it has the classes {quoted(classes[0])} and {quoted(classes[1])}, but a classifier learns one"
-            raise Unusable("several_classes", first.located(cause))
         annotated.instances = Instances.of_classes(*classes)
-        return annotated if classes else None
+        if task == "classification":
+            _require_one_class(classes, parts)
+            return annotated if classes else None
+        is_seen = any(part.no_class in ("zeros", "empty list") or part.boxes is not None for part in parts)
+        return annotated if classes or is_seen else None
 
-    annotated.instances = Instances.of(box for part in parts for box in part.boxes or [])
+    boxes = [box for part in parts for box in part.boxes or []]
+    annotated.masks = sum(box.mask is not None for box in boxes)
+    annotated.instances = Instances.of(boxes) if files.keeps_masks else replace(Instances.of(boxes), masks=None)
     sizes = {part.size for part in parts if part.size}
     if len(sizes - {(0, 0)}) > 1:
         raise Unusable("wrong_size", f"{first.origin}, {first.place} and later rows give this image different sizes")
@@ -171,6 +205,17 @@ def _annotated(
         findings.explained.add(image)
         return None
     return annotated if any(part.boxes is not None for part in parts) else None
+
+
+def _require_one_class(classes: list[str], parts: list[Entry]) -> None:
+    # Zeros may stand for a class without a column, such as healthy, or for an image that is not labelled yet.
+    if zeros := [part for part in parts if part.no_class == "zeros"]:
+        setting = f"data.classes.{ALL_ZEROS}"
+        cause = f"every class is zero; {setting}=NAME learns such rows as a class, and {setting}=null leaves them out"
+        raise Unusable("no_class", zeros[0].located(f"{cause}; with data.task=multilabel they have no label"))
+    if len(classes) > 1:
+        fault = several_classes(classes)
+        raise Unusable(fault.kind, parts[0].located(str(fault)))
 
 
 def _warn_of_unused_labels(entries: list[Entry], findings: Findings) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from shardline.core.data.dataset import TaskName
+from shardline.core.data.dataset import Family
 from shardline.dataset.annotations import Annotated, Findings, Reading, label_counts
 from shardline.dataset.files.data_files import DataFiles
 
@@ -24,8 +24,8 @@ class Format:
     description: str
     """Ends the sentence "Shardline looked for: ..."."""
 
-    tasks: tuple[TaskName, ...]
-    """The tasks whose labels it can hold."""
+    tasks: tuple[Family, ...]
+    """The families of tasks whose labels it can hold."""
 
     find: Callable[[DataFiles], list[str]]
     """List the files whose content is in this format. Every format is asked, so it must be quick."""

@@ -13,6 +13,7 @@ from shardline.dataset.formats import folders
 from shardline.dataset.formats.common.choice import FoundFormat, detect_formats
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, apply_marks
+from shardline.tasks import TASKS
 
 _ROUNDING_PIXELS = 2.0  # by which a box may move when a tool converts it
 
@@ -32,7 +33,10 @@ class FoundLabels:
 
 
 def read_labels(files: DataFiles, findings: Findings) -> FoundLabels:
-    first, *others = detect_formats(files)
+    found_formats = detect_formats(files)
+    if files.keeps_masks and len(found_formats) > 1:
+        found_formats.sort(key=lambda found: not _gives_masks(files, found))
+    first, *others = found_formats
     own_findings = Findings()
     reading = _read(files, first, own_findings)
     if others and reading.images and all(image.unchecked for image in reading.images):
@@ -45,6 +49,8 @@ def read_labels(files: DataFiles, findings: Findings) -> FoundLabels:
     labels = FoundLabels(reading, first.format, label_files)
     if others:
         _keep_splits(labels, reading)
+        if reading.task != "detection":  # the other formats are read for the same task
+            files.names_one_class = TASKS[reading.task].names_one_class
     for other in others:
         if not first.format.embeds_images and not other.format.embeds_images:
             _add_format(files, labels, other, findings)
@@ -53,6 +59,13 @@ def read_labels(files: DataFiles, findings: Findings) -> FoundLabels:
     if reading.task == "detection" and files.settings.task == "auto" and not first.format.embeds_images:
         _note_class_folders(files, reading, findings)
     return labels
+
+
+def _gives_masks(files: DataFiles, found: FoundFormat) -> bool:
+    try:
+        return any(image.masks for image in found.format.read(files, found.names, Findings()).images)
+    except InputError:
+        return False
 
 
 def _read(files: DataFiles, found: FoundFormat, findings: Findings) -> Reading:

@@ -54,7 +54,7 @@ def refuse_partial_reading(
         if seems_to_label(files, name, stems, None if is_detection else set(counts)):
             refuse(f"{name} seems to label the others", "Name that file as data.annotations to see what it lacks.")
 
-    if files.settings.task != "detection" and (classes := _class_folders(files, reading, left_out, counts)):
+    if files.family != "detection" and (classes := _class_folders(files, reading, left_out, counts)):
         other = f"the others lie in folders such as {quoted(classes[0])} and {quoted(classes[1])}"
         refuse(other, "If folders are the classes, set data.format=folders.")
 

@@ -27,13 +27,13 @@ class _Guess(BaseModel):
 
     image: str  # without its folders
     size: tuple[float, float]  # width and height
-    label: str | None
+    label: str | list[str] | None  # a list where there are several
     boxes: list[tuple[str, float, float, float, float]]  # a class, and xmin, ymin, xmax, ymax in pixels
 
-    def is_unchanged_in(self, image: Annotated, classes: Set[str | None]) -> bool:
+    def is_unchanged_in(self, image: Annotated, classes: Set[str]) -> bool:
         """A guessed class that is none of the data's `classes` has been renamed, which checks nothing."""
 
-        def is_same_class(guessed: str | None, stated: str | None) -> bool:
+        def is_same_class(guessed: str, stated: str) -> bool:
             return guessed == stated or guessed not in classes
 
         scale = 1 if image.units == "pixels" else 2 * self.size
@@ -48,11 +48,14 @@ class _Guess(BaseModel):
             )
 
         same_boxes = len(self.boxes) == len(boxes) and all(has_box(*box) for box in self.boxes)
-        return same_boxes and is_same_class(self.label, _image_class(image))
+        guessed = {self.label} if isinstance(self.label, str) else set(self.label or ())
+        stated = set(image.instances.image_classes)
+        return same_boxes and len(guessed) == len(stated) and guessed & classes <= stated
 
 
-def _image_class(image: Annotated) -> str | None:
-    return next(iter(image.instances.image_classes), None)
+def _stored_classes(image: Annotated) -> str | list[str] | None:
+    classes = image.instances.image_classes
+    return list(classes) if len(classes) > 1 else next(iter(classes), None)
 
 
 def marks_of(images: Iterable[Annotated]) -> bytes:
@@ -62,7 +65,7 @@ def marks_of(images: Iterable[Annotated]) -> bytes:
         if image.unchecked:
             boxes = [(box.label, *box.xyxy) for box in image.boxes]
             name = posixpath.basename(image.name)
-            guess = {"image": name, "size": image.size or (0, 0), "label": _image_class(image), "boxes": boxes}
+            guess = {"image": name, "size": image.size or (0, 0), "label": _stored_classes(image), "boxes": boxes}
             lines.append(json.dumps(guess) + "\n")
     return "".join(lines).encode()
 
@@ -76,7 +79,7 @@ def apply_marks(files: DataFiles, images: list[Annotated], findings: Findings) -
             guesses[stem_of(guess.image)].append((folder, guess))
     if not guesses:
         return
-    classes = {None, *label_counts(images)}
+    classes = set(label_counts(images))
     for image in images:
         for folder, guess in guesses.get(stem_of(image.name), ()):
             image.unchecked |= image.origin.startswith(folder) and guess.is_unchanged_in(image, classes)

@@ -4,6 +4,8 @@ from xml.etree.ElementTree import Element
 
 from shardline.core.data.instances import Box
 from shardline.dataset.annotations import around, is_set, number, turned, unreadable, xs_and_ys
+from shardline.dataset.drawn_masks import Painted, polygon_box
+from shardline.dataset.formats.exports.bitmaps import paint_cvat
 from shardline.dataset.formats.exports.shapes import around_ellipse
 
 OUTLINES = ("polygon", "mask")
@@ -21,7 +23,8 @@ def box_of(shape: Element, label: str) -> Box:
         box = around_ellipse(label, (x, y), (radius_x, radius_y), rotation)
     elif shape.tag == "mask":
         left, top, width, height = _numbers(shape, "left", "top", "width", "height")
-        box = Box(top, left, top + height, left + width, label)
+        mask = Painted(paint_cvat, (shape.get("rle", ""), round(top), round(left), (round(height), round(width))))
+        box = Box(top, left, top + height, left + width, label, mask=mask)
     elif shape.tag == "cuboid":
         xs = _numbers(shape, *(f"x{corner}" for corner in _CUBOID_CORNERS))
         ys = _numbers(shape, *(f"y{corner}" for corner in _CUBOID_CORNERS))
@@ -30,7 +33,7 @@ def box_of(shape: Element, label: str) -> Box:
         pairs = [pair.split(",") for pair in shape.get("points", "").strip("; ").split(";")]
         if any(len(pair) != 2 for pair in pairs):
             raise unreadable("a <polygon> has no points of the form x,y;x,y")
-        box = around(label, *xs_and_ys(pairs, "a <polygon>"))
+        box = polygon_box(label, *xs_and_ys(pairs, "a <polygon>"))
     marks = {(mark.get("name") or "").lower() for mark in shape.findall("attribute") if is_set(mark.text)}
     return box._replace(difficult="difficult" in marks, crowd=bool(marks & {"is_crowd", "iscrowd"}))
 

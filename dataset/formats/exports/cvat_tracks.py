@@ -181,5 +181,6 @@ class _Video:
             share = (frame - before.frame) / (after.frame - before.frame)
             pairs = zip(before.box.xyxy, after.box.xyxy, strict=True)
             xmin, ymin, xmax, ymax = (start + share * (end - start) for start, end in pairs)
-            self._add(frame, before.box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax))
+            mask = before.box.mask if before.box.mask == after.box.mask else None  # CVAT morphs it in its own way
+            self._add(frame, before.box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax, mask=mask))
             self.interpolated += 1

@@ -9,6 +9,7 @@ from shardline.core.text.display import counted
 from shardline.dataset.annotations import Findings, Reading, is_set, number, stated_size, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, with_siblings
+from shardline.dataset.formats.coco.segmentation import mask_of
 from shardline.dataset.formats.common.box_layouts import Convention, convert_to_corners
 from shardline.dataset.formats.common.entries import Entry, class_name, format_of_either_task, reading_of
 from shardline.dataset.formats.exports.json_files import as_list, fields, first_of, plain_key, read_records
@@ -59,10 +60,9 @@ def _has_objects(files: DataFiles, name: str) -> bool:
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     entries = [entry for name in names for entry in read_entries(files, name, findings)]
-    separate_joined_classes(files, entries)
+    separate_joined_classes(files, entries, findings)
     reading = reading_of(files, entries, findings, names)
-    if reading.task == "classification":
-        label_table.complete_from_class_folders(files, reading, findings)
+    label_table.complete_from_class_folders(files, reading, findings)
     convert_to_corners(files, reading.images, _CONVENTION, findings)
     return reading
 
@@ -97,8 +97,11 @@ def _entry(name: str, place: str, record: dict[str, Any], class_keys: tuple[str,
             return entry
         if record.get("objects") not in (None, ""):
             entry.boxes = [box for group in as_list(record["objects"] or None) for box in _boxes(fields(group))]
-        labels = as_list(first_of(record, *class_keys))
-        entry.classes = [class_name(label, "it") for label in labels if label not in ("", -1)]  # -1 hides a test label
+        stated = first_of(record, *class_keys)
+        labels = [label for label in as_list(stated) if label not in ("", -1)]  # -1 hides a test label
+        entry.classes = [class_name(label, "it") for label in labels]
+        entry.is_one_text = bool(labels) and isinstance(stated, str)
+        entry.no_class = "empty list" if stated == [] else None
     return entry
 
 
@@ -107,8 +110,9 @@ def _boxes(objects: dict[str, Any]) -> list[Box]:
     if not objects.keys() & set(_BOX_KEYS):
         raise unreadable("its objects have no 'bbox'")
     bboxes = as_list(first_of(objects, *_BOX_KEYS))
+    masks = as_list(objects.get("segmentation"))
     if bboxes and not isinstance(bboxes[0], list | tuple):
-        bboxes = [bboxes]
+        bboxes, masks = [bboxes], [objects.get("segmentation")]
 
     def for_each_box(keys: tuple[str, ...], default: object) -> list[Any]:
         values = first_of(objects, *keys)
@@ -132,7 +136,8 @@ def _boxes(objects: dict[str, Any]) -> list[Box]:
             raise unreadable(f"{what} is not four numbers")
         values = [number(value, f"a value of {what}") for value in bbox]
         name = class_name(label, what) if has_classes else ""
-        boxes.append(Box.from_xyxy(name, values, crowd=is_set(crowd)))
+        mask = mask_of(masks[position - 1]) if len(masks) == len(bboxes) else None
+        boxes.append(Box.from_xyxy(name, values, crowd=is_set(crowd))._replace(mask=mask))
     return boxes
 
 

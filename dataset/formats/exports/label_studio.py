@@ -59,7 +59,7 @@ def _is_export(files: DataFiles, name: str) -> bool:
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     tasks = _joined({name: _read_tasks(files, name, findings) for name in names})
-    entries = [_entry(task, name, findings) for name in names for task in tasks.pop(name)]
+    entries = [_entry(files, task, name, findings) for name in names for task in tasks.pop(name)]
     # An upload's name loses its spaces and brackets.
     originals = {_as_uploaded(name): name for name in map(posixpath.basename, files.images)}
     for entry in entries:
@@ -88,7 +88,7 @@ def _joined(tasks_by_file: dict[str, list[_Task]]) -> dict[str, list[_Task]]:
 
 
 def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]:
-    return [_entry(task, name, findings) for task in _read_tasks(files, name, findings)]
+    return [_entry(files, task, name, findings) for task in _read_tasks(files, name, findings)]
 
 
 def _read_tasks(files: DataFiles, name: str, findings: Findings) -> list[_Task]:
@@ -102,7 +102,7 @@ def _read_tasks(files: DataFiles, name: str, findings: Findings) -> list[_Task]:
     return _flat_tasks(records, files.where(name), chosen)
 
 
-def _entry(task: _Task, name: str, findings: Findings) -> Entry:
+def _entry(files: DataFiles, task: _Task, name: str, findings: Findings) -> Entry:
     """A task that nobody has annotated stays unlabelled, whatever a model has predicted for it."""
     entry = Entry("", name, task.place)
     with entry.keeping_faults():
@@ -114,7 +114,7 @@ def _entry(task: _Task, name: str, findings: Findings) -> Entry:
             which = "the ground truth" if chosen.rank[0] else "the newest"
             message = f"{quoted(entry.reference)} has {len(task.annotations)} annotations; {which} is used"
             findings.repaired("several_annotations", name, message)
-        fill_entry(entry, chosen.values)
+        fill_entry(entry, chosen.values, files.keeps_masks)
     return entry
 
 

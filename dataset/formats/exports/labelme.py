@@ -3,15 +3,19 @@
 import math
 import re
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from shardline.core.data.instances import Box
+from shardline.core.data.masks import rectangle
 from shardline.core.text.display import quoted
 from shardline.dataset import limits
 from shardline.dataset.annotations import Findings, Reading, Unusable, around, is_set, stated_size, unreadable
+from shardline.dataset.drawn_masks import Painted, polygon_box
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.common.entries import Entry, class_name, format_of_either_task, reading_of
+from shardline.dataset.formats.exports.bitmaps import paint_labelme, paint_without
 from shardline.dataset.formats.exports.json_files import (
     as_list,
     damaged_beside,
@@ -120,7 +124,7 @@ def _fill(entry: Entry, document: dict[str, Any]) -> None:
     if isinstance(flags, dict):
         entry.classes = [flag for flag, value in flags.items() if is_set(value) and flag not in _NOT_CLASSES]
 
-    boxes = []
+    boxes: list[tuple[Box, str | None]] = []
     for position, value in enumerate(as_list(document["shapes"]), 1):
         shape = fields(value)
         what = f"shape {position}"
@@ -128,6 +132,9 @@ def _fill(entry: Entry, document: dict[str, Any]) -> None:
         kind = str(shape.get("shapetype") or "polygon").strip().lower()
         if label == _BACKGROUND:
             entry.other_shapes.append(f"{label} region")
+            with suppress(Unusable):
+                hole = _box(shape, label, kind, what)
+                boxes = [(_without(box, hole), group) for box, group in boxes]
         elif kind in (*_OUTLINES, *_RECTANGLES, "circle"):
             is_part = kind in _OUTLINES and shape.get("groupid") is not None
             boxes.append((_box(shape, label, kind, what), str(shape["groupid"]) if is_part else None))
@@ -136,6 +143,14 @@ def _fill(entry: Entry, document: dict[str, Any]) -> None:
         else:
             raise unreadable(f"{what} has the unknown shape_type {quoted(kind)}")
     entry.boxes = join_groups(boxes)
+
+
+def _without(box: Box, hole: Box) -> Box:
+    """LabelMe paints its shapes in order, so the background makes a hole in those before it."""
+    overlap = hole.xmin < box.xmax and box.xmin < hole.xmax and hole.ymin < box.ymax and box.ymin < hole.ymax
+    if not box.mask or not overlap:
+        return box
+    return box._replace(mask=Painted(paint_without, (box.mask, hole.mask or rectangle(hole[:4]))))
 
 
 def _box(shape: dict[str, Any], label: str, kind: str, what: str) -> Box:
@@ -147,8 +162,12 @@ def _box(shape: dict[str, Any], label: str, kind: str, what: str) -> Box:
         box = around_ellipse(label, (xs[0], ys[0]), (radius, radius))
     elif len(xs) == 2 and first_of(shape, "direction", "rotation", "angle"):
         raise unreadable(f"{what} has two corners and a rotation, with no unit or pivot")
+    elif kind == "polygon":
+        box = polygon_box(label, xs, ys)
     else:
         box = around(label, xs, ys)
+        if kind == "mask":
+            box = box._replace(mask=Painted(paint_labelme, (str(shape.get("mask")), int(box.ymin), int(box.xmin))))
     difficult = shape.get("difficult") or fields(shape.get("flags")).get("difficult")
     return box._replace(difficult=is_set(difficult))
 

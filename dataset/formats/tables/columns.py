@@ -6,6 +6,7 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 FOUR_POINTS = (*CORNERS, "x3", "y3", "x4", "y4")  # x1, y1, x2 and y2 are headings of the corners
 # Any one of these makes a table one of boxes. `x` and `y` do so only together with a size.
 BOX_COLUMNS = frozenset({*CORNERS, "bbox", "centre_x"})
+LABEL_LIST = "label_list"  # a table with this heading is multi-label, however few images have several classes
 
 # The headings of each column, best first, without case, spaces and punctuation.
 _HEADINGS = {
@@ -17,7 +18,7 @@ _HEADINGS = {
     "height": "height imageheight imgheight",
     "class": (
         "class classname label labelname category name classid "
-        "categoryname labels classes species categoryid labelid target"
+        "categoryname labels classes species categoryid labelid target labellist"
     ),
     "xmin": "xmin x1",
     "ymin": "ymin y1",

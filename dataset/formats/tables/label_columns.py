@@ -1,5 +1,6 @@
 """Which columns of a table name an image and its class, from its header and its first rows."""
 
+import re
 from typing import NamedTuple
 
 from shardline.dataset.annotations import Unusable, number
@@ -61,17 +62,20 @@ def label_columns(files: DataFiles, head: str) -> LabelColumns | None:
     classes_per_row = [sum(flag(cell) is True for cell in row) for row in flag_rows]
     is_one_hot = len(flags) > 1 and max(classes_per_row) == 1
     # A column of 0 and 1 called target is the class, unless it is one of several that make a one-hot row.
-    if column is not None and not (is_one_hot and column in flags and min(classes_per_row) == 1):
+    is_asked = files.names_one_class is False and len(flags) > 1
+    if column is not None and not (column in flags and (is_asked or (is_one_hot and min(classes_per_row) == 1))):
         return LabelColumns(header, image, [column], certain=plain(header.headings[column]) != "name")
 
     others = [position for position in _possible_columns(table) if position not in named]
     if len(flags) > 1 and any(classes_per_row):
         # Beside a column of names, flags that do not give each image one class are facts such as `smoker`.
         has_names = any(_repeat(values[position]) for position in others if position not in flags)
-        if has_names and not (is_one_hot and sum(classes_per_row) >= _MOST * len(classes_per_row)):
+        if has_names and not is_asked and not (is_one_hot and sum(classes_per_row) >= _MOST * len(classes_per_row)):
             return None
         return LabelColumns(header, image, flags, certain=is_one_hot)
-    if len(others) == 1 and (files.settings.format == "labels" or _repeat(values[others[0]])):
+    tags = [position for position in others if plain(header.headings[position]) == "tags"]
+    others = tags or others
+    if len(others) == 1 and (tags or files.settings.format == "labels" or _repeat(_listed_in(values[others[0]]))):
         return LabelColumns(header, image, others, certain=False)
     return None
 
@@ -175,6 +179,11 @@ def _best_class_column(header: Header, named: list[int], values: dict[int, list[
 
 def _are_splits_or_empty(values: list[str]) -> bool:
     return all(split_named(value, strict=True) for value in values if value)
+
+
+def _listed_in(values: list[str]) -> list[str]:
+    """Lists of classes may all differ."""
+    return [part.strip(" []'\"") for value in values for part in re.split("[,;|]", value)]
 
 
 def _repeat(values: list[str]) -> bool:

@@ -6,11 +6,11 @@ from itertools import compress
 
 from shardline.core.errors import bad_input
 from shardline.core.text.display import quoted
-from shardline.dataset.annotations import Findings, Reading, Unusable, label_counts, unreadable
+from shardline.dataset.annotations import Findings, Reading, label_counts, unreadable
 from shardline.dataset.files.data_files import DataFiles
 from shardline.dataset.files.split_names import split_named, with_siblings
 from shardline.dataset.formats import folders
-from shardline.dataset.formats.common.entries import Entry, reading_of
+from shardline.dataset.formats.common.entries import ALL_ZEROS, Entry, reading_of
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.tables import split_cells
 from shardline.dataset.formats.tables.cells import (
@@ -22,6 +22,7 @@ from shardline.dataset.formats.tables.cells import (
     rows_below,
     unguard,
 )
+from shardline.dataset.formats.tables.columns import LABEL_LIST
 from shardline.dataset.formats.tables.joined_classes import separate_joined_classes
 from shardline.dataset.formats.tables.label_columns import LabelColumns, flag, label_columns, names_an_image
 
@@ -29,7 +30,6 @@ _HUGGING_FACE_TABLE = "metadata.csv"
 _FILE_NAME = re.compile(r"(?i)file[_ ]?name")
 _PREDICTIONS = re.compile(r"(?i)submission|predict")
 _NO_CLASS = ("", "Unlabeled", "#N/A", "N/A", "NaN", "nan", "NULL")  # as Roboflow, spreadsheets and pandas say it
-_ALL_ZEROS = "none"  # what data.classes calls a row of a one-hot table that has no 1
 _CATALOGUE = re.compile(r"(?i)class|categor|species|taxonom|label.?(map|name)")
 
 
@@ -67,12 +67,17 @@ def is_label_table(files: DataFiles, name: str) -> bool:
     if has_scores or _PREDICTIONS.search(posixpath.basename(name)):
         return False
     # Beside class folders, a table of anything about the images must not pass for their classes.
-    return table.certain or files.settings.format == FORMAT.name or not folders.find(files)
+    return (
+        table.certain
+        or files.settings.format == FORMAT.name
+        or files.settings.task == "multilabel"
+        or not folders.find(files)
+    )
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     entries = [entry for name in names for entry in read_entries(files, name, findings)]
-    separate_joined_classes(files, entries)
+    separate_joined_classes(files, entries, findings)
     reading = reading_of(files, entries, findings, names, task="classification")
     complete_from_class_folders(files, reading, findings)
     return reading
@@ -84,6 +89,8 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
     if not table:
         raise bad_input(files.where(name), "the table has no columns of images and classes", "Head them image,label.")
     header = table.header
+    if header.headings[table.classes[0]] == LABEL_LIST and files.names_one_class is None:
+        files.names_one_class = False
     if not table.certain and not table.one_hot and (heading := header.headings[table.classes[0]]):
         findings.warn("class_column", name, f"the column {quoted(heading)} is read as each image's class")
 
@@ -98,46 +105,50 @@ def read_entries(files: DataFiles, name: str, findings: Findings) -> list[Entry]
         split_names.add(by_column.get("split", ""))
         entry = Entry(reference, name, f"line {line}", split=split_cells.split_of_row(by_column), is_row=True)
         with entry.keeping_faults():
-            entry.classes = _classes_in(files, cells, table)
+            _fill_classes(files, entry, cells, table)
         entries.append(entry)
     split_cells.warn_of_unknown_splits(split_names, name, findings)
     return entries
 
 
-def _classes_in(files: DataFiles, cells: list[str], table: LabelColumns) -> list[str]:
+def _fill_classes(files: DataFiles, entry: Entry, cells: list[str], table: LabelColumns) -> None:
     headings = table.header.headings
     if any(cells[len(headings) :]):
         raise unreadable(f"it has {len(cells)} cells, but the table has {len(headings)} columns")
     values = [cell_at(cells, position) for position in table.classes]
     if not table.one_hot:
-        return [label for label in _listed(unguard(values[0])) if label not in _NO_CLASS]
+        _fill_from_cell(entry, unguard(values[0]))
+        return
 
     flags = list(map(flag, values))
     if None in flags:
         raise unreadable(f"{quoted(values[flags.index(None)])} stands where a class's column has 0 or 1")
     if any(flags) or not all(values):
         labels = (headings[position] for position in compress(table.classes, flags))
-        return [label for label in labels if label not in _NO_CLASS]
-    # Zeros may stand for a class without a column, such as healthy, or for an image that is not labelled yet.
-    if _ALL_ZEROS not in files.settings.classes:
-        setting = f"data.classes.{_ALL_ZEROS}"
-        cause = f"every class is zero; {setting}=NAME learns such rows as a class, and {setting}=null leaves them out"
-        raise Unusable("no_class", cause)
-    return [_ALL_ZEROS]
+        entry.classes = [label for label in labels if label not in _NO_CLASS]
+    elif ALL_ZEROS in files.settings.classes:
+        entry.classes = [ALL_ZEROS]
+    else:
+        entry.no_class = "zeros"
 
 
-def _listed(cell: str) -> list[str]:
+def _fill_from_cell(entry: Entry, cell: str) -> None:
     value = nested_value(cell)
     if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(item, dict | list) for item in value)):
         raise unreadable(f"{quoted(cell)} is not a class")
     if isinstance(value, list):
-        return [str(item) for item in value]
-    return [re.sub(r"^(\d+)[.,]0+$", r"\1", cell)]  # pandas writes 3.0 for 3 in a column that has gaps
+        entry.classes = [str(item) for item in value if str(item) not in _NO_CLASS]
+        entry.no_class = None if value else "empty list"
+    elif not cell:
+        entry.no_class = "blank"
+    elif cell not in _NO_CLASS:
+        entry.classes = [re.sub(r"^(\d+)[.,]0+$", r"\1", cell)]  # pandas writes 3.0 for 3 in a column that has gaps
+        entry.is_one_text = True
 
 
 def complete_from_class_folders(files: DataFiles, reading: Reading, findings: Findings) -> None:
     """Where the table only repeats the class folders, those name the classes, and label the images that it lacks."""
-    names = folders.find(files)
+    names = folders.find(files) if reading.task == "classification" else []
     if not names:
         return
     in_folders = {image.name: image for image in folders.read(files, names, Findings()).images}

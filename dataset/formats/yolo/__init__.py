@@ -58,8 +58,9 @@ def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
     images = []
     for image, rows in parsed:
         try:
-            image.instances = Instances.of(_box(row, classes, convention) for row in rows)
-            image.layout = "cxcywh" if all(map(convention.is_centred, rows)) else "xyxy"
+            image.instances = Instances.of(_box(row, classes, convention, files.keeps_masks) for row in rows)
+            image.masks = len(rows) - sum(map(convention.is_centred, rows))
+            image.layout = "xyxy" if image.masks else "cxcywh"
             images.append(image)
         except Unusable as fault:
             findings.skip_unusable(image.origin, fault, image.name)
@@ -90,11 +91,11 @@ def _parse_files(files: DataFiles, names: list[str], findings: Findings) -> list
     return parsed
 
 
-def _box(row: Row, classes: Names, convention: Convention) -> Box:
+def _box(row: Row, classes: Names, convention: Convention, with_mask: bool) -> Box:
     class_id = row.class_id
     if not class_id.is_integer() or class_id < 0 or (classes and class_id not in classes):
         raise unreadable(f"line {row.line} has class {class_id:g}, which has no name")
-    return convention.box(row, classes[int(class_id)] if classes else str(int(class_id)))
+    return convention.box(row, classes[int(class_id)] if classes else str(int(class_id)), with_mask)
 
 
 def _backgrounds(

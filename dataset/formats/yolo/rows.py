@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from shardline.core.data.instances import Box
+from shardline.core.data.masks import Outline
 from shardline.dataset.annotations import Findings, around, centred, number, unreadable
 
 _FAR_OUTSIDE = 2.0  # no share of a side is this large; the file is in pixels
@@ -45,12 +46,15 @@ class Convention:
         """Whether the row gives a centre and a size, rather than an outline."""
         return len(row.values) <= 5 or self.long_rows == "box first"
 
-    def box(self, row: Row, label: str) -> Box:
+    def box(self, row: Row, label: str, with_mask: bool) -> Box:
         values = self._placing_values(row)
         if max(values) > _FAR_OUTSIDE:
             cause = f"line {row.line} has the value {max(values):g}, but YOLO boxes are shares of a side, 0 to 1"
             raise unreadable(cause)
-        return centred(label, *values) if self.is_centred(row) else around(label, values[0::2], values[1::2])
+        if self.is_centred(row):
+            return centred(label, *values)
+        box = around(label, values[0::2], values[1::2])
+        return box._replace(mask=Outline((tuple(values),))) if with_mask else box
 
     def _placing_values(self, row: Row) -> Sequence[float]:
         values = row.values
