@@ -4,6 +4,7 @@ import logging
 import ssl
 import threading
 import time
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 
@@ -23,6 +24,9 @@ GIVE_UP_SECONDS = 120  # a camera restarts in less
 _NETWORK_DEMUXERS = ("rtsp", "hls")
 _LEAST_STEP = 0.001  # seconds from one frame to the next
 _CHECK = "Check its address, its password and the network."
+
+# PyAV 19 warns of the options that a connection had no use for. Any address may lead on to one that needs them.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module=open_container.__module__)
 
 
 def open_stream(address: StreamAddress, cleanup: ExitStack) -> FrameSource:

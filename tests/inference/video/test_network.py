@@ -94,7 +94,7 @@ def test_videos_with_an_end_are_read_whole_and_once():
 
 
 def test_a_video_that_needs_a_server_that_can_seek_is_to_be_downloaded():
-    save_video("a.mp4", noise(30, 96, 128))
+    save_video("a.mp4", noise(30, 240, 320))  # FFmpeg can go back in a file that fits its buffer
     with files() as address, pytest.raises(shardline.InputError, match="Download it"):
         read_frames(f"{address}/a.mp4")
 
