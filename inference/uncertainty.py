@@ -7,7 +7,7 @@ from shardline.models.card import ModelCard
 from shardline.tasks import TASKS
 from shardline.tasks.detection.thresholds import FALLBACK_THRESHOLD
 
-UNCERTAIN_ABOVE = 0.75  # two classes within 0.25 of each other, or a score of 0.375 to 0.625 at a threshold of 0.5
+UNCERTAIN_ABOVE = 0.75  # two classes within 0.25 of each other, or a label within 0.125 of a threshold of 0.5
 
 
 def uncertainty(card: ModelCard, prediction: Instances) -> float:
@@ -15,7 +15,8 @@ def uncertainty(card: ModelCard, prediction: Instances) -> float:
 
     For one class an image, it is 1 less the margin between the two best. Otherwise a score's doubt is 1 at its class's
     threshold, and falls evenly to 0 at either end. The most doubtful label decides. Among many objects one is nearly
-    always in doubt, so there it is the mean of the most doubtful boxes, as many as there are answers.
+    always in doubt, so there it is the mean of the most doubtful boxes, as many as there are answers. That is
+    squared, since a detector's scores seldom come near 1.
     """
     task = TASKS[card.spec.task]
     scores = np.asarray(prediction.scores, float)
@@ -26,8 +27,10 @@ def uncertainty(card: ModelCard, prediction: Instances) -> float:
     is_answer = scores >= thresholds
     doubts = 1 - np.abs(scores - thresholds) / np.where(is_answer, 1 - thresholds, thresholds).clip(min=1e-9)
     doubts = doubts[np.isin(prediction.classes, list(card.spec.labels))]  # the other ids are gaps in the label map
-    count = max(int(is_answer.sum()), 1) if task.has_boxes else 1
-    return float(np.sort(doubts)[-count:].sum() / count)
+    if not task.has_boxes:
+        return float(doubts.max())
+    count = max(int(is_answer.sum()), 1)
+    return float(np.sort(doubts)[-count:].sum() / count) ** 2
 
 
 def is_uncertain(card: ModelCard, prediction: Instances) -> bool:

@@ -22,7 +22,7 @@ def test_a_classifier_is_as_uncertain_as_its_closest_call(task, scores, expected
 
 
 @pytest.mark.parametrize(
-    ("threshold", "scores", "expected"),
+    ("threshold", "scores", "mean_doubt"),
     [
         (0.4, [], 0),
         (0.4, [0.3, 0.1, 0.1], 0.75),
@@ -33,6 +33,6 @@ def test_a_classifier_is_as_uncertain_as_its_closest_call(task, scores, expected
         (1, [1], 1),
     ],
 )
-def test_a_detector_is_uncertain_by_the_share_of_its_answer_that_is_in_doubt(threshold, scores, expected):
+def test_a_detector_is_uncertain_by_the_share_of_its_answer_that_is_in_doubt(threshold, scores, mean_doubt):
     found = Instances(np.ones(len(scores), int), np.zeros((len(scores), 4)), np.array(scores))
-    assert uncertainty(WaryFinder(threshold=threshold).card, found) == pytest.approx(expected)
+    assert uncertainty(WaryFinder(threshold=threshold).card, found) == pytest.approx(mean_doubt**2)
