@@ -18,8 +18,7 @@ from shardline.core.data.originals import read_verified
 from shardline.core.images import decode_upright
 from shardline.core.parallel.overlap import in_threads
 from shardline.core.text.display import printable
-from shardline.evaluation.report.rendering import render
-from shardline.evaluation.report.shapes import svg_path
+from shardline.evaluation.report.rendering import render, svg_path
 from shardline.models.sizing import Resize
 from shardline.tasks.review import Mark
 

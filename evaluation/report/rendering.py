@@ -6,13 +6,19 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from shardline.core.data.masks import Corners, Mask
 from shardline.core.text.display import as_typed, counted, figure, printable, rate
 from shardline.evaluation.report import charts
-from shardline.evaluation.report.shapes import svg_path
 
 
 def render(template: str, **values: Any) -> Markup:
     return Markup(_environment().get_template(template).render(values))
+
+
+def svg_path(mask: Mask, box: Corners) -> str:
+    from shardline.evaluation.report import shapes  # OpenCV is slow to import, and most pages have no masks
+
+    return shapes.svg_path(mask, box)
 
 
 @cache

@@ -71,10 +71,13 @@ def test_the_file_carries_its_labels(folder, name):
     assert shardline.load(folder / name).predict(GREEN).label == LABELS[1]
 
 
-def test_the_example_names_a_classifiers_answer(folder):
+@pytest.mark.parametrize(("thresholds", "found"), [({}, {1: 1}), ({0: 0, 1: 0.5, 2: 0.5}, {0: 0, 1: 1})])
+def test_the_example_names_a_classifiers_answer_or_each_label_that_reaches_its_threshold(folder, thresholds, found):
+    write_onnx(strongest_colour(), CARD.model_copy(update={"thresholds": thresholds}), str(folder / "model.onnx"))
     Image.fromarray(GREEN).save(folder / "green.png")
     command = [sys.executable, "-Xutf8", Path(__file__).parents[3] / "examples/predict.py", "model.onnx", "green.png"]
-    assert subprocess.check_output(command, cwd=folder, encoding="utf-8") == f"{LABELS[1]} 1.000\n"
+    expected = "".join(f"{LABELS[key]} {score}.000\n" for key, score in found.items())
+    assert subprocess.check_output(command, cwd=folder, encoding="utf-8") == expected
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "model.xml"])
