@@ -1,6 +1,7 @@
 """Reading a data set, to check it or to write it in another form."""
 
 import os
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +26,7 @@ from shardline.arguments import (
 )
 from shardline.core import storage
 from shardline.core.console import Shown, progress_bar
-from shardline.core.data.dataset import Dataset, DataSummary, Finding, group_findings
+from shardline.core.data.dataset import Dataset, DataSummary, Finding, TaskName, group_findings
 from shardline.core.data.label_map import format_label_map
 from shardline.core.errors import bad_input
 from shardline.core.images import Size
@@ -36,8 +37,9 @@ from shardline.dataset.reading import read_dataset
 from shardline.models.sizing import box_classes, box_sizes, choose_image_size, resize_for
 from shardline.models.tile_choice import choose_input, describe_tiling
 from shardline.models.tiling import Tiling
+from shardline.tasks import TASKS
 from shardline.tools.data import convert as converting
-from shardline.tools.data.convert_targets import Loss
+from shardline.tools.data.convert_targets import TARGETS, Loss
 
 _SHOWN_OF_A_KIND = 5
 _STYLES = {"skipped": "red", "warning": "yellow", "repaired": "green"}
@@ -60,11 +62,17 @@ class DataResult(DataSummary, Shown):
 
     def show(self, out: Console) -> None:
         counts = [counted(self.images, "image"), counted(len(self.classes), "class")]
+        task = TASKS[self.task]
         if self.boxes:
-            counts.insert(1, counted(self.boxes, "box"))
+            counts.insert(
+                1, counted(self.boxes, "box") + (f" with {counted(self.masks, 'mask')}" if task.has_masks else "")
+            )
         out.print(f"{self.task.capitalize()}, read as {self.format}: {', '.join(counts)}", style="bold")
         splits = ", ".join(f"{name} {count:,}" for name, count in self.splits.items())
         out.print(f"Splits: {splits} ({self.split_origin})")
+        if not task.has_boxes and not task.names_one_class:
+            sizes = Counter(min(len(example.instances), 2) for example in self._dataset.examples)
+            out.print(f"Labels: {sizes[2]:,} images have several, {sizes[1]:,} have one, and {sizes[0]:,} have none")
         for split, count in self.leaked.items():
             leakage = f"Leakage: {count:,} of {self.splits[split]:,} in {split} with a near copy in train"
             out.print(leakage, style="yellow")
@@ -112,9 +120,9 @@ def print_findings(out: Console, findings: list[Finding]) -> None:
             out.print(f"  and {len(group) - _SHOWN_OF_A_KIND:,} more; `shardline check --json` lists all", style="dim")
 
 
-def _read(data: str, settings: Settings, exclude: Collection[str] = ()) -> Dataset:
+def _read(data: str, settings: Settings, exclude: Collection[str] = (), usual_task: TaskName | None = None) -> Dataset:
     with progress_bar("check") as progress:
-        return read_dataset(data, settings.data, progress=progress, exclude=exclude)
+        return read_dataset(data, settings.data, progress=progress, exclude=exclude, usual_task=usual_task)
 
 
 class CheckResult(DataResult):
@@ -129,6 +137,9 @@ class CheckResult(DataResult):
 
     def show(self, out: Console) -> None:
         super().show(out)
+        if self.masks and not TASKS[self.task].has_masks:
+            masks = f"The labels also give {counted(self.masks, 'mask')}."
+            out.print(f"\n{masks} A run learns only boxes, unless you add --set data.task=segmentation.")
         if self.tiling:
             out.print(f"\nA run will use {self.tiling_in_words}.")
         if self.sheet:
@@ -254,7 +265,7 @@ def convert(
     folder = storage.absolute(out)
     converting.require_free_output(folder, [first, *map(storage.absolute, loaded.data.more)])
     require_creatable(folder, "--out")
-    dataset = _read(first, loaded)
+    dataset = _read(first, loaded, usual_task=TARGETS[to].task_with_masks)
     with progress_bar("convert") as progress:
         written, lost = converting.convert(dataset, first, to, folder, progress)
     return ConvertResult._of(dataset, None, written=written, lost=lost)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from typing import Literal
 from weakref import WeakValueDictionary
 
@@ -97,6 +98,13 @@ class Annotated:
         return self.instances.rows()
 
     @property
+    def scored_boxes(self) -> list[tuple[Box, float | None]]:
+        """Each box with a model's score, if it is a guess."""
+        instances = self.instances
+        scores = () if instances.scores is None else instances.scores.astype(float).round(3).tolist()
+        return list(zip(instances.rows(), chain(scores, repeat(None)), strict=False))
+
+    @property
     def labels(self) -> list[str]:
         """The class of each box, or of the whole image."""
         return list(self.instances.classes.tolist())
@@ -115,14 +123,17 @@ def annotated_in_pixels(
         rounded = [round(value, decimals) for value in pixels]  # NumPy's rounding may end in another digit
         instances = replace(instances, boxes=np.reshape(rounded, (-1, 4)))
     if instances.masks is not None:
-        instances = Instances.of(_with_mask_in_pixels(box, size, decimals) for box in instances.rows())
+        with_masks = Instances.of(_with_mask_in_pixels(box, size, decimals) for box in instances.rows())
+        instances = replace(with_masks, scores=instances.scores)
     return Annotated(name, source, name, instances, size)
 
 
 def _with_mask_in_pixels(box: Box, size: tuple[int, int], decimals: int) -> Box:
     """A model's mask becomes polygons, which every tool can edit. The box is theirs, as it will be when read."""
-    if box.mask is None or isinstance(box.mask, RunLengths):
+    if box.mask is None:
         return box
+    if isinstance(box.mask, RunLengths):
+        return box._replace(mask=RunLengths(size[::-1], box.mask.run_lengths(size[::-1])["counts"].decode()))
     outline = box.mask.outline(size[::-1]).scaled(*size, decimals)
     if not outline.polygons:
         return box._replace(mask=None)

@@ -65,7 +65,7 @@ class DataSettings(Section):
     format: _FormatName = "auto"
     """How the labels are stored. `auto` reads all that the data holds, and prefers them in this order."""
     task: Literal["auto", "detection", "segmentation", "classification", "multilabel"] = "auto"
-    """What to learn. `auto` is detection for boxes or outlines, and multilabel where images have several classes."""
+    """What to learn. `auto` keeps a name's task, and gives outlines detection and several classes multilabel."""
     images: str | None = None
     """The folder to take images from, relative to DATA. By default all of DATA."""
     annotations: str | None = None

@@ -23,6 +23,7 @@ sys.path.append(str(Path(__file__).parents[1] / "support/inputs"))
 
 from exported_data import CLASS_EXPORTERS, EXPORTERS
 from labelled_data import WRITERS, coco_document, put, read, samples, write_images, write_voc, write_yolo, zipped
+from masked_data import MASK_EXPORTERS, TAG_EXPORTERS
 from mutations import mutate
 
 from shardline.core.errors import InputError
@@ -87,6 +88,7 @@ def sound_data_sets(scratch):
     """The files of each data set, by their relative paths."""
     extras = [write_voc_with_extras, write_coco_with_extras, write_yolo_with_extras, write_folders_with_extras]
     writers = [*WRITERS.values(), *EXPORTERS.values(), *CLASS_EXPORTERS.values(), *extras, write_mixture, write_zip]
+    writers += [*MASK_EXPORTERS.values(), *TAG_EXPORTERS.values()]
     data_sets = []
     for number, write in enumerate(writers):
         folder = scratch / f"sound{number}"
@@ -141,13 +143,14 @@ def trial(seed, data_sets, folder, cache):
     with limited_cpu_time(), warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         try:
-            dataset = read(data, cache, max_skipped=1)
+            dataset = read(data, cache, usual_task=rng.choice([None, "segmentation", "multilabel"]), max_skipped=1)
         except InputError:
             return "refused"
     dataset.summary().model_dump_json()
     for box in (box for example in dataset.examples for box in example.boxes):
         assert 0 <= box.xmin < box.xmax <= 1, box
         assert 0 <= box.ymin < box.ymax <= 1, box
+        assert not box.mask or box.mask.within(box[:4], (64, 64)).shape == (64, 64)
     assert all(name.strip() for name in dataset.labels.values()), dataset.labels
     return "read"
 

@@ -26,10 +26,11 @@ from shardline.tools.data.convert_targets import (
     TARGETS,
     Loss,
     Target,
-    classes_from_boxes,
     drop_regions,
     fit_boxes,
     fit_class_names,
+    mask_losses,
+    with_one_class,
 )
 
 SPLIT_FOLDERS = {"train": "train", "eval": "valid", "test": "test"}  # as RF-DETR expects them
@@ -65,7 +66,7 @@ def _refuse_inside(folder: str, data_folder: str) -> None:
 def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progress) -> tuple[Written, list[Loss]]:
     """Write `dataset`, which was read from `data`, to the new or empty `folder`. After a failure nothing is left."""
     target = TARGETS[to]
-    if not target.has_class_folders and dataset.task not in target.writers:
+    if not target.has_class_folders and not target.writer_for(dataset.task):
         raise bad_input(
             data, f"this data has classes but no boxes, and {to} holds only boxes", "Use --to folders or csv."
         )
@@ -80,7 +81,7 @@ def convert(dataset: Dataset, data: str, to: str, folder: str, progress: Progres
     with _removed_after_failure(folder), full_disk_explained(folder):
         images = _write_images(images, examples, target, folder, progress)
         label_files = _label_map(dataset, images)
-        if write := target.writers.get(dataset.task):
+        if write := target.writer_for(dataset.task):
             label_files |= _label_files(images, list(dataset.labels.values()), write, target.spans_splits)
         else:
             _require_separate_folders(images, folder)
@@ -95,11 +96,11 @@ def _fitted_images(dataset: Dataset, data: str, target: Target) -> tuple[list[An
     images = [_annotated(example, dataset) for example in dataset.examples]
     losses = drop_regions(images) if target.has_class_folders or not target.holds_difficult else []
     if target.has_class_folders:
-        if dataset.task == "detection":
-            images, lost = classes_from_boxes(images, data)
+        if not TASKS[dataset.task].names_one_class:
+            images, lost = with_one_class(images, data)
             losses += lost
         losses += fit_class_names(images, data)
-    losses += fit_boxes(images, target)
+    losses += fit_boxes(images, target) + mask_losses(images, dataset.masks, target)
     if deep := sum(bool(example.white_level) for example in dataset.examples):
         losses.append(Loss("bit_depth", f"more than 8 bits, in {counted(deep, 'image')}; scaled as for training"))
     return images, losses
@@ -175,7 +176,7 @@ def _label_map(dataset: Dataset, images: list[Annotated]) -> dict[str, bytes]:
     """A label map, if the classes have other ids than reading the labels would give them."""
     labels = dataset.labels
     used = set(label_counts(images))
-    if dataset.task == "detection" and not any(image.has_boxes for image in images):
+    if TASKS[dataset.task].has_boxes and not any(image.has_boxes for image in images):
         return {}  # the boxes have become classes
     if not used.issubset(labels.values()):
         labels = {class_id: folder_name(name) for class_id, name in labels.items()}

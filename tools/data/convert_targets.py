@@ -6,6 +6,7 @@ from functools import partial
 
 from shardline.core.data.dataset import TaskName
 from shardline.core.data.instances import Instances
+from shardline.core.data.masks import RunLengths
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, label_counts
@@ -15,6 +16,7 @@ from shardline.dataset.formats.common.format import Writer
 from shardline.dataset.formats.folders import folder_name
 from shardline.dataset.formats.tables import writing as table
 from shardline.dataset.formats.yolo.writing import write as write_yolo
+from shardline.tasks import TASKS
 
 _WHOLE_PIXEL = 0.01  # a corner this near to a whole number was one before it became a share of a side
 
@@ -27,19 +29,35 @@ class Target:
     holds_difficult: bool = True
     holds_crowd: bool = True
     holds_decimals: bool = True
+    only_outlines: bool = False  # it has no bitmaps, and no plain box beside an outline
 
     @property
     def has_class_folders(self) -> bool:
         return not self.writers
 
+    @property
+    def task_with_masks(self) -> TaskName | None:
+        return next((task for task in self.writers if TASKS[task].has_masks), None)
+
+    def writer_for(self, task: TaskName) -> Writer | None:
+        """Where it holds no masks, their boxes are written."""
+        return self.writers.get(task) or (self.writers.get("detection") if TASKS[task].has_boxes else None)
+
 
 TARGETS = {
-    "coco": Target({"detection": write_coco}),
+    "coco": Target({"detection": write_coco, "segmentation": write_coco}),
     "yolo": Target(
-        {"detection": write_yolo}, image_folder="images", spans_splits=True, holds_difficult=False, holds_crowd=False
+        {"detection": write_yolo, "segmentation": write_yolo},
+        image_folder="images",
+        spans_splits=True,
+        holds_difficult=False,
+        holds_crowd=False,
+        only_outlines=True,
     ),
     "voc": Target({"detection": partial(voc.write, one_based=True)}, holds_crowd=False, holds_decimals=False),
-    "csv": Target({"detection": table.write, "classification": table.write_classes}),
+    "csv": Target(
+        {"detection": table.write, "classification": table.write_classes, "multilabel": table.write_label_lists}
+    ),
     "folders": Target({}),
 }
 
@@ -79,17 +97,36 @@ def fit_boxes(images: list[Annotated], target: Target) -> list[Loss]:
     return losses
 
 
-def classes_from_boxes(images: list[Annotated], data: str) -> tuple[list[Annotated], list[Loss]]:
-    """The images whose boxes are all of one class, with that class in place of the boxes."""
-    losses = [Loss("boxes", counted(sum(len(image.instances) for image in images), "box"))]
+def mask_losses(images: list[Annotated], masks: int, target: Target) -> list[Loss]:
+    """`masks` is how many the data has."""
+    if not target.task_with_masks:
+        return [Loss("masks", f"{counted(masks, 'mask')}; coco and yolo can")] if masks else []
+    if not target.only_outlines:
+        return []
+    columns = [column for image in images if (column := image.instances.masks) is not None]
+    losses = []
+    if bitmaps := sum(isinstance(mask, RunLengths) for column in columns for mask in column):
+        losses.append(Loss("bitmaps", f"{counted(bitmaps, 'mask')} of single pixels; traced as outlines"))
+    if bare := sum(mask is None for column in columns for mask in column):
+        losses.append(
+            Loss("bare_boxes", f"{counted(bare, 'plain box')} beside outlines; each is now a rectangular one")
+        )
+    return losses
+
+
+def with_one_class(images: list[Annotated], data: str) -> tuple[list[Annotated], list[Loss]]:
+    """The images whose labels are all of one class, with that class in place of any boxes."""
+    boxes = sum(len(image.instances.corners) for image in images)
+    losses = [Loss("boxes", counted(boxes, "box"))] if boxes else []
     kept = []
     for image in images:
         if len(labels := set(image.labels)) == 1:
             image.instances = Instances.of_classes(*labels)
             kept.append(image)
     if len(label_counts(kept)) < 2:
-        cause = "class folders cannot hold boxes, and fewer than two classes have images that show nothing else"
-        raise bad_input(data, cause, "Convert it to coco, yolo, voc or csv.")
+        lost = "boxes" if boxes else "several labels"
+        cause = f"class folders cannot hold {lost}, and fewer than two classes have images that show nothing else"
+        raise bad_input(data, cause, "Convert it to coco, yolo, voc or csv." if boxes else "Convert it to csv.")
     if left_out := len(images) - len(kept):
         losses.append(Loss("images", f"{counted(left_out, 'image')} with no class or several; left out"))
     return kept, losses

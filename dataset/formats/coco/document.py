@@ -90,7 +90,7 @@ def parse_whole_set(files: DataFiles, name: str, findings: Findings) -> Document
         raise bad_input(files.where(name), str(fault), FIX) from None
 
 
-def parse(pieces: Iterable[str], keeps_masks: bool) -> Document:
+def parse(pieces: Iterable[str], keeps_masks: bool = False) -> Document:
     """Raises Unusable."""
     try:
         document = load_in_pieces(pieces, partial(_compact, keeps_masks))

@@ -3,7 +3,10 @@
 import json
 from collections.abc import Sequence
 
+from pycocotools import mask as coco
+
 from shardline.core.data.instances import Box
+from shardline.core.data.masks import Mask, Outline, stored_mask
 from shardline.dataset.annotations import Annotated
 from shardline.dataset.formats.coco.boxes import JsonObject
 from shardline.dataset.formats.common.format import class_list
@@ -23,9 +26,10 @@ def write(images: Sequence[Annotated], classes: Sequence[str] = ()) -> dict[str,
         if image.unchecked:
             entry["prelabelled"] = "shardline"
         entries.append(entry)
-        for box in image.boxes:
+        for box, score in image.scored_boxes:
             annotation = {"id": len(annotations) + 1, "image_id": image_id, "category_id": ids[box.label]}
-            annotations.append(annotation | _geometry(box))
+            mask = _mask_fields(box.mask, round(width), round(height)) if box.mask else {}
+            annotations.append(annotation | _geometry(box) | mask | ({} if score is None else {"score": score}))
     document = {
         "info": {},  # pycocotools needs it to load results
         "licenses": [],
@@ -44,3 +48,8 @@ def _geometry(box: Box) -> JsonObject:
     area = round(width * height, _DECIMALS)
     fields = {"bbox": [xmin, ymin, width, height], "area": area, "segmentation": [], "iscrowd": int(box.crowd)}
     return fields | {"ignore": 1} if box.difficult else fields
+
+
+def _mask_fields(mask: Mask, width: int, height: int) -> JsonObject:
+    in_shares = mask.scaled(1 / width, 1 / height) if isinstance(mask, Outline) else mask
+    return {"segmentation": stored_mask(mask), "area": int(coco.area(in_shares.run_lengths((height, width))))}

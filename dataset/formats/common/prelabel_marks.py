@@ -7,10 +7,13 @@ import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Set
+from itertools import chain, repeat
 
 import numpy as np
 from pydantic import BaseModel
 
+from shardline.core.data.instances import Box
+from shardline.core.data.masks import Outline
 from shardline.core.errors import bad_input
 from shardline.dataset.annotations import Annotated, Findings, label_counts
 from shardline.dataset.files.data_files import DataFiles
@@ -29,6 +32,7 @@ class _Guess(BaseModel):
     size: tuple[float, float]  # width and height
     label: str | list[str] | None  # a list where there are several
     boxes: list[tuple[str, float, float, float, float]]  # a class, and xmin, ymin, xmax, ymax in pixels
+    outlines: list[list[tuple[float, float]]] = []  # the points of each box's mask
 
     def is_unchanged_in(self, image: Annotated, classes: Set[str]) -> bool:
         """A guessed class that is none of the data's `classes` has been renamed, which checks nothing."""
@@ -36,21 +40,36 @@ class _Guess(BaseModel):
         def is_same_class(guessed: str, stated: str) -> bool:
             return guessed == stated or guessed not in classes
 
-        scale = 1 if image.units == "pixels" else 2 * self.size
+        scale = (1, 1) if image.units == "pixels" else self.size
 
         boxes = image.boxes
 
-        def has_box(label: str, *corners: float) -> bool:
+        def has_box(outline: list[tuple[float, float]] | None, label: str, *corners: float) -> bool:
             return any(
                 is_same_class(label, box.label)
-                and np.abs(np.multiply(box.xyxy, scale) - corners).max() <= _ROUNDING_PIXELS
+                and np.abs(np.multiply(box.xyxy, 2 * scale) - corners).max() <= _ROUNDING_PIXELS
+                and _same_points(outline or [], _points(box) * scale)
                 for box in boxes
             )
 
-        same_boxes = len(self.boxes) == len(boxes) and all(has_box(*box) for box in self.boxes)
+        pairs = zip(chain(self.outlines, repeat(None)), self.boxes, strict=False)
+        same_boxes = len(self.boxes) == len(boxes) and all(has_box(outline, *box) for outline, box in pairs)
         guessed = {self.label} if isinstance(self.label, str) else set(self.label or ())
         stated = set(image.instances.image_classes)
         return same_boxes and len(guessed) == len(stated) and guessed & classes <= stated
+
+
+def _points(box: Box) -> np.ndarray:
+    polygons = box.mask.polygons if isinstance(box.mask, Outline) else ()
+    return np.reshape([value for polygon in polygons for value in polygon[: len(polygon) // 2 * 2]], (-1, 2))
+
+
+def _same_points(guessed: list[tuple[float, float]], stated: np.ndarray) -> bool:
+    """In any order, since a tool may begin elsewhere. Without both outlines there is nothing to compare."""
+    if not guessed or not len(stated):
+        return True
+    near = np.abs(stated[:, None] - guessed).max(axis=2) <= _ROUNDING_PIXELS
+    return bool(near.any(axis=0).all() and near.any(axis=1).all())
 
 
 def _stored_classes(image: Annotated) -> str | list[str] | None:
@@ -66,6 +85,8 @@ def marks_of(images: Iterable[Annotated]) -> bytes:
             boxes = [(box.label, *box.xyxy) for box in image.boxes]
             name = posixpath.basename(image.name)
             guess = {"image": name, "size": image.size or (0, 0), "label": _stored_classes(image), "boxes": boxes}
+            if image.instances.masks is not None:
+                guess["outlines"] = [_points(box).tolist() for box in image.boxes]
             lines.append(json.dumps(guess) + "\n")
     return "".join(lines).encode()
 

@@ -39,10 +39,10 @@ def separate_joined_classes(files: DataFiles, entries: list[Entry], findings: Fi
             cause = f"{entry.place} has several tags, {quoted(entry.classes[0])}, but a classifier learns one class"
             fix = "Set data.task=multilabel. If each combination is a class, give one of them a name in data.classes."
             raise bad_input(files.where(entry.origin), cause, fix)
-    elif joined and is_multilabel(files, _class_counts(entries, {label: parts[label] for label in joined})):
-        divided = set(parts)
-    else:
-        divided = joined
+    else:  # multi-label data has no name that holds its separator
+        all_are_lists = is_list and _are_tags([frozenset(parts.get(label, [label])) for label in labels], is_sure=True)
+        sure = parts if all_are_lists else {label: parts[label] for label in joined}
+        divided = set(parts) if sure and is_multilabel(files, _class_counts(entries, sure)) else joined
     if doubtful := [entry for entry in cells if entry.classes[0] in others and entry.classes[0] in divided]:
         message = f"cells such as {quoted(doubtful[0].classes[0])} are read as several classes"
         findings.repaired("several_tags", doubtful[0].origin, f"{message}; one that data.classes names stays whole")

@@ -108,7 +108,7 @@ def write(images: Sequence[Annotated], classes: Sequence[str] = (), one_based: b
         marks = {"prelabelled": "shardline"} if image.unchecked else {}
         if one_based:
             marks[_FIRST_PIXEL] = "1"
-        document = _document(posixpath.basename(image.name), round(width), round(height), image.boxes, marks)
+        document = _document(posixpath.basename(image.name), round(width), round(height), image.scored_boxes, marks)
         documents[f"{without_suffix(image.name)}.xml"] = document
     return documents
 
@@ -117,21 +117,26 @@ def labelimg_xml(filename: str, size: Size, boxes: Iterable[tuple[str, Sequence[
     """One image's XML. `boxes` are a name and ymin, xmin, ymax, xmax in 0–1."""
     height, width = size
     in_pixels = [Box(y1 * height, x1 * width, y2 * height, x2 * width, label) for label, (y1, x1, y2, x2) in boxes]
-    return _document(filename, width, height, in_pixels, {})
+    return _document(filename, width, height, [(box, None) for box in in_pixels], {})
 
 
-def _document(filename: str, width: int, height: int, boxes: Iterable[Box], marks: dict[str, str]) -> bytes:
+def _document(
+    filename: str, width: int, height: int, boxes: Iterable[tuple[Box, float | None]], marks: dict[str, str]
+) -> bytes:
     root = Element("annotation", marks)
     _add_fields(root, filename=filename)
     _add_fields(ElementTree.SubElement(root, "size"), width=width, height=height, depth=3)
     first_pixel = int(marks.get(_FIRST_PIXEL, 0))
-    for box in boxes:
+    for box, score in boxes:
         element = ElementTree.SubElement(root, "object")
         _add_fields(element, name=box.label, pose="Unspecified", truncated=0, difficult=int(box.difficult))
         xmin, xmax = _whole_pixels(box.xmin, box.xmax)
         ymin, ymax = _whole_pixels(box.ymin, box.ymax)
         bndbox = ElementTree.SubElement(element, "bndbox")
         _add_fields(bndbox, xmin=xmin + first_pixel, ymin=ymin + first_pixel, xmax=xmax, ymax=ymax)
+        if score is not None:  # as CVAT has it
+            attribute = ElementTree.SubElement(ElementTree.SubElement(element, "attributes"), "attribute")
+            _add_fields(attribute, name="score", value=score)
     ElementTree.indent(root, "\t")
     return ElementTree.tostring(root, encoding="unicode").encode() + b"\n"
 

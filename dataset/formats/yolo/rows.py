@@ -46,7 +46,7 @@ class Convention:
         """Whether the row gives a centre and a size, rather than an outline."""
         return len(row.values) <= 5 or self.long_rows == "box first"
 
-    def box(self, row: Row, label: str, with_mask: bool) -> Box:
+    def box(self, row: Row, label: str, with_mask: bool = False) -> Box:
         values = self._placing_values(row)
         if max(values) > _FAR_OUTSIDE:
             cause = f"line {row.line} has the value {max(values):g}, but YOLO boxes are shares of a side, 0 to 1"

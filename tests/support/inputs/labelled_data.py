@@ -168,10 +168,15 @@ def zipped(folder, target):
     return target
 
 
-def read(data, cache=None, known_labels=None, **settings):
+def read(data, cache=None, known_labels=None, usual_task=None, **settings):
     cache = str(cache) if cache else None
     return read_dataset(
-        str(data), DataSettings(**settings), progress=Progress(), cache=cache, known_labels=known_labels
+        str(data),
+        DataSettings(**settings),
+        progress=Progress(),
+        cache=cache,
+        known_labels=known_labels,
+        usual_task=usual_task,
     )
 
 

@@ -45,4 +45,4 @@ def test_four_corners_give_the_box_around_them_and_a_bare_path_is_unlabelled(dat
 def test_pixels_and_several_classes_are_refused(data, cells, cause):
     put(data / "import.csv", table([bucket_address(item), *cells] for item in ITEMS))
     with pytest.raises(InputError, match=cause):
-        read(data)
+        read(data, task="classification" if cells == ["cat", "dog"] else "auto")

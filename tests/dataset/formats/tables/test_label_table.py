@@ -173,8 +173,9 @@ def write_cells(folder, cells):
 )
 def test_combinations_of_tags_are_no_classes(data, cells):
     write_cells(data, cells)
-    with pytest.raises(InputError, match="line 2 has several tags"):
-        read(data)
+    assert read(data).task == "multilabel"
+    with pytest.raises(InputError, match=r"line 2 has several tags.*data\.task=multilabel"):
+        read(data, task="classification")
     assert len(read(data, classes={cells[0]: "first"}).labels) == len(cells)
 
 
@@ -184,6 +185,7 @@ def test_combinations_of_tags_are_no_classes(data, cells):
         ["red apple", "green apple", "red pepper", "green pepper"],
         ["tomato early blight", "tomato late blight", "potato early blight", "potato healthy"],
         ["tench, Tinca tinca", "goldfish, Carassius auratus", "hen"],
+        ["apple", "apple, red", "apple, green"],
         ["limit 80", "end limit 80", "limit 50", "stop"],
     ],
 )
