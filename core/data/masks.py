@@ -131,11 +131,8 @@ class BoxMask(Mask):
         return np.frombuffer(self.values, np.uint8).reshape(side, side) / np.float32(255)
 
     def within(self, box: Corners, size: Size) -> np.ndarray:
-        probabilities = self.probabilities
-        rows, columns = (
-            _interpolation(box[axis::2], size[axis], self.box[axis::2], len(probabilities)) for axis in (0, 1)
-        )
-        return np.asarray(rows @ probabilities @ columns.T > 0.5)
+        columns = _stretched(self.probabilities.T, self.box[1::2], box[1::2], size[1])
+        return _stretched(np.ascontiguousarray(columns.T), self.box[::2], box[::2], size[0]) > 0.5
 
     def run_lengths(self, size: Size) -> Rle:
         """From the box's pixels alone, since an image may have a hundred masks and millions of pixels."""
@@ -185,13 +182,18 @@ def _compressed(counts: list[int], size: Size) -> Rle:
     return dict(coco.frPyObjects({"size": list(size), "counts": counts}, *size))
 
 
-def _interpolation(span: Corners, count: int, own_span: Corners, own_count: int) -> np.ndarray:
-    """Along one axis, each of `count` pixels' share of each of the mask's own. It is 0 outside `own_span`."""
+def _stretched(rows: np.ndarray, own_span: Corners, span: Corners, count: int) -> np.ndarray:
+    """`count` rows across `span`, interpolated from those across `own_span`, and 0 outside that.
+
+    It is no matrix product, since BLAS's threads make a small one a hundred times slower on a busy machine.
+    """
     centres = span[0] + (np.arange(count, dtype=np.float32) + 0.5) * np.float32((span[1] - span[0]) / count)
     shares = (centres - own_span[0]) / max(own_span[1] - own_span[0], 1e-9)
-    places = (shares * own_count - 0.5).clip(0, own_count - 1)
-    weights = (1 - np.abs(places[:, None] - np.arange(own_count, dtype=np.float32))).clip(min=0)
-    return np.asarray(weights * ((shares >= 0) & (shares <= 1))[:, None])
+    fractions, before = np.modf((shares * len(rows) - 0.5).clip(0, len(rows) - 1))
+    nearest = before.astype(int)
+    stretched = rows[nearest] + fractions[:, None] * np.diff(rows, axis=0, append=rows[-1:])[nearest]
+    stretched[(shares < 0) | (shares > 1)] = 0
+    return np.asarray(stretched)
 
 
 def _with_hole(ring: np.ndarray, hole: np.ndarray) -> np.ndarray:
