@@ -8,7 +8,7 @@ from shardline.training.augmentation.draws import draw_rows
 from shardline.training.batch import Batch
 from shardline.training.targets.segmentation import covered
 
-CROPS_PER_IMAGE = 8
+CROPS_PER_IMAGE = 16
 EDGE_ERROR = 0.06  # its standard deviation, as a share of the box's side
 
 

@@ -6,7 +6,7 @@ from shardline.models.networks.network import Tensors
 from shardline.models.runtime import tf
 from shardline.training.objectives.losses import Loss, TaskLoss
 
-MASK_LOSS_WEIGHT = 4.0
+MASK_LOSS_WEIGHT = 8.0
 
 
 def with_masks(detection_loss: TaskLoss) -> TaskLoss:
