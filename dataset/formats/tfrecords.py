@@ -129,6 +129,7 @@ class _RecordReader:
         self._images: dict[str, Annotated] = {}
         self._ids_and_names: set[tuple[int, str]] = set()  # every class id with the name that stood beside it
         self._keys: set[str] = set()  # of all features seen, to show in errors
+        self._unlabelled: set[str] = set()  # images without even an empty list of classes
 
     def add_file(self, files: DataFiles, name: str, split: str | None) -> None:
         image_key = self._settings.image_key
@@ -169,6 +170,8 @@ class _RecordReader:
         box_labels = self._labels(
             features, "image/object/class/label", "image/object/class/text", remember_ids=not labels
         )
+        if not labels and self._settings.label_key not in features:
+            self._unlabelled.add(image.name)
         if labels and (wanted == "classification" or not box_labels):  # ImageNet's boxes are unnamed
             image.instances = Instances.of_classes(*labels)
         if image.labels or wanted == "classification":
@@ -203,32 +206,32 @@ class _RecordReader:
 
     def reading(self, where: str, split_origin: str) -> Reading:
         images = list(self._images.values())
-        class_counts = [len(image.labels) for image in images if not image.has_boxes]
         task: TaskName
         if any(image.has_boxes for image in images):
             task = "detection"
             for image in images:
                 if not image.has_boxes:
                     image.instances = NO_OBJECTS
-        elif any(class_counts) and is_multilabel(self._files, class_counts):
-            task = "multilabel"
         else:
-            task = "classification"
-            images = self._with_a_class(images, where)
+            class_counts = [len(image.labels) for image in images if image.name not in self._unlabelled]
+            task = "multilabel" if is_multilabel(self._files, class_counts) else "classification"
+            images = self._with_classes(images, where, TASKS[task].names_one_class)
         return Reading(task, images, split_origin, self._class_ids(task))
 
-    def _with_a_class(self, images: list[Annotated], where: str) -> list[Annotated]:
-        labelled = [image for image in images if image.labels]
-        if images and not labelled:
+    def _with_classes(self, images: list[Annotated], where: str, only_one: bool) -> list[Annotated]:
+        if images and not any(image.labels for image in images):
             label_key = quoted(self._settings.label_key)
             cause = f"the records hold no boxes and no {label_key}; they have {self._listed_keys()}"
             raise bad_input(where, cause, "For classification, set data.label_key.")
+        usable = []
         for image in images:
-            if not image.labels:
+            if image.name in self._unlabelled or (only_one and not image.labels):
                 self._findings.leave_out("unlabelled", image.name, "has no class")
-            elif len(image.labels) > 1:
+            elif only_one and len(image.labels) > 1:
                 self._findings.skip_unusable(image.name, several_classes(image.labels))
-        return [image for image in labelled if len(image.labels) == 1]
+            else:
+                usable.append(image)
+        return usable
 
     def _class_ids(self, task: TaskName) -> dict[int, str]:
         """The records' own ids, or none if they cannot be kept."""

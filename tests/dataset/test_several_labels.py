@@ -4,10 +4,11 @@ from collections import Counter
 import pytest
 from data_cli import shardline
 from exported_data import messages, table
-from labelled_data import found, put, read, samples, write_images
+from labelled_data import encoded, found, put, read, record_bytes, sample_image, samples, write_images
 from masked_data import TAG_EXPORTERS, labels_by_image, tags_of
 from shape_data import write_tagged_shapes
 
+from shardline.core.data.tfrecord import bytes_feature, int_feature
 from shardline.core.errors import InputError
 
 ITEMS = samples(20)
@@ -28,8 +29,26 @@ def test_each_layout_is_multilabel_by_itself(tmp_path, name):
     dataset = read(tmp_path)
     assert dataset.task == "multilabel"
     assert labels_by_image(dataset) == LABELS
+
+
+@pytest.mark.parametrize("name", ["roboflow", "rows", "cvat"])
+def test_a_classifier_is_refused_with_the_setting_that_fits(tmp_path, name):
+    TAG_EXPORTERS[name](tmp_path, ITEMS)
     with pytest.raises(InputError, match=r"data\.task=multilabel"):
         read(tmp_path, task="classification")
+
+
+def test_lists_of_zeros_and_ones_are_flags_of_numbered_classes(tmp_path):
+    labels = labels_by_image(read(write_cells(tmp_path, ["[1, 0, 1]", "[0, 1, 0]", "[0, 0, 0]", "[1.0, 1.0, 0.0]"])))
+    assert [labels[f"img{number}"] for number in range(4)] == [["0", "2"], ["1"], [], ["0", "1"]]
+
+
+def test_records_without_the_key_are_unlabelled_and_those_with_an_empty_list_are_not(tmp_path):
+    records = [{"image/encoded": bytes_feature([encoded(sample_image(seed))])} for seed in range(12)]
+    for record, classes in zip(records, [[0, 1], [0], [1], [0, 1], []] * 2, strict=False):
+        record["image/class/label"] = int_feature(classes)
+    dataset = read(put(tmp_path / "all.record", record_bytes(records)))
+    assert (dataset.task, len(dataset.examples), len(found(dataset, "unlabelled"))) == ("multilabel", 10, 2)
 
 
 def test_slips_leave_it_a_classifiers_unless_the_task_is_asked_for_or_usual(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 
 from shardline.core.data.masks import Mask, Size
 from shardline.core.images import MAX_PIXELS, UnreadableImage, load_upright, open_image
-from shardline.dataset.drawn_masks import pixels_of, placed, runs
+from shardline.dataset.drawn_masks import pixels_of, placed, runs, union
 
 _CHANNELS = 4  # of Label Studio's brush; the last is the mask
 
@@ -24,8 +24,8 @@ def paint_labelme(size: Size, png: str, top: int, left: int) -> np.ndarray:
     return placed(np.asarray(patch.convert("L")) > 0, top, left, size)
 
 
-def paint_without(size: Size, mask: Mask, hole: Mask) -> np.ndarray:
-    return np.asarray(pixels_of(mask, size) & ~pixels_of(hole, size))
+def paint_without(size: Size, mask: Mask, *holes: Mask) -> np.ndarray:
+    return np.asarray(pixels_of(mask, size) & ~pixels_of(union(holes), size))
 
 
 def brush_pixels(rle: list[int], size: Size) -> np.ndarray:

@@ -150,7 +150,8 @@ def _without(box: Box, hole: Box) -> Box:
     overlap = hole.xmin < box.xmax and box.xmin < hole.xmax and hole.ymin < box.ymax and box.ymin < hole.ymax
     if not box.mask or not overlap:
         return box
-    return box._replace(mask=Painted(paint_without, (box.mask, hole.mask or rectangle(hole[:4]))))
+    earlier = box.mask.arguments if isinstance(box.mask, Painted) and box.mask.paint is paint_without else [box.mask]
+    return box._replace(mask=Painted(paint_without, (*earlier, hole.mask or rectangle(hole[:4]))))
 
 
 def _box(shape: dict[str, Any], label: str, kind: str, what: str) -> Box:

@@ -15,6 +15,17 @@ _LIST_MARK = re.compile(r"[,;|]")
 
 
 def separate_joined_classes(files: DataFiles, entries: list[Entry], findings: Findings) -> None:
+    """Give each entry the classes that its cell lists."""
+    _divide_texts(files, entries, findings)
+    lists = [[label.removesuffix(".0") for label in entry.classes] for entry in entries if entry.classes]
+    are_flags = all(len(own) == len(lists[0]) > 1 and {"0", "1"}.issuperset(own) for own in lists)
+    if lists and are_flags:  # as in [1, 0, 1], with a place for each class
+        for entry, flags in zip([entry for entry in entries if entry.classes], lists, strict=True):
+            entry.classes = [str(place) for place, flag in enumerate(flags) if flag == "1"]
+            entry.no_class = None if entry.classes else "empty list"
+
+
+def _divide_texts(files: DataFiles, entries: list[Entry], findings: Findings) -> None:
     """`cat dog` is two classes if each of its parts is also a class by itself. Labels in data.classes stay whole."""
     cells = [entry for entry in entries if entry.is_one_text]
     texts = {label for entry in cells for label in entry.classes}

@@ -72,11 +72,11 @@ def label_columns(files: DataFiles, head: str) -> LabelColumns | None:
         has_names = any(_repeat(values[position]) for position in others if position not in flags)
         if has_names and not is_asked and not (is_one_hot and sum(classes_per_row) >= _MOST * len(classes_per_row)):
             return None
-        return LabelColumns(header, image, flags, certain=is_one_hot)
+        return LabelColumns(header, image, flags, certain=is_one_hot or is_asked)
     tags = [position for position in others if plain(header.headings[position]) == "tags"]
     others = tags or others
     if len(others) == 1 and (tags or files.settings.format == "labels" or _repeat(_listed_in(values[others[0]]))):
-        return LabelColumns(header, image, others, certain=False)
+        return LabelColumns(header, image, others, certain=bool(tags) and files.names_one_class is False)
     return None
 
 

@@ -67,12 +67,7 @@ def is_label_table(files: DataFiles, name: str) -> bool:
     if has_scores or _PREDICTIONS.search(posixpath.basename(name)):
         return False
     # Beside class folders, a table of anything about the images must not pass for their classes.
-    return (
-        table.certain
-        or files.settings.format == FORMAT.name
-        or files.settings.task == "multilabel"
-        or not folders.find(files)
-    )
+    return table.certain or files.settings.format == FORMAT.name or not folders.find(files)
 
 
 def read(files: DataFiles, names: list[str], findings: Findings) -> Reading:
