@@ -68,6 +68,8 @@ def class_rows(assessment: Assessment, shown: SplitAssessment) -> list[ClassRow]
     rows = []
     for index, (class_id, name) in enumerate(assessment.labels.items()):
         figures = shown.scores.per_class[class_id] | shown.review.precision_and_recall(index)
+        if assessment.task.has_masks:  # each score comes twice, and the page is only so wide
+            figures = {key: value for key, value in figures.items() if not key.endswith("AP75")}
         if assessment.thresholds:
             figures["threshold"] = assessment.thresholds.get(class_id)
         for split in other_splits:
