@@ -1,19 +1,25 @@
 """`predict --prelabel`, and what the next reading of the data makes of its guesses."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from labelled_data import WRITERS, Sample, boxes_of, csv_text, pixel_boxes, put, read, sample_image, sides
-from square_finder import SquareFinder
+from shape_data import write_outlined_shapes, write_tagged_shapes
+from square_finder import SquareFinder, save
 from typer.testing import CliRunner
+from wary_finder import WaryFinder, both_squares
 
+import shardline
 from shardline.cli.main import app
 from shardline.core.data.instances import Instances
 from shardline.core.errors import InputError
 from shardline.inference import runtimes
+from shardline.inference.model import Model
 from shardline.tasks.classification.task import from_probabilities
 
 FORMATS = ["voc", "coco", "yolo", "csv"]
@@ -185,3 +191,26 @@ def test_the_classic_csv_keeps_the_mark():
     prelabel("d", "d", "voc")
     command("xml-to-csv", "-i", "d", "-o", "d/table.csv")
     assert unchecked(read(Path("d/table.csv").absolute())) == {"new100"}
+
+
+def test_a_box_keeps_its_score_where_the_format_has_room():
+    photos("d", [1])
+    for to in FORMATS:
+        prelabel("d", to, to)
+    assert ElementTree.parse("voc/new1.xml").findtext("object/attributes/attribute[name='score']/value") == "0.8"
+    assert json.loads(Path("coco/_annotations.coco.json").read_text())["annotations"][0]["score"] == 0.8
+    assert next(csv.DictReader(Path("csv/labels.csv").read_text().splitlines()))["score"] == "0.8"
+    assert len(Path("yolo/new1.txt").read_text().split()) == 5  # LabelImg fails on a sixth value
+
+
+@pytest.mark.parametrize("task", ["segmentation", "multilabel"])
+def test_outlines_and_several_labels_are_guessed_once_and_read_as_unchecked(task):
+    {"segmentation": write_outlined_shapes, "multilabel": write_tagged_shapes}[task](Path("d"))
+    save("d/new/both.png", both_squares())
+    finder = Model(WaryFinder(task=task))
+    for said in ("Pre-labelled 1 image ", "Pre-labelled 0 images"):
+        assert said in " ".join(shardline.predict(finder, "d", prelabel="d").notes)
+    dataset = read(Path("d").absolute(), task=task)
+    [guessed] = [example for example in dataset.examples if example.unchecked]
+    assert sorted(dataset.labels[class_id] for class_id in guessed.class_ids) == ["blue", "red"]
+    assert (guessed.instances.masks is not None) == (task == "segmentation")

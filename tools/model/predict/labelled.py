@@ -37,8 +37,8 @@ def real_path(path: str) -> str:
     return location if storage.is_remote(location) else os.path.realpath(location)
 
 
-def find_labelled(images: list[ImageFile], label_folder: str, spec: NetworkSpec) -> Labelled:
-    """Labels are looked for around the images, and in the folder that the pre-labels go to."""
+def find_labelled(images: list[ImageFile], label_folder: str | None, spec: NetworkSpec) -> Labelled:
+    """Labels are looked for around the images, and in the folder that pre-labels go to, if there is one."""
     labelled = Labelled()
     classes = {class_key(folder_name(label)) for label in spec.labels.values()}
     given_folders: dict[str, set[Path]] = {}
@@ -46,8 +46,10 @@ def find_labelled(images: list[ImageFile], label_folder: str, spec: NetworkSpec)
         location = storage.absolute(image.path)
         given = location.removesuffix(image.name).rstrip("/") or "/"
         given_folders.setdefault(given, set()).add(Path(location).parent)
-        if spec.task == "classification" and class_key(Path(location).parent.name) in classes:
+        if not spec.has_boxes and class_key(Path(location).parent.name) in classes:
             labelled.images.add(real_path(location))  # a single class folder is no data set to a reader
+    if label_folder and not images:  # they are yet to be written there
+        given_folders[label_folder] = set()
 
     for given, image_folders in given_folders.items():
         for data, settings, exclude in _readings(given, image_folders, label_folder, DataSettings(task=spec.task)):
@@ -57,17 +59,17 @@ def find_labelled(images: list[ImageFile], label_folder: str, spec: NetworkSpec)
 
 
 def _readings(
-    given: str, image_folders: set[Path], label_folder: str, settings: DataSettings
+    given: str, image_folders: set[Path], label_folder: str | None, settings: DataSettings
 ) -> Iterator[tuple[str, DataSettings, list[str]]]:
     """What might be given as DATA, each with its settings and the folders to stay out of."""
     own, exclude = [given], []
     if not storage.is_remote(given):
         around = [Path(given), *Path(given).parents[:LEVELS_ABOVE]]
         own = list(map(str, around))
-        exclude = _unrelated_folders(around, {*image_folders, Path(label_folder)})
+        exclude = _unrelated_folders(around, {*image_folders, Path(label_folder or given)})
     for data in own:
         yield data, settings, exclude
-    if storage.is_folder(label_folder) and label_folder != given:
+    if label_folder and label_folder != given and storage.is_folder(label_folder):
         yield given, settings.model_copy(update={"annotations": label_folder}), exclude
 
 
@@ -83,7 +85,7 @@ def _unrelated_folders(around: list[Path], wanted: set[Path]) -> list[str]:
     return unrelated
 
 
-def _add_reading(labelled: Labelled, files: DataFiles, label_folder: str, classes: set[str]) -> None:
+def _add_reading(labelled: Labelled, files: DataFiles, label_folder: str | None, classes: set[str]) -> None:
     findings = Findings()
     found = read_labels(files, findings)
     images = found.reading.images
@@ -93,12 +95,17 @@ def _add_reading(labelled: Labelled, files: DataFiles, label_folder: str, classe
     def real_paths(names: Iterable[str]) -> set[str]:
         return {real_path(files.source(name).location) for name in names}
 
+    def among_prelabels(path: str) -> bool:
+        return label_folder is not None and Path(path).is_relative_to(label_folder)
+
     def counts(image: Annotated) -> bool:
         """Earlier guesses in another folder are no reason to leave this one without."""
-        return not image.unchecked or Path(files.source(image.origin).location).is_relative_to(label_folder)
+        return not image.unchecked or among_prelabels(files.source(image.origin).location)
 
     labelled.images |= real_paths([*(image.name for image in images if counts(image)), *findings.explained])
     labelled.backgrounds |= real_paths(finding.file for finding in findings.all if finding.kind == "background")
-    holds_the_prelabels = files.settings.annotations or Path(label_folder).is_relative_to(files.folder)
+    holds_the_prelabels = files.settings.annotations or (
+        label_folder and Path(label_folder).is_relative_to(files.folder)
+    )
     if holds_the_prelabels and "yolo" in found.name.split("+") and not labelled.yolo_names:
         labelled.yolo_names = class_names(files, names_sources(files, found.files, findings), (), findings)

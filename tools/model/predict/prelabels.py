@@ -5,6 +5,7 @@ import posixpath
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -15,17 +16,25 @@ from shardline.core.data.sources import Source
 from shardline.core.errors import bad_input
 from shardline.core.text.display import counted, quoted
 from shardline.dataset.annotations import Annotated, annotated_in_pixels
-from shardline.dataset.formats import FORMATS, yolo
+from shardline.dataset.formats import coco, folders, voc, yolo
 from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.prelabel_marks import FORMATS_WITH_OWN_MARK, SUFFIX, marks_of
 from shardline.dataset.formats.folders import folder_name
+from shardline.dataset.formats.tables import box_table, label_table
+from shardline.dataset.formats.tables.writing import write_classes, write_label_lists
 from shardline.dataset.formats.yolo.names import is_yaml
 from shardline.inference.result import Result
 from shardline.models.spec import NetworkSpec
 from shardline.tools.model.predict.inputs import ImageFile
 from shardline.tools.model.predict.labelled import find_labelled, real_path
 
-DEFAULT_FORMATS: dict[TaskName, str] = {"detection": "voc", "classification": "folders"}
+# The first is the default.
+FORMATS: dict[TaskName, tuple[Format, ...]] = {
+    "detection": (voc.FORMAT, coco.FORMAT, yolo.FORMAT, box_table.FORMAT),
+    "segmentation": (coco.FORMAT, yolo.FORMAT),
+    "classification": (folders.FORMAT, replace(label_table.FORMAT, name="csv", write=write_classes)),
+    "multilabel": (replace(label_table.FORMAT, name="csv", write=write_label_lists),),
+}
 HISTORY = ".prelabelled"  # the MD5 of each image that has ever been pre-labelled into the folder
 
 
@@ -43,7 +52,7 @@ class Prelabels:
         has_own_mark = self._format.name in FORMATS_WITH_OWN_MARK
         self.marks = None if has_own_mark else Path(folder, f"unchecked-{secrets.token_hex(4)}{SUFFIX}")
         self._labelled = find_labelled(images, folder, spec)
-        self._earlier = set(self.history.read_text(errors="replace").split()) if self.history.is_file() else set()
+        self.earlier = set(self.history.read_text(errors="replace").split()) if self.history.is_file() else set()
         self._names = _distinct_names(images, folder)
         self._own_files: set[str] = set()
         self._annotated: list[Annotated] = []
@@ -70,6 +79,7 @@ class Prelabels:
         return self
 
     def add(self, result: Result) -> None:
+        """For one of the `images`, unless it has labels."""
         assert result.file
         location = storage.absolute(result.file)
         name = self._names.pop(location, None)  # an image may have been given twice
@@ -78,9 +88,11 @@ class Prelabels:
         if real_path(location) in self._labelled.images:
             self.already_labelled += 1
             self.backgrounds += real_path(location) in self._labelled.backgrounds
-            return
-        if not result.labels:  # an empty annotation would pass for a checked negative
-            return
+        elif result.labels:  # an empty annotation would train as a negative, though nobody may ever look at it
+            self.add_as(name, location, result)
+
+    def add_as(self, name: str, location: str, result: Result) -> str | None:
+        """Returns where labelling tools will look for the image, unless it is left out."""
         names = dict(zip(result.instances.classes.tolist(), result.labels, strict=True))
         if self._format.labels_are_folders:  # there is no room for other folders
             name = name.replace("/", "-")
@@ -94,7 +106,7 @@ class Prelabels:
             self.namesakes.append(result)
         elif any(Path(self.folder, path).exists() for path in files):
             self.already_labelled += 1
-        elif md5 in self._earlier:
+        elif md5 in self.earlier:
             self.withdrawn += 1
         else:
             if self.marks:  # first, so that no interruption leaves a guess without its mark
@@ -104,6 +116,8 @@ class Prelabels:
             self._own_files.update(files)
             self._annotated.append(annotated)
             self._md5s.append(md5)
+            return storage.join(self.folder, next(iter(files)) if self._format.labels_are_folders else name)
+        return None
 
     def __exit__(self, *_: object) -> None:
         if not self._annotated:
@@ -111,7 +125,7 @@ class Prelabels:
         files = self._write(self._annotated) if self._shared_files else {}
         for name in self._shared_files:
             if self._format is not yolo.FORMAT:
-                _create_numbered(self.folder, name, files[name])
+                create_numbered(self.folder, name, files[name])
             elif not (self._labelled.yolo_names and is_yaml(name)):  # a first data.yaml would make images negatives
                 storage.create(storage.join(self.folder, name), files[name])
         _append(self.history, "".join(f"{md5}\n" for md5 in self._md5s).encode())
@@ -143,7 +157,7 @@ def _append(file: Path, content: bytes) -> None:
         opened.write(content)
 
 
-def _create_numbered(folder: str, name: str, content: bytes) -> None:
+def create_numbered(folder: str, name: str, content: bytes) -> None:
     """After labels.csv comes labels-2.csv."""
     stem, dot, suffixes = name.partition(".")
     for number in count(1):
@@ -153,12 +167,11 @@ def _create_numbered(folder: str, name: str, content: bytes) -> None:
 
 
 def _choose_format(name: str | None, task: TaskName) -> Format:
-    formats = {each.name: each for each in FORMATS if each.write and task in each.tasks}
-    name = name or DEFAULT_FORMATS[task]
-    if name not in formats:
-        fix = f"Use --prelabel DIR, with --to {' or '.join(formats)}."
+    formats = {each.name: each for each in FORMATS[task]}
+    if name and name not in formats:
+        fix = f"Use --to {' or '.join(formats)}."
         raise bad_input(quoted(name), f"Shardline writes no labels for {task} in this format", fix)
-    return formats[name]
+    return formats[name] if name else FORMATS[task][0]
 
 
 def _distinct_names(images: list[ImageFile], folder: str) -> dict[str, str]:
