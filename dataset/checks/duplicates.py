@@ -81,11 +81,16 @@ class NearCopies:
         for start in range(0, len(left), _CHUNK):
             ones = left[start : start + _CHUNK]
             others = right[start : start + _CHUNK]
-            difference = np.abs(self._pixels(ones.tolist()).astype(np.int16) - self._pixels(others.tolist()))
-            alike_overall = difference.mean(axis=1) <= _MOST_MEAN_DIFFERENCE
-            alike_everywhere = difference.max(axis=1) <= _MOST_CELL_DIFFERENCE
-            same = alike_overall & alike_everywhere
+            same = are_near_copies(self._pixels(ones.tolist()), self._pixels(others.tolist()))
             yield from zip(ones[same].tolist(), others[same].tolist(), strict=True)
+
+
+def are_near_copies(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Row by row, where a row has the colours of one thumbnail."""
+    difference = np.abs(ones.astype(np.int16) - others)
+    alike_overall = difference.mean(axis=-1) <= _MOST_MEAN_DIFFERENCE
+    alike_everywhere = difference.max(axis=-1) <= _MOST_CELL_DIFFERENCE
+    return np.asarray(alike_overall & alike_everywhere)
 
 
 def _perceptual_hashes(pixels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The images that are most worth labelling next."""
