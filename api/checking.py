@@ -63,16 +63,16 @@ class DataResult(DataSummary, Shown):
     def show(self, out: Console) -> None:
         counts = [counted(self.images, "image"), counted(len(self.classes), "class")]
         task = TASKS[self.task]
+        if task.has_masks:
+            counts.insert(1, counted(self.masks, "mask"))
         if self.boxes:
-            counts.insert(
-                1, counted(self.boxes, "box") + (f" with {counted(self.masks, 'mask')}" if task.has_masks else "")
-            )
+            counts.insert(1, counted(self.boxes, "box"))
         out.print(f"{self.task.capitalize()}, read as {self.format}: {', '.join(counts)}", style="bold")
         splits = ", ".join(f"{name} {count:,}" for name, count in self.splits.items())
         out.print(f"Splits: {splits} ({self.split_origin})")
         if not task.has_boxes and not task.names_one_class:
             sizes = Counter(min(len(example.instances), 2) for example in self._dataset.examples)
-            out.print(f"Labels: {sizes[2]:,} images have several, {sizes[1]:,} have one, and {sizes[0]:,} have none")
+            out.print(f"Images with several labels: {sizes[2]:,}, with one: {sizes[1]:,}, with none: {sizes[0]:,}")
         for split, count in self.leaked.items():
             leakage = f"Leakage: {count:,} of {self.splits[split]:,} in {split} with a near copy in train"
             out.print(leakage, style="yellow")

@@ -178,7 +178,8 @@ def _merge_into(first: Annotated, second: Annotated, findings: Findings) -> None
 def refuse_if_many_skipped(files: DataFiles, findings: Findings, total: int) -> None:
     """Refuse the data if more than data.max_skipped of its `total` labelled images are unusable, or all are."""
     if not total:
-        raise bad_input(files.data, "the annotation files describe no image", "Label some images first.")
+        why = next((f" ({each.file}: {each.message})" for each in findings.all if each.kind == "no_boxes"), "")
+        raise bad_input(files.data, f"the annotation files describe no image{why}", "Label some images first.")
     skipped = findings.unusable
     allowed = files.settings.max_skipped
     some_are_left = len(skipped) < total

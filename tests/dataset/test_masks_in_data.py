@@ -69,6 +69,12 @@ def test_by_default_it_is_detection_and_check_offers_the_masks(tmp_path, name):
         assert "--set data.task=segmentation" in " ".join(shardline("check", tmp_path).split())
 
 
+def test_brush_masks_are_read_only_if_asked(tmp_path):
+    MASK_EXPORTERS["labelstudio"](tmp_path, ITEMS)
+    with pytest.raises(InputError, match=r"brush mask; data\.task=segmentation reads those"):
+        read(tmp_path)
+
+
 def test_label_studios_polygons_and_ellipses(tmp_path):
     polygon = {"points": (np.divide(PARTS[0], (WIDTH, HEIGHT)) * 100).tolist(), "polygonlabels": ["cat"]}
     ellipse = {"x": 50, "y": 50, "radiusX": 25, "radiusY": 25, "rotation": 0, "ellipselabels": ["dog"]}

@@ -76,6 +76,21 @@ def test_where_cells_are_divided(tmp_path, cells, classes):
     assert list(read(write_cells(tmp_path, cells), task="multilabel").labels.values()) == classes
 
 
+def test_a_name_that_may_be_a_list_stays_whole_with_a_warning(tmp_path):
+    dataset = read(write_cells(tmp_path, ["apple", "apple, red", "pear"]))
+    assert (dataset.task, len(dataset.labels)) == ("classification", 3)
+    assert "'apple, red' is read as one class" in messages(dataset, "either_task")[0]
+
+
+def test_flags_beside_a_column_of_names_are_labels_only_if_asked(tmp_path):
+    write_images(tmp_path, ITEMS)
+    rows = [[f"{item.stem}.jpg", "Oslo", item.seed % 2, int(item.seed % 3 == 0)] for item in ITEMS]
+    put(tmp_path / "labels.csv", table([["image", "place", "cat", "dog"], *rows]))
+    with pytest.raises(InputError, match=r"data\.task=multilabel"):
+        read(tmp_path)
+    assert labels_by_image(read(tmp_path, task="multilabel"))["img3"] == ["cat", "dog"]
+
+
 def test_a_table_with_a_row_for_each_label_has_whole_names(tmp_path):
     write_images(tmp_path, ITEMS)
     names = ["red apple", "green apple", "red pepper", "green pepper", "red", "apple"]
@@ -119,7 +134,7 @@ def test_the_split_balances_every_label_and_the_images_without_any(tmp_path):
     dataset = read(write_tagged_shapes(tmp_path, count=80))
     assert dataset.class_counts()["eval"] == {0: 8, 1: 8, 2: 8}
     assert sum(not example.class_ids for example in dataset.split("eval")) == 2
-    assert "40 images have several, 30 have one, and 10 have none" in shardline("check", tmp_path)
+    assert "several labels: 40, with one: 30, with none: 10" in shardline("check", tmp_path)
 
 
 @pytest.mark.parametrize("command", [["convert", "--to", "csv"], ["records"]])

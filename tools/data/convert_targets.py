@@ -100,7 +100,7 @@ def fit_boxes(images: list[Annotated], target: Target) -> list[Loss]:
 def mask_losses(images: list[Annotated], masks: int, target: Target) -> list[Loss]:
     """`masks` is how many the data has."""
     if not target.task_with_masks:
-        return [Loss("masks", f"{counted(masks, 'mask')}; coco and yolo can")] if masks else []
+        return [Loss("masks", f"{counted(masks, 'mask')}; --to coco or yolo keeps masks")] if masks else []
     if not target.only_outlines:
         return []
     columns = [column for image in images if (column := image.instances.masks) is not None]

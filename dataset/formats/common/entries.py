@@ -17,6 +17,7 @@ from shardline.dataset.formats.common.format import Format
 from shardline.dataset.formats.common.several_classes import is_multilabel, several_classes
 
 ALL_ZEROS = "none"  # what data.classes calls a row of a one-hot table that has no 1
+BRUSH_MASK = "brush mask"  # it states no box, and is slow to decode
 
 
 @dataclass(slots=True)
@@ -201,10 +202,15 @@ def _annotated(
     annotated.size = max(sizes, default=None)
     annotated.units = first.units
     if first.other_shapes and not annotated.has_boxes:  # it shows objects, so it is no negative example
-        findings.leave_out("no_boxes", image, f"{first.origin} marks it only with a {first.other_shapes[0]}")
+        shape = first.other_shapes[0]
+        findings.leave_out("no_boxes", image, f"{first.origin} marks it only with a {shape}{_how_to_read(shape)}")
         findings.explained.add(image)
         return None
     return annotated if any(part.boxes is not None for part in parts) else None
+
+
+def _how_to_read(shape: str) -> str:
+    return "; data.task=segmentation reads those" if shape == BRUSH_MASK else ""
 
 
 def _require_one_class(classes: list[str], parts: list[Entry]) -> None:
@@ -222,7 +228,8 @@ def _warn_of_unused_labels(entries: list[Entry], findings: Findings) -> None:
     shapes = Counter(kind for entry in entries for kind in entry.other_shapes)
     for kind, count in sorted(shapes.items()):
         origin = next(entry.origin for entry in entries if kind in entry.other_shapes)
-        findings.warn("unused_shapes", origin, f"{counted(count, kind)} left out in all, since such a shape is no box")
+        message = f"{counted(count, kind)} left out in all, since such a shape is no box"
+        findings.warn("unused_shapes", origin, message + _how_to_read(kind))
     if classified := [entry for entry in entries if entry.classes]:
         message = f"{counted(len(classified), 'image')} with a class besides; data.task=classification learns those"
         findings.warn("unused_image_classes", classified[0].origin, message)

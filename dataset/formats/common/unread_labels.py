@@ -58,7 +58,8 @@ def refuse_undecided_table(files: DataFiles, names: list[str] | None = None, oth
             chosen = files.settings.class_column
             cause = f"it has no classes in a column {quoted(chosen)}" if chosen else "no column is clearly the class"
             listed = ", ".join(map(quoted, headings[:_MOST_HEADINGS]))
-            fix = f"Choose among {listed} with --set data.class_column=HEADING. {other_fix}"
+            flags = ", or read all columns of 0 and 1 with data.task=multilabel" if len(headings) > 2 else ""
+            fix = f"Choose among {listed} with --set data.class_column=HEADING{flags}. {other_fix}"
             raise bad_input(files.where(name), f"no labels were found, since {cause}", fix.strip())
 
 

@@ -9,13 +9,13 @@ from shardline.core.data.instances import Box
 from shardline.core.data.masks import Outline, RunLengths
 from shardline.dataset.annotations import around, number, stated_size, turned, unreadable
 from shardline.dataset.drawn_masks import polygon_box
-from shardline.dataset.formats.common.entries import Entry, class_name
+from shardline.dataset.formats.common.entries import BRUSH_MASK, Entry, class_name
 from shardline.dataset.formats.exports.bitmaps import brush_pixels
 from shardline.dataset.formats.exports.json_files import as_list, numbers, points
 from shardline.dataset.formats.exports.shapes import around_ellipse
 
 _GEOMETRY = ("x", "y", "width", "height", "radiusx", "radiusy", "rotation", "points", "rle")
-_OTHER_SHAPES = {"rle": "brush mask", "imagedataurl": "bitmask", "sequence": "video track", "vertices": "vector"}
+_OTHER_SHAPES = {"rle": BRUSH_MASK, "imagedataurl": "bitmask", "sequence": "video track", "vertices": "vector"}
 
 _Value = dict[str, Any]  # a result's value, together with its original_width and original_height
 

@@ -51,9 +51,15 @@ def _divide_texts(files: DataFiles, entries: list[Entry], findings: Findings) ->
             fix = "Set data.task=multilabel. If each combination is a class, give one of them a name in data.classes."
             raise bad_input(files.where(entry.origin), cause, fix)
     else:  # multi-label data has no name that holds its separator
-        all_are_lists = is_list and _are_tags([frozenset(parts.get(label, [label])) for label in labels], is_sure=True)
-        sure = parts if all_are_lists else {label: parts[label] for label in joined}
+        uses = Counter(part for label in labels for part in set(parts.get(label, [label])))
+        shared = {part for part, count in uses.items() if count > 1} if is_list else set()
+        likely = {label for label, own in others.items() if own <= shared and own & labels}
+        sure = {label: parts[label] for label in joined | likely}
         divided = set(parts) if sure and is_multilabel(files, _class_counts(entries, sure)) else joined
+        suspects = [label for label, own in others.items() if own & shared and label not in divided]
+        if suspects and files.names_one_class is None:
+            message = f"{quoted(min(suspects))} is read as one class; if it lists several, set data.task=multilabel"
+            findings.warn("either_task", cells[0].origin, message)
     if doubtful := [entry for entry in cells if entry.classes[0] in others and entry.classes[0] in divided]:
         message = f"cells such as {quoted(doubtful[0].classes[0])} are read as several classes"
         findings.repaired("several_tags", doubtful[0].origin, f"{message}; one that data.classes names stays whole")
