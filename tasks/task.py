@@ -22,7 +22,7 @@ class Task(ABC):
     shown_metrics: tuple[str, ...]  # that one first; the gate reads these, and they are shown where room is short
     metric_prefix = ""  # turns a figure of its family into its own
     class_metric: str  # the name of that score for one class
-    counted: str  # what a class's size is counted in: "boxes" or "images"
+    counted: str  # what a class's size is counted in: "boxes", "images" or "labels"
     family: Family  # the task whose networks, input sizes and label files it shares
     has_masks = False
     can_tile = False  # an image can be cut into tiles, and their predictions merged

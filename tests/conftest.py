@@ -33,6 +33,8 @@ SLOWEST_FIRST = [
     "components/test_retraining.py",
     "components/test_damaged_root.py",
     "training/test_training.py",
+    "components/test_segmentation_run.py",
+    "components/test_multilabel_run.py",
     "integration/test_bucket_run.py",
     "integration/test_s3_run.py",
     "inference/exports/test_conversion.py",

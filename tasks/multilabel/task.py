@@ -18,6 +18,7 @@ class MultiLabel(Classification):
     metric = "mAP"
     shown_metrics = ("mAP",)
     class_metric = "AP"
+    counted = "labels"
     names_one_class = False
     label_rules = replace(
         RULES,

@@ -171,9 +171,8 @@ def _read(data: str, settings: DataSettings, card: ModelCard, progress: Progress
     findings = Findings()
     in_training = card.settings.get("data", {}).get("classes", {})
     changes = ClassChanges(in_training | settings.classes, optional=in_training)
-    if TASKS[spec.task].family != spec.task:  # its data may pass for that of the plainer task
-        settings = settings.model_copy(update={"task": spec.task})
-    checked = check_files(DataFiles(data, settings, ()), findings, progress, known=spec.labels, changes=changes)
+    files = DataFiles(data, settings, usual_task=spec.task)
+    checked = check_files(files, findings, progress, known=spec.labels, changes=changes)
     if checked.task != spec.task:
         raise bad_input(data, f"this is {checked.task} data, but the model is for {spec.task}", "Give data to match.")
     usable = []

@@ -11,10 +11,12 @@ from shardline.core.text.display import counted, quoted
 from shardline.dataset.reading import read_dataset
 from shardline.models.catalog import find_model
 from shardline.store.root import Root
+from shardline.tasks import TASKS
 from shardline.tools.data.audit.box_suspects import box_suspects
 from shardline.tools.data.audit.class_suspects import class_suspects
 from shardline.tools.data.audit.evidence import Evidence
 from shardline.tools.data.audit.fold_records import write_folds
+from shardline.tools.data.audit.label_suspects import label_suspects
 from shardline.tools.data.audit.model_choice import at_chosen_size, choose_weights
 from shardline.tools.data.audit.passed_over import passed_over
 from shardline.tools.data.audit.suspects import LEAST_SCORE, Audit
@@ -31,11 +33,12 @@ def audit_labels(data: str, root: Root, settings: Settings, progress: Progress) 
     if max(scene_numbers(dataset.examples)) == 0:
         cause = "all images show one scene, so none can be judged by the others"
         raise bad_input(data, cause, "Add other scenes, or name the parts of this one with data.group_by.")
-    unlabelled = passed_over(dataset, root.cache("checks"), progress) if dataset.task == "detection" else []
+    has_boxes = TASKS[dataset.task].has_boxes
+    unlabelled = passed_over(dataset, root.cache("checks"), progress) if has_boxes else []
     with tempfile.TemporaryDirectory(prefix="shardline-audit-") as folder:
         folds = write_folds(dataset, unlabelled, settings, root, folder, progress)
         weights = choose_weights(settings.model, folds[0].records, progress)
-        if dataset.task == "classification":
+        if not has_boxes:
             folds = at_chosen_size(folds, weights, root, settings, progress)
         progress.start("loading TensorFlow", 0)
         from shardline.tools.data.audit.observing import observe
@@ -51,7 +54,9 @@ def audit_labels(data: str, root: Root, settings: Settings, progress: Progress) 
 
 def judge(dataset: Dataset, evidence: Evidence, model_name: str) -> Audit:
     warnings = []
-    suspects, unjudged = class_suspects(dataset, evidence)
+    task = TASKS[dataset.task]
+    has_rival_classes = task.has_boxes or task.names_one_class
+    suspects, unjudged = (class_suspects if has_rival_classes else label_suspects)(dataset, evidence)
     if unjudged:
         names = ", ".join(map(quoted, unjudged[:CLASSES_IN_A_WARNING]))
         warnings.append(

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from pycocotools import mask as coco
 from scipy import optimize, special, stats
 
 from shardline.core.data.dataset import Dataset, Example
 from shardline.core.data.instances import Instances
-from shardline.tools.data.audit.suspects import ERROR_RATE, Suspect
+from shardline.core.data.masks import Mask
+from shardline.tools.data.audit.suspects import ERROR_RATE, Kind, Suspect
 
 LEAST_DETECTION_SCORE = 0.05
 SAME_OBJECT_IOU = 0.5  # between two detections of any classes, or a detection and a label
@@ -30,8 +32,9 @@ class _Detection:
     score: float
     lead: float  # its score, as a share of the best in its image
     corners: tuple[float, ...]
+    mask: Mask | None
     box: int | None  # the position of the label that it is the best detection of
-    iou: float  # with that label
+    iou: float  # with that label: of their masks, if both have one
     explained: float  # from 0 to 1: how far the labels around it account for it
 
     @property
@@ -59,12 +62,15 @@ def box_suspects(dataset: Dataset, predictions: Mapping[str, Instances]) -> tupl
                 odds *= OVERLOOKED_TWICE + (1 - OVERLOOKED_TWICE) * is_real
                 score = max(score, odds / (odds + 1))
             name = dataset.labels[detection.class_id]
-            suspects.append(Suspect(example.name, "missing_box", score, None, name, None, detection.corners))
+            suspects.append(
+                Suspect(example.name, "missing_box", score, None, name, None, detection.corners, detection.mask)
+            )
         else:
             name = dataset.labels[example.instances.classes[detection.box]]
             box = tuple(example.instances.corners[detection.box].tolist())
             score = is_real * next(misfit)
-            suspects.append(Suspect(example.name, "loose_box", score, name, name, box, detection.corners))
+            kind: Kind = "loose_mask" if detection.mask else "loose_box"
+            suspects.append(Suspect(example.name, kind, score, name, name, box, detection.corners, detection.mask))
             if detection.iou >= SAME_OBJECT_IOU:
                 found += 1
     suspects += _suspects_without_a_place(empty_odds)
@@ -91,6 +97,7 @@ def _detections(example: Example, prediction: Instances) -> list[_Detection]:
     rows = _distinct(prediction.corners, prediction.scores)
     classes = example.instances.classes
     ignored = example.instances.ignored
+    masks = example.instances.masks
     free = ~ignored
     detections = []
     for row in rows:
@@ -104,14 +111,20 @@ def _detections(example: Example, prediction: Instances) -> list[_Detection]:
         if len(ious) and free[ious.argmax()] and ious.max() >= least_ious[ious.argmax()]:
             box = int(ious.argmax())
             free[box] = False
+        iou = float(ious.max(initial=0))
+        mask = None if prediction.masks is None else prediction.masks[row]
+        if box is not None and mask and masks is not None and masks[box]:
+            size = example.height, example.width
+            iou = coco.iou([mask.run_lengths(size)], [masks[box].run_lengths(size)], [False]).item()
         detection = _Detection(
             example=example,
             class_id=class_id,
             score=float(prediction.scores[row]),
             lead=float(prediction.scores[row] / prediction.scores[rows[0]]),
             corners=tuple(corners.tolist()),
+            mask=mask,
             box=box,
-            iou=float(ious.max(initial=0)),
+            iou=iou,
             explained=min(float(explained), 1),
         )
         detections.append(detection)

@@ -12,6 +12,7 @@ from shardline.models.sizing import TRANSFORMERS
 from shardline.models.weights.source import Weights, find_weights, with_absolute_weights
 from shardline.store.manifests import Records
 from shardline.store.root import Root
+from shardline.tasks import TASKS
 from shardline.tools.data.audit.fold_records import Fold
 from shardline.training.backbone_trial import Trial
 
@@ -52,7 +53,7 @@ def at_chosen_size(
 def _plain(name: str, task: TaskName) -> str | None:
     """For a detector, the dense one on the same backbone, if there is one."""
     backbone = find_model(name, task).backbone
-    if task == "classification":
+    if not TASKS[task].has_boxes:
         return name
     dense = {model.backbone: other for other, model in MODELS[task].items() if model.architecture.endswith("dense")}
     return dense.get(backbone)

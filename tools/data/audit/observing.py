@@ -58,7 +58,7 @@ def observe(
         return feeds.for_phase(phase, execution, seed=settings.train.seed)
 
     evidence = Evidence()
-    if spec.task == "classification":
+    if not spec.has_boxes:
         progress.start("reading features", sum(len(fold.tiles) for fold in folds))
         for fold in folds:
             for tiles, batch in _embedded(learner.network, fold, feed_of(fold, phase), progress):

@@ -30,8 +30,7 @@ def cross_validate(vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray, 
 
     The labels also choose whether the values past `content_width` are read. Where layout says nothing, it is noise.
     """
-    spread = vectors.std(axis=0) + 1e-6
-    vectors = ((vectors - vectors.mean(axis=0)) / spread).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+    vectors = standardised(vectors)
     counts = np.zeros((folds.max() + 1, classes.max() + 1))
     np.add.at(counts, (folds, classes), 1)
     judged = (counts.sum(axis=0) - counts)[folds, classes] >= LEAST_TO_LEARN
@@ -49,6 +48,11 @@ def cross_validate(vectors: np.ndarray, classes: np.ndarray, folds: np.ndarray, 
     _, first = first_round[best]
     _, second = opinion(_trusted(first.wrong, classes), *best)
     return second
+
+
+def standardised(vectors: np.ndarray) -> np.ndarray:
+    spread = vectors.std(axis=0) + 1e-6
+    return np.asarray(((vectors - vectors.mean(axis=0)) / spread).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS))
 
 
 def _trusted(wrong: np.ndarray, classes: np.ndarray) -> np.ndarray:

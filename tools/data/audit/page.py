@@ -6,6 +6,7 @@ from shardline.core.data.dataset import Example
 from shardline.core.text.display import printable
 from shardline.evaluation.report.gallery import Entry, Topic, content_security_policy, gallery
 from shardline.evaluation.report.rendering import render
+from shardline.tasks import TASKS
 from shardline.tasks.review import Mark
 from shardline.tools.data.audit.suspects import FIXES, LIKELY, Audit, Suspect
 
@@ -25,7 +26,7 @@ def audit_page(audit: Audit, title: str) -> str:
         fixes=FIXES,
         policy=content_security_policy(),
         style=render("report.css"),
-        gallery=gallery(entries, LEGEND if audit.dataset.task == "detection" else {}),
+        gallery=gallery(entries, LEGEND if TASKS[audit.dataset.task].has_boxes else {}),
     )
 
 
@@ -36,8 +37,10 @@ def _entry(audit: Audit, suspect: Suspect, example: Example) -> Entry:
     for box in example.instances.objects.rows():
         name = audit.dataset.labels[box.label]
         is_suspect = box[:4] == suspect.box and name == suspect.label
-        marks.append(Mark(box[:4], name, name, "wrong" if is_suspect else "true"))
+        marks.append(Mark(box[:4], name, name, "wrong" if is_suspect else "true", box.mask if is_suspect else None))
     if suspect.suggested_box and suspect.suggested is not None:
-        marks.append(Mark(suspect.suggested_box, suspect.suggested, f"{suspect.suggested}?", "missed"))
+        marks.append(
+            Mark(suspect.suggested_box, suspect.suggested, f"{suspect.suggested}?", "missed", suspect.suggested_mask)
+        )
     caption = f"{suspect.score:.2f} · {printable(suspect.description)}"
     return Entry(example, caption, {Topic(suspect.kind_in_words, name) for name in classes}, marks)

@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from shardline.core.data.dataset import Dataset
+from pydantic import InstanceOf
 
-Kind = Literal["wrong_class", "missing_box", "loose_box", "outlier"]
+from shardline.core.data.dataset import Dataset
+from shardline.core.data.masks import Mask
+
+Kind = Literal["wrong_class", "missing_box", "loose_box", "loose_mask", "wrong_label", "missing_label", "outlier"]
 FIXES: dict[Kind, str] = {
     "wrong_class": "change the class",
     "missing_box": "draw the box",
     "loose_box": "move its edges to the object's",
+    "loose_mask": "draw its outline again",
+    "wrong_label": "remove the label",
+    "missing_label": "add the label",
     "outlier": "remove it if it does not belong, or else add more like it",
 }
 
@@ -23,10 +29,11 @@ class Suspect:
     file: str
     kind: Kind
     score: float  # roughly the chance that the label is wrong
-    label: str | None  # None for a missing box
-    suggested: str | None  # None for an outlier, and where the detector found nothing
+    label: str | None  # None for a missing box or label
+    suggested: str | None  # None for an outlier or a wrong label, and where the detector found nothing
     box: tuple[float, ...] | None = None  # as labelled: a row of `Instances.boxes`
     suggested_box: tuple[float, ...] | None = None
+    suggested_mask: InstanceOf[Mask] | None = None
 
     @property
     def description(self) -> str:
@@ -34,6 +41,9 @@ class Suspect:
             "wrong_class": f"labelled {self.label}, looks like {self.suggested}",
             "missing_box": f"{self.suggested} without a box" if self.suggested else "has no box, unlike most images",
             "loose_box": f"the box of {self.label} does not fit",
+            "loose_mask": f"the outline of {self.label} does not fit",
+            "wrong_label": f"labelled {self.label}, which it does not seem to show",
+            "missing_label": f"seems to show {self.suggested}, but lacks that label",
             "outlier": f"labelled {self.label}, unlike the rest of the set",
         }
         return descriptions[self.kind]
