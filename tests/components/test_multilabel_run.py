@@ -7,7 +7,7 @@ import pytest
 from command import as_json, assignments
 from networks import run_stages
 from PIL import Image
-from shape_data import COLOURS, shapes_image, write_tagged_shapes
+from shape_data import COLOURS, names_in, shapes_image, write_tagged_shapes
 
 import shardline
 from shardline.core.progress import Progress
@@ -31,9 +31,11 @@ def test_the_task_is_chosen_by_the_table_and_an_image_gets_all_of_its_labels_or_
     assert run.result["metrics"]["eval"]["mAP"] > 0.95
     model = shardline.load(run.model)
     assert (model.task, sorted(model.thresholds)) == ("multilabel", sorted(NAMES))
-    shown = [[], NAMES[:1], NAMES]
-    found = model.predict([shapes_image(1000, names, 96)[0] for names in shown])
-    assert [sorted(own.labels) for own in found] == list(map(sorted, shown))
+    seeds = range(1000, 1040)  # five times every combination
+    found = model.predict([shapes_image(seed, names_in(seed % 8), 96)[0] for seed in seeds])
+    right = [len(own) for own, seed in zip(found, seeds, strict=True) if set(own.labels) == set(names_in(seed % 8))]
+    assert len(right) >= 32
+    assert set(right) == {0, 1, 2, 3}
     assert model.predict(Image.new("RGB", (96, 96), "white")).unfamiliar
 
 

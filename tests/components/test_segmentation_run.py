@@ -32,7 +32,7 @@ def test_it_learns_masks_and_scores_them_beside_its_boxes(run):
     assert min(scores["mask_AP50"], scores["AP50"]) > 0.9
     assert scores["mask_AP"] > 0.6
     assert run.result["intervals"]["eval"].keys() == scores.keys()
-    evaluated = shardline.evaluate(run.model, run.data, isolated=False).to_dict()
+    evaluated = shardline.evaluate(run.model, run.data).to_dict()
     assert evaluated["metrics"]["eval"] == pytest.approx(scores, abs=1e-3)
 
 

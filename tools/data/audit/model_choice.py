@@ -24,8 +24,8 @@ def choose_weights(model: ModelSettings, records: Records, progress: Progress) -
     """Random weights tell nothing, and a trained model has learned the labels, wrong ones too. Neither is used."""
     tiled = records.tiling is not None
     choice = choose_model(records.task, records.image_size, tiled, len(records.labels), records.statistics.most_boxes)
-    owner = _plain(model.name or DEFAULT_MODEL, records.task)  # of the user's own weights
-    if owner and model.weights not in WEIGHT_KEYWORDS:
+    has_own_weights = model.weights not in WEIGHT_KEYWORDS
+    if has_own_weights and (owner := _plain(model.name or DEFAULT_MODEL, TASKS[records.task].family)):
         weights = find_weights(with_absolute_weights(model).model_copy(update={"name": owner}), progress)
         if weights.kind != "shardline":
             return weights
