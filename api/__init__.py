@@ -23,10 +23,12 @@ if TYPE_CHECKING:
     from shardline.predicting import predict
     from shardline.roots import CleanResult, clean, rollback, runs, verify
     from shardline.running import ProfileResult, SweepResult, demo, profile, run, stage, sweep
+    from shardline.suggesting import suggest
     from shardline.tools.data.import_config import ImportResult
     from shardline.tools.model.evaluate import EvaluateResult
     from shardline.tools.model.export import ExportResult
     from shardline.tools.model.predict.predictions import Predictions
+    from shardline.tools.model.suggest.result import Suggestion, SuggestResult
     from shardline.tools.root.history import RunList
     from shardline.tools.root.rollback import RollbackResult
     from shardline.tools.root.verify import VerifyResult
@@ -40,6 +42,8 @@ _NAMES_BY_MODULE = {
     "inference.result": ["Result"],
     "predicting": ["predict"],
     "tools.model.predict.predictions": ["Predictions"],
+    "suggesting": ["suggest"],
+    "tools.model.suggest.result": ["SuggestResult", "Suggestion"],
     "deploying": ["evaluate", "export", "serve", "list_models", "ModelList", "import_config"],
     "tools.data.import_config": ["ImportResult"],
     "tools.model.evaluate": ["EvaluateResult"],

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from shardline.cli.commands import cluster, data, model, root, run
+from shardline.cli.commands import cluster, data, model, root, run, suggest
 from shardline.cli.common import out, print_json
 from shardline.core.console import err
 from shardline.core.errors import ShardlineError, full_disk_explained, without_credentials
@@ -42,7 +42,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (*run.COMMANDS, *data.COMMANDS, *model.COMMANDS, *root.COMMANDS, *cluster.COMMANDS):
+for command in (*run.COMMANDS, *data.COMMANDS, *model.COMMANDS, suggest.suggest, *root.COMMANDS, *cluster.COMMANDS):
     app.command()(command)
 
 
