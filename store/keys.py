@@ -96,4 +96,4 @@ def _scored_on(examples: Examples) -> list[Any]:
 
 
 def _without_wording(summary: DataSummary) -> dict[str, Any]:
-    return summary.model_dump(exclude={"split_origin": True, "findings": {"__all__": {"message"}}})
+    return summary.model_dump(exclude={"split_origin": True, "masks": True, "findings": {"__all__": {"message"}}})
