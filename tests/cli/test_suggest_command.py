@@ -108,6 +108,13 @@ def test_labelled_trained_blank_and_copied_images_are_left_out():
     ]
 
 
+def test_a_shape_that_differs_only_in_colour_is_not_blank():
+    pixels = np.full((48, 64, 3), 30, np.uint8)
+    pixels[12:36, 8:32] = (0, 51, 0)
+    put(Path("inbox/green.png"), encoded(Image.fromarray(pixels), "PNG"))
+    assert stems(shardline.suggest(model(), "inbox")) == ["green"]
+
+
 def test_an_older_model_ranks_by_what_it_has_and_says_so():
     photos("inbox", range(3), colour=None)
     photos("inbox", [7])

@@ -16,7 +16,7 @@ from shardline.core.data.sources import Source
 from shardline.core.progress import Progress
 from shardline.dataset.checks.duplicates import NearCopies
 from shardline.dataset.checks.inspection import ImageFacts, inspect_images
-from shardline.dataset.checks.thumbnails import DECODED_SIDE, greys_of, look_of_thumbnail, make_thumbnail
+from shardline.dataset.checks.thumbnails import DECODED_SIDE, colours_of, greys_of, look_of_thumbnail, make_thumbnail
 from shardline.inference.predicting import whole_predictions
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.unreadable import UnreadableInput
@@ -29,7 +29,7 @@ AT_ONCE = 2000  # images that are held against the known ones together
 FRAMES_AT_ONCE = 200
 MOST_SECONDS_APART = 1.0  # of the frames that the model sees
 FRAMES_FOR_EACH_PICK = 5  # so those of a short video are closer
-BLANK_WITHIN = 12  # levels of 255, between a thumbnail's darkest and brightest cells
+BLANK_WITHIN = 12  # levels of 255, between any two cells of a thumbnail, in grey and in each colour
 
 TRAINED = "that the model has trained on"
 SUGGESTED = "suggested into that folder before"
@@ -129,7 +129,8 @@ class Sifter:
     def _judged(self, picture: Picture, prediction: Instances, thumbnail: bytes) -> Iterator[Candidate[Picture]]:
         """An even surface counts only for a model that knows such images, as one that looks for defects does."""
         card = self._runtime.card
-        if np.ptp(greys_of([thumbnail], [0])) <= BLANK_WITHIN and card.is_unfamiliar(prediction) is not False:
+        contrast = max(np.ptp(greys_of([thumbnail], [0])), np.ptp(colours_of([thumbnail], [0]), axis=1).max())
+        if contrast <= BLANK_WITHIN and card.is_unfamiliar(prediction) is not False:
             self.left_out[BLANK] += 1
         else:
             self.ranked += 1
