@@ -1,6 +1,5 @@
 """`shardline suggest` on a hand-made model, and what a run makes of the folder that it writes."""
 
-import csv
 import hashlib
 import json
 import shutil
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 from labelled_data import WRITERS, Sample, encoded, exif, pixel_boxes, put, read, sample_image
 from PIL import Image
-from shape_data import write_outlined_shapes
+from shape_data import write_outlined_shapes, write_tagged_shapes
 from square_finder import SquareFinder
 from typer.testing import CliRunner
 from videos import save_video
@@ -154,26 +153,24 @@ def test_the_folder_is_read_as_unchecked_guesses_and_has_their_scores(task, to):
         WRITERS["voc"](Path("d"), PEOPLE)
     elif task == "segmentation":
         write_outlined_shapes(Path("d"))
+    elif task == "multilabel":
+        write_tagged_shapes(Path("d"))
     else:
         photos("d/red", range(50, 60))
         photos("d/blue", range(60, 70), colour=(30, 60, 230))
-    dataset = read(Path("d").absolute(), task=task, more=[str(Path("next").absolute())])
+    stated = {"task": task} if task == "segmentation" else {}
+    dataset = read(Path("d").absolute(), more=[str(Path("next").absolute())], **stated)
     guessed = {example.source.location: example for example in dataset.examples if example.unchecked}
     assert guessed.keys() == {one.written for one in result.suggestions}
     assert [finding for finding in dataset.findings if "suggestions" in finding.file + finding.message] == []
-    rows = list(csv.DictReader(Path("next/suggestions.csv").read_text().splitlines()))
-    for one, row in zip(result.suggestions, rows, strict=True):
+    lines = Path("next/suggestions.md").read_text().splitlines()
+    for one, line in zip(result.suggestions, lines, strict=True):
         example = guessed[one.written]
         labels = [dataset.labels[class_id] for class_id in example.class_ids]
         assert labels == model(task).predict(one.file).labels
         assert Path(one.written).read_bytes() == Path(one.file).read_bytes()
-        assert list(row.values()) == [
-            Path(one.written).name,
-            "".join(labels),
-            "0.750" * len(labels),
-            one.reason,
-            one.file,
-        ]
+        guess = f"{labels[0]} 0.75" if labels else "nothing"
+        assert line == f"- {Path(one.written).name}, from {one.file}: {one.reason}. Guessed: {guess}"
         if task == "segmentation" and labels:
             assert example.instances.masks[0].within((0, 0, 1, 1), (48, 64)).sum() == pytest.approx(24 * 18, abs=12)
 

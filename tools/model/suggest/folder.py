@@ -1,7 +1,5 @@
-"""The folder that the suggestions go to: the images, their pre-labels, and a table of the reasons and the scores."""
+"""The folder that the suggestions go to: the images, their pre-labels, and a list of the reasons and the scores."""
 
-import csv
-import io
 import posixpath
 from collections.abc import Iterator
 from itertools import chain, count, groupby
@@ -14,18 +12,18 @@ from shardline.core.data.sources import Source
 from shardline.core.errors import InputError
 from shardline.core.images import IMAGE_SUFFIXES, encode_jpeg
 from shardline.core.progress import Progress
+from shardline.core.text.display import printable
 from shardline.dataset.files.image_index import stem_of, without_suffix
 from shardline.dataset.formats.folders import folder_name
-from shardline.dataset.formats.tables.cells import guard
 from shardline.inference.predicting import predict_images
 from shardline.inference.runtimes.runtime import Runtime
 from shardline.inference.video.opening import open_frames
+from shardline.tasks.review import caption
 from shardline.tools.data.convert_images import upright_file
 from shardline.tools.model.predict.prelabels import Prelabels, create_numbered
 from shardline.tools.model.suggest.result import Suggestion
 
-TABLE = "suggestions.csv"
-COLUMNS = ("filename", "guess", "score", "reason", "source")  # with a score, no reader takes it for labels
+LIST = "suggestions.md"  # a run would take a table or a .txt among the images for labels
 
 
 class Folder:
@@ -45,20 +43,18 @@ class Folder:
         """It sets where each is `written`, and returns notes."""
         progress.start("writing", len(suggestions))
         notes = []
-        rows = {}
+        lines = {}
         in_order = sorted(suggestions, key=lambda one: (one.file, one.frame))
         with self._prelabels:
             for _, of_file in groupby(in_order, lambda one: one.file):
                 try:
                     for suggestion, content, suffix in self._contents(list(of_file)):
-                        rows[suggestion.title] = self._add(suggestion, content, suffix)
+                        lines[suggestion.title] = self._add(suggestion, content, suffix)
                         progress.advance()
                 except InputError as error:  # a server that captures also deletes
                     notes.append(f"Warning: {error}")
-        if best_first := [row for suggestion in suggestions for row in rows.get(suggestion.title, ())]:
-            table = io.StringIO()
-            csv.writer(table, lineterminator="\n").writerows([COLUMNS, *best_first])
-            create_numbered(self._location, TABLE, table.getvalue().encode(errors="backslashreplace"))
+        if best_first := "".join(lines.get(suggestion.title, "") for suggestion in suggestions):
+            create_numbered(self._location, LIST, best_first.encode())
         return [*notes, *self._prelabels.notes()]
 
     def _contents(self, of_file: list[Suggestion]) -> Iterator[tuple[Suggestion, bytes, str]]:
@@ -75,20 +71,19 @@ class Folder:
                 pixels = next(frame.pixels for frame in frames if frame.index == suggestion.frame)
                 yield suggestion, encode_jpeg(Image.fromarray(pixels)), ".jpg"
 
-    def _add(self, suggestion: Suggestion, content: bytes, suffix: str) -> list[list[str]]:
-        """Returns its rows of the table. The model sees the very file that a person will."""
+    def _add(self, suggestion: Suggestion, content: bytes, suffix: str) -> str:
+        """Returns its line of the list. The model sees the very file that a person will."""
         name = self._free_stem(suggestion) + suffix
         location = storage.join(self._location, name)
         [(result, _)] = predict_images(self._runtime, [(suggestion.title, content)], min_score=None)
         if not storage.create(location, content):
-            return []
+            return ""
         suggestion.written = self._prelabels.add_as(name, location, result)
         if suggestion.written != location:  # it is in its class's folder now, or has been left out
             storage.remove(location)
-        if not suggestion.written:
-            return []
-        guesses = [(guard(label), f"{score:.3f}") for label, score in zip(result.labels, result.scores, strict=True)]
-        return [[guard(name), *guess, suggestion.reason, guard(suggestion.title)] for guess in guesses or [("", "")]]
+        guesses = ", ".join(map(caption, result.labels, result.scores)) or "nothing"
+        line = printable(f"- {name}, from {suggestion.title}: {suggestion.reason}. Guessed: {guesses}")
+        return f"{line}\n" if suggestion.written else ""
 
     def _free_stem(self, suggestion: Suggestion) -> str:
         """Label files go by an image's name without its suffix."""
