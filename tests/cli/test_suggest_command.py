@@ -218,6 +218,7 @@ def test_an_image_that_vanishes_before_it_is_written_costs_only_itself():
         ("inbox", {"count": 0}, "--count: 0 is out of range"),
         ("inbox", {"to": "coco"}, "Add --out DIR"),
         ("inbox", {"out": "inbox"}, "would land among the images"),
+        ("inbox", {"out": "."}, "would land among the images"),
         ("inbox", {"out": "broken.jpg"}, "this is a file"),
         ("inbox", {"out": "gs://bucket/next"}, "local folder"),
         ("inbox", {"out": "next", "to": "folders"}, "Use --to voc or coco or yolo or csv"),

@@ -2,6 +2,7 @@
 
 import shlex
 from itertools import chain
+from pathlib import Path
 
 from shardline.core.console import nearby
 from shardline.core.errors import bad_input
@@ -23,7 +24,7 @@ def suggest_images(
     inputs = find_inputs(locations, exclude=[out] if out else [])
     if live := [video for video in inputs.videos if not video.is_file]:
         raise bad_input(live[0].path, "a stream or a camera has no end to choose from", "Record it, and give the file.")
-    if out and inputs.has_folder(out):
+    if out and any(Path(real_path(location)).is_relative_to(real_path(out)) for location in locations):
         fix = "Give --out a folder of its own. `predict --prelabel` labels images where they lie."
         raise bad_input(out, "the suggestions would land among the images", fix)
     folder = Folder(out, to, runtime) if out else None
@@ -32,7 +33,8 @@ def suggest_images(
     labelled = find_labelled(inputs.images, None, runtime.card.spec).images
     paths = [image.path for image in inputs.images if real_path(image.path) not in labelled]
     sifter = Sifter(runtime, folder.images if folder else [], folder.md5s if folder else set(), progress)
-    sifter.left_out["with labels"] = len(inputs.images) - len(paths)
+    with_labels = "with labels" if runtime.task.has_boxes else "with labels, or in a folder that is named like a class"
+    sifter.left_out[with_labels] = len(inputs.images) - len(paths)
     of_videos = chain.from_iterable(sifter.frames(video.path, count) for video in inputs.videos)
     suggestions = [
         Suggestion(file=picture.file, frame=picture.frame, time=picture.seconds, reason=reason)

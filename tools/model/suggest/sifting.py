@@ -32,7 +32,7 @@ FRAMES_FOR_EACH_PICK = 5  # so those of a short video are closer
 BLANK_WITHIN = 12  # levels of 255, between any two cells of a thumbnail, in grey and in each colour
 
 TRAINED = "that the model has trained on"
-SUGGESTED = "suggested into that folder before"
+SUGGESTED = "that the folder for the suggestions has, or once had"
 BLANK = "with nothing to see"
 
 
