@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 class ListedModel(BaseModel):
     task: str
     name: str
+    masks: bool  # whether it also serves `data.task=segmentation`. Every classifier also serves `multilabel`
     million_parameters: float
     weights: str
     tested: bool  # whether Shardline's tests train it from those weights
@@ -57,6 +58,7 @@ class ModelList(Shown):
             source = f"Keras Applications ({host})" if host else f"Hugging Face Hub ({model.weights})"
             mark = "" if model.tested else ": untested"
             out.print(f"{model.task:<16}{model.name:<{width}} {model.million_parameters:>8} M  {source}{mark}")
+        out.print(f"For segmentation: {', '.join(model.name for model in self.models if model.masks)}")
 
 
 def list_models() -> ModelList:
@@ -72,6 +74,7 @@ def list_models() -> ModelList:
         ListedModel(
             task=task,
             name=name,
+            masks=model.has_masks,
             million_parameters=model.million_parameters,
             weights=BACKBONES[model.backbone].weights,
             tested=not is_address(BACKBONES[model.backbone].weights),  # tests reach only the Hub

@@ -41,11 +41,6 @@ class Architecture:
     has_anchors: bool = False
     has_proposals: bool = False
 
-    @property
-    def has_masks(self) -> bool:
-        """Whether it can be given a mask head."""
-        return self.network.endswith(":DenseDetector")
-
 
 WIDE = "wide-dense"
 ARCHITECTURES = {

@@ -4,13 +4,12 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from shardline.core.data.dataset import TaskName
+from shardline.core.data.dataset import Family, TaskName
 from shardline.core.errors import bad_input
 from shardline.models.architectures import ARCHITECTURES, Recipe
 from shardline.models.backbones import BACKBONES
 from shardline.models.spec import NetworkSpec, Pyramid
 from shardline.tasks import TASKS
-from shardline.tasks.task import Task
 
 DEFAULT_MODEL = "resnet18"  # for weights that name no model. Otherwise the data chooses: see choice.py
 
@@ -26,6 +25,11 @@ class CatalogEntry:
     @property
     def recipe(self) -> Recipe:
         return ARCHITECTURES[self.architecture].recipe
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether it can be given a mask head."""
+        return self.architecture in ("dense", "token-dense")
 
 
 def _bifpn(filters: int, repeats: int) -> Pyramid:
@@ -76,17 +80,20 @@ def _detectors() -> Iterator[tuple[str, CatalogEntry]]:
             yield name, replace(head, backbone=backbone_name, million_parameters=size)
 
 
-def _models_for(task: Task) -> dict[str, CatalogEntry]:
-    models = _detectors() if task.has_boxes else _classifiers()
-    return {name: model for name, model in models if ARCHITECTURES[model.architecture].has_masks or not task.has_masks}
+MODELS: dict[Family, dict[str, CatalogEntry]] = {
+    "classification": dict(_classifiers()),
+    "detection": dict(_detectors()),
+}
 
 
-MODELS: dict[TaskName, dict[str, CatalogEntry]] = {name: _models_for(task) for name, task in TASKS.items()}
+def models_for(task: TaskName) -> dict[str, CatalogEntry]:
+    models = MODELS[TASKS[task].family]
+    return {name: model for name, model in models.items() if model.has_masks} if TASKS[task].has_masks else models
 
 
 def find_model(name: str, task: TaskName | None = None) -> CatalogEntry:
     """The entry for `name`, among the models of one task or of any."""
-    models = MODELS[task] if task else MODELS["classification"] | MODELS["detection"]
+    models = models_for(task) if task else MODELS["classification"] | MODELS["detection"]
     if name not in models:
         [nearest] = difflib.get_close_matches(name.lower(), models, n=1, cutoff=0)
         kind = f"{task} model" if task else "model"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from shardline.core.data.dataset import Family, TaskName
 from shardline.models.backbones import BACKBONES
-from shardline.models.catalog import MODELS, find_model
+from shardline.models.catalog import find_model, models_for
 from shardline.tasks import TASKS
 
 TRANSFORMER = "dinov2-small"
@@ -34,7 +34,7 @@ def choose_model(task: TaskName, image_size: tuple[int, int], tiled: bool, class
         return Choice(resnet, "every tile takes a pass, so the cheaper backbone matters")
     reason = "the images are large enough for its patches, and its frozen features suit most objects"
     challenger = TWO_STAGE if most_boxes else resnet
-    if classes < 2 or most_boxes > MOST_BOXES_FOR_TWO_STAGES or challenger not in MODELS[task]:
+    if classes < 2 or most_boxes > MOST_BOXES_FOR_TWO_STAGES or challenger not in models_for(task):
         return Choice(TRANSFORMER, reason)
     return Choice(TRANSFORMER, reason, challenger)
 

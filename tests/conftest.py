@@ -41,6 +41,7 @@ SLOWEST_FIRST = [
     "test_packaging.py",
     "cli/test_export_command.py",
     "test_notebook.py",
+    "cli/test_labelling_loop.py",
     "components/test_classification_run.py",
     "models/weights/test_restore.py",
     "integration/test_pods.py",

@@ -8,7 +8,7 @@ from shardline.core.errors import bad_input
 from shardline.core.settings.schema import Settings
 from shardline.models.architectures import STUDENTS
 from shardline.models.backbones import BACKBONES
-from shardline.models.catalog import MODELS, find_model
+from shardline.models.catalog import find_model, models_for
 from shardline.models.sizing import DETECTION_SIDES
 from shardline.store.manifests import Records
 from shardline.store.request import Request
@@ -27,7 +27,7 @@ def for_student(request: Request, records: Records) -> Request:
         return request
     name = settings.model.name or _default_student(records, settings)
     if not _can_be_student(name, task):
-        choices = ", ".join(other for other in MODELS[task] if _can_be_student(other, task))
+        choices = ", ".join(other for other in models_for(task) if _can_be_student(other, task))
         fix = f"Choose one of {choices}, or another --preset."
         raise bad_input("model.name", f"the preset small cannot train {name} as a student", fix)
     train = settings.train

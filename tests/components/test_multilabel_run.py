@@ -7,7 +7,7 @@ import pytest
 from command import as_json, assignments
 from networks import run_stages
 from PIL import Image
-from shape_data import COLOURS, names_in, shapes_image, write_tagged_shapes
+from shape_data import COLOURS, encoded, names_in, shapes_image, write_tagged_shapes
 
 import shardline
 from shardline.core.progress import Progress
@@ -32,9 +32,9 @@ def test_the_task_is_chosen_by_the_table_and_an_image_gets_all_of_its_labels_or_
     model = shardline.load(run.model)
     assert (model.task, sorted(model.thresholds)) == ("multilabel", sorted(NAMES))
     seeds = range(1000, 1040)  # five times every combination
-    found = model.predict([shapes_image(seed, names_in(seed % 8), 96)[0] for seed in seeds])
+    found = model.predict([encoded(shapes_image(seed, names_in(seed % 8), 96)[0], quality=95) for seed in seeds])
     right = [len(own) for own, seed in zip(found, seeds, strict=True) if set(own.labels) == set(names_in(seed % 8))]
-    assert len(right) >= 32
+    assert len(right) >= 38
     assert set(right) == {0, 1, 2, 3}
     assert model.predict(Image.new("RGB", (96, 96), "white")).unfamiliar
 
@@ -69,6 +69,7 @@ def test_the_audit_finds_a_missing_label_and_a_wrong_one(run, tmp_path):
     table = data / "_classes.csv"
     text = table.read_text().replace("img7.jpg, 1, 1, 1", "img7.jpg, 1, 0, 1")
     table.write_text(text.replace("img8.jpg, 0, 0, 0", "img8.jpg, 0, 0, 1"))
-    suspects = shardline.audit(data, root=tmp_path / "root", settings=SETTINGS, report=tmp_path / "a.html").suspects
+    settings = {"model.name": "dinov2-small", "model.image_size": 112}
+    suspects = shardline.audit(data, root=tmp_path / "root", settings=settings, report=tmp_path / "a.html").suspects
     found = {(suspect.file, suspect.kind, suspect.label or suspect.suggested) for suspect in suspects[:2]}
     assert found == {("img7.jpg", "missing_label", NAMES[1]), ("img8.jpg", "wrong_label", NAMES[2])}

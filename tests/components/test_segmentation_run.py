@@ -1,6 +1,10 @@
 """One segmenter, trained once through the installed command, then used, exported, audited and made small."""
 
+import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -33,7 +37,7 @@ def test_it_learns_masks_and_scores_them_beside_its_boxes(run):
     assert scores["mask_AP"] > 0.6
     assert run.result["intervals"]["eval"].keys() == scores.keys()
     evaluated = shardline.evaluate(run.model, run.data).to_dict()
-    assert evaluated["metrics"]["eval"] == pytest.approx(scores, abs=1e-3)
+    assert list(evaluated["metrics"].values()) == [pytest.approx(scores, abs=1e-3)]
 
 
 def test_a_mask_follows_the_shape_in_an_image_of_another_size_and_not_its_box(run):
@@ -90,3 +94,14 @@ def test_the_audit_finds_an_outline_that_does_not_fit_inside_a_right_box(run, tm
     settings = SETTINGS | {"train.steps": 300}
     first = shardline.audit(data, root=tmp_path / "root", settings=settings, report=tmp_path / "a.html").suspects[0]
     assert (first.file, first.kind) == ("images/img7.jpg", "loose_mask")
+
+
+@pytest.mark.heavy
+def test_its_step_compiles_as_for_a_gpu(tmp_path):
+    write_outlined_shapes(tmp_path / "shapes", count=12, side=64)
+    settings = SETTINGS | {"model.name": "dense-resnet18", "model.image_size": 64, "train.steps": 12}
+    script = Path(__file__).parents[1] / "support/pretend_gpu.py"
+    command = [sys.executable, script, tmp_path / "shapes", tmp_path / "root", json.dumps(settings), "{}"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    [losses] = json.loads(printed.splitlines()[-1])["losses"]
+    assert 0 < losses[-1] < losses[0]

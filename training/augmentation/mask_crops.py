@@ -35,4 +35,5 @@ def mask_crops(network: Network, settings: AugmentSettings, batch: Batch, on_hos
         "mask_shares": tf.reshape(shares, [*rows.shape, MASK_SIDE, MASK_SIDE]),
         "mask_weights": tf.cast(tf.gather(is_usable, rows, batch_dims=1), tf.float32),
     }
-    return batch | {"targets": {name: targets[name] for name in targets.keys() - {"masks", "frames"}} | crops}
+    others = {name: values for name, values in targets.items() if name not in ("masks", "frames")}
+    return batch | {"targets": others | crops}

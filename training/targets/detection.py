@@ -70,7 +70,7 @@ class BoxTargets(Targets):
     def pad(self, batch: Batch, room: int) -> Batch:
         targets = dict(batch["targets"])
         missing = room - tf.shape(targets["classes"])[1]
-        for name in targets.keys() & self.columns:
+        for name in filter(targets.__contains__, self.columns):  # augmentation may have used some up
             shape = [batch["extents"].shape[0], room, *targets[name].shape[2:]]
             targets[name] = tf.ensure_shape(_padded(name, targets[name], 1, missing), shape)
         return batch | {"targets": targets}

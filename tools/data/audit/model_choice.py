@@ -6,7 +6,7 @@ from shardline.components.trainer.input_size import choose_input_size
 from shardline.core.data.dataset import TaskName
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import WEIGHT_KEYWORDS, ModelSettings, Settings
-from shardline.models.catalog import DEFAULT_MODEL, MODELS, find_model
+from shardline.models.catalog import DEFAULT_MODEL, find_model, models_for
 from shardline.models.choice import choose_model
 from shardline.models.sizing import TRANSFORMERS
 from shardline.models.weights.source import Weights, find_weights, with_absolute_weights
@@ -55,5 +55,5 @@ def _plain(name: str, task: TaskName) -> str | None:
     backbone = find_model(name, task).backbone
     if not TASKS[task].has_boxes:
         return name
-    dense = {model.backbone: other for other, model in MODELS[task].items() if model.architecture.endswith("dense")}
+    dense = {model.backbone: other for other, model in models_for(task).items() if model.architecture.endswith("dense")}
     return dense.get(backbone)
