@@ -12,6 +12,7 @@ import yaml
 from command import shardline
 from networks import notes, run_stages
 
+from shardline import load
 from shardline.components.trainer import job
 from shardline.core.storage.stored import FORMAT_VERSION
 from shardline.models.runtime import tf
@@ -89,6 +90,21 @@ def test_its_served_detector_scores_as_it_did_and_can_be_retrained_from(home):
 @pytest.mark.parametrize("version", LATER)
 def test_its_tiled_dense_detector_does_too(version, tmp_path):
     assert_scores_as_it_did_and_can_be_retrained_from(unpacked(version, tmp_path), "tiled-root", "tiled.yaml")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("version", range(5, FORMAT_VERSION + 1))
+@pytest.mark.parametrize(("name", "metric"), [("outlines", "mask_AP50"), ("tags", "mAP")])
+def test_its_segmenter_and_its_multilabel_classifier_do_too(version, name, metric, tmp_path):
+    home = unpacked(version, tmp_path)
+    stored = list_runs(Root(str(home / "tasks-root")), name)[0].metrics["eval"][metric]
+    result, log = run(home, name, RETRAINED | {"gate.min_score": 0}, "tasks-root")
+    assert re.search(r"(\d+) of \1 above it", log)
+    assert (result.metric, stored > 0.3) == (metric, True)
+    assert result.comparisons[0].overall.published == pytest.approx(stored, abs=0.02)
+    assert (
+        load(home / "tasks-root/serving" / name / "1").predict(np.zeros((64, 64, 3), np.uint8)).unfamiliar is not None
+    )
 
 
 def read_variables(prefix):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from shardline.core import storage
 from shardline.core.errors import InputError, bad_input
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _CHECKSUM_PREFIX = "crc32:"
 
 

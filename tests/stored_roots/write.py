@@ -1,4 +1,7 @@
-"""Writes this format version's stored root, once: `PYTHONPATH=tests/support python tests/stored_roots/write.py`."""
+"""Writes this format version's stored root, once: `python tests/stored_roots/write.py`.
+
+PYTHONPATH has to hold tests/support and tests/support/inputs.
+"""
 
 import hashlib
 import os
@@ -13,6 +16,7 @@ from command import SHARDLINE, shardline
 from networks import write_squares
 from processes import wait_until
 from safetensors.numpy import load_file, save_file
+from shape_data import write_outlined_shapes, write_tagged_shapes
 
 from shardline.core.progress import Progress
 from shardline.core.settings.schema import ModelSettings
@@ -50,6 +54,14 @@ def publish_a_tiled_dense_detector():
     write_repetitive_weights("dinov2-small", TILED["model"]["weights"])
     Path("tiled.yaml").write_text(yaml.safe_dump(TILED))
     shardline("run", "squares", "--root", "tiled-root", "--config", "tiled.yaml")
+
+
+def publish_a_segmenter_and_a_multilabel_classifier():
+    write_outlined_shapes(Path("outlines"), count=28, side=64)
+    write_tagged_shapes(Path("tags"), count=48, side=64)
+    options = ["--root", "tasks-root", "--config", "settings.yaml", "--set", "gate.min_score=0"]
+    shardline("run", "outlines", *options, "--set", "data.task=segmentation", "--set", "model.name=dense-resnet18")
+    shardline("run", "tags", *options)
 
 
 def is_training():
@@ -104,6 +116,7 @@ def main():
     shardline("run", write_squares(Path("squares"), count=30), *OPTIONS)
     interrupt_a_classifier()
     publish_a_tiled_dense_detector()
+    publish_a_segmenter_and_a_multilabel_classifier()
     remove_unneeded_files()
     link_equal_files()
     with tarfile.open(ARCHIVE, "w:xz", preset=6) as archive:
