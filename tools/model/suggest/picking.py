@@ -1,6 +1,7 @@
 """What an image is worth as the next one to label, and the choice of several that are unlike each other."""
 
 import statistics
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
@@ -8,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from shardline.core.data.instances import Instances
-from shardline.core.text.display import quoted
+from shardline.core.text.display import counted, quoted
 from shardline.dataset.checks.duplicates import are_near_copies
 from shardline.dataset.checks.thumbnails import colours_of
 from shardline.inference.uncertainty import UNCERTAIN_ABOVE, uncertainty
@@ -45,9 +46,22 @@ def judge(item: Item, card: ModelCard, prediction: Instances, thumbnail: bytes) 
         reasons.append("unlike the training images")
     if doubt > SOME_DOUBT:
         reasons.append(f"{'unsure' if doubt > UNCERTAIN_ABOVE else 'some doubt'} {_closest_call(card, prediction)}")
-    if rare := _rare_class(card, prediction):
+
+    task = TASKS[card.spec.task]
+    labels = card.spec.labels
+    answers = Counter(task.answers(prediction, card.thresholds).classes.tolist())
+    sizes = {class_id: card.class_counts.get(class_id, 0) + 1 for class_id in labels}
+    usual_size = statistics.median(sizes.values())
+    rarest = min(answers, key=sizes.__getitem__, default=None)
+    if rarest is not None and sizes[rarest] < RARE_BELOW * usual_size:
         worth += WORTH_OF_RARE
-        reasons.append(f"may show the rare class {quoted(rare)}")
+        reasons.append(f"may show the rare class {quoted(labels[rarest])}")
+    if task.has_boxes and answers:
+        # A detector learns from boxes, and its score weighs all classes alike. Doubt alone does no better than chance.
+        growth = {class_id: boxes * usual_size / sizes[class_id] for class_id, boxes in answers.items()}
+        worth *= 1 + sum(growth.values())
+        most = max(growth, key=growth.__getitem__)
+        reasons.append(f"may add {counted(answers[most], 'box')} of {quoted(labels[most])}")
 
     colours = colours_of([thumbnail], [0]).ravel()
     embedding = prediction.appearance.embedding if prediction.appearance else None
@@ -67,15 +81,6 @@ def _closest_call(card: ModelCard, prediction: Instances) -> str:
         return "between " + " and ".join(f"{quoted(label)} {score:.2f}" for score, label, _ in best_two)
     score, label, threshold = min(known, key=lambda row: abs(row[0] - row[2]))
     return f"about {quoted(label)} {score:.2f}, whose threshold is {threshold:.2f}"
-
-
-def _rare_class(card: ModelCard, prediction: Instances) -> str | None:
-    """The rarest of the answers, if it is rare."""
-    counts = {class_id: card.class_counts.get(class_id, 0) for class_id in card.spec.labels}
-    answers = TASKS[card.spec.task].answers(prediction, card.thresholds).classes.tolist()
-    few = RARE_BELOW * statistics.median(counts.values())
-    rare = [(counts[class_id], card.spec.labels[class_id]) for class_id in answers if counts[class_id] < few]
-    return min(rare)[1] if rare else None
 
 
 def pick(candidates: Iterable[Candidate[Item]], count: int) -> list[Candidate[Item]]:

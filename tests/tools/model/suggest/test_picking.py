@@ -10,6 +10,7 @@ from wary_finder import WaryFinder
 
 from shardline.core.data.instances import Appearance, Instances
 from shardline.dataset.checks.thumbnails import make_thumbnail
+from shardline.tasks import TASKS
 from shardline.tasks.classification.task import from_probabilities
 from shardline.tools.model.suggest.picking import LEAST_KEPT, Candidate, judge, pick
 
@@ -17,8 +18,12 @@ LABELS = {1: "cat", 2: "dog", 3: "fox"}
 THUMBNAIL = make_thumbnail(sample_image(0))
 
 
+def card_of(task):
+    return WaryFinder(task=task, labels=LABELS).card.model_copy(update={"class_counts": {1: 100, 2: 60, 3: 10}})
+
+
 def judged(task, scores, novelty=0.0):
-    card = WaryFinder(task=task, labels=LABELS).card.model_copy(update={"class_counts": {1: 100, 2: 60, 3: 10}})
+    card = card_of(task)
     prediction = from_probabilities(np.array([0, *scores]))
     if card.spec.has_boxes:
         prediction = Instances(np.array(list(LABELS)), np.tile([0, 0, 1.0, 1.0], (3, 1)), np.array(scores))
@@ -31,16 +36,29 @@ def test_doubt_novelty_and_a_rare_class_each_add_worth_and_are_given_as_the_reas
     unsure = judged(task, [0.38, 0.41, 0.21])
     unfamiliar = judged(task, [0.99, 0.01, 0], novelty=0.3)
     rare = judged(task, [0, 0.01, 0.99])
-    assert sure.worth < rare.worth < unfamiliar.worth < unsure.worth
-    doubt = (
-        "between 'dog' 0.41 and 'cat' 0.38" if task == "classification" else "about 'dog' 0.41, whose threshold is 0.40"
-    )
-    assert [candidate.reason for candidate in (sure, unsure, unfamiliar, rare)] == [
+    assert sure.worth < min(rare.worth, unfamiliar.worth, unsure.worth)
+    closest = "about 'dog' 0.41, whose threshold is 0.40"
+    reasons = [
         "for variety: the model has little doubt",
-        f"unsure {doubt}",
+        "unsure between 'dog' 0.41 and 'cat' 0.38" if task == "classification" else f"unsure {closest}",
         "unlike the training images",
         "may show the rare class 'fox'",
     ]
+    if TASKS[task].has_boxes:
+        added = [f"may add 1 box of '{label}'" for label in ("cat", "dog", "cat", "fox")]
+        reasons = [added[0], *map("; ".join, zip(reasons[1:], added[1:], strict=True))]
+    assert [candidate.reason for candidate in (sure, unsure, unfamiliar, rare)] == reasons
+
+
+def test_at_equal_doubt_more_boxes_and_those_of_a_smaller_class_are_worth_more():
+    def of(*class_ids):
+        boxes = np.tile([0, 0, 1.0, 1.0], (len(class_ids), 1))
+        return judge(
+            None, card_of("detection"), Instances(np.array(class_ids), boxes, np.full(len(boxes), 0.6)), THUMBNAIL
+        )
+
+    assert of(1).worth < of(2).worth < of(1, 1).worth < of(1, 2, 2).worth
+    assert of(1, 1, 1, 2, 2).reason.endswith("may add 2 boxes of 'dog'")
 
 
 def candidate(name, worth, scene, seed):
