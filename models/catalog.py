@@ -45,6 +45,7 @@ def _bifpn(filters: int, repeats: int) -> Pyramid:
 
 
 DENSE_PYRAMID = Pyramid(filters=64, repeats=3, head_layers=1, head_filters=64, separable=False)
+NARROW_PYRAMID = DENSE_PYRAMID.model_copy(update={"filters": 48, "repeats": 2, "head_filters": 48})  # half the work
 TOKEN_PYRAMID = DENSE_PYRAMID.model_copy(
     update={"box_layers": 1, "bins": 16, "detail_layers": 1, "pools_context": True}
 )
@@ -54,6 +55,7 @@ WIDE_PYRAMID = TOKEN_PYRAMID.model_copy(
 # What a detector has on top of its backbone, with the parameters that this adds.
 HEADS = {
     "dense": CatalogEntry("dense", 0.4, DENSE_PYRAMID),
+    "narrow-dense": CatalogEntry("dense", 0.2, NARROW_PYRAMID),
     "token-dense": CatalogEntry("token-dense", 0.5, TOKEN_PYRAMID),
     "two-stage": CatalogEntry("two-stage", 3.2, DENSE_PYRAMID),
     "detr": CatalogEntry("detr", 0.1, least_side=224),

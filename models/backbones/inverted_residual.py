@@ -150,7 +150,7 @@ BACKBONES = {
         million_parameters=0.9,
         gigaflops=0.11,
         million_activations=1.4,
-        detectors={"dense-mobilenetv3-small": "dense"},
+        detectors={"dense-mobilenetv3-small": "narrow-dense"},
         weights="timm/mobilenetv3_small_100.lamb_in1k",
         revision="76b303ec28c466e9df37f4745dfb7aef20ab87ae",
     ),
