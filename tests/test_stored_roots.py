@@ -181,4 +181,6 @@ def test_its_interrupted_training_resumes(home, training, monkeypatch):
     assert scores[model.best_step] == max(scores.values())
     best = read_variables(folder / f"checkpoints/step-{model.best_step}")
     published = read_variables(Path(result.model, "variables/variables"))
+    assert published.pop("calibration/temperature") > 0
+    assert published.pop("calibration/groups").ndim == 2
     np.testing.assert_equal(published, left_out | {name: best[name] for name in best if name.startswith("network/")})

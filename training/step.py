@@ -43,7 +43,7 @@ class TrainStep:
         self._steps_per_call = execution.steps_per_call
         self._complete = complete
         self._network = network
-        self._objective = objective_for(network.spec)
+        self._objective = objective_for(network)
         self._hardware = hardware = execution.hardware
         self._trains_backbone_norm = phase.trains_backbone_norm
         self._augment = settings.augment
@@ -131,7 +131,7 @@ class TrainStep:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._variables)
             features = _features(network, batch, self._trains_backbone_norm)
-            loss, count = self._objective(network, network.outputs(features, training=True), batch["targets"])
+            loss, count = self._objective(network.outputs(features, training=True), batch["targets"])
             scaled_loss = self._scaler.get_scaled_loss(loss) if self._scaler else loss
         gradients = tape.gradient(scaled_loss, self._variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         if self._scaler:

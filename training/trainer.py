@@ -76,6 +76,7 @@ class _Trainer:
         self.job = job = replace(job, settings=with_flip_decided(job.settings, job.records, job.root, job.progress))
         self._pruner = pruner
         self._started = time.monotonic()
+        self._has_trained = False
         hardware = find_hardware(job.settings.train, job.tpu)
         share_cores(hardware, backbone_mode(job.settings, job.weights.pretrained))
         spec = design_network(job.records, job.weights, is_end_to_end(job.settings, hardware.kind))
@@ -117,6 +118,8 @@ class _Trainer:
     def calibrated(self) -> Network:
         """The network to export."""
         self.job.progress.start("calibrating", 0)
+        if self.frozen_backbone and not self._has_trained:  # a trial did, and has left its features in the cache
+            self._feeds.for_phase(self._phases[-1], self._executions[-1], self.job.settings.train.seed).close()
         network = self.learner.to_export()
         with tf.device(self.learner.hardware.io_device):
             calibrate(network, partial(self._feeds.plain_features, network), self._held_out())
@@ -129,6 +132,7 @@ class _Trainer:
         """From where the state stands. False if the pruner has stopped it."""
         job = self.job
         position = state.phase
+        self._has_trained = True
         ends = ends_in_seconds(job.settings.train, len(self._phases))[position.number :]
         deadlines = [self._started + end for end in ends]
         predict = self.learner.predict_in_float32  # it may build a network, so before other threads start

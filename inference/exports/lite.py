@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from shardline.core.data.instances import Appearance
 from shardline.inference.exports.eight_bits import LEAST_STORED, stored_weights
 from shardline.inference.exports.source import calibration_inputs, keeps_float_activations, published_network
 from shardline.models.graph.saved_model import variables_of
@@ -13,6 +14,7 @@ from shardline.models.runtime import silenced, tf
 
 with silenced():
     from tensorflow.lite.python import schema_py_generated as schema
+    from tensorflow.lite.python.convert import mlir_quantize
     from tensorflow.lite.tools import flatbuffer_utils
 
 OUTPUT_AXES = {  # of the weights of each op that has some
@@ -20,6 +22,7 @@ OUTPUT_AXES = {  # of the weights of each op that has some
     schema.BuiltinOperator.DEPTHWISE_CONV_2D: 3,
     schema.BuiltinOperator.FULLY_CONNECTED: 0,
 }
+APPEARANCE = "appearance"  # in the names of those ops
 PER_CHANNEL_VERSION = 5  # of the op DEQUANTIZE
 
 
@@ -39,7 +42,10 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
     @tf.function(input_signature=[tf.TensorSpec([1, *spec.image_size, 3], tf.uint8, name="image")], autograph=False)
     def serve(image: tf.Tensor) -> Tensors:
         features = network.features(image)
-        return network.lite_predictions(network.static_outputs(features)) | network.appearance(network.pooled(features))
+        pooled = network.pooled(features)
+        with tf.name_scope(APPEARANCE):
+            appearance = network.appearance(pooled)
+        return network.lite_predictions(network.static_outputs(features)) | appearance
 
     def representative_inputs() -> Iterator[list[np.ndarray]]:
         for pixels in calibration_inputs(calibration, spec):
@@ -55,8 +61,20 @@ def convert(model: str, quantize: str | None, calibration: Sequence[bytes]) -> b
             converter.target_spec.supported_types = [tf.float16]
         elif calibrated:
             converter.representative_dataset = representative_inputs
+            converter._experimental_calibrate_only = True
+            return _quantised(converter.convert())
         content = bytes(converter.convert())
     return _with_int8_weights(content) if only_weights else content
+
+
+def _quantised(calibrated: bytes) -> bytes:
+    """All but the appearance: in the range of the training images, no novelty could ever pass the threshold."""
+    model = flatbuffer_utils.read_model_from_bytearray(calibrated)
+    names = [tensor.name.decode() for tensor in model.subgraphs[0].tensors]
+    outputs = {own.name.decode(): names[own.tensorIndex] for own in model.signatureDefs[0].outputs}
+    in_float = [outputs[name] for name in Appearance._fields if name in outputs]
+    in_float += [name for name in names if APPEARANCE in name.partition(";")[0]]  # the rest names shared constants
+    return bytes(mlir_quantize(calibrated, denylisted_nodes=in_float))
 
 
 def _with_int8_weights(content: bytes) -> bytes:

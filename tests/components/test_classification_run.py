@@ -9,6 +9,7 @@ from command import as_json, assignments
 from networks import run_stages, write_squares
 from PIL import Image
 
+from shardline import load
 from shardline.core.images import decode_pixels
 from shardline.core.progress import Progress
 from shardline.inference.runtimes.tensorflow import SavedModelRuntime
@@ -49,6 +50,16 @@ def test_a_classifier_learns_and_serves_a_column_for_each_id(run):
     assert "Confusion" in Path(run.result["report"]).read_text()
 
 
+def test_the_first_signatures_keep_their_one_output_and_two_more_give_the_novelty(run):
+    signatures = SavedModelRuntime(run.root.serving("colours", 1))._loaded.signatures
+    assert {name: sorted(function.structured_outputs) for name, function in signatures.items()} == {
+        "serving_default": ["probabilities"],
+        "serving_pixels": ["probabilities"],
+        "serving_novelty": ["embedding", "novelty", "probabilities"],
+        "serving_pixels_novelty": ["embedding", "novelty", "probabilities"],
+    }
+
+
 def test_the_published_model_names_no_path_and_no_token(run):
     files = [file for file in Path(run.root.serving("colours")).rglob("*") if file.is_file()]
     for private in (run.data.parent.name, "made-up"):
@@ -76,6 +87,9 @@ def test_its_int8_export_agrees(run, tmp_path):
     model = run.root.serving("colours", 1)
     result = export_model(model, "tflite", "int8", str(tmp_path / "m.tflite"), None, Progress())
     assert result.exported.score == result.saved_model.score == 1
+    own = [example.source.location for example in samples_from_root(model, read_card(model)).scored]
+    noise = np.random.default_rng(0).integers(0, 256, (72, 96, 3), np.uint8)
+    assert [found.unfamiliar for found in load(tmp_path / "m.tflite").predict([*own, noise])] == [False] * 12 + [True]
 
 
 def test_a_new_class_starts_from_the_served_model_and_moves_no_id(run, tmp_path):

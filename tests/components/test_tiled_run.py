@@ -10,6 +10,7 @@ from labelled_data import records_in
 from networks import COLOURS, notes, run_stages
 from PIL import Image, ImageDraw
 
+from shardline import load
 from shardline.core.data.dataset import read_examples
 from shardline.core.progress import Progress
 from shardline.dataset.formats.voc import labelimg_xml
@@ -113,3 +114,6 @@ def test_a_model_trained_on_tiles_finds_objects_in_whole_images_in_both_runtimes
     result = export_model(model, "tflite", None, str(tmp_path / "model.tflite"), str(data), Progress())
     assert result.exported.score == pytest.approx(result.saved_model.score, abs=0.02)
     assert json.loads((tmp_path / "model.tflite.json").read_text())["spec"]["tiling"]["side"] == 96
+    image = next((data / "val").glob("*.jpg"))
+    saved, exported = (load(own).predict(image).instances.appearance for own in (model, tmp_path / "model.tflite"))
+    assert exported.novelty == pytest.approx(saved.novelty, abs=0.005)

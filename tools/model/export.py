@@ -2,17 +2,20 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, Field
 from rich.console import Console
 
 from shardline.core import storage
 from shardline.core.console import Shown, nearby
 from shardline.core.data.dataset import Example
+from shardline.core.data.instances import Instances
 from shardline.core.data.label_map import LabelMap
 from shardline.core.data.originals import read_verified
 from shardline.core.data.tfrecord import parse_example, read_records
@@ -43,6 +46,7 @@ LATENCY_IMAGES = 20
 TITLE_WIDTH = 17
 
 Written = tuple[Runtime, int]  # an export, ready to run, and its size in bytes
+Write = Callable[[ModelCard, str], Written]  # a converted model, with this card and to this location
 
 
 @dataclass(frozen=True)
@@ -105,16 +109,21 @@ def export_model(
     progress.start("converting", 0)
     # Opened first, since the first import of TensorFlow decides its kernels. Converting would choose those for batches.
     saved_model = open_runtime(folder)
-    exported, size = FORMATS[format_name].write(folder, card, target, quantize, samples.calibration)
+    write = FORMATS[format_name].convert(folder, quantize, samples.calibration)
+    exported, size = write(card, target)
     progress.start("scoring both", 2 * len(samples.scored))
+    before, after = (predict_examples(runtime, samples.scored, progress) for runtime in (saved_model, exported))
+    if quantize and card.unfamiliar_above:  # rounding makes every image look a little new
+        raised = card.unfamiliar_above + _rise_in_novelty(before, after)
+        exported, size = write(card.model_copy(update={"unfamiliar_above": raised}), target)
     saved_model_size = sum(file.size for file in storage.list_files(folder))
     return ExportResult(
         metric=TASKS[card.spec.task].metric,
         quantize=quantize,
         images=len(samples.scored),
         held_out=samples.held_out,
-        saved_model=_measure(saved_model, saved_model_size, samples, progress),
-        exported=_measure(exported, size, samples, progress),
+        saved_model=_measure(saved_model, saved_model_size, samples, before),
+        exported=_measure(exported, size, samples, after),
         format=format_name,
     )
 
@@ -168,55 +177,60 @@ def _calibration_images(examples: list[Example], spec: NetworkSpec) -> list[byte
     return [content for group in by_original(tiles) for content, _ in encoder.images(group)]
 
 
-def _write_tflite(model: str, card: ModelCard, target: str, quantize: str | None, calibration: list[bytes]) -> Written:
+def _as_tflite(model: str, quantize: str | None, calibration: list[bytes]) -> Write:
     from shardline.inference.exports.lite import convert
     from shardline.inference.runtimes.tflite import LiteRuntime, card_beside
 
-    storage.write_bytes(target, convert(model, quantize, calibration))
-    card.write(card_beside(target))
-    return LiteRuntime(target), storage.size(target)
+    content = convert(model, quantize, calibration)
+
+    def write(card: ModelCard, target: str) -> Written:
+        storage.write_bytes(target, content)
+        card.write(card_beside(target))
+        return LiteRuntime(target), storage.size(target)
+
+    return write
 
 
-def _write_onnx(model: str, card: ModelCard, target: str, quantize: str | None, calibration: list[bytes]) -> Written:
+def _as_onnx(model: str, quantize: str | None, calibration: list[bytes], for_openvino: bool = False) -> Write:
     from shardline.inference.exports.conversion import convert
-    from shardline.inference.exports.files import write_onnx
+    from shardline.inference.exports.files import write_onnx, write_openvino
     from shardline.inference.exports.source import published_network
 
-    write_onnx(convert(published_network(model), quantize, calibration), card, target)
-    return OnnxRuntime(target), storage.size(target)
+    graph = convert(published_network(model), quantize, calibration, for_openvino)
 
+    def write(card: ModelCard, target: str) -> Written:
+        if for_openvino:
+            write_openvino(graph, card, target)
+            return OpenVinoRuntime(target), storage.size(target) + storage.size(weights_beside(target))
+        write_onnx(graph, card, target)
+        return OnnxRuntime(target), storage.size(target)
 
-def _write_openvino(
-    model: str, card: ModelCard, target: str, quantize: str | None, calibration: list[bytes]
-) -> Written:
-    from shardline.inference.exports.conversion import convert
-    from shardline.inference.exports.files import write_openvino
-    from shardline.inference.exports.source import published_network
-
-    graph = convert(published_network(model), quantize, calibration, for_openvino=True)
-    write_openvino(graph, card, target)
-    size = storage.size(target) + storage.size(weights_beside(target))
-    return OpenVinoRuntime(target), size
+    return write
 
 
 class ExportFormat(NamedTuple):
     title: str
     suffix: str
     libraries: tuple[str, ...]  # the modules that it needs
-    write: Callable[[str, ModelCard, str, str | None, list[bytes]], Written]
+    convert: Callable[[str, str | None, list[bytes]], Write]
 
 
 _FOR_ONNX = ("tf2onnx", "onnx", "onnxruntime")
 FORMATS = {
-    "onnx": ExportFormat("ONNX", ".onnx", _FOR_ONNX, _write_onnx),
-    "openvino": ExportFormat("OpenVINO", ".xml", (*_FOR_ONNX, "openvino"), _write_openvino),
-    "tflite": ExportFormat("TFLite", ".tflite", (), _write_tflite),
+    "onnx": ExportFormat("ONNX", ".onnx", _FOR_ONNX, _as_onnx),
+    "openvino": ExportFormat("OpenVINO", ".xml", (*_FOR_ONNX, "openvino"), partial(_as_onnx, for_openvino=True)),
+    "tflite": ExportFormat("TFLite", ".tflite", (), _as_tflite),
 }
 
 
-def _measure(runtime: Runtime, size: int, samples: Samples, progress: Progress) -> Measured:
+def _rise_in_novelty(before: Sequence[Instances], after: Sequence[Instances]) -> float:
+    """One that few images exceed."""
+    old, new = ([found.appearance.novelty for found in own if found.appearance] for own in (before, after))
+    return max(float(np.quantile(np.subtract(new, old), 0.95, method="higher")), 0)
+
+
+def _measure(runtime: Runtime, size: int, samples: Samples, predictions: Sequence[Instances]) -> Measured:
     task = TASKS[runtime.card.spec.task]
-    predictions = predict_examples(runtime, samples.scored, progress)
     scores = task.score(samples.scored, predictions, samples.labels)
     figures = {name: scores.overall[name] for name in task.shown_metrics}
     latency = _latency_ms(runtime, samples.scored[:LATENCY_IMAGES])

@@ -1,11 +1,14 @@
 """What each architecture learns from. All shapes are static, so that the step compiles for a TPU."""
 
+from collections.abc import Callable
+from functools import partial
+
 from shardline.models.architectures import LONG, STUDENTS
-from shardline.models.spec import NetworkSpec
+from shardline.models.networks.network import Network, Tensors
 from shardline.tasks import TASKS
 from shardline.training.objectives.dense import dense_loss, two_stage_loss
 from shardline.training.objectives.detr import detr_loss
-from shardline.training.objectives.losses import TaskLoss, classifier_loss
+from shardline.training.objectives.losses import Loss, TaskLoss, classifier_loss
 from shardline.training.objectives.masks import with_masks
 from shardline.training.objectives.mimicry import with_mimicry
 from shardline.training.objectives.retinanet import retinanet_loss
@@ -23,6 +26,7 @@ LOSSES |= {long: LOSSES[plain] for plain, long in LONG.items()}
 LOSSES |= {student: with_mimicry(LOSSES[plain]) for plain, students in STUDENTS.items() for student in students}
 
 
-def objective_for(spec: NetworkSpec) -> TaskLoss:
-    loss = LOSSES[spec.architecture]
-    return with_masks(loss) if TASKS[spec.task].has_masks else loss
+def objective_for(network: Network) -> Callable[[Tensors, Tensors], Loss]:
+    """From the network's outputs and the targets."""
+    loss = LOSSES[network.spec.architecture]
+    return partial(with_masks(loss) if TASKS[network.spec.task].has_masks else loss, network)

@@ -17,6 +17,7 @@ from shardline.inference.runtimes import open_runtime
 from shardline.inference.runtimes.extras import import_onnxruntime
 from shardline.inference.runtimes.openvino import shared_core
 from shardline.models.card import ModelCard
+from shardline.models.familiarity import find_groups
 from shardline.models.graph.preprocessing import prepare
 from shardline.models.graph.saved_model import save_model
 from shardline.models.graph.tiles import detect_in_tiles
@@ -37,6 +38,7 @@ SPECS = {
     "classifier": {"task": "classification"},
     "token-classifier": {"task": "classification", "name": "dinov2-small"},
     "dense": {"name": "dense-resnet18"},
+    "segmenter": {"task": "segmentation", "name": "dense-resnet18"},
     "room for a crowd": {"name": "dense-resnet18", "max_detections": 3000},
     "tiled": {"name": "dense-resnet18", "size": (64, 64), "max_detections": 10, **TILED},
     "two-stage": {"name": "two-stage-resnet18"},
@@ -62,6 +64,8 @@ def random_network(spec):
             variable.assign([0])
     for variable in network.class_variables:
         variable.assign(rng.normal(0, 0.05, variable.shape))
+    pooled = network.pooled(network.features(np.stack([blotches(*spec.image_size, seed) for seed in (8, 9)])))
+    network.calibration = {"groups": tf.Variable(find_groups(pooled.numpy()))}
     return network
 
 
@@ -69,10 +73,11 @@ def expected_prediction(network, image):
     spec = network.spec
 
     def predict(pixels, extents):
-        return network.predictions(network.outputs(network.features(pixels)), extents)
+        return network.served(network.features(pixels), extents)
 
     if spec.tiling:
-        outputs = detect_in_tiles(tf.constant(image), spec, predict, {})
+        averaged = {"novelty": tf.TensorSpec([]), "embedding": tf.TensorSpec(network.calibration["groups"].shape[1:])}
+        outputs = detect_in_tiles(tf.constant(image), spec, predict, averaged)
         return TASKS[network.spec.task].read_outputs({name: values[None] for name, values in outputs.items()})[0]
     pixels, extent = prepare(tf.constant(image), resize_for(spec.task, spec.image_size))
     return TASKS[network.spec.task].read_outputs(predict(pixels[None], extent[None]))[0]
@@ -84,6 +89,11 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found.scores[:BEST_ROWS], expected.scores[:BEST_ROWS], atol=1e-3)
     for class_id, box in zip(expected.classes, expected.corners[:BEST_ROWS], strict=False):
         assert np.abs(found.boxes[found.classes == class_id] - box).max(axis=1).min() < 2e-3
+    assert found.appearance.novelty == pytest.approx(expected.appearance.novelty, abs=1e-3)
+    assert found.appearance.embedding == pytest.approx(expected.appearance.embedding, abs=1e-3)
+    for row in expected.rows()[:BEST_ROWS] if expected.masks is not None else []:
+        same = found.masks[np.abs(found.boxes - row[:4]).max(axis=1).argmin()]
+        np.testing.assert_allclose(same.probabilities, row.mask.probabilities, atol=0.02)
 
 
 def export_both(network, folder, quantize=None, calibration=()):
@@ -154,7 +164,7 @@ def test_a_depthwise_network_answers_alike_from_int8_weights_in_every_runtime(tm
     card = ModelCard(spec=spec, settings={})
     card.attach(str(tmp_path / "1"))
     for entry in FORMATS.values():
-        runtime, size = entry.write(str(tmp_path / "1"), card, f"{tmp_path}/int8{entry.suffix}", "int8", calibration)
+        runtime, size = entry.convert(str(tmp_path / "1"), "int8", calibration)(card, f"{tmp_path}/int8{entry.suffix}")
         assert error_of(runtime) < 0.2, entry.title
         assert size < 0.5 * exported.ByteSize(), entry.title
 

@@ -135,7 +135,7 @@ def trained(squares):
     @tf.function(autograph=False)
     def step():
         optimizer.minimize(
-            lambda: objective_for(network)(network.outputs(features, training=True), {"targets": targets})[0],
+            lambda: objective_for(network)(network.outputs(features, training=True), targets)[0],
             network.trainable_variables(with_backbone=False),
         )
 
@@ -197,7 +197,7 @@ def test_it_fine_tunes_in_bfloat16_with_frozen_batch_normalisation(trained, squa
     @tf.function(autograph=False)
     def gradients():
         loss, _ = objective_for(network)(
-            network.outputs(network.features(images, training=True), training=True), {"targets": targets}
+            network.outputs(network.features(images, training=True), training=True), targets
         )
         return tf.gradients(loss, variables)
 

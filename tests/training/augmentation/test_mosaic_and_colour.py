@@ -94,7 +94,7 @@ def test_every_operation_and_the_loss_compile_with_xla(detector):
             "distances": tf.zeros([4, candidates, 4]),
             "edges": tf.zeros([4, SIZE[0] // 8, SIZE[1] // 8, edges.CHANNELS]),
         }
-        return objective_for(detector)(outputs, {"targets": targets})
+        return objective_for(detector)(outputs, targets)
 
     # XLA draws other random numbers from the same seed, so both losses get the batch that it augmented.
     targets = tf.function(augmented, jit_compile=True, autograph=False)(rectangles(2))["targets"]

@@ -45,6 +45,6 @@ def test_every_variable_above_a_transformer_gets_a_gradient_in_bfloat16():
     targets = {"boxes": tf.constant([[[8.0, 8, 40, 50]]] * 2), "classes": tf.constant([[0], [1]])}
     variables = network.trainable_variables(with_backbone=False)
     with tf.GradientTape() as tape:
-        loss, _ = objective_for(network)(network.outputs(features, training=True), {"targets": targets})
+        loss, _ = objective_for(network)(network.outputs(features, training=True), targets)
     for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
         assert np.isfinite(gradient).all(), variable.name
