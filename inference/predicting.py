@@ -107,6 +107,8 @@ def result_of(
     """What reaches the model's own thresholds, or `min_score` if that is given. The result keeps `image` to draw on."""
     spec = runtime.card.spec
     answers = runtime.task.answers(prediction, _thresholds(runtime, min_score))
+    if answers.appearance:  # a job keeps all its results, and the embedding would be most of each
+        answers = replace(answers, appearance=answers.appearance._replace(embedding=None))
     labels = [spec.labels[class_id] for class_id in answers.classes.tolist()]
     return Result(answers, labels, *size, file, image, spec.white_level, runtime.card.is_unfamiliar(prediction))
 

@@ -16,6 +16,7 @@ class Aims(NamedTuple):
     accurate: dict[str, float]
     split: str = "eval"
     most_seconds: float | None = None  # for a whole run of `accurate`
+    task: str = "auto"
 
 
 AIMS = {
@@ -25,6 +26,12 @@ AIMS = {
     "bccd": Aims({"AP": 0.60}, {"AP": 0.635}, split="test"),
     "raccoon": Aims({"AP": 0.69}, {"AP": 0.75}),
     "groceries": Aims({"accuracy": 0.78}, {"accuracy": 0.85}),
+    "cartons_masks": Aims(
+        {"mask_AP50": 0.90, "mask_AP": 0.60}, {"mask_AP50": 0.95, "mask_AP": 0.72}, task="segmentation"
+    ),
+    "potholes_masks": Aims(
+        {"mask_AP50": 0.69, "mask_AP": 0.36}, {"mask_AP50": 0.75, "mask_AP": 0.45}, task="segmentation"
+    ),
 }
 
 
@@ -44,10 +51,12 @@ def verdict(aims: Aims, runs: dict[tuple[str, int], Finished]) -> Result:
 
 
 def _measure(name: str) -> Result:
+    data = public_set(name.removesuffix("_masks"))
+    settings = SIZES.settings | {"data__task": AIMS[name].task}
     runs = {}
     for preset in ("accurate", "fast"):
         for seed in SIZES.seeds:
-            run = run_on_card(public_set(name), empty_root("scores"), preset=preset, train__seed=seed, **SIZES.settings)
+            run = run_on_card(data, empty_root("scores"), preset=preset, train__seed=seed, **settings)
             print(
                 f"  {preset}, seed {seed}: {run.seconds:.1f} s, {run.output['metrics'][AIMS[name].split]}", flush=True
             )
