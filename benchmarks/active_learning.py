@@ -1,7 +1,8 @@
 """Label a tenth of a train split, and then three more tenths: those that `suggest` picks, or random ones.
 
 The steps, the calibration, the thresholds and the picking are the product's. To take minutes, all trainings share one
-traced network and its cached features, none is exported, and each is scored at its last step.
+traced network and its cached features, none is exported, and each is scored at its last step. All have the
+schedule that a run would give the first tenth.
 """
 
 import tempfile

@@ -20,7 +20,7 @@ HELP = (
     "Point SHARDLINE_TEST_DATA at a folder of photos with sides of 1280 pixels or more. Detection needs a folder "
     "`bccd` in it: the BCCD data set, or your own in the same Pascal VOC layout with train, val and test lists. "
     "Whole runs also need `raccoon`, with boxes, and `trashnet`, with a folder for each class. The scores "
-    "on a GPU need the data set that each case is named after."
+    "on a GPU need the data set that each case is named after, and suggest_crowded needs `aquarium`."
 )
 
 

@@ -25,6 +25,8 @@ from shardline.tools.model.suggest.result import Suggestion
 
 LIST = "suggestions.md"  # a run would take a table or a .txt among the images for labels
 
+Content = tuple[Suggestion, bytes, str]  # with its image file and that file's suffix
+
 
 class Folder:
     """It may hold earlier suggestions and people's labels. None of its files is replaced."""
@@ -42,23 +44,26 @@ class Folder:
     def write(self, suggestions: list[Suggestion], progress: Progress) -> list[str]:
         """It sets where each is `written`, and returns notes."""
         progress.start("writing", len(suggestions))
-        notes = []
+        notes: list[str] = []
         lines = {}
-        in_order = sorted(suggestions, key=lambda one: (one.file, one.frame))
         with self._prelabels:
-            for _, of_file in groupby(in_order, lambda one: one.file):
-                try:
-                    for suggestion, content, suffix in self._contents(list(of_file)):
-                        lines[suggestion.title] = self._add(suggestion, content, suffix)
-                        progress.advance()
-                except InputError as error:  # a server that captures also deletes
-                    notes.append(f"Warning: {error}")
+            for suggestion, content, suffix in self._still_readable(suggestions, notes):
+                lines[suggestion.title] = self._add(suggestion, content, suffix)
+                progress.advance()
         if best_first := "".join(lines.get(suggestion.title, "") for suggestion in suggestions):
             create_numbered(self._location, LIST, best_first.encode())
         return [*notes, *self._prelabels.notes()]
 
-    def _contents(self, of_file: list[Suggestion]) -> Iterator[tuple[Suggestion, bytes, str]]:
-        """Each image with its suffix. A video is decoded again, since no candidate keeps its pixels."""
+    def _still_readable(self, suggestions: list[Suggestion], notes: list[str]) -> Iterator[Content]:
+        in_order = sorted(suggestions, key=lambda one: (one.file, one.frame))
+        for _, of_file in groupby(in_order, lambda one: one.file):
+            try:
+                yield from self._contents(list(of_file))
+            except InputError as error:  # a server that captures also deletes
+                notes.append(f"Warning: {error}")
+
+    def _contents(self, of_file: list[Suggestion]) -> Iterator[Content]:
+        """A video is decoded again, since no candidate keeps its pixels."""
         file = of_file[0].file
         if of_file[0].frame is None:
             source = Source(storage.absolute(file))

@@ -54,7 +54,6 @@ def suggest_images(
         notes.append("This model has no list of its training images, so some of those may be suggested.")
     if folder and out and suggestions:
         notes += folder.write(suggestions, progress)
-        notes.append(
-            f"Correct the labels, and then add them to your data: shardline run DATA {shlex.quote(nearby(out))}"
-        )
+        command = f"shardline run DATA {shlex.quote(nearby(out))}"
+        notes.append(f"Correct the labels, and then add them to your data: {command}")
     return SuggestResult(suggestions=suggestions, ranked=sifter.ranked, skipped=sifter.skipped, notes=notes)
