@@ -30,13 +30,13 @@ def run(tmp_path_factory):
     return SimpleNamespace(data=data, root=home / "root", result=result, model=result["model"])
 
 
-def test_it_learns_masks_and_scores_them_beside_its_boxes(run):
+def test_it_learns_masks_and_scores_them_beside_its_boxes(run, tmp_path):
     scores = run.result["metrics"]["eval"]
     assert run.result["metric"] == "mask_AP50"
     assert min(scores["mask_AP50"], scores["AP50"]) > 0.9
     assert scores["mask_AP"] > 0.6
     assert run.result["intervals"]["eval"].keys() == scores.keys()
-    evaluated = shardline.evaluate(run.model, run.data).to_dict()
+    evaluated = shardline.evaluate(run.model, run.data, report=tmp_path / "report.html").to_dict()
     assert list(evaluated["metrics"].values()) == [pytest.approx(scores, abs=1e-3)]
 
 
