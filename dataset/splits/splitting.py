@@ -76,10 +76,13 @@ class Splitter:
                 reason = "a copy of it has a person's labels"
             elif splits[image] in HELD_OUT or example.split in HELD_OUT or groups[image] in held_out_groups:
                 reason = "its split, scene or group is held out"
+            elif not len(example.instances):  # on a hard image, that would teach the model its own oversight
+                reason = "the model found nothing in it"
             else:
                 continue
             message = f"nobody has checked its pre-labels, and {reason}"
-            self.findings.leave_out("unchecked_prelabels", example.name, message)
+            kind = "unchecked_prelabels" if len(example.instances) else "unlabelled"
+            self.findings.leave_out(kind, example.name, message)
             splits[image] = ""
 
     def _divide(self) -> Division:

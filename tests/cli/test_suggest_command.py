@@ -161,12 +161,16 @@ def test_the_folder_is_read_as_unchecked_guesses_and_has_their_scores(task, to):
     stated = {"task": task} if task == "segmentation" else {}
     dataset = read(Path("d").absolute(), more=[str(Path("next").absolute())], **stated)
     guessed = {example.source.location: example for example in dataset.examples if example.unchecked}
-    assert guessed.keys() == {one.written for one in result.suggestions}
+    empty = [one.written for one in result.suggestions if not model(task).predict(one.file).labels]
+    assert len(empty) == (task != "classification")
+    assert guessed.keys() == {one.written for one in result.suggestions} - set(empty)
+    left_out = [finding.file for finding in dataset.findings if "the model found nothing" in finding.message]
+    assert [Path(name).name for name in left_out] == [Path(name).name for name in empty]
     assert [finding for finding in dataset.findings if "suggestions" in finding.file + finding.message] == []
     lines = Path("next/suggestions.md").read_text().splitlines()
     for one, line in zip(result.suggestions, lines, strict=True):
-        example = guessed[one.written]
-        labels = [dataset.labels[class_id] for class_id in example.class_ids]
+        example = guessed.get(one.written)
+        labels = [dataset.labels[class_id] for class_id in example.class_ids] if example else []
         assert labels == model(task).predict(one.file).labels
         assert Path(one.written).read_bytes() == Path(one.file).read_bytes()
         guess = f"{labels[0]} 0.75" if labels else "nothing"
