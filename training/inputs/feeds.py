@@ -35,7 +35,7 @@ from shardline.training.inputs.feature_table import FeatureTable, TableFeed
 from shardline.training.inputs.feed import Feed, ImageFeed
 from shardline.training.inputs.frozen_feed import FrozenFeed
 from shardline.training.inputs.frozen_pass import FrozenPass, pays_to_compile
-from shardline.training.inputs.plain_features import plain_features
+from shardline.training.inputs.plain_features import MOST_IMAGES, plain_features
 from shardline.training.inputs.record_index import RecordIndex
 from shardline.training.inputs.records import Inputs
 from shardline.training.inputs.views import ViewOrder, wanted_views
@@ -106,7 +106,7 @@ class Feeds:
 
     def plain_features(self, network: Network, split: str) -> Iterator[Arrays]:
         """After training. `network` has the trained weights."""
-        inputs = self.train if split == "train" else self.eval
+        inputs = self.nearby(self.train.first(MOST_IMAGES)) if split == "train" else self.eval
         return plain_features(network, inputs, self._caches.get(split), self._hardware.kind == "gpu")
 
     def _epochs(self, phase: Phase) -> float:

@@ -99,6 +99,12 @@ class Inputs:
         examples = self.records().take(self.images).map(self._decode_unlabelled, usable_cores())
         return examples.repeat().batch(batch_size, drop_remainder=True).take(math.ceil(self.images / batch_size))
 
+    def first(self, images: int) -> "Inputs":
+        """Only the shards that hold about so many images."""
+        shards = self.shards[: math.ceil(len(self.shards) * images / self.images)]
+        record_bytes = self.record_bytes * len(shards) // len(self.shards)
+        return replace(self, shards=shards, images=min(images, self.images), record_bytes=record_bytes)
+
     def for_host(self, host: int, hosts: int) -> "Inputs":
         """This host's share: whole shards where they divide evenly, and otherwise every so many examples."""
         if hosts == 1 or self.images < hosts:

@@ -35,6 +35,12 @@ def test_the_hosts_together_see_each_example_once_in_every_epoch(tmp_path, netwo
         assert len(seen) == 12
 
 
+@pytest.mark.parametrize(("wanted", "shards", "images"), [(100, 1, 100), (251, 2, 251), (5000, 4, 1000)])
+def test_the_first_images_need_only_the_first_shards(network, wanted, shards, images):
+    first = Inputs(network, list("abcd"), 1000, 4000, 1, 0).first(wanted)
+    assert (first.shards, first.images, first.record_bytes) == (list("abcd")[:shards], images, 1000 * shards)
+
+
 def test_a_record_that_is_read_alone_is_checked(tmp_path, network):
     dataset = read_dataset(str(write_squares(tmp_path / "data", count=12)), DataSettings(), progress=Progress())
     encoder = Encoder(dataset.labels, resize_for("detection", (64, 96)))
