@@ -66,7 +66,9 @@ def test_an_outage_is_not_mistaken_for_a_damaged_file(bucket, monkeypatch):
 )
 def test_an_upload_in_two_chunks_survives_a_fault_in_any_request(bucket, request_number, fault):
     content = bytes(range(251)) * 20_000
-    bucket.fault = lambda call: fault if len(bucket.calls) == request_number else None
+    # Only uploads count: Google's client also asks about buckets, from a thread of its own.
+    uploads = itertools.count(1)
+    bucket.fault = lambda call: fault if call.kind == "upload" and next(uploads) == request_number else None
     assert storage.create(f"{bucket.location}/model", content)
     assert bucket.faults == [fault]
     assert storage.read_bytes(f"{bucket.location}/model") == content
