@@ -88,8 +88,9 @@ def test_its_int8_export_agrees(run, tmp_path):
     result = export_model(model, "tflite", "int8", str(tmp_path / "m.tflite"), None, Progress())
     assert result.exported.score == result.saved_model.score == 1
     own = [example.source.location for example in samples_from_root(model, read_card(model)).scored]
-    noise = np.random.default_rng(0).integers(0, 256, (72, 96, 3), np.uint8)
-    assert [found.unfamiliar for found in load(tmp_path / "m.tflite").predict([*own, noise])] == [False] * 12 + [True]
+    stripes = (np.indices((72, 96))[1] // 8 % 2 * 255).astype(np.uint8)  # noise would shrink to the backgrounds' grey
+    for either in (model, tmp_path / "m.tflite"):
+        assert [found.unfamiliar for found in load(either).predict([*own, stripes])] == [False] * 12 + [True]
 
 
 def test_a_new_class_starts_from_the_served_model_and_moves_no_id(run, tmp_path):
