@@ -192,6 +192,7 @@ def _run_size(job: Job, spec: NetworkSpec, hardware: Hardware) -> RunSize:
         gigaflops=BACKBONES[spec.backbone].gigaflops_at(spec.image_size, for_detection=spec.has_boxes),
         replicas=hardware.replicas,
         accelerated=hardware.accelerated,
+        precision=hardware.precision,
     )
 
 

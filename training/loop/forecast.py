@@ -9,15 +9,17 @@ from shardline.core.parallel.resources import usable_cores
 from shardline.core.progress import Progress
 from shardline.core.text.display import counted, rough_duration
 from shardline.training.checkpoints import Tally
+from shardline.training.devices.memory import LEAST_LEARNING_SHARE
 from shardline.training.inputs.feed import BackboneWork, Feed
 from shardline.training.plan import Phase
 
 SECONDS_TO_MEASURE = 2.0
 SHARE_TO_MEASURE = 0.05  # of the phase, if that comes first
-LEARNING_OVER_FROZEN = 3  # for ResNets more, and for DINOv2's last four blocks less
+BACKWARD_OVER_FORWARD = 2  # in the layers that learn
 EVALUATION_OVER_STEP = 0.5  # for each image
 SECONDS_TO_EXPORT = 5  # with loading the model again, and the report
 GIGAFLOPS_OF_A_CORE = 60  # a fast one, in TensorFlow
+GIGAFLOPS_OF_A_CORE_IN_BFLOAT16 = 150
 GIGAFLOPS_OF_AN_ACCELERATOR = 10_000
 
 
@@ -28,6 +30,7 @@ class RunSize(NamedTuple):
     gigaflops: float  # of the backbone, for one image
     replicas: int
     accelerated: bool
+    precision: str  # of training
 
 
 class Speed(NamedTuple):
@@ -94,7 +97,7 @@ class Forecast:
         outlook = f"about {rough_duration(training)}, or less if the score levels off"
         if allowed < training:
             outlook = f"about {rough_duration(allowed)}, of the {rough_duration(training)} that all steps would take"
-        afterwards = SECONDS_TO_EXPORT + self.size.held_out_images * self._seconds_on_host(speed)
+        afterwards = SECONDS_TO_EXPORT + self.size.held_out_images * self._seconds_on_host(speed, "float32")
         return f"expecting training to take {outlook}; then about {rough_duration(afterwards)} to export and score"
 
     def _phase_seconds(self, speed: Speed, steps_left: int, evaluations_left: int) -> float:
@@ -108,7 +111,9 @@ class Forecast:
         per_image = speed.step / phase.batch_size
         seconds = 0.0
         for later in later_phases:
-            backbone = LEARNING_OVER_FROZEN * self._frozen_seconds(speed) if later.trains_backbone else 0
+            learning_share = 1 if later.trains_early_layers else LEAST_LEARNING_SHARE
+            passes = 1 + BACKWARD_OVER_FORWARD * learning_share
+            backbone = passes * self._frozen_seconds(speed) if later.trains_backbone else 0
             seconds += later.steps * later.batch_size * (per_image + backbone)
         return seconds
 
@@ -116,11 +121,12 @@ class Forecast:
         """For one image's pass through the backbone."""
         if self.size.accelerated:
             return self.size.gigaflops / GIGAFLOPS_OF_AN_ACCELERATOR
-        return self._seconds_on_host(speed)
+        return self._seconds_on_host(speed, self.size.precision)
 
-    def _seconds_on_host(self, speed: Speed) -> float:
+    def _seconds_on_host(self, speed: Speed, precision: str) -> float:
         """The views show a slow processor, but not a fast one: OpenVINO makes them several times faster there."""
-        on_fast_cores = self.size.gigaflops / (GIGAFLOPS_OF_A_CORE * usable_cores())
+        of_a_core = GIGAFLOPS_OF_A_CORE_IN_BFLOAT16 if precision == "bfloat16" else GIGAFLOPS_OF_A_CORE
+        on_fast_cores = self.size.gigaflops / (of_a_core * usable_cores())
         if self.size.accelerated or speed.view is None:
             return on_fast_cores
         return max(speed.view, on_fast_cores)

@@ -10,7 +10,7 @@ from shardline.training.inputs.feed import BackboneWork, ImageFeed
 from shardline.training.loop.forecast import Forecast, RunSize, speed_of
 from shardline.training.plan import Phase
 
-SIZE = RunSize(train_images=8000, eval_images=100, held_out_images=2000, gigaflops=2, replicas=1, accelerated=False)
+SIZE = RunSize(8000, 100, 2000, gigaflops=2, replicas=1, accelerated=False, precision="float32")
 HEADS = Phase("heads", steps=6000, batch_size=8, learning_rate=0.01)
 
 
@@ -30,9 +30,9 @@ class ComputingFeed(ImageFeed):
     backbone_work = BackboneWork(seconds=5, done=100, missing=12_000)
 
 
-def after_steps_of_a_tenth(phases, deadline=math.inf):
+def after_steps_of_a_tenth(phases, deadline=math.inf, size=SIZE):
     notes = Notes()
-    forecast = Forecast(phases, SIZE, ComputingFeed([], []), [deadline], notes)
+    forecast = Forecast(phases, size, ComputingFeed([], []), [deadline], notes)
     forecast.add(Tally(steps=1, seconds=30), steps_left=5999, evaluations_left=12)  # tracing
     for done in range(2, 100):
         forecast.add(Tally(steps=1, seconds=0.1), steps_left=6000 - done, evaluations_left=12)
@@ -47,6 +47,19 @@ def test_it_adds_up_steps_features_and_scoring_and_says_so_once():
 def test_a_later_phase_pays_for_its_backbone():
     fine_tuning = Phase("fine-tuning", steps=6000, batch_size=8, learning_rate=0.001, trains_backbone=True)
     assert "about 2.5 h" in after_steps_of_a_tenth([HEADS, fine_tuning]).lines[0]
+
+
+@pytest.mark.parametrize(
+    ("precision", "trains_early_layers", "hours"),
+    [("float32", True, 21), ("float32", False, 12), ("bfloat16", False, 4.9)],
+)
+def test_a_costly_backbone_is_cheaper_in_bfloat16_and_with_its_early_layers_frozen(
+    monkeypatch, precision, trains_early_layers, hours
+):
+    monkeypatch.setattr("shardline.training.loop.forecast.usable_cores", lambda: 2)
+    later = Phase("fine-tuning", 6000, 8, 0.001, trains_backbone=True, trains_early_layers=trains_early_layers)
+    notes = after_steps_of_a_tenth([HEADS, later], size=SIZE._replace(gigaflops=60, precision=precision))
+    assert f"about {hours} h" in notes.lines[0]
 
 
 def test_it_says_what_a_time_limit_leaves_out():
