@@ -21,7 +21,8 @@ def case(seed, images=80):
     scores = (np.round(16 * (0.3 * is_true + 0.7 * rng.random(is_true.shape))) / 16).astype(np.float32)
     labelled = [Instances.of_classes(*np.flatnonzero(row).tolist()) if row.any() else NO_OBJECTS for row in is_true]
     examples = [Example(str(n), Source(""), "", 9, 9, "eval", own) for n, own in enumerate(labelled)]
-    return is_true[:, :3], scores[:, :3], examples, list(map(from_probabilities, scores))
+    exact = scores[:, :3].astype(np.float64)  # scikit-learn computes in the type that it is given
+    return is_true[:, :3], exact, examples, list(map(from_probabilities, scores))
 
 
 @pytest.mark.parametrize("seed", range(4))
