@@ -107,12 +107,13 @@ ARCHITECTURES = {
     "token-dense": Architecture(
         network="shardline.models.networks.dense.detector:DenseDetector",
         recipe=Recipe(
-            revision=1,
+            revision=2,
             heads=PhaseRecipe(
                 batch_size=8, learning_rate=1.2e-2, epochs=16, least_steps=600, max_steps=6000, small_data_batch=4
             ),
+            # A higher rate unsettles the trained heads, and the dip then passes for a score that has levelled off.
             fine_tuning=PhaseRecipe(
-                batch_size=4, learning_rate=2e-3, epochs=12, least_steps=400, max_steps=20_000, backbone_rate=0.015
+                batch_size=4, learning_rate=1e-3, epochs=12, least_steps=400, max_steps=20_000, backbone_rate=0.04
             ),
             cached_views=6,
             gigaflops_for_views=24,
