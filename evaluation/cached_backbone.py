@@ -32,8 +32,6 @@ def with_cached_backbone(runtime: SavedModelRuntime, files: FeatureFiles, budget
 
 
 class _CachedBackbone(Runtime):
-    is_thread_safe = True
-
     def __init__(self, runtime: Runtime, parts: BackboneAndHead, files: FeatureFiles) -> None:
         super().__init__(runtime.location, runtime.card)
         self._parts = parts

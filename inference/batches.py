@@ -32,13 +32,13 @@ def padded_for_gpu(images: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def decoded_batches(
-    decode: Callable[[Item], np.ndarray], items: Iterable[Item], shared_by: int = 1, size: int = BATCH_SIZE
+    decode: Callable[[Item], np.ndarray], items: Iterable[Item], size: int = BATCH_SIZE
 ) -> Iterator[list[np.ndarray]]:
-    """The items' pixels, in order. Where `shared_by` batches run at once, they share the room of one."""
+    """The items' pixels, in order."""
     batch: list[np.ndarray] = []
     for image in _decoded_ahead(decode, iter(items), size):
         batch.append(image)
-        if len(batch) * shared_by >= size or sum(map(_pixel_count, batch)) * shared_by >= BATCH_PIXELS:
+        if len(batch) >= size or sum(map(_pixel_count, batch)) >= BATCH_PIXELS:
             yield batch
             batch = []
     if batch:

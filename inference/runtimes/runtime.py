@@ -24,9 +24,8 @@ def streams_for(images: Sequence[np.ndarray]) -> int:
 
 
 class Runtime(ABC):
-    """A model that is ready to run."""
+    """A model that is ready to run, one call at a time: two at once can crash oneDNN on a stored detector."""
 
-    is_thread_safe = False
     batch_size = BATCH_SIZE  # how many images `predict` is best given at once
 
     def __init__(self, location: str, card: ModelCard) -> None:

@@ -38,8 +38,6 @@ class BackboneAndHead:
 
 
 class SavedModelRuntime(Runtime):
-    is_thread_safe = True
-
     def __init__(self, folder: str, for_batches: bool = True) -> None:
         """`folder` holds the SavedModel, on this machine or in a bucket."""
         local_folder = storage.local_copy(folder)

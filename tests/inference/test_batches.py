@@ -22,14 +22,6 @@ def test_huge_images_come_singly_and_only_one_is_decoded_ahead():
     assert next(numbers) == 2
 
 
-def test_batches_that_run_at_once_share_the_room_of_one():
-    def first_batch(side, shared_by):
-        return next(decoded_batches(lambda number: image_of(number, side), range(100), shared_by))
-
-    assert len(first_batch(10, shared_by=2)) == BATCH_SIZE / 2
-    assert len(first_batch(3000, shared_by=2)) == len(first_batch(3000, shared_by=1)) / 2
-
-
 @pytest.mark.parametrize(("side", "expected"), [(64, 32), (331, 32), (512, 16), (640, 8), (4096, 8)])
 def test_a_gpu_takes_more_images_of_a_small_input_and_never_fewer_than_a_cpu(side, expected):
     assert gpu_batch_size((side, side)) == expected

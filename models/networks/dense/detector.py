@@ -69,7 +69,7 @@ class DenseDetector(Detector):
         # The backbone's deepest map knows classes at once, which the narrow pyramid takes long to pass on.
         self._shortcut = keras.layers.Conv2D(self._scores_per_cell, 1, kernel_initializer="zeros")
         deepest = self.levels_read[-1]
-        shortcut_logits = SHORTCUT_GAIN * self._shortcut(inputs[deepest])
+        shortcut_logits = self._shortcut(inputs[deepest])
         # bfloat16 has too few digits to place an edge.
         start = keras.initializers.Constant(np.tile(self.distances.initial_values, 4))
         regressor = keras.layers.Conv2D(
@@ -81,7 +81,8 @@ class DenseDetector(Detector):
         distances = {}
         for level, values in maps.items():
             x = class_head(values)
-            logits[level] = self._classifier(x) + on_level(shortcut_logits, int(deepest), int(level))
+            # The product gives each level a summand of its own. With a shared one, two calls at once can crash oneDNN.
+            logits[level] = self._classifier(x) + SHORTCUT_GAIN * on_level(shortcut_logits, int(deepest), int(level))
             distances[level] = regressor(box_head(values) if pyramid.box_layers else x)
         edge_finder = keras.layers.Conv2D(edges.CHANNELS, 3, padding="same", kernel_initializer="zeros")
         edge_map = edge_finder(maps[str(numbers[0])])
