@@ -93,7 +93,8 @@ def decode_pixels(encoded: bytes, white_level: float | None) -> np.ndarray:
 def load_upright(image: Image.Image, at_least: Size | None = None, white_level: float | None = None) -> Image.Image:
     """`decode_upright` for an open image. The result may be that very image, with its metadata cleared."""
     upright = _upright_rgb(image, at_least, white_level)
-    upright.info = {}  # so that nothing saved from it is turned a second time
+    # So that nothing saved from it is turned a second time. Pillow cannot read a WebP again without its timestamp.
+    upright.info = {name: value for name, value in upright.info.items() if name == "timestamp"}
     return upright
 
 

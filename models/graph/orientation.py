@@ -88,7 +88,7 @@ def _orientation(metadata: Metadata) -> tf.Tensor:
 
 
 def _exif_orientations(tiff: tf.Tensor, is_big_endian: tf.Tensor) -> tf.Tensor:
-    """The value of each orientation entry. Pillow stops at a cut-off entry, but passes over an impossible length."""
+    """The value of each orientation entry. Like Pillow, it reads none of a directory that is cut off."""
     values = tf.cast(tf.io.decode_raw(tiff + b"\0", tf.uint8), tf.int64)
     size = tf.size(values, tf.int64) - 1
 
@@ -102,8 +102,7 @@ def _exif_orientations(tiff: tf.Tensor, is_big_endian: tf.Tensor) -> tf.Tensor:
     tags, types, shorts = tf.unstack(number(entries + np.array([[0], [2], [8]]), 2), 3)
     counts, longs = tf.unstack(number(entries + np.array([[4], [8]]), 4), 2)
     lengths = counts * tf.gather(np.array(VALUE_BYTES), tf.minimum(types, len(VALUE_BYTES) - 1))
-    is_cut_off = (entries + ENTRY_BYTES > size) | ((lengths > 4) & (lengths <= size) & (longs + lengths > size))
-    is_read = tf.equal(tf.cumsum(tf.cast(is_cut_off, tf.int32)), 0) & (lengths > 0) & (lengths <= 4)
+    is_read = tf.reduce_all(entries + ENTRY_BYTES <= size) & (lengths > 0) & (lengths <= 4)
     stated = tf.where(_is_in(types, SHORT_TYPES), shorts, tf.where(_is_in(types, LONG_TYPES), longs, 0))
     return tf.gather_nd(stated, tf.where(is_read & tf.equal(tags, ORIENTATION_TAG)))
 

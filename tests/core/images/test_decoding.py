@@ -107,4 +107,6 @@ def test_a_small_tiff_may_not_ask_for_the_memory_of_a_huge_tile():
 
     assert decode_upright(tiff(256)).size == (16, 16)
     with pytest.raises(UnreadableImage, match="tiles are far larger"):
+        decode_upright(tiff(8000))
+    with pytest.raises(UnreadableImage, match="limit"):  # Pillow refuses this one itself
         decode_upright(tiff(46_000))
